@@ -1,0 +1,57 @@
+"""The errors that penformula raises, and the helpers that word them."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+
+class PenformulaError(ValueError):
+    """Base of every error raised by penformula."""
+
+
+class FormulaError(PenformulaError):
+    """The formula cannot be read, or does not fit the data's columns."""
+
+
+class DataError(PenformulaError):
+    """A column holds values that are invalid or ambiguous."""
+
+
+class OptionError(PenformulaError):
+    """An argument is invalid, or makes no sense with the others."""
+
+
+class LimitError(PenformulaError):
+    """The model is larger than a stated limit."""
+
+
+class FitError(PenformulaError):
+    """The requested fit does not exist, or could not be found."""
+
+
+def listing(items: Iterable[Any], most: int = 5) -> str:
+    """Quote the first few items and count the rest."""
+    items = [item.item() if hasattr(item, "item") else item for item in items]
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + rest
+
+
+def nearest(name: str, names: Iterable[str]) -> str:
+    """A sentence that offers the names most like a misspelt one."""
+    folded = {other.casefold(): other for other in names}
+    close = difflib.get_close_matches(name.casefold(), folded, cutoff=0.5)
+    if close:
+        return f"Did you mean {listing(folded[other] for other in close)}?"
+    return f"The choices are {listing(folded.values(), 8)}." if folded else "There are none."
+
+
+def check_choice(option: str, value: Any, choices: Iterable[str]) -> None:
+    """Refuse a value that is not one of the choices."""
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(f"{option} must be one of {listing(choices, 9)}, not {value!r}.")
+
+
+def check_count(option: str, value: Any, least: int) -> None:
+    """Refuse a value that is not a whole number, or is too small."""
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise OptionError(f"{option} must be a whole number of at least {least}, not {value!r}.")

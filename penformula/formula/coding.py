@@ -1,0 +1,111 @@
+"""The columns of a term: contrasts for factors, and products for interactions."""
+
+import itertools
+import math
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from formulaic import ModelSpec
+from formulaic.formula import SimpleFormula
+from formulaic.parser.types import Factor as FormulaicFactor
+from formulaic.parser.types import Term as FormulaicTerm
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, SumContrasts
+
+from ..design import Factor
+from ..errors import FormulaError
+from ..solver.arrays import Array
+from .syntax import Variable
+from .terms import Key, Terms
+from .variables import Numbers
+
+Part = list[tuple[Variable, bool]]  # a product of variables; True where a factor has contrasts
+
+
+class Coding(NamedTuple):
+    names: list[str]
+    matrix: Array | None  # levels by columns, for a factor
+
+
+def find_parts(
+    terms: Terms, factors: Container[Variable], intercept: bool
+) -> dict[Key, list[Part]]:
+    """For terms with a factor, the products that span them without repeating earlier terms.
+
+    formulaic decides, on a stand-in frame of two rows.
+    """
+    mixed = {key: term for key, term in terms.items() if any(v in factors for v in term)}
+    if intercept and all(len(key) == 1 for key in mixed):
+        return {key: [[(term[0], True)]] for key, term in mixed.items()}
+    margins = {frozenset(v for v in key if v not in factors) for key in mixed}
+    asked = {key: term for key, term in terms.items() if key in mixed or key in margins}
+    alias = {v: f"v{i}" for i, v in enumerate(dict.fromkeys(itertools.chain(*asked.values())))}
+    frame = pd.DataFrame(
+        {name: pd.Categorical([0, 1]) if v in factors else [0.0, 1.0] for v, name in alias.items()}
+    )
+    formula = [FormulaicTerm([FormulaicFactor("1", eval_method="literal")])] * intercept + [
+        FormulaicTerm(FormulaicFactor(alias[v], eval_method="lookup") for v in term)
+        for term in asked.values()
+    ]
+    spec = ModelSpec(SimpleFormula(formula, _ordering="none"), output="numpy")
+    structure = spec.get_model_matrix(frame).model_spec.structure[intercept:]
+    variable = {name: v for v, name in alias.items()}
+    return {
+        key: [
+            [(variable[f.factor.expr], f.reduced) for f in part.factors]
+            for part in row.scoped_terms
+        ]
+        for key, row in zip(asked, structure)
+        if key in mixed
+    }
+
+
+def code_variable(label: str, value: Numbers | Factor, reduced: bool) -> Coding:
+    if isinstance(value, Numbers):
+        return Coding(
+            [f"{label}[{key}]" for key in value.fields] if value.fields else [label], None
+        )
+    levels = list(value.levels)
+    if not reduced:
+        return Coding([f"{label}[{level}]" for level in levels], np.eye(len(levels)))
+    if len(levels) == 1:
+        return Coding([], np.empty((1, 0)))
+    contrasts: Any = SumContrasts if value.contrasts is None else value.contrasts
+    try:
+        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+        contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
+        fields = contrasts.get_coding_column_names(levels)
+        matrix = np.asarray(
+            contrasts.get_coding_matrix(pd.Index(levels, tupleize_cols=False).tolist()), float
+        )
+    except (ValueError, TypeError, IndexError, AttributeError) as error:
+        raise FormulaError(f"Cannot make the contrasts of {label}: {error}") from error
+    pattern = contrasts.get_factor_format(levels)
+    return Coding([pattern.format(name=label, field=key) for key in fields], matrix)
+
+
+def width(codings: list[Coding]) -> int:
+    return math.prod(len(coding.names) for coding in codings)
+
+
+def product_names(codings: list[Coding]) -> list[str]:
+    """The first variable varies fastest, as in formulaic."""
+    choices = itertools.product(*(coding.names for coding in reversed(codings)))
+    return [":".join(reversed(choice)) for choice in choices]
+
+
+def product_columns(codings: list[Coding], values: list[Numbers | Factor]) -> Array:
+    """The columns of one part, as rows."""
+    product = None
+    for coding, value in zip(codings, values):
+        if isinstance(value, Factor):
+            assert coding.matrix is not None
+            columns = coding.matrix.T[:, value.codes]
+        else:
+            columns = value.values
+        if product is not None:
+            columns = (columns[:, None] * product).reshape(-1, columns.shape[1])
+        product = columns
+    assert product is not None
+    return product

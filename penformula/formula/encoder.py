@@ -1,0 +1,92 @@
+"""What the training rows taught about a formula, so that new rows go through the same design."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..design import Factor, Layout
+from ..errors import DataError, listing
+from ..solver.arrays import Array
+from .coding import Coding, Part, product_columns
+from .syntax import Cells, Variable, columns_of
+from .table import Table, recode
+from .variables import Numbers, Reader
+
+
+@dataclass(frozen=True, eq=False)
+class Encoder:
+    reader: Reader
+    levels: dict[Variable, tuple[Any, ...]]  # of every factor, and of the strata
+    parts: dict[int, list[Part]]  # by term; plain numeric columns and collapsed factors have none
+    codings: dict[tuple[Variable, bool], Coding]
+    means: dict[Variable, Array]  # of the numeric variables in `parts`
+    offsets: list[Variable]
+    strata: Cells | None
+
+    def term_columns(self, term: int, values: dict[Variable, Numbers | Factor]) -> Iterable[Array]:
+        for part in self.parts[term]:
+            yield product_columns([self.codings[key] for key in part], [values[v] for v, _ in part])
+
+    def offset(self, table: Table) -> Array:
+        parts = (self.reader.vector(variable, table, "The offset") for variable in self.offsets)
+        return sum(parts, np.zeros(len(table)))
+
+    def read(self, variable: Variable, table: Table) -> Numbers | Factor:
+        """A variable on new rows: it has to be of the kind, and at the levels, that training saw."""
+        name = str(variable)
+        if variable not in self.levels:
+            value = self.reader.read(variable, table)
+            if isinstance(value, Factor):
+                raise DataError(
+                    f"{name!r} was numeric in the fit, but holds {listing(value.levels)}."
+                )
+            return value
+        factor, known = self.reader.factor(variable, table), self.levels[variable]
+        if unseen := [level for level in factor.levels if level not in set(known)]:
+            raise DataError(
+                f"{name!r} has levels that the fit never saw: {listing(unseen)}. "
+                f"It knows {listing(known, 10)}."
+            )
+        return recode(factor, known)
+
+    def linear(self, layout: Layout, coefficients: Array, table: Table) -> Array:
+        """The linear predictor; NaN where a column that it needs is missing."""
+        terms = [
+            t for t, term in enumerate(layout.terms) if coefficients[term.start : term.stop].any()
+        ]
+        needed = list(dict.fromkeys(v for t in terms for v in layout.terms[t].variables))
+        complete = complete_rows(table, needed + self.offsets)
+        eta, rows = np.full(len(table), np.nan), table.select(complete)
+        if not complete.any():
+            return eta
+        values = {variable: self.read(variable, rows) for variable in needed}
+        total = self.offset(rows) + coefficients[-1]
+        for t in terms:
+            own, value = coefficients[layout.span(t)], values[layout.terms[t].variables[0]]
+            if t in self.parts:
+                total += own @ np.concatenate(list(self.term_columns(t, values)))
+            else:
+                total += own[value.codes] if isinstance(value, Factor) else own @ value.values
+        eta[complete] = total
+        return eta
+
+    def stratum(self, table: Table) -> Array:
+        """Each row's stratum, or -1 if it is missing."""
+        if self.strata is None:
+            return np.zeros(len(table), int)
+        codes, complete = np.full(len(table), -1), complete_rows(table, [self.strata])
+        factor = self.read(self.strata, table.select(complete))
+        assert isinstance(factor, Factor)
+        codes[complete] = factor.codes
+        return codes
+
+
+def complete_rows(table: Table, variables: list[Variable]) -> Array:
+    complete = np.ones(len(table), bool)
+    for name in {name for variable in variables for name in columns_of(variable)}:
+        complete &= ~table.missing(name)
+    return complete

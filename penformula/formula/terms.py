@@ -1,0 +1,199 @@
+"""The right-hand side of a formula: formulaic's operators, with `.` and the annotations."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from formulaic.errors import FormulaicError
+from formulaic.parser import DefaultFormulaParser
+from formulaic.parser.algos.tokenize import tokenize
+from formulaic.parser.types import ASTNode, Token
+
+from ..errors import FormulaError, LimitError, listing
+from ..limits import MAX_CELLS, MAX_TERMS
+from .syntax import DOT, Cells, Expression, Source, Variable, columns_of, split_outside_brackets
+
+Key = frozenset[Variable]  # a:b and b:a are one term; the intercept is the empty one
+Terms = dict[Key, tuple[Variable, ...]]
+
+_OPTIONS = {
+    "group": ("name", "weight", "sparse"),
+    "collapse": ("ordered",),
+    "free": (),
+    "offset": (),
+    "strata": (),
+}
+_CALL = re.compile(rf"({'|'.join(_OPTIONS)})\((.*)\)", re.DOTALL)
+_PARSER = DefaultFormulaParser(feature_flags=set())
+
+
+def single(variable: Variable) -> Terms:
+    return {frozenset([variable]): (variable,)}
+
+
+@dataclass
+class Annotation:
+    kind: str
+    written: str
+    terms: Terms
+    options: dict[str, Any]
+
+
+@dataclass
+class RightSide:
+    """Expands a formula's right-hand side, and collects what its annotations say."""
+
+    source: Source
+    dot: list[str] = field(default_factory=list)
+    annotations: list[Annotation] = field(default_factory=list)
+    spoken_for: set[str] = field(default_factory=set)  # columns that `.` leaves out
+    removed: set[Key] = field(default_factory=set)
+
+    def expand(self, text: str, intercept: bool = False) -> Terms:
+        calls: dict[str, str] = {}
+        try:
+            words = []
+            for token in tokenize(text):
+                word = token.token
+                if token.kind is Token.Kind.PYTHON:  # formulaic would refuse group(a:b)
+                    word = f"_pfcall{len(calls)}_"
+                    calls[word] = token.token
+                words.append("%in%" if word == "in" and token.kind is Token.Kind.OPERATOR else word)
+            tree = _PARSER.get_ast(" ".join(words))
+        except FormulaicError as error:
+            reason = re.sub(r"_pfcall\d+_", lambda word: calls[word[0]], str(error).split("\n")[0])
+            raise FormulaError(
+                self.source.unmask(f"Cannot read {text.strip()!r} in the formula: {reason}")
+            ) from None
+        terms = self._evaluate(tree, calls)
+        return terms if intercept else {key: term for key, term in terms.items() if key}
+
+    def _evaluate(self, node: Any, calls: dict[str, str]) -> Terms:
+        pending = []  # a long sum nests to the left, too deep for recursion
+        while isinstance(node, ASTNode) and node.operator.arity == 2:
+            left, right = node.args
+            pending.append((node.operator.symbol, right))
+            node = left
+        if isinstance(node, ASTNode):
+            terms = self._evaluate(next(iter(node.args)), calls)
+            terms = terms if node.operator.symbol == "+" else {}
+        else:
+            terms = self._leaf(node, calls)
+        for symbol, right in reversed(pending):
+            if symbol in ("**", "^"):
+                terms = self._power(terms, right)
+            else:
+                terms = self._combine(symbol, terms, self._evaluate(right, calls))
+        return terms
+
+    def _combine(self, symbol: str, left: Terms, right: Terms) -> Terms:
+        if symbol == "+":
+            for key, term in right.items():
+                left.setdefault(key, term)
+            return left
+        if symbol == "-":
+            self.removed.update(right)
+            return {key: term for key, term in left.items() if key not in right}
+        if symbol == "in":
+            symbol, left, right = "/", right, left
+        outer = [sum(left.values(), ())] if symbol == "/" else list(left.values())
+        products = self._products(itertools.product(outer, right.values()), len(outer) * len(right))
+        if symbol == ":":
+            return products
+        return self._combine("+", left | right if symbol == "*" else left, products)
+
+    def _power(self, terms: Terms, exponent: Any) -> Terms:
+        if not (isinstance(exponent, Token) and re.fullmatch(r"[1-9][0-9]*", exponent.token)):
+            raise FormulaError("** takes a positive whole number. For a power, write I(x**0.5).")
+        degrees = range(1, min(int(exponent.token), len(terms), 40) + 1)
+        choices = (itertools.combinations(terms.values(), degree) for degree in degrees)
+        count = sum(math.comb(len(terms), degree) for degree in degrees)
+        return self._products(itertools.chain.from_iterable(choices), count)
+
+    def _products(self, choices: Iterable[tuple[tuple[Variable, ...], ...]], count: int) -> Terms:
+        rows = len(self.source.table)
+        if count > MAX_TERMS or count * rows > MAX_CELLS:
+            raise LimitError(
+                f"The formula expands to {count:,} terms on {rows:,} rows; the limits are "
+                f"{MAX_TERMS:,} terms and {MAX_CELLS:,} cells. Name the interactions you need."
+            )
+        terms: Terms = {}
+        for choice in choices:
+            term = tuple(dict.fromkeys(itertools.chain.from_iterable(choice)))
+            terms.setdefault(frozenset(term), term)
+        return terms
+
+    def _leaf(self, token: Token, calls: dict[str, str]) -> Terms:
+        word = token.token
+        if word == "1":
+            return {frozenset(): ()}
+        if word == DOT:
+            return {frozenset((name,)): (name,) for name in self.dot}
+        if token.kind is Token.Kind.VALUE:
+            raise FormulaError(f"{word} is not a term. Write a column of that name as `{word}`.")
+        if word not in calls:
+            return single(self.source.column(word))
+        if call := _CALL.fullmatch(calls[word]):
+            return self._annotate(call[1], call[2])
+        variable = self.source.variable(calls[word])
+        if isinstance(variable, Expression) and variable.code.startswith("C("):
+            self.spoken_for.update(columns_of(variable))
+        return single(variable)
+
+    def _annotate(self, kind: str, inside: str) -> Terms:
+        terms: Terms = {}
+        options = {}
+        arguments = [part.strip() for part in split_outside_brackets(inside, ",") if part.strip()]
+        written = self.source.unmask(f"{kind}({', '.join(arguments)})")
+        for argument in arguments:
+            if option := re.fullmatch(r"(\w+)\s*=(?!=)(.*)", argument, re.DOTALL):
+                if option[1] not in _OPTIONS[kind]:
+                    known = listing(_OPTIONS[kind]) or "none"
+                    raise FormulaError(f"{written} has no option {option[1]!r}; it has {known}.")
+                options[option[1]] = self.source.literal(option[2])
+            elif kind in ("offset", "strata"):  # these take arithmetic, as in R
+                terms |= single(self.source.variable(argument))
+            else:
+                terms |= self.expand(argument)
+        if len(options) == len(arguments):
+            raise FormulaError(f"{written} needs at least one term.")
+        if kind == "collapse":
+            cells = (Cells(term) if len(term) > 1 else term[0] for term in terms.values())
+            terms = {frozenset([variable]): (variable,) for variable in cells}
+        for term in terms.values():
+            self.spoken_for.update(name for variable in term for name in columns_of(variable))
+        self.annotations.append(Annotation(kind, written, terms, options))
+        return single(_Aside(written)) if kind in ("offset", "strata") else dict(terms)
+
+
+class _Aside(str):
+    """The place of offset() or strata() in the sum."""
+
+
+def read_right_side(source: Source, text: str, taken: set[str]) -> tuple[Terms, RightSide]:
+    """The terms, by degree and then as written. `taken` holds the response and weight columns."""
+    side = RightSide(source)
+    terms = side.expand(text, intercept=True)
+    if DOT in text:  # only now is it known which columns the formula uses otherwise
+        used = taken | side.spoken_for
+        side = RightSide(source, [name for name in source.table.places if name not in used])
+        terms = side.expand(text, intercept=True)
+    kept = {}
+    for key, term in sorted(terms.items(), key=lambda item: len(item[1])):
+        if _Aside not in map(type, term):
+            kept[key] = term
+        elif len(term) > 1:
+            raise FormulaError(
+                f"{':'.join(map(str, term))}: offset() and strata() do not interact."
+            )
+    side.annotations = [
+        note
+        for note in side.annotations
+        if note.kind not in ("offset", "strata") or frozenset([note.written]) in terms
+    ]
+    return kept, side

@@ -1,0 +1,185 @@
+"""Maximum likelihood for one structure, on the same solver, and the fit statistics of any fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from .design import Coefficients, Design
+from .errors import FitError, listing
+from .estimate import Estimate, Structure, nonzero_terms
+from .limits import MAX_ACTIVE
+from .problem.coordinates import UNPENALIZED, Scaling
+from .problem.problem import Problem
+from .problem.route import ENDINGS
+from .solver.arrays import GAUSSIAN, Array
+from .solver.driver import DONE, SEPARATED
+from .solver.path import Solver
+
+
+class Likelihood:
+    """The unpenalized fit of a structure. Aliased columns are held at zero, the later ones first.
+
+    Under separation there is no fit, but `loss` is the bound that the mean loss approaches.
+    """
+
+    def __init__(
+        self, design: Design, structure: Structure, scaling: Scaling | None = None
+    ) -> None:
+        self.design, outcome, columns = design, design.outcome, structure.columns
+        scaling = scaling or Scaling(design)
+        coordinates = scaling.assemble(
+            structure.clusters, [], np.full(len(columns), UNPENALIZED), columns
+        )
+        self.problem = problem = Problem(coordinates)
+        rank = problem.parameters
+        if rank <= min(3 * outcome.nobs, MAX_ACTIVE):
+            self.kept = problem.independent(problem.free.link)
+            rank = int(self.kept.sum())
+        # Counts and proportions have a saturated fit; a variance or a partial likelihood has none.
+        counted = outcome.family == "poisson" or outcome.trials is not None
+        if rank + bool(outcome.risk) >= outcome.nobs + counted or rank > MAX_ACTIVE:
+            raise FitError(
+                f"The unpenalized fit does not exist: it has {problem.parameters:,} parameters "
+                f"for {outcome.nobs:,} rows (p >= n). Use fewer terms, or a penalized fit."
+                if rank <= MAX_ACTIVE or rank >= outcome.nobs
+                else f"An unpenalized fit is limited to {MAX_ACTIVE:,} columns; this has {rank:,}."
+            )
+        self.df = rank - (coordinates.intercept is not None)
+        self.stretch = problem.unpenalized(
+            np.where(self.kept, problem.free.link, -1), problem.null, True
+        )
+        self.separated, self.loss = (
+            self.stretch.status == SEPARATED,
+            float(problem.solver.state["value"]),
+        )
+        if self.stretch.status != DONE and not self.separated:
+            raise FitError(f"The unpenalized fit was not found: {ENDINGS[self.stretch.status]}.")
+        self.constant = columns[scaling.sd[columns] == 0]
+
+    def require(self) -> None:
+        """Refuse a fit that does not exist."""
+        if self.separated:
+            raise FitError(
+                f"The unpenalized fit does not exist: {ENDINGS[SEPARATED]} (separation, by "
+                f"{listing(self._runaways())}). Penalize those terms, or merge rare levels."
+            )
+
+    @cached_property
+    def coefficients(self) -> Array:
+        self.require()
+        return self.problem.coefficients(self.stretch).dense(self.design.layout.size)[:, 0]
+
+    def _runaways(self) -> list[str]:
+        """The terms along the direction in which the likelihood has gone flat."""
+        columns, hessian = self._information()
+        flattest = np.linalg.eigh(hessian)[1][:, 0]
+        columns = columns[np.abs(flattest) > 0.1 * np.abs(flattest).max()]
+        moved = self.problem.coordinates.coefficients(
+            columns, np.arange(1.0, len(columns) + 1)[:, None]
+        )
+        layout = self.design.layout
+        return [term.name for term in nonzero_terms(layout, moved.dense(layout.size)[:, 0])]
+
+    def _information(self) -> tuple[Array, Array]:
+        """The kept columns and their Fisher information, per unit of weight and of dispersion."""
+        problem = self.problem
+        if self.design.outcome.family == "gamma":  # expected information: that of least squares
+            loss = problem.solver.loss._replace(family=GAUSSIAN)
+            problem.solver = Solver(problem.coordinates.matrix, loss, problem.free, 1.0)
+            problem.independent(problem.free.link)
+        columns, hessian = problem.solver.hessian()
+        order = np.argsort(columns)
+        order = order[self.kept[columns[order]]]
+        return columns[order], hessian[order][:, order]
+
+    @cached_property
+    def root(self) -> Coefficients:
+        """R such that R @ R.T is the covariance of the coefficients."""
+        outcome, eta = self.design.outcome, self.design.eta(self.coefficients)
+        columns, hessian = self._information()
+        variance = outcome.dispersion(eta, int(self.kept.sum())) / outcome.loss.total
+        inverse = solve_triangular(np.linalg.cholesky(hessian), np.eye(len(columns)), lower=True)
+        return self.problem.coordinates.coefficients(columns, inverse.T * np.sqrt(variance))
+
+    def aliased(self, every: bool = False) -> tuple[int, ...]:
+        """The coefficients that the rows cannot tell from the others.
+
+        After `0 +`, one is aliased only with the intercept that stands in; `every` counts it too.
+        """
+        layout, coordinates = self.design.layout, self.problem.coordinates
+        lost, matrix = (
+            np.flatnonzero(~self.kept & (self.problem.free.link >= 0)),
+            coordinates.matrix,
+        )
+        places = [*self.constant, *matrix.index[matrix.pointer[lost[lost >= matrix.coded]]]]
+        for term, place in coordinates.levels.items():
+            places += list(layout.terms[term].start + np.flatnonzero(np.isin(place, lost)))
+        if not every and layout.constant is not None and layout.constant not in coordinates.levels:
+            places = [j for j in places if j != layout.terms[layout.constant].stop - 1]
+        return tuple(sorted(map(int, places)))
+
+    def estimate(self, method: str, classical: bool = False) -> Estimate:
+        layout, coefficients = self.design.layout, self.coefficients
+        inside = {term.name for term in nonzero_terms(layout, coefficients)}
+        active = tuple(
+            b
+            for b, block in enumerate(layout.blocks)
+            if block.role != "free" and any(layout.terms[t].name in inside for t in block.terms)
+        )
+        root = self.root if classical else None
+        return Estimate(method, coefficients, active, self.df, aliased=self.aliased(), root=root)
+
+
+def full_structure(design: Design) -> Structure:
+    layout = design.layout
+    return Structure.of_blocks(layout, layout.collapsed)._replace(columns=np.arange(layout.dense))
+
+
+def has_constant(design: Design) -> bool:
+    return design.layout.centred and not design.outcome.risk
+
+
+def information_criteria(
+    design: Design, llf: Array | float, df: Array | float
+) -> tuple[Array, Array]:
+    """AIC and BIC as statsmodels counts them; for Cox, BIC counts events."""
+    k = np.add(df, has_constant(design))
+    return 2 * k - 2 * llf, k * np.log(max(design.outcome.information, 1)) - 2 * llf
+
+
+def loglike(design: Design, eta: Array, df: float) -> float:
+    return design.outcome.loglike(eta, design.outcome.dispersion(eta, df + has_constant(design)))
+
+
+@dataclass(frozen=True)
+class Statistics:
+    llf: float
+    llnull: float
+    aic: float
+    bic: float
+    rsquared: float
+    rsquared_nagelkerke: float | None
+
+    @classmethod
+    def of(cls, design: Design, eta: Array, df: float) -> Statistics:
+        outcome, layout = design.outcome, design.layout
+        null = outcome.offset + (outcome.null_intercept if has_constant(design) else 0.0)
+        if outcome.family == "binomial" and layout.centred and outcome.offset.any():
+            empty = Structure.of_blocks(layout, [])._replace(columns=np.empty(0, np.int64))
+            null = design.eta(Likelihood(design, empty).coefficients)
+        dispersion = outcome.dispersion(eta, df + has_constant(design))
+        llf, llnull = outcome.loglike(eta, dispersion), outcome.loglike(null, dispersion)
+        aic, bic = information_criteria(design, llf, df)
+        # For gaussian this is the ordinary R squared.
+        rsquared = -np.expm1(-2 * (llf - llnull) / outcome.nobs) if df else 0.0
+        discrete = outcome.family in ("binomial", "poisson", "cox")
+        nagelkerke = (
+            float(rsquared / -np.expm1(2 * min(llnull, -1e-300) / outcome.nobs))
+            if discrete
+            else None
+        )
+        return cls(llf, llnull, float(aic), float(bic), float(rsquared), nagelkerke)

@@ -1,0 +1,194 @@
+"""The response side of a model: its loss for the solver, and its likelihood for the user."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, gammaln, logit, xlogy
+
+from .solver.arrays import Array, Loss
+from .solver.cox import HAZARD, TOP
+from .solver.loss import evaluate, mean_loss, new_point
+
+FAMILIES = ("gaussian", "binomial", "poisson", "gamma", "cox")  # in the order of Loss.family
+
+
+class RiskSets(NamedTuple):
+    """Survival times, and their slots as `Loss` describes them."""
+
+    start: Array | None
+    stop: Array
+    stratum: Array
+    efron: bool
+    first: Array
+    last: Array
+    times: Array  # by slot; -inf for a stratum's empty one
+
+    @classmethod
+    def of(
+        cls, start: Array | None, stop: Array, event: Array, stratum: Array, efron: bool
+    ) -> RiskSets:
+        distinct = np.append(-np.inf, np.unique(stop[event > 0]))
+
+        def key(times: Array) -> Array:
+            return stratum * len(distinct) + np.searchsorted(distinct, times, "right") - 1
+
+        exits, empty = key(stop), stratum * len(distinct)
+        slots = np.unique(np.append(exits[event > 0], empty))
+        first = np.searchsorted(slots, empty if start is None else key(start), "right") - 1
+        last = np.searchsorted(slots, exits, "right") - 1
+        return cls(start, stop, stratum, efron, first, last, distinct[slots % len(distinct)])
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    family: str
+    y: Array  # binomial: the share of successes; Cox: 1 for an event
+    weights: Array  # times the trials, if any
+    offset: Array
+    trials: Array | None = None
+    risk: RiskSets | None = None
+
+    def take(self, rows: Array) -> Outcome:
+        return replace(self, weights=self.weights * rows)
+
+    def subset(self, rows: Array) -> Outcome:
+        """A GLM's outcome with the other rows removed."""
+        trials = None if self.trials is None else self.trials[rows]
+        return Outcome(self.family, self.y[rows], self.weights[rows], self.offset[rows], trials)
+
+    @cached_property
+    def rows(self) -> Array:
+        return self.weights > 0
+
+    @cached_property
+    def nobs(self) -> int:
+        return int(self.rows.sum())
+
+    @cached_property
+    def information(self) -> int:
+        """What BIC and the limit on df count: rows, or for Cox events."""
+        return int(self.y[self.rows].sum()) if self.risk else self.nobs
+
+    @cached_property
+    def share(self) -> Array:
+        return self.weights / self.weights.sum()
+
+    @cached_property
+    def average(self) -> float:
+        return float(self.share @ self.y)
+
+    @property
+    def curvature(self) -> float:
+        """The null model's mean curvature v."""
+        mean = self.average
+        by_family = {"binomial": mean * (1 - mean), "poisson": mean, "cox": mean or 1.0}
+        return by_family.get(self.family, 1.0)
+
+    @cached_property
+    def unit(self) -> float:
+        """The unit of the linear predictor: sd(y) for gaussian, else 1."""
+        if self.family != "gaussian":
+            return 1.0
+        y = self.y - self.offset
+        return float(np.sqrt(self.share @ (y - self.share @ y) ** 2))
+
+    @property
+    def null_intercept(self) -> float:
+        """The intercept-only fit; with a binomial offset, a value near it."""
+        if self.family == "gaussian":
+            return self.average - self.share @ self.offset
+        if self.family == "binomial":
+            return logit(self.average) - self.share @ self.offset
+        if self.family == "poisson":
+            return np.log(self.average / (self.share @ np.exp(self.offset)))
+        return np.log(self.share @ (self.y * np.exp(-self.offset))) if not self.risk else 0.0
+
+    @cached_property
+    def loss(self) -> Loss:
+        y, w, constant = self.y, self.weights, 0.0
+        if self.family == "binomial" and not np.array_equal(y, y > 0):
+            constant = self.share @ (xlogy(y, y) + xlogy(1 - y, 1 - y))
+        elif self.family == "poisson":
+            constant = self.share @ (xlogy(y, y) - y)
+        elif self.family == "gamma":
+            constant = -self.share @ np.log(y) - 1
+        first = last = ties = np.empty(0, np.int64)
+        opens, mass, efron = np.empty(0, bool), np.empty(0), False
+        if self.risk:
+            first, last, efron = self.risk.first, self.risk.last, self.risk.efron
+            opens = np.isinf(self.risk.times)
+            ties = np.bincount(last[w * y > 0], minlength=len(opens))
+            mass = np.bincount(last, w * y, len(opens))
+        # Workers may be handed read-only arrays, which numba would compile for anew.
+        y, w, offset, first, last = (
+            np.require(array, requirements="CWE") for array in (y, w, self.offset, first, last)
+        )
+        family, total = FAMILIES.index(self.family), float(w.sum())
+        return Loss(
+            family, y, w, offset, total, float(constant), efron, first, last, opens, ties, mass
+        )
+
+    def mean(self, eta: Array) -> Array:
+        """The inverse link; for Cox, the hazard ratio."""
+        if self.family == "gaussian":
+            return eta
+        with np.errstate(over="ignore"):
+            return expit(eta) if self.family == "binomial" else np.exp(eta)
+
+    def dispersion(self, eta: Array, parameters: float) -> float:
+        """Pearson's estimate for gaussian and gamma, else 1."""
+        if self.family not in ("gaussian", "gamma"):
+            return 1.0
+        y, eta = self.y[self.rows], eta[self.rows]
+        residual = y - eta if self.family == "gaussian" else y * np.exp(-eta) - 1
+        return float(self.weights[self.rows] @ residual**2 / max(self.nobs - parameters, 1))
+
+    @cached_property
+    def _likelihood_constant(self) -> float:
+        y, w = self.y[self.rows], self.weights[self.rows]
+        if self.family == "gaussian":
+            return np.log(w).sum() / 2
+        if self.family == "poisson":
+            return w @ (xlogy(y, y) - y - gammaln(y + 1))
+        constant = self.loss.constant * self.loss.total
+        if self.trials is not None:
+            n = self.trials[self.rows]
+            constant += w / n @ (gammaln(n + 1) - gammaln(n * y + 1) - gammaln(n - n * y + 1))
+        return constant
+
+    def loglike_of_loss(self, value: float) -> float:
+        """statsmodels' log-likelihood from the mean loss, for every family but gamma."""
+        half_deviance = value * self.loss.total
+        if self.family != "gaussian":
+            return float(self._likelihood_constant - half_deviance)
+        # The floor is the rounding error of a perfect fit, whose likelihood is infinite.
+        variance = max(2 * half_deviance, 1e-28 * self.unit**2 * self.loss.total) / self.nobs
+        return float(self._likelihood_constant - self.nobs / 2 * (np.log(2 * np.pi * variance) + 1))
+
+    def loglike(self, eta: Array, dispersion: float) -> float:
+        """The log-likelihood. Only gamma's depends on the dispersion."""
+        if self.family != "gamma":
+            return self.loglike_of_loss(mean_loss(self.loss, eta))
+        y, shape = self.y[self.rows], self.weights[self.rows] / max(dispersion, 1e-28)
+        ratio = shape * y * np.exp(-eta[self.rows])
+        return float((shape * np.log(ratio) - ratio - gammaln(shape) - np.log(y)).sum())
+
+    def residual(self, eta: Array) -> Array:
+        """Response minus fit; for Cox, the martingale residual."""
+        if not self.risk:
+            return self.y - self.mean(eta)
+        point = new_point(self.loss)
+        evaluate(self.loss, eta, point)
+        return -point.gradient / self.share
+
+    def log_hazard(self, eta: Array) -> Array:
+        """By slot, the log of the baseline hazard's jump, with the fit's rule for ties."""
+        point = new_point(self.loss)
+        evaluate(self.loss, eta, point)
+        jumps = point.sums[:, HAZARD]
+        logs = np.log(jumps, out=np.full(len(jumps), -np.inf), where=jumps > 0)
+        return logs - point.sums[:, TOP]

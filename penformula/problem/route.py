@@ -1,0 +1,157 @@
+"""A Route: one penalty's solutions on one Problem, found from the largest lam down."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..design import Coefficients
+from ..errors import FitError
+from ..limits import MAX_ACTIVE
+from ..solver.arrays import FREE, LASSO, NORM, SPARSE, Array, Blocks
+from ..solver.driver import DONE, FULL, SATURATED, SEPARATED, UNCONVERGED
+from ..solver.path import INFINITE, Stretch
+from .coordinates import UNPENALIZED
+from .problem import FINAL_TOLERANCE, PATH_TOLERANCE, Problem
+
+GRID = 100  # lams in the grid, before any extension
+ENDINGS = {
+    SEPARATED: "the outcome is separated, so some coefficients would be infinite",
+    SATURATED: "the fit is saturated, with as many parameters as the rows can bear",
+    UNCONVERGED: "the optimality conditions could not be met",
+    FULL: f"more than {MAX_ACTIVE:,} columns would be in play",
+}
+
+
+def join(stretches: list[Stretch]) -> Stretch:
+    if len(stretches) == 1:
+        return stretches[0]
+    columns = np.unique(np.concatenate([stretch.columns for stretch in stretches]))
+    values = np.concatenate([stretch.values for stretch in stretches])
+    thetas, at = np.zeros((len(columns), len(values))), 0
+    for stretch in stretches:
+        stop = at + len(stretch.values)
+        thetas[np.searchsorted(columns, stretch.columns), at:stop], at = stretch.thetas, stop
+    return Stretch(columns, thetas, values, stretches[-1].status)
+
+
+class Route:
+    """`top` is the smallest lam at which everything penalized is zero or fused."""
+
+    def __init__(self, problem: Problem, blocks: Blocks, adaptive: bool = False) -> None:
+        self.problem, self.blocks, self.solver = problem, blocks, problem.solver
+        self.wide = problem.parameters >= problem.design.outcome.nobs
+        self.solver.load(blocks, problem.null)
+        null = self.solver.solve(np.array([INFINITE]), np.array([FINAL_TOLERANCE]))
+        if null.status != DONE:
+            raise FitError(
+                f"The free terms alone have no fit: {ENDINGS[null.status]}. Penalize them, or merge rare levels."
+            )
+        self.null_loss, self.top = float(null.values[0]), self.solver.highest_entry()
+        self.ratio = 10.0 ** -(
+            (2 if self.wide else 4) + adaptive - (blocks.shape != LASSO) * (0.7 if self.wide else 1)
+        )
+        ridge = blocks.ridge[np.repeat(blocks.kind == FREE, np.diff(blocks.start))]
+        if ridge.any():  # ridge is never zero: start where its df is 0.01
+            top = max(self.top, 100 * blocks.curvature * (1 / ridge[ridge > 0]).sum())
+            self.top, self.ratio = top, min(1e-7, self.ratio * (self.top or top) / top)
+        self.top = self.top * (1 + 1e-10) or 1.0
+        self.lam, self.theta = self.top, null.theta(0, len(problem.null))
+        self.status = DONE
+        shaped = (blocks.kind == NORM) | (blocks.kind >= SPARSE)
+        self.smooth = bool(
+            (np.diff(blocks.start)[shaped] > 1).any() or blocks.ridge.any() or len(blocks.net_value)
+        )
+
+    def grid(self, start: int = 0, stop: int = GRID) -> Array:
+        return self.top * self.ratio ** (np.arange(start, stop) / (GRID - 1))
+
+    def resume(self, lam: float, theta: Array) -> None:
+        self.lam, self.theta = lam, theta
+        self.solver.load(self.blocks, theta)
+
+    def _tolerances(self, lams: Array, tolerance: float) -> Array:
+        """Far down the path, the tolerance has to stay small beside lam itself."""
+        return np.clip(1e-3 * lams / self.top, 1e-13, tolerance)
+
+    def _stepping_stones(self, lams: Array) -> Array:
+        """Add lams in long gaps: screening needs them, and a nonconvex fit is defined by them."""
+        step = np.log(0.7) if self.blocks.shape == LASSO else 1.5 * np.log(self.ratio) / (GRID - 1)
+        above = np.minimum(np.append(self.lam, lams[:-1]), self.top)
+        gaps = np.flatnonzero(np.log(lams / above) < step)
+        if not len(gaps):
+            return lams
+        stride = step if self.blocks.shape == LASSO else step / 1.5
+        stones = self.top * np.exp(stride * np.arange(1, 1 + np.log(1e-14) / stride))
+        inside = (
+            (stones[:, None] < above[gaps] * 0.999) & (stones[:, None] > lams[gaps] * 1.001)
+        ).any(axis=1)
+        return np.sort(np.append(lams, stones[inside]))[::-1].copy()
+
+    def walk(self, lams: Array, saturate: bool = False) -> Stretch:
+        """Solve at the descending lams, of which the last may be 0. It ends early if it must.
+
+        With `saturate`, it also ends when a wide model leaves under 0.1% of the deviance.
+        """
+        stretches, positive = [], lams[lams > 0]
+        if len(positive):
+            stones = self._stepping_stones(positive)
+            floor = 1e-3 * self.null_loss if saturate and self.wide else 0.0
+            found = self.solver.solve(stones, self._tolerances(stones, PATH_TOLERANCE), floor)
+            if len(found.values):
+                self.lam = stones[len(found.values) - 1]
+                self.theta = found.theta(-1, len(self.theta))
+            if len(stones) > len(positive):
+                asked = np.isin(stones[: len(found.values)], positive)
+                found = Stretch(
+                    found.columns, found.thetas[:, asked], found.values[asked], found.status
+                )
+            stretches.append(found)
+            if found.status == DONE and found.values[-1] < floor:
+                self.status = SATURATED
+                return found
+        if len(positive) < len(lams) and all(stretch.status == DONE for stretch in stretches):
+            nothing = Stretch(np.empty(0, int), np.empty((0, 0)), np.empty(0), SATURATED)
+            stretches.append(nothing if self.wide else self.problem.unpenalized(None, self.theta))
+        self.status = stretches[-1].status
+        return join(stretches)
+
+    def walk_with_df(
+        self, lams: Array, saturate: bool, most: float = np.inf
+    ) -> tuple[Stretch, Array]:
+        """`walk`, with each fit's degrees of freedom. It pauses soon after they pass `most`."""
+        stretches, dfs = [], []
+        step = 1 if self.smooth else 10 if most < self.problem.parameters else len(lams)
+        for at in range(0, len(lams), step):
+            stretch = self.walk(lams[at : at + step], saturate)
+            stretches.append(stretch)
+            dfs += [self._df(stretch, k, lams[at + k]) for k in range(len(stretch.values))]
+            if self.status != DONE or dfs[-1] > most:
+                break
+        return join(stretches), np.array(dfs)
+
+    def _df(self, stretch: Stretch, k: int, lam: float) -> float:
+        if self.smooth or lam == 0:
+            return self.problem.smoother_trace(lam)
+        return self.problem.count(
+            self.problem.pattern(self.blocks, stretch.theta(k, len(self.theta)))
+        )
+
+    def polish(self, lam: float, theta: Array) -> tuple[Stretch, float]:
+        """The solution near theta to the final tolerance, with its degrees of freedom."""
+        self.resume(lam, theta)
+        lams = np.array([lam])
+        stretch = self.solver.solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True)
+        if stretch.status != DONE:
+            raise FitError(f"There is no fit at lam = {lam:.4g}: {ENDINGS[stretch.status]}.")
+        return stretch, self._df(stretch, 0, lam)
+
+    def active(self, stretch: Stretch) -> tuple[int, ...]:
+        """The Layout's blocks that the stretch's one solution has in."""
+        coordinates = self.problem.coordinates
+        full = coordinates.full or coordinates
+        theta = Coefficients(*coordinates.unrotated(stretch.columns, stretch.thetas)).dense(
+            full.width
+        )[:, 0]
+        for start, stop in zip(full.start, full.start[1 : len(full.levels) + 1]):
+            theta[start:stop] -= theta[start]
+        return tuple(sorted(set(full.column_owner[theta != 0].tolist()) - {UNPENALIZED}))

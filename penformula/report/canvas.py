@@ -1,0 +1,61 @@
+"""What all plots share: their axes, and labels that stay text."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from .tables import plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+GREY = "0.75"
+_CJK = (
+    "Noto Sans CJK JP",
+    "Noto Sans CJK SC",
+    "PingFang SC",
+    "Microsoft YaHei",
+    "Arial Unicode MS",
+)
+
+
+def axes(ax: Axes | None, rows: int = 0) -> Axes:
+    """The user's axes, or new ones tall enough for `rows` labels."""
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    ax = plt.subplots(figsize=(7.5, max(4.2, 1.2 + 0.2 * rows)), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+@cache
+def _fallback_fonts() -> list[str]:
+    from matplotlib.font_manager import get_font_names
+
+    return [name for name in _CJK if name in get_font_names()]
+
+
+def literal() -> dict[str, Any]:
+    """Text properties for users' words: no mathtext, and a font for Chinese if there is one."""
+    from matplotlib import rcParams
+
+    return {
+        "parse_math": False,
+        "usetex": False,
+        "family": [*rcParams["font.family"], *_fallback_fonts()],
+    }
+
+
+def short(label: Any) -> str:
+    text = plain(label)
+    return text if len(text) <= 36 else f"{text[:20]}…{text[-15:]}"
+
+
+def name_ticks(axis: Any, labels: Sequence[Any], most: int = 60, **style: Any) -> None:
+    """Label places 0, 1, ... on an axis; only every so many, if they would overlap."""
+    places = range(0, len(labels), -(-len(labels) // most) or 1)
+    axis.set_ticks(places, [short(labels[k]) for k in places], fontsize=8, **literal(), **style)

@@ -1,0 +1,70 @@
+"""Plots of how often resamples select a block or fuse two levels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..errors import check_choice
+from .canvas import GREY, axes, literal, name_ticks, short
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def plot_selection(frequency: pd.Series, selected: list[str], ax: Axes | None) -> Axes:
+    top = frequency.sort_values(ascending=False, kind="stable").head(30)
+    ax, inside = axes(ax, len(top)), top.index.isin(selected)
+    for own, colour, label in ((inside, "C0", "in the fit"), (~inside, GREY, "not in the fit")):
+        if own.any():
+            ax.barh(np.flatnonzero(own), top.to_numpy()[own], color=colour, label=label)
+            ax.legend(fontsize=8, frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2)
+    name_ticks(ax.yaxis, top.index.tolist())
+    ax.set(
+        xlim=(0, 1),
+        ylim=(max(len(top), 1) - 0.5, -0.5),
+        xlabel="share of half-samples that select it",
+    )
+    ax.set_title(
+        f"The top {len(top)} of {len(frequency):,}" * (len(top) < len(frequency)),
+        fontsize=10,
+        loc="left",
+    )
+    return ax
+
+
+def _heat_map(table: pd.DataFrame, label: str, ax: Axes) -> None:
+    image = ax.imshow(
+        table.to_numpy(), vmin=0, vmax=1, cmap="Blues", aspect="auto", interpolation="nearest"
+    )
+    ax.figure.colorbar(image, ax=ax, label=label)
+
+
+def plot_fusion(fused: dict[str, pd.DataFrame], factor: str, ax: Axes | None) -> Axes:
+    check_choice("factor", factor, fused)
+    table = fused[factor]
+    ax = axes(ax, min(len(table), 30))
+    _heat_map(table, "share of half-samples that fuse them", ax)
+    name_ticks(ax.yaxis, table.index.tolist(), 30)
+    name_ticks(ax.xaxis, table.index.tolist(), 30, rotation=90)
+    ax.set_title(short(factor), fontsize=10, **literal())
+    return ax
+
+
+def plot_misgrouping(frequency: pd.DataFrame, groups: pd.Series, ax: Axes | None) -> Axes:
+    ax = axes(ax, min(len(frequency), 45))
+    _heat_map(frequency, "share of regroupings that select it", ax)
+    name_ticks(ax.yaxis, [f"{name} ({group})" for name, group in groups.items()])
+    name_ticks(ax.xaxis, [f"{rate:.0%}" for rate in frequency.columns])
+    edges = np.flatnonzero(groups.to_numpy()[1:] != groups.to_numpy()[:-1]) + 0.5
+    ax.hlines(
+        edges[: len(edges) * (len(edges) < 60)],
+        -0.5,
+        frequency.shape[1] - 0.5,
+        color="black",
+        linewidth=0.8,
+    )
+    ax.set_xlabel("variables in a wrong group")
+    return ax

@@ -1,0 +1,1 @@
+"""Judging a procedure by running it many times, each through `parallel.resample`."""

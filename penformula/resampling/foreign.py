@@ -1,0 +1,96 @@
+"""Other libraries' fits, reduced to a linear predictor on our rows so that one definition serves."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from ..errors import OptionError
+from ..fitted import Fitted
+from ..solver.arrays import Array
+
+_STATSMODELS = {
+    "OLS": "gaussian",
+    "WLS": "gaussian",
+    "Logit": "binomial",
+    "Probit": "binomial",
+    "Poisson": "poisson",
+    "PHReg": "cox",
+}
+
+
+def response_of(fit: Fitted) -> Array:
+    outcome = fit._design.outcome
+    return np.column_stack([outcome.risk.stop, outcome.y] if outcome.risk else [outcome.y])
+
+
+def match_rows(fit: Fitted, name: str, family: str, response: Array, labels: Any) -> Array:
+    """Where each of our rows stands in another fit, which must have the same rows and family."""
+    if family != fit.model.family:
+        raise OptionError(
+            f"Cannot compare a {fit.model.family} model with {name}, which is {family}."
+        )
+    ours, index, order = response_of(fit), fit._built.sample.index, np.arange(len(response))
+    theirs = None if labels is None else pd.Index(labels)
+    if theirs is not None and theirs.is_unique and index.is_unique and index.isin(theirs).all():
+        order = theirs.get_indexer(index)
+    if len(response) != len(ours) or not np.allclose(
+        response[order], ours, rtol=1e-9, atol=1e-12 * np.abs(ours).max()
+    ):
+        raise OptionError(
+            f"{name} was fitted to other rows or another response ({len(response):,} rows, against "
+            f"{len(ours):,} here). Fit both to the same rows."
+        )
+    return order
+
+
+def _from_statsmodels(fit: Fitted, other: Any) -> tuple[str, Array, float]:
+    model, kind = other.model, type(other.model).__name__
+    family = type(model.family).__name__.lower() if kind == "GLM" else _STATSMODELS[kind]
+    name, params, response = f"statsmodels {kind}", np.asarray(other.params), model.endog[:, None]
+    df = np.linalg.matrix_rank(model.exog[:, params != 0]) if params.any() else 0
+    if family == "cox":
+        response = np.column_stack([model.endog, model.status])
+        eta = model.exog @ params + (0 if model.offset is None else model.offset)
+    else:
+        link = {"gaussian": np.asarray, "binomial": logit}.get(family, np.log)
+        eta, df = (
+            link(np.asarray(other.fittedvalues if kind == "GLM" else other.predict())),
+            df - fit._layout.centred,
+        )
+    if kind in ("OLS", "WLS") and fit._design.outcome.offset.any() and len(eta) == fit.nobs:
+        offset = fit._design.outcome.offset  # least squares takes an offset off the response
+        if not np.allclose(model.endog, fit._design.outcome.y):
+            eta, response = eta + offset, response + offset[:, None]
+    return name, eta[match_rows(fit, name, family, response, model.data.row_labels)], df
+
+
+def _from_lifelines(fit: Fitted, other: Any) -> tuple[str, Array, float]:
+    # lifelines keeps no training frame, only this table of its rows' hazards, sorted by time.
+    name, rows = "lifelines CoxPHFitter", other._predicted_partial_hazards_.sort_index()
+    index = fit._built.sample.index
+    response = rows[["T", "E"]].to_numpy(float)
+    if not rows.index.is_unique or (
+        not index.isin(rows.index).all() and rows.index.tolist() != list(range(len(rows)))
+    ):
+        raise OptionError(
+            f"The rows of {name} cannot be matched; fit both to a frame with one unique index."
+        )
+    return (
+        name,
+        np.log(rows["P"].to_numpy())[match_rows(fit, name, "cox", response, rows.index)],
+        len(other.params_),
+    )
+
+
+def foreign_fit(fit: Fitted, other: Any) -> tuple[str, Array, float]:
+    """Its name, its linear predictor, and its df without the intercept."""
+    if type(other).__name__ == "CoxPHFitter" and hasattr(other, "params_"):
+        return _from_lifelines(fit, other)
+    if type(getattr(other, "model", None)).__name__ in {"GLM", *_STATSMODELS}:
+        return _from_statsmodels(fit, other)
+    raise OptionError(
+        "compare() takes fitted models: penformula's, lifelines' CoxPHFitter, or statsmodels' "
+        f"GLM, {', '.join(_STATSMODELS)}. It was given a {type(other).__name__}."
+    )

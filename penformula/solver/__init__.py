@@ -1,0 +1,1 @@
+"""The path solver. It sees arrays only; `path.Solver` is its face."""

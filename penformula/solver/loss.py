@@ -1,0 +1,38 @@
+"""One face for every loss: its value, gradient and curvature in the linear predictor."""
+
+import numpy as np
+
+from .arrays import COX, Array, Loss, Point
+from .cox import curve_cox, evaluate_cox
+from .glm import evaluate_glm
+from .jit import kernel
+
+
+def new_point(loss: Loss) -> Point:
+    n = len(loss.y)
+    risk, sums = np.empty((2, len(loss.last))), np.empty((len(loss.opens), 8))
+    return Point(np.empty(n), np.empty(n), risk, sums)
+
+
+@kernel
+def evaluate(loss: Loss, eta: Array, point: Point) -> float:
+    """The mean loss at eta, which includes the offset. Its derivatives go into `point`."""
+    if loss.family == COX:
+        return evaluate_cox(loss, eta, point)
+    return evaluate_glm(loss, eta, point) + loss.constant
+
+
+@kernel
+def curve(loss: Loss, point: Point, vectors: Array, out: Array) -> None:
+    """Multiply each row of `vectors` by the loss's Hessian at `point`."""
+    for k in range(len(vectors)):
+        v, product = vectors[k], out[k]
+        if loss.family == COX:
+            curve_cox(loss, point, v, product)
+        else:
+            for i in range(len(v)):
+                product[i] = point.diagonal[i] * v[i]
+
+
+def mean_loss(loss: Loss, eta: Array) -> float:
+    return evaluate(loss, eta, new_point(loss))

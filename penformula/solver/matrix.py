@@ -1,0 +1,97 @@
+"""Products with the design. Columns are centred and scaled as they are read, never in a copy."""
+
+from .arrays import Array, Blocks, Loss, Matrix, Model, Point, Work
+from .blas import cross, multiply
+from .jit import inner, kernel
+from .loss import curve
+
+
+@kernel
+def moments(x: Array, w: Array, mean: Array, variance: Array) -> None:
+    """Mean and variance of each row of x, for weights that sum to 1. A constant gets exactly 0."""
+    anchor = 0
+    for i in range(len(w)):
+        if w[i] > w[anchor]:
+            anchor = i
+    for j in range(len(x)):
+        row, origin, first, second = x[j], x[j, anchor], 0.0, 0.0
+        for i in range(len(w)):
+            first += w[i] * (row[i] - origin)
+            second += w[i] * (row[i] - origin) ** 2
+        mean[j], variance[j] = origin + first, max(second - first * first, 0.0)
+
+
+@inner
+def read_column(matrix: Matrix, j: int, out: Array) -> None:
+    intercept = matrix.pointer[j] == matrix.pointer[j + 1]
+    for i in range(len(out)):
+        out[i] = intercept
+    for entry in range(matrix.pointer[j], matrix.pointer[j + 1]):
+        row, centre = matrix.x[matrix.index[entry]], matrix.centre[matrix.index[entry]]
+        value = matrix.value[entry]
+        for i in range(len(out)):
+            out[i] += value * (row[i] - centre)
+
+
+@inner
+def level_sums(matrix: Matrix, v: Array, out: Array) -> None:
+    """The product of v with each coded column."""
+    for j in range(matrix.coded):
+        out[j] = 0.0
+    for i in range(len(v) if matrix.coded else 0):
+        if v[i] != 0.0:
+            for f in range(matrix.codes.shape[1]):
+                out[matrix.codes[i, f]] += v[i]
+
+
+@inner
+def predictor(matrix: Matrix, offset: Array, z: Array, b: Array, out: Array) -> None:
+    """The linear predictor for the working coefficients b."""
+    for i in range(len(out)):
+        out[i] = offset[i]
+    for i in range(len(out) if matrix.coded else 0):
+        for f in range(matrix.codes.shape[1]):
+            out[i] += b[matrix.codes[i, f]]
+    multiply(z, len(b) - matrix.coded, b[matrix.coded :], out, True)
+
+
+@inner
+def network_product(blocks: Blocks, theta: Array, j: int) -> float:
+    total = 0.0
+    for entry in range(blocks.net_pointer[j], blocks.net_pointer[j + 1]):
+        total += blocks.net_value[entry] * theta[blocks.net_index[entry]]
+    return total
+
+
+@kernel
+def extend_hessian(
+    matrix: Matrix, loss: Loss, anchor: Point, blocks: Blocks, work: Work, model: Model
+) -> float:
+    """Compute the next few rows of the Hessian, at the curvature `anchor`. Returns the work."""
+    s, coded, hessian = work.state[0], matrix.coded, model.hessian
+    start, n = s.filled, len(work.eta)
+    if start < coded:
+        stop, factor = start + 1, 0
+        while blocks.start[factor + 1] <= start:
+            factor += 1
+        for i in range(n):
+            work.panel[1, i] = matrix.codes[i, factor] == start
+        curve(loss, anchor, work.panel[1:2], work.panel)
+    else:
+        stop = min(start + len(work.panel), s.width)
+        curve(loss, anchor, work.z[start - coded : stop - coded], work.panel)
+        rows = work.panel[: stop - start]
+        cross(rows, work.z[: stop - coded], hessian[start, coded:], hessian.shape[1])
+    for i in range(start, stop):
+        level_sums(matrix, work.panel[i - start], hessian[i])
+        column = model.column[i]
+        for entry in range(blocks.net_pointer[column], blocks.net_pointer[column + 1]):
+            j = work.position[blocks.net_index[entry]]
+            if 0 <= j <= i:
+                hessian[i, j] += blocks.net_value[entry]
+        model.diagonal[i] = hessian[i, i]
+    for j in range(stop):
+        for i in range(max(start, j + 1), stop):
+            hessian[j, i] = hessian[i, j]
+    s.filled = stop
+    return (stop - start) * n * (8.0 + max(stop - coded, 0) / 4)
