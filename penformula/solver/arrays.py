@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .reference import by_reference
+
 Array = NDArray[Any]
 
 GAUSSIAN, BINOMIAL, POISSON, GAMMA, COX = range(5)  # Loss.family
@@ -17,6 +19,7 @@ FREE, NORM, FUSED, SPARSE, COMPOSITE = range(5)  # Blocks.kind
 LASSO, MCP, SCAD = range(3)  # Blocks.shape
 
 
+@by_reference
 class Loss(NamedTuple):
     """Mean loss as a function of the linear predictor. Rows of weight 0 are ignored.
 
@@ -38,6 +41,7 @@ class Loss(NamedTuple):
     mass: Array  # by slot: their total weight
 
 
+@by_reference
 class Point(NamedTuple):
     """A loss's derivatives at one linear predictor."""
 
@@ -47,6 +51,7 @@ class Point(NamedTuple):
     sums: Array  # Cox, (slots, 8)
 
 
+@by_reference
 class Matrix(NamedTuple):
     """The solver's columns, as sparse combinations of the centred rows of `x`."""
 
@@ -59,6 +64,7 @@ class Matrix(NamedTuple):
     coded: int  # the number of such columns
 
 
+@by_reference
 class Blocks(NamedTuple):
     """The penalty: a partition of the columns into blocks, and a quadratic term."""
 
@@ -81,6 +87,7 @@ class Blocks(NamedTuple):
     net_value: Array
 
 
+@by_reference
 class Scratch(NamedTuple):
     """Room for one block's step."""
 
@@ -90,6 +97,7 @@ class Scratch(NamedTuple):
     neighbours: Array
 
 
+@by_reference
 class Model(NamedTuple):
     """The quadratic model of the loss on the working set. Vectors go by position."""
 
@@ -106,6 +114,7 @@ class Model(NamedTuple):
     info: Array
 
 
+@by_reference
 class Work(NamedTuple):
     """What the solver keeps between calls."""
 

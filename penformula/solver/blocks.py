@@ -7,7 +7,7 @@ from .arrays import FREE, FUSED, NORM, Array, Blocks, Scratch
 from .bilevel import shrink_levels, tangents
 from .fusion import fuse, fusion_value
 from .jit import inner
-from .shapes import convex_bound, norm, shape_at, shrink
+from .shapes import norm, shape_at, shrink
 
 SLOPES, BENDS, STEP, NOMINAL = range(4)  # rows of Scratch.reals; a step overwrites the first two
 
@@ -46,11 +46,7 @@ def block_step(
         for i in range(size):
             out[i] = b[i] - force[link[i]] / mass[link[i]] if link[i] >= 0 else b[i]
     else:
-        bound = 0.0
-        for i in range(size):
-            bound = max(bound, h[i])
-        if kind == NORM:
-            bound = convex_bound(blocks.shape, blocks.gamma, bound)
+        bound = h[0]
         for i in range(size):
             out[i] = b[i] - q[i] / bound
         if kind == NORM:

@@ -12,6 +12,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -36,9 +38,35 @@ def kernel(function: F) -> F:
         return cast(F, numba.njit(**_OPTIONS)(function))
 
 
+class _LinkOnly(JITCodeLibrary):
+    """Keeps a function's code for its callers, and leaves optimizing and assembling to them.
+
+    numba would do both again at every level of the call tree, which takes half as long again.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._source = self._final_module.clone()
+        for kept, own in zip(self._source.functions, self._final_module.functions):
+            if not own.is_declaration:
+                kept.linkage, own.linkage = "linkonce_odr", "available_externally"
+
+    def _get_module_for_linking(self) -> Any:
+        self._ensure_finalized()
+        return self._source
+
+
+class _InnerCompiler(Compiler):
+    def define_pipelines(self) -> Any:
+        # The two hooks are private to numba: without them, compiling is only slower.
+        if all(hasattr(JITCodeLibrary, hook) for hook in ("_optimize_final_module", "_get_module_for_linking")):
+            self.state.library = _LinkOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        return super().define_pipelines()
+
+
 def inner(function: F) -> F:
     """Compile a function that only kernels call."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
+    return cast(F, numba.njit(**options, **_OPTIONS)(function))
 
 
 class _Notice(event.Listener):

@@ -2,7 +2,7 @@
 
 import math
 
-from .arrays import NORM, Array, Blocks, Model, Scratch
+from .arrays import FREE, FUSED, NORM, Array, Blocks, Model, Scratch
 from .blocks import STEP, block_step
 from .jit import inner
 from .newton import newton_step
@@ -16,12 +16,18 @@ def _set_bounds(blocks: Blocks, members: Array, model: Model) -> None:
     """Gershgorin's bound on each block: exact for one column, and for a factor in a GLM."""
     at = 0
     for g in members:
-        size = blocks.start[g + 1] - blocks.start[g]
+        size, largest = blocks.start[g + 1] - blocks.start[g], 0.0
         for i in range(at, at + size):
             row, total = model.hessian[i, at:], 1e-15 * blocks.curvature
             for j in range(size):
                 total += abs(row[j])
             model.bound[i] = total
+            largest = max(largest, total)
+        if blocks.kind[g] == NORM:
+            largest = convex_bound(blocks.shape, blocks.gamma, largest)
+        if blocks.kind[g] != FREE and blocks.kind[g] != FUSED:  # a norm's step has one curvature
+            for i in range(at, at + size):
+                model.bound[i] = largest
         at += size
 
 
@@ -36,7 +42,7 @@ def _sweep(
         start = blocks.start[g]
         size = blocks.start[g + 1] - start
         if size == 1 and blocks.kind[g] == NORM:
-            h = convex_bound(blocks.shape, blocks.gamma, model.bound[at])
+            h = model.bound[at]
             z = b[at] - q[at] / h
             x = shrink(blocks.shape, blocks.gamma, lam * blocks.weight[g], h, abs(z))
             new[0] = math.copysign(x, z) if x > 0.0 else 0.0
