@@ -25,7 +25,13 @@ def _residual(family: str, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
 
 
 def worst_violation(
-    z: np.ndarray, y: np.ndarray, family: str, size: int, gamma: float, lams: np.ndarray, path: np.ndarray
+    z: np.ndarray,
+    y: np.ndarray,
+    family: str,
+    size: int,
+    gamma: float,
+    lams: np.ndarray,
+    path: np.ndarray,
 ) -> float:
     """The largest distance from a group's gradient to its subdifferential, over lam."""
     worst = 0.0

@@ -35,11 +35,16 @@ def solve(solver: str, folder: Path, limit: float) -> np.ndarray | None:
     """Seconds, megabytes, and then the path if the task has one. None if the peer does not run."""
     try:
         command = [*COMMANDS[solver], folder, solver]
-        subprocess.run(command, env=os.environ | ONE_THREAD, capture_output=True, check=True, timeout=limit)
+        subprocess.run(
+            command, env=os.environ | ONE_THREAD, capture_output=True, check=True, timeout=limit
+        )
     except subprocess.TimeoutExpired:
         return np.array([np.inf, np.nan])
     except (OSError, subprocess.CalledProcessError) as error:
-        print(f"{solver} did not run: {getattr(error, 'stderr', None) or error}"[-300:], file=sys.stderr)
+        print(
+            f"{solver} did not run: {getattr(error, 'stderr', None) or error}"[-300:],
+            file=sys.stderr,
+        )
         return None
     return np.fromfile(folder / "result.bin")
 
@@ -50,11 +55,19 @@ def run(name: str, workload: Workload, folder: Path, peers: bool, limit: float) 
     lams = np.empty(0)
     if workload.task != "fusion":  # peers get the finished matrix; we start from the frame
         z, roots = whiten(z, workload.size)
-        lams = workload.model(frame).fit_path().lam[0] * np.geomspace(1, workload.ratio, workload.lams)
+        lams = workload.model(frame).fit_path().lam[0] * np.geomspace(
+            1, workload.ratio, workload.lams
+        )
     folds = np.arange(len(z))
     if workload.task == "cv":
         folds[np.argsort(y[:, 1], kind="stable")] = np.arange(len(z)) % 10
-    job = {"name": name, "n": len(z), "p": z.shape[1], "lams": lams.tolist(), "folds": folds.tolist()}
+    job = {
+        "name": name,
+        "n": len(z),
+        "p": z.shape[1],
+        "lams": lams.tolist(),
+        "folds": folds.tolist(),
+    }
     job |= {key: getattr(workload, key) for key in ("family", "task", "penalty", "size")}
     (folder / "job.json").write_text(json.dumps(job))
     z.T.tofile(folder / "z.bin")
@@ -63,28 +76,53 @@ def run(name: str, workload: Workload, folder: Path, peers: bool, limit: float) 
         if (result := solve(solver, folder, limit)) is None:
             continue
         (seconds, memory), path = result[:2], result[2:].reshape(-1, z.shape[1])
-        cells = [name, solver, f"{seconds:.3g}", "", "", "" if np.isnan(memory) else f"{memory:.0f}", "", ""]
+        cells = [
+            name,
+            solver,
+            f"{seconds:.3g}",
+            "",
+            "",
+            "" if np.isnan(memory) else f"{memory:.0f}",
+            "",
+            "",
+        ]
         if solver == "penformula":
             ours = seconds
             if len(path):
                 path = np.einsum("gij,lgj->lgi", roots, path.reshape(len(path), -1, workload.size))
         else:
-            ratio, target, over = min(seconds, limit) / ours, workload.targets[solver], "> " * bool(np.isinf(seconds))
-            cells[:5] = "", solver, f"{over}{min(seconds, limit):.3g}", f"{over}{ratio:.1f}", f"{target:g}" + " **missed**" * bool(ratio < target)
+            ratio, target, over = (
+                min(seconds, limit) / ours,
+                workload.targets[solver],
+                "> " * bool(np.isinf(seconds)),
+            )
+            cells[:5] = (
+                "",
+                solver,
+                f"{over}{min(seconds, limit):.3g}",
+                f"{over}{ratio:.1f}",
+                f"{target:g}" + " **missed**" * bool(ratio < target),
+            )
         if len(path):
             gamma = workload.extra.get("gamma", np.inf)
-            violation = worst_violation(z, y, workload.family, workload.size, gamma, lams, path.reshape(len(path), -1))
+            violation = worst_violation(
+                z, y, workload.family, workload.size, gamma, lams, path.reshape(len(path), -1)
+            )
             cells[6:] = str(len(path)), f"{violation:.0e}"
         print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("words", nargs="*")
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--limit", type=float, default=300, help="seconds before a peer is stopped")
     arguments = parser.parse_args()
-    print("| Workload | Solver | Seconds | Times ours | Target | Peak MB | Lams | Violation / lam |")
+    print(
+        "| Workload | Solver | Seconds | Times ours | Target | Peak MB | Lams | Violation / lam |"
+    )
     print("|---|---|--:|--:|--:|--:|--:|--:|")
     for name, workload in WORKLOADS.items():
         if not arguments.words or any(word in name for word in arguments.words):

@@ -74,5 +74,7 @@ def coxnet():
 
 
 warnings.simplefilter("ignore")
-result, seconds, memory = measure({"penformula": penformula, "adelie": adelie, "coxnet": coxnet}[solver]())
+result, seconds, memory = measure(
+    {"penformula": penformula, "adelie": adelie, "coxnet": coxnet}[solver]()
+)
 np.append([seconds, memory], [] if result is None else result).tofile(folder / "result.bin")

@@ -67,7 +67,9 @@ class Workload:
             return pf.cox("Surv(time, event) ~ .", frame, ties="breslow")
         names = frame.columns[1:].to_numpy().reshape(-1, self.size)
         groups = dict(enumerate(names.tolist())) if self.size > 1 else None
-        return pf.glm("y ~ .", frame, family=self.family, penalty=self.penalty, groups=groups, **self.extra)
+        return pf.glm(
+            "y ~ .", frame, family=self.family, penalty=self.penalty, groups=groups, **self.extra
+        )
 
 
 def _cox(times: float) -> dict[str, float]:

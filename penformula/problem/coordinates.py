@@ -222,6 +222,9 @@ class Scaling:
             value=np.concatenate([*(piece.basis.T.ravel() for piece in pieces), inverse]),
             codes=codes,
             coded=coded,
+            orthonormal=bool(
+                layout.centred and (standardize or all(p.owner == UNPENALIZED for p in pieces))
+            ),
         )
         members = np.cumsum(np.concatenate([np.array([0, *widths]), ones]))
         owner = np.append(np.array(member_owners, np.int64), owners)

@@ -8,8 +8,8 @@ from ..design import Coefficients
 from ..errors import FitError
 from ..limits import MAX_ACTIVE
 from ..solver.arrays import FREE, LASSO, NORM, SPARSE, Array, Blocks
-from ..solver.driver import DONE, FULL, SATURATED, SEPARATED, UNCONVERGED
-from ..solver.path import INFINITE, Stretch
+from ..solver.driver import DONE, FULL, INFINITE, SATURATED, SEPARATED, UNCONVERGED
+from ..solver.path import Stretch
 from .coordinates import UNPENALIZED
 from .problem import FINAL_TOLERANCE, PATH_TOLERANCE, Problem
 
@@ -47,6 +47,7 @@ class Route:
                 f"The free terms alone have no fit: {ENDINGS[null.status]}. Penalize them, or merge rare levels."
             )
         self.null_loss, self.top = float(null.values[0]), self.solver.highest_entry()
+        self.pull = self.solver.largest_gradient()
         self.ratio = 10.0 ** -(
             (2 if self.wide else 4) + adaptive - (blocks.shape != LASSO) * (0.7 if self.wide else 1)
         )
@@ -71,7 +72,7 @@ class Route:
 
     def _tolerances(self, lams: Array, tolerance: float) -> Array:
         """Far down the path, the tolerance has to stay small beside lam itself."""
-        return np.clip(1e-3 * lams / self.top, 1e-13, tolerance)
+        return np.clip(2e-4 * self.pull * lams / self.top, 1e-13, tolerance)
 
     def _stepping_stones(self, lams: Array) -> Array:
         """Add lams in long gaps: screening needs them, and a nonconvex fit is defined by them."""

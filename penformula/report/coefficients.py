@@ -56,8 +56,7 @@ def coefficient_table(fit: Fitted, terms: list[int], intercept: bool) -> pd.Data
         if main and (
             main.factor.contrasts is None
             or np.isin(main.coding, (0, 1)).all()
-            or (not main.coding.sum(axis=0).any()
-            and np.array_equal(main.coding[:-1], coding))
+            or (not main.coding.sum(axis=0).any() and np.array_equal(main.coding[:-1], coding))
         ):
             own, coding = (
                 [f"{layout.terms[t].name}[{level}]" for level in main.factor.levels],

@@ -62,6 +62,7 @@ class Matrix(NamedTuple):
     value: Array
     codes: Array  # (n, factors): the column in which a row has its 1
     coded: int  # the number of such columns
+    orthonormal: bool  # is each NORM block, under the rows' weights?
 
 
 @by_reference
@@ -109,6 +110,7 @@ class Model(NamedTuple):
     q: Array  # the model's gradient at b
     bound: Array  # a diagonal that dominates each block of the Hessian
     slot: Array  # the unknown that moves a position in a Newton step, or -1
+    moving: Array  # room for the positions that have a slot
     system: Array  # flat room for the Newton equations
     vectors: Array  # (4, positions) of room
     info: Array
@@ -128,6 +130,11 @@ class Work(NamedTuple):
     eta: Array
     trial: Array
     products: Array  # room, by variable
+    precision: Array  # by row: 1 over its share of the weight, or 0
+    residuals: Array  # (2, n): the last two at which every gradient was computed
+    gradients: Array  # (2, columns): those gradients
+    last: Array  # (2, columns): theta and its gradient at the last lam; NaN if not known
+    trend: Array  # their changes since the lam before
 
 
 STATE = np.dtype(
@@ -141,6 +148,7 @@ STATE = np.dtype(
             "k",  # the lam in hand
             "steps",  # taken at this lam
             "drifts",  # long steps taken with no gradient left
+            "doubted",  # gradients computed one by one since all were
             "checked",  # signature of the unpenalized columns known not to separate
         )
     ]
@@ -149,6 +157,8 @@ STATE = np.dtype(
         for name in (
             "value",  # the mean loss
             "previous",  # the last lam solved
+            "earlier",  # the one before it
+            "horizon",  # entry values below it may be mere bounds
             "bar",  # the entry value that admits a block
             "highest",  # the largest entry value outside the working set
             "damping",

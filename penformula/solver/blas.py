@@ -29,6 +29,7 @@ def _routine(library: str, name: str, arguments: int) -> Any:
 
 _dgemv = _routine("blas", "dgemv", 11)
 _dgemm = _routine("blas", "dgemm", 13)
+_dcopy = _routine("blas", "dcopy", 5)
 _dtrsv = _routine("blas", "dtrsv", 8)
 _dpotrf = _routine("lapack", "dpotrf", 5)
 
@@ -41,6 +42,12 @@ def _ref(typing_context: Any, value: Any) -> Any:
         return builder.ptrtoint(cgutils.alloca_once_value(builder, arguments[0]), cgutils.intp_t)
 
     return types.uintp(value), generate
+
+
+@inner
+def copy(source: Array, target: Array) -> None:
+    one = _ref(np.int32(1))
+    _dcopy(_ref(np.int32(source.size)), source.ctypes.data, one, target.ctypes.data, one)
 
 
 @inner

@@ -24,7 +24,7 @@ from .arrays import (
     Scratch,
     Work,
 )
-from .blas import multiply
+from .blas import copy, multiply
 from .blocks import block_violation, total_penalty
 from .jit import inner, kernel
 from .loss import evaluate
@@ -35,6 +35,7 @@ from .screening import admit, prune, scan
 from .shapes import norm, shape_at
 
 DONE, PAUSED, FULL, SEPARATED, SATURATED, UNCONVERGED = range(6)
+INFINITE = 1e100  # a lam that leaves only the free columns, and keeps products with 0 finite
 
 
 @inner
@@ -51,6 +52,22 @@ def _reset_model(blocks: Blocks, lam: float, work: Work, model: Model, scratch: 
         worst = max(worst, block_violation(blocks, g, lam, model.b[own], model.q[own], scratch))
         at = own.stop
     return worst
+
+
+@inner
+def _extrapolate(blocks: Blocks, lam: float, work: Work, model: Model) -> None:
+    """Centre the model further along the path, so that an old Hessian has less to predict."""
+    s = work.state[0]
+    ratio = min((s.previous - lam) / (s.earlier - s.previous), 2.0)
+    for i in range(s.width):
+        j = model.column[i]
+        change = work.trend[1, j] + lam * blocks.ridge[j] * work.trend[0, j]
+        if math.isnan(change):
+            change = 0.0
+            for k in range(s.width):
+                change += model.hessian[i, k] * work.trend[0, model.column[k]]
+        model.b[i] += ratio * work.trend[0, j]
+        model.q[i] += ratio * change
 
 
 @inner
@@ -99,8 +116,7 @@ def _predicted_changes(blocks: Blocks, lam: float, work: Work, model: Model) -> 
 def _accept(matrix: Matrix, blocks: Blocks, point: Point, work: Work, model: Model) -> None:
     """Move theta to b, whose linear predictor and residual are at hand."""
     s, products = work.state[0], model.vectors[RHS]
-    for i in range(len(work.eta)):
-        work.eta[i] = work.trial[i]
+    copy(work.trial, work.eta)
     level_sums(matrix, point.gradient, products)
     multiply(work.z, s.width - matrix.coded, point.gradient, products[matrix.coded :], False)
     for i in range(s.width):
@@ -147,7 +163,9 @@ def descend(
                 s.strict or (flat > 0 and _spread(loss.w, work.eta, loss.offset) > 5.0)
             )
         if worst <= tol and not unsure:
-            if not s.scanned:
+            if not s.scanned or s.horizon > lam:
+                following = lams[s.k + 1] if s.k + 1 < len(lams) else 0.95 * lam
+                s.horizon = 0.0 if lam >= INFINITE else max(2 * following - lam, 0.8 * lam)
                 s.highest, s.scanned = scan(matrix, blocks, point.gradient, work), True
                 spent += n * len(work.products)
             s.screen = True
@@ -155,9 +173,12 @@ def descend(
                 s.bar, s.scanned = lam, False
                 continue
             for j in model.column[: s.width]:
+                work.trend[0, j], work.last[0, j] = work.theta[j] - work.last[0, j], work.theta[j]
+                work.trend[1, j] = work.gradient[j] - work.last[1, j]
+                work.last[1, j] = work.gradient[j]
                 if work.theta[j] != 0.0:
                     thetas[j, s.k], used[j] = work.theta[j], True
-            values[s.k], s.previous = s.value, lam
+            values[s.k], s.previous, s.earlier = s.value, lam, s.previous
             s.k += 1
             s.steps = s.drifts = 0
             if s.k == len(lams):
@@ -169,10 +190,14 @@ def descend(
 
         dense = s.width - matrix.coded
         stalled = s.steps > 1 and worst > 0.7 * s.worst
-        costly = s.waste > n * (dense * (dense / 10 + 2.0) + 4.0 * matrix.coded)
+        costly = s.waste > n * s.width * (dense / 6 + (25.0 if loss.family == COX else 5.0))
         if s.renew or (not linear and not s.fresh and (unsure or stalled or costly)):
             prune(matrix, blocks, 0.9 * min(lam, s.bar), work, model)
-            evaluate(loss, work.eta, anchor)
+            if s.renew:  # `point` may be that of a step that was refused
+                evaluate(loss, work.eta, point)
+            copy(point.diagonal, anchor.diagonal)
+            copy(point.risk, anchor.risk)
+            copy(point.sums, anchor.sums)
             s.fresh, s.renew, s.waste = True, False, 0.0
             continue
         while s.filled < s.width:
@@ -185,13 +210,17 @@ def descend(
             damping = s.damping * blocks.size[j] ** 2
             model.hessian[i, i] = model.diagonal[i] + lam * blocks.ridge[j] + damping
         penalty = -total_penalty(blocks, members, lam, b, scratch)
-        aim = 0.3 * tol if linear else max(0.3 * tol, 0.01 * worst)
+        if s.steps == 0 and blocks.shape == LASSO and s.earlier > s.previous > lam:
+            _extrapolate(blocks, lam, work, model)
+        # Where a sweep costs as much as a gradient, solving an inexact model exactly is a waste.
+        slack = 0.0 if linear else min(0.2 * (s.width / n) ** 2, 0.1) / (1 if s.steps else 10)
+        aim = max(0.5 * tol, slack * worst)
         cost = minimize_model(blocks, members, s.width, lam, aim, unsure, model, scratch)
-        cost += n * (2.0 * dense + 40.0)
+        cost += n * (2.0 * dense + 80.0)
         penalty += total_penalty(blocks, members, lam, b, scratch)
         predicted, exact = _predicted_changes(blocks, lam, work, model)
         spent += cost
-        s.waste += cost if s.steps else 0.0
+        s.waste += cost if s.steps > 1 else 0.0
         s.steps += 1
         s.worst = worst
         if s.steps > 1000:
@@ -208,7 +237,10 @@ def descend(
         predictor(matrix, loss.offset, work.z, b, work.trial)
         value = evaluate(loss, work.trial, point)
         rounding = 1e-11 * (abs(s.value) + abs(loss.constant) + blocks.curvature)
-        if linear or value - s.value + exact + penalty <= 0.01 * (predicted + penalty) + rounding:
+        if (
+            linear
+            or value - s.value + exact + penalty <= 0.01 * min(predicted + penalty, 0.0) + rounding
+        ):
             if unsure and separable and _spread(loss.w, work.trial, work.eta) > 0.1:
                 s.drifts += 1
             elif unsure and s.damping == 0.0:

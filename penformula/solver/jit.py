@@ -58,8 +58,13 @@ class _LinkOnly(JITCodeLibrary):
 class _InnerCompiler(Compiler):
     def define_pipelines(self) -> Any:
         # The two hooks are private to numba: without them, compiling is only slower.
-        if all(hasattr(JITCodeLibrary, hook) for hook in ("_optimize_final_module", "_get_module_for_linking")):
-            self.state.library = _LinkOnly(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        if all(
+            hasattr(JITCodeLibrary, hook)
+            for hook in ("_optimize_final_module", "_get_module_for_linking")
+        ):
+            self.state.library = _LinkOnly(
+                self.state.targetctx.codegen(), self.state.func_id.func_qualname
+            )
         return super().define_pipelines()
 
 

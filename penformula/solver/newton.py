@@ -4,13 +4,15 @@ The penalty is smooth while that pattern holds, so one linear solve does the wor
 sweeps that correlated columns would need.
 """
 
+import math
+
 import numpy as np
 
 from .arrays import FREE, FUSED, NORM, Array, Blocks, Model, Scratch
 from .blas import factorize, substitute
 from .blocks import BENDS, SLOPES, block_penalty, total_penalty
 from .jit import inner, kernel
-from .shapes import norm
+from .shapes import norm, shape_at
 
 RHS, DIRECTION, TRIAL, CHANGE = range(4)  # rows of Model.vectors
 
@@ -84,6 +86,11 @@ def add_penalty(
                     for m in range(size):
                         force += w[m] * ((b[k] > b[m]) * 1.0 - (b[k] < b[m]))
                     model.vectors[RHS, slot[k]] -= lam * force
+        elif kind == NORM and size == 1:
+            _, slope, bend = shape_at(blocks.shape, blocks.gamma, lam * blocks.weight[g], abs(b[0]))
+            if slot[0] >= 0:
+                model.vectors[RHS, slot[0]] -= math.copysign(slope, b[0])
+                model.system[slot[0] * (count + 1)] += concave * bend
         elif kind != FREE and norm(b) > 0.0:
             _, slope, bend = block_penalty(blocks, g, lam, b, scratch)
             _add_norm(b, slot, slope, concave * bend, count, model)
@@ -96,32 +103,85 @@ def add_penalty(
 
 
 @inner
+def _pin(factor: Array, count: int, k: int, stiffness: float, x: Array) -> None:
+    """Add a huge number to diagonal k of a factorized matrix, by Givens rotations."""
+    for j in range(count):
+        x[j] = 0.0
+    x[k] = stiffness
+    for i in range(k, count):
+        row, rest = factor[i * count + i :], x[i:]
+        radius = math.sqrt(row[0] * row[0] + rest[0] * rest[0])
+        cosine, sine = row[0] / radius, rest[0] / radius
+        for j in range(count - i):
+            row[j], rest[j] = cosine * row[j] + sine * rest[j], cosine * rest[j] - sine * row[j]
+
+
+@inner
+def _follow(count: int, curvature: float, model: Model) -> None:
+    """Leave in row CHANGE the Newton step, bent wherever a single column reaches zero.
+
+    That column is pinned there, and the step goes on without a new factorization.
+    """
+    rhs, total = model.vectors[RHS], model.vectors[CHANGE]
+    step, single = model.vectors[DIRECTION], model.vectors[TRIAL]
+    for pins in range(64):
+        for k in range(count):
+            step[k] = rhs[k]
+        substitute(model.system, count, step)
+        t, first = 1.0, -1
+        for k in range(count if pins < 63 else 0):
+            if single[k] * step[k] < 0.0 and -(single[k] + total[k]) / step[k] < t:
+                t, first = max(-(single[k] + total[k]) / step[k], 0.0), k
+        for k in range(count):
+            total[k] += t * step[k] if single[k] == single[k] else 0.0
+            rhs[k] *= 1 - t
+        if first < 0:
+            return
+        total[first], single[first] = -single[first], math.nan
+        _pin(model.system, count, first, 1e8 * math.sqrt(curvature), step)
+
+
+@inner
 def _solve(
     blocks: Blocks, members: Array, width: int, lam: float, model: Model, scratch: Scratch
 ) -> bool:
     """Put the Newton direction in its row of `model.vectors`, if there is one."""
     count, slot, rhs = assign_slots(blocks, members, model), model.slot, model.vectors[RHS]
+    moving, movers = model.moving, 0
+    for i in range(width):
+        moving[movers] = i
+        movers += slot[i] >= 0
     jitter = 1e-13  # the equations are singular when more columns are active than there are rows
     for attempt in range(4 if count else 0):
-        for i in range(count * count):
+        for i in range(count * count if movers > count else 0):
             model.system[i] = 0.0
-        for i in range(count):
-            rhs[i] = 0.0
-        for i in range(width):
-            if slot[i] >= 0:
-                rhs[slot[i]] -= model.q[i]
-                row, source = model.system[slot[i] * count :], model.hessian[i]
-                for j in range(width):
-                    if slot[j] >= slot[i]:
-                        row[slot[j]] += source[j]
+        for k in range(count):
+            rhs[k] = model.vectors[CHANGE, k] = model.vectors[TRIAL, k] = 0.0
+        for i in moving[:movers]:
+            rhs[slot[i]] -= model.q[i]
+            row, source = model.system[slot[i] * count :], model.hessian[i]
+            if movers > count:
+                for j in moving[:movers]:
+                    row[slot[j]] += source[j]
+            else:
+                for k in range(slot[i], count):
+                    row[k] = source[moving[k]]
         # If concavity makes the equations indefinite, the penalty's tangent still descends.
         add_penalty(blocks, members, lam, 1.0 if attempt == 0 else 0.0, count, model, scratch)
         for i in range(0, count * count, count + 1):
             model.system[i] += jitter * (abs(model.system[i]) + 0.01 * blocks.curvature)
         if factorize(model.system, count, model.info):
-            substitute(model.system, count, rhs)
+            at = 0
+            for g in members:
+                size = blocks.start[g + 1] - blocks.start[g]
+                if size == 1 and blocks.kind[g] == NORM and slot[at] >= 0:
+                    model.vectors[TRIAL, slot[at]] = model.b[at]
+                at += size
+            _follow(count, blocks.curvature, model)
             for i in range(width):
-                model.vectors[DIRECTION, i] = rhs[slot[i]] if slot[i] >= 0 else 0.0
+                model.vectors[DIRECTION, i] = (
+                    model.vectors[CHANGE, slot[i]] if slot[i] >= 0 else 0.0
+                )
             return True
         jitter *= 1e3 if attempt else 10.0
     return False
@@ -165,10 +225,10 @@ def _advance(blocks: Blocks, members: Array, t: float, model: Model) -> float:
 @inner
 def newton_step(
     blocks: Blocks, members: Array, width: int, lam: float, model: Model, scratch: Scratch
-) -> float:
-    """Lower the model if a Newton step can. Returns the share of the step that was taken."""
+) -> None:
+    """Lower the model if a Newton step can."""
     if not _solve(blocks, members, width, lam, model, scratch):
-        return 0.0
+        return
     b, q, trial, change = model.b, model.q, model.vectors[TRIAL], model.vectors[CHANGE]
     before, t = total_penalty(blocks, members, lam, b, scratch), 1.0
     for _ in range(6):
@@ -186,6 +246,5 @@ def newton_step(
             for i in range(width):
                 b[i] = trial[i]
                 q[i] += change[i]
-            return t
+            return
         t = first if first < t else 0.3 * t
-    return 0.0

@@ -13,8 +13,6 @@ from .loss import evaluate, new_point
 from .matrix import extend_hessian
 from .newton import add_penalty, assign_slots
 
-INFINITE = 1e100  # a lam that leaves only the free columns, and keeps products with 0 finite
-
 
 @dataclass(frozen=True)
 class Stretch:
@@ -58,6 +56,11 @@ class Solver:
             eta=np.empty(n),
             trial=np.empty(n),
             products=np.empty(len(matrix.x)),
+            precision=np.divide(loss.total, loss.w, out=np.zeros(n), where=loss.w > 0),
+            residuals=np.zeros((2, n)),
+            gradients=np.zeros((2, width)),
+            last=np.zeros((2, width)),
+            trend=np.zeros((2, width)),
         )
         self.state: Any = self.work.state[0]
         self.state["scale"], self.state["renew"] = scale, True
@@ -85,7 +88,8 @@ class Solver:
         needed = moves | np.logical_or.reduceat((theta != 0) | admit, starts)
         needed |= starts < self.matrix.coded
         self.work.entry[:] = np.where(needed, np.inf, 0.0)
-        s["loaded"], s["checked"], s["damping"], s["previous"] = True, -1, 0.0, 0.0
+        s["loaded"], s["checked"] = True, -1
+        s["damping"] = s["previous"] = s["earlier"] = s["horizon"] = 0.0
 
     def solve(self, lams: Array, tols: Array, floor: float = 0.0, strict: bool = False) -> Stretch:
         """Go on to each of the descending lams, until the loss is below `floor`."""
@@ -106,6 +110,12 @@ class Solver:
                 status = PAUSED
         columns = np.flatnonzero(used)
         return Stretch(columns, thetas[columns, : s["k"]], values[: s["k"]], status)
+
+    def largest_gradient(self) -> float:
+        """After a solve at INFINITE: the strongest pull on any column, over `scale`."""
+        return float(
+            np.abs(self.work.gradient / self.blocks.size).max(initial=0) / self.state["scale"]
+        )
 
     def highest_entry(self) -> float:
         """After a solve at INFINITE: the smallest lam at which that solution still holds."""
@@ -153,8 +163,10 @@ class Solver:
 
 
 def _new_model(room: int) -> Model:
-    members, column, slot = np.zeros((3, room), np.int64)
+    members, column, slot, moving = np.zeros((4, room), np.int64)
     diagonal, b, q, bound = np.zeros((4, room))
     hessian, system, vectors = np.empty((room, room)), np.empty(room * room), np.zeros((4, room))
     info = np.zeros(1, np.int32)
-    return Model(members, column, hessian, diagonal, b, q, bound, slot, system, vectors, info)
+    return Model(
+        members, column, hessian, diagonal, b, q, bound, slot, moving, system, vectors, info
+    )

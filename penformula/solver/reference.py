@@ -46,7 +46,9 @@ def by_reference(cls: T) -> T:
 @register_model(_Reference)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, reference: _Reference) -> None:
-        super().__init__(manager, reference, manager[reference.target].get_value_type().as_pointer())
+        super().__init__(
+            manager, reference, manager[reference.target].get_value_type().as_pointer()
+        )
 
 
 @infer_getattr
@@ -59,7 +61,9 @@ class _Fields(AttributeTemplate):
 
 @lower_getattr_generic(_Reference)
 def _read_field(context: Any, builder: Any, reference: _Reference, address: Any, name: str) -> Any:
-    field = builder.load(cgutils.gep_inbounds(builder, address, 0, reference.target.fields.index(name)))
+    field = builder.load(
+        cgutils.gep_inbounds(builder, address, 0, reference.target.fields.index(name))
+    )
     field.set_metadata("invariant.load", builder.module.add_metadata([]))  # lets loops vectorize
     return field
 

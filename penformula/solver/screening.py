@@ -4,40 +4,101 @@ import math
 
 from .arrays import FREE, FUSED, NORM, Array, Blocks, Matrix, Model, Work
 from .bilevel import bilevel_entry
+from .blas import copy
 from .jit import inner
 from .matrix import network_product, read_column
 from .shapes import norm
 
 
 @inner
+def _project(w: Array, residual: Array, known: Array) -> tuple[float, float, float]:
+    """Fit the residual by the two known ones. Returns their weights and the size of the rest.
+
+    Sizes are in the norm dual to the columns', so the rest bounds its own effect on a gradient.
+    """
+    aa = ab = bb = ar = br = 0.0
+    a, b = known[0], known[1]
+    for i in range(len(w)):
+        aa += w[i] * a[i] * a[i]
+        ab += w[i] * a[i] * b[i]
+        bb += w[i] * b[i] * b[i]
+        ar += w[i] * a[i] * residual[i]
+        br += w[i] * b[i] * residual[i]
+    across = bb - ab * ab / aa if aa > 0.0 else 0.0
+    second = (br - ab * ar / aa) / across if across > 1e-9 * bb else 0.0
+    first, rest = (ar - second * ab) / aa if aa > 0.0 else 0.0, 0.0
+    for i in range(len(w)):
+        rest += w[i] * (residual[i] - first * a[i] - second * b[i]) ** 2
+    return first, second, math.sqrt(rest)
+
+
+@inner
+def _bound_entries(matrix: Matrix, blocks: Blocks, residual: Array, work: Work) -> int:
+    """Bound the entry values outside the working set. Counts the columns still in doubt."""
+    first, second, rest = _project(work.precision, residual, work.residuals)
+    a, b, doubts = work.gradients[0], work.gradients[1], 0
+    rest = rest if matrix.orthonormal and not len(blocks.net_value) else math.inf
+    horizon = work.state[0].horizon
+    for g in range(len(blocks.kind)):
+        start, stop = blocks.start[g], blocks.start[g + 1]
+        if work.position[start] < 0 and blocks.kind[g] != FREE:
+            size = abs(first * a[start] + second * b[start])
+            for j in range(start + 1, stop):
+                size = math.sqrt(size * size + (first * a[j] + second * b[j]) ** 2)
+            work.entry[g] = (size + rest) / blocks.weight[g] if blocks.kind[g] == NORM else math.inf
+            doubts += (stop - start) * (work.entry[g] >= horizon)
+    return doubts
+
+
+@inner
+def _outside_gradient(matrix: Matrix, j: int, residual: Array, products: Array) -> float:
+    total = 0.0
+    for entry in range(matrix.pointer[j], matrix.pointer[j + 1]):
+        variable = matrix.index[entry]
+        if math.isnan(products[variable]):
+            row, centre, product = matrix.x[variable], matrix.centre[variable], 0.0
+            for i in range(len(residual)):
+                product += (row[i] - centre) * residual[i]
+            products[variable] = product
+        total += matrix.value[entry] * products[variable]
+    return total
+
+
+@inner
 def scan(matrix: Matrix, blocks: Blocks, residual: Array, work: Work) -> float:
-    """Update every block's entry value. Returns the largest outside the working set."""
-    products, highest = work.products, 0.0
-    for variable in range(len(products)):
+    """Update the entry values. Returns the largest outside the working set.
+
+    Along a path the residual is nearly a combination of the last two for which all gradients
+    were computed. Where that shows a value to be below `horizon`, the bound stands in for it.
+    """
+    s, products, highest = work.state[0], work.products, 0.0
+    outside = len(work.theta) - s.width
+    doubts = _bound_entries(matrix, blocks, residual, work) if outside else 0
+    s.doubted += doubts
+    whole = s.doubted + doubts > outside > 0  # one more round like this would cost a whole pass
+    for variable in range(len(products) if doubts or whole else 0):
         products[variable] = math.nan
     for g in range(len(blocks.kind)):
         kind, start, stop = blocks.kind[g], blocks.start[g], blocks.start[g + 1]
-        outside = work.position[start] < 0
-        if kind != FREE and kind != FUSED:
-            for j in range(start, stop if outside else start):
-                total = network_product(blocks, work.theta, j) if len(blocks.net_value) else 0.0
-                for entry in range(matrix.pointer[j], matrix.pointer[j + 1]):
-                    variable = matrix.index[entry]
-                    if math.isnan(products[variable]):
-                        row, centre, product = matrix.x[variable], matrix.centre[variable], 0.0
-                        for i in range(len(residual)):
-                            product += (row[i] - centre) * residual[i]
-                        products[variable] = product
-                    total += matrix.value[entry] * products[variable]
-                work.gradient[j] = total
-            if kind != NORM:
-                work.entry[g] = bilevel_entry(blocks, g, work.gradient[start:stop])
-            elif stop == start + 1:
+        out, shaped = work.position[start] < 0, kind != FREE and kind != FUSED
+        if not out or whole or (shaped and work.entry[g] >= s.horizon):
+            for j in range(start, stop if out else start):
+                work.gradient[j] = _outside_gradient(matrix, j, residual, products)
+                if len(blocks.net_value):
+                    work.gradient[j] += network_product(blocks, work.theta, j)
+            if kind == NORM and stop == start + 1:
                 work.entry[g] = abs(work.gradient[start]) / blocks.weight[g]
-            else:
+            elif kind == NORM:
                 work.entry[g] = norm(work.gradient[start:stop]) / blocks.weight[g]
-        if outside:
+            elif shaped:
+                work.entry[g] = bilevel_entry(blocks, g, work.gradient[start:stop])
+        if out:
             highest = max(highest, work.entry[g])
+    if whole and not len(blocks.net_value):
+        s.doubted = 0
+        for known, new in ((work.residuals, residual), (work.gradients, work.gradient)):
+            copy(known[0], known[1])
+            copy(new, known[0])
     return highest
 
 
@@ -48,7 +109,8 @@ def admit(matrix: Matrix, blocks: Blocks, work: Work, model: Model) -> bool:
     Where very many pass, as near-copies of one column do, only the best come in this round.
     """
     s = work.state[0]
-    bar, low, high = s.bar, s.bar, s.highest
+    least = max(s.bar, s.horizon)  # below the horizon, gradients are not known
+    bar, low, high = least, least, s.highest
     for _ in range(40):
         count, width = 0, s.width
         for g in range(len(blocks.kind)):
@@ -57,7 +119,7 @@ def admit(matrix: Matrix, blocks: Blocks, work: Work, model: Model) -> bool:
                 width += blocks.start[g + 1] - blocks.start[g]
         if count > 100 + s.blocks:
             low = bar
-        elif count == 0 and bar > s.bar:
+        elif count == 0 and bar > least:
             high = bar
         else:
             break
@@ -79,6 +141,8 @@ def admit(matrix: Matrix, blocks: Blocks, work: Work, model: Model) -> bool:
                 work.position[j], model.column[s.width] = s.width, j
                 if j >= matrix.coded:
                     read_column(matrix, j, work.z[s.width - matrix.coded])
+                work.last[0, j] = work.trend[0, j] = 0.0
+                work.last[1, j] = work.trend[1, j] = math.nan
                 s.width += 1
     return True
 
@@ -96,9 +160,7 @@ def prune(matrix: Matrix, blocks: Blocks, bar: float, work: Work, model: Model) 
             kept += 1
         for j in range(start, stop):
             if keep and work.position[j] != width:
-                old, new = work.z[work.position[j] - matrix.coded], work.z[width - matrix.coded]
-                for i in range(len(old)):
-                    new[i] = old[i]
+                copy(work.z[work.position[j] - matrix.coded], work.z[width - matrix.coded])
             work.position[j] = width if keep else -1
             if keep:
                 model.column[width] = j
