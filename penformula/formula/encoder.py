@@ -21,7 +21,7 @@ from .variables import Numbers, Reader
 class Encoder:
     reader: Reader
     levels: dict[Variable, tuple[Any, ...]]  # of every factor, and of the strata
-    parts: dict[int, list[Part]]  # by term; plain numeric columns and collapsed factors have none
+    parts: dict[int, list[Part]]  # by term; plain numeric columns have none
     codings: dict[tuple[Variable, bool], Coding]
     means: dict[Variable, Array]  # of the numeric variables in `parts`
     offsets: list[Variable]
@@ -46,12 +46,13 @@ class Encoder:
                 )
             return value
         factor, known = self.reader.factor(variable, table), self.levels[variable]
-        if unseen := [level for level in factor.levels if level not in set(known)]:
+        recoded = recode(factor, known)
+        if unseen := [factor.levels[k] for k in np.unique(factor.codes[recoded.codes < 0])]:
             raise DataError(
                 f"{name!r} has levels that the fit never saw: {listing(unseen)}. "
                 f"It knows {listing(known, 10)}."
             )
-        return recode(factor, known)
+        return recoded
 
     def linear(self, layout: Layout, coefficients: Array, table: Table) -> Array:
         """The linear predictor; NaN where a column that it needs is missing."""
@@ -67,7 +68,7 @@ class Encoder:
         total = self.offset(rows) + coefficients[-1]
         for t in terms:
             own, value = coefficients[layout.span(t)], values[layout.terms[t].variables[0]]
-            if t in self.parts:
+            if t in self.parts and t not in layout.collapsed.values():
                 total += own @ np.concatenate(list(self.term_columns(t, values)))
             else:
                 total += own[value.codes] if isinstance(value, Factor) else own @ value.values

@@ -12,6 +12,7 @@ from ..solver.arrays import Array
 from .coding import code_variable, product_names, width
 from .encoder import Encoder
 from .syntax import Variable, columns_of
+from .table import quoted
 from .terms import Terms
 from .variables import Numbers
 
@@ -31,7 +32,7 @@ def check_levels(name: str, factor: Factor, collapsed: bool) -> None:
     if len(factor.levels) > most:
         raise LimitError(
             f"{name!r} has {len(factor.levels):,} levels; the limit is {most:,}"
-            f"{' for a collapsed factor' * collapsed}. Merge levels, or leave it out."
+            f"{' for a collapsed factor' * collapsed}. Merge levels, or leave it out (- {quoted(name)})."
         )
 
 

@@ -78,12 +78,8 @@ class Reader:
 
     def _observed(self, factor: Factor, name: str) -> Factor:
         seen = observed(factor)
-        unused = (
-            [level for level in factor.levels if level not in set(seen.levels)]
-            if len(seen.levels) < len(factor.levels)
-            else []
-        )
-        self.unused.setdefault(name, unused)
+        present = set(seen.levels)
+        self.unused.setdefault(name, [level for level in factor.levels if level not in present])
         return seen
 
     def read(self, variable: Variable, table: Table, categorical: bool = False) -> Numbers | Factor:

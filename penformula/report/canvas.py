@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -48,6 +49,15 @@ def literal() -> dict[str, Any]:
         "usetex": False,
         "family": [*rcParams["font.family"], *_fallback_fonts()],
     }
+
+
+def log_x(ax: Axes) -> None:
+    """Label a log scale with plain decimals, whatever its range. Set the limits first."""
+    from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+    decades = abs(math.log10(ax.get_xlim()[1] / ax.get_xlim()[0]))
+    ticks = LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)) if decades > 1 else MaxNLocator(7)
+    ax.xaxis.set(major_locator=ticks, minor_locator=NullLocator(), major_formatter="{x:g}")
 
 
 def short(label: Any) -> str:

@@ -16,7 +16,7 @@ from ..parallel import running
 from ..problem.penalty import Setting
 from ..solver.arrays import Array
 from ..tuning.procedure import trace_path
-from .canvas import GREY, axes, literal, name_ticks, short
+from .canvas import GREY, axes, literal, log_x, name_ticks, short
 from .coefficients import RATIOS, coefficient_table, spreads, strongest, terms_in
 
 if TYPE_CHECKING:
@@ -29,10 +29,11 @@ _CRITERIA = {"cv": "held-out deviance (band: 1 SE)", "cvl": "cross-validated par
 def _lam_axis(ax: Axes, fit: Fitted, lams: Array) -> None:
     ax.set_xscale("log")
     ax.set_xlim(max(lams.max(), fit.lam) * 1.15, lams.min() / (1.0 if len(lams) > 1 else 1.15))
+    log_x(ax)
     ax.set_xlabel("lam")
     ax.axvline(fit.lam or lams.min(), color="black", linestyle="--", linewidth=1)
     ax.set_title(
-        f"{fit.method}: lam = {fit.lam:.3g} ({fit._estimate.chosen_by or 'given'})", fontsize=10
+        f"{fit.method}: lam = {fit.lam:.4g} ({fit._estimate.chosen_by or 'given'})", fontsize=10
     )
 
 
@@ -163,7 +164,7 @@ def _forest_rows(fit: Fitted, terms: list[int]) -> pd.DataFrame:
     layout, parts = fit._layout, []
     for t in terms:
         part = coefficient_table(fit, [t], intercept=False)
-        part["kind"] = part["group"] if "group" in part else ""
+        part["kind"] = part.get("group", "")
         if t in layout.collapsed.values() and fit._estimate.root is None:
             clusters = effects_table(layout, t, fit._estimate.coefficients)["cluster"]
             part = part.assign(kind=[f"{t} {cluster}" for cluster in clusters]).sort_values(
@@ -174,8 +175,6 @@ def _forest_rows(fit: Fitted, terms: list[int]) -> pd.DataFrame:
 
 
 def plot_effects(fit: Fitted, factor: str | None, ax: Axes | None) -> Axes:
-    from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
-
     layout, inside = fit._layout, terms_in(fit)
     terms = strongest(fit, inside, 40) if inside else list(layout.collapsed.values())[:1]
     terms = terms if factor is None else [layout.find_factor(factor)]
@@ -211,12 +210,7 @@ def plot_effects(fit: Fitted, factor: str | None, ax: Axes | None) -> Axes:
     ax.axvline(float(bool(ratio)), color="0.4", linewidth=0.8)
     if ratio:
         ax.set_xscale("log")
-        decades = np.ptp(np.log10(ax.get_xlim()))
-        ticks = LogLocator(subs=(1, 2, 5) if decades < 3 else (1,))
-        ax.xaxis.set(
-            major_locator=ticks if decades > 1 else MaxNLocator(7), minor_locator=NullLocator()
-        )
-        ax.xaxis.set_major_formatter("{x:g}")
+        log_x(ax)
     name_ticks(ax.yaxis, table.index.tolist())
     ax.set_ylim(len(table) - 0.5, -0.5)
     ax.set_xlabel((ratio or "effect") + " (95% interval)" * ("lower" in table))

@@ -118,6 +118,9 @@ def _cluster_notes(fit: Fitted, collapsed: list[int], inside: list[int]) -> list
     notes = [
         "Levels in one cluster were not told apart by these data. That is not a test that they are equal."
     ]
+    notes += [
+        "The effects are shrunken; refit() gives the clusters' effects without shrinkage."
+    ] * (fit.lam > 0)
     terms = fit._layout.terms
     for t in collapsed:
         for other in (

@@ -121,7 +121,7 @@ class Solver:
         """After a solve at INFINITE: the smallest lam at which that solution still holds."""
         blocks, entry = self.blocks, self.work.entry
         highest = entry[(blocks.kind != FREE) & (blocks.kind != FUSED)].max(initial=0.0)
-        for g in np.flatnonzero(blocks.kind == FUSED):
+        for g in np.flatnonzero((blocks.kind == FUSED) & (np.diff(blocks.start) > 1)):
             own = slice(blocks.start[g], blocks.start[g + 1])
             q = self.work.gradient[own] - self.work.gradient[own].mean()
             w, h, step = blocks.pairs[own], np.ones(len(q)), np.empty(len(q))

@@ -64,20 +64,21 @@ class Penalized:
         k = search.within_one_error() if self.select == "cv1se" else search.best()
         lam, route, stretch = float(search.table["lam"][k]), search.route, search.stretch()
         method = self.penalty.method(design.layout)
+        notes = [f"Adaptive weights come from {start.pilot_name}."] * bool(start.pilot_name)
+        notes += search.notes(k) if self.select else []  # before polishing moves the route
         if lam == 0:
             estimate = Likelihood(design, full_structure(design)).estimate(method)
         else:
             fit, df = route.polish(lam, stretch.theta(k, len(route.theta)))
             coefficients = route.problem.coefficients(fit).dense(design.layout.size)[:, 0]
             estimate = Estimate(method, coefficients, route.active(fit), df)
-        notes = [f"Adaptive weights come from {start.pilot_name}."] * bool(start.pilot_name)
         return replace(
             estimate,
             lam=lam,
             gamma=setting.gamma,
             smoothing=setting.smoothing,
             chosen_by=self._rule(folds),
-            notes=(*notes, *(search.notes(k) if self.select else ())),
+            notes=tuple(notes),
             tuning=_tuning_table(searches),
             criterion=criterion if self.select else None,
             trace=Trace(search.table["lam"], route.problem.coefficients(stretch)),

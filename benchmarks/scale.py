@@ -1,0 +1,65 @@
+"""Time and peak memory at full size and at a tenth of it, and the gain from a second worker."""
+
+import subprocess
+import sys
+from functools import partial
+
+from measure import once
+from workloads import factors, simulate
+
+import penformula as pf
+
+JOBS = {
+    "Cox, 500 x {:,}, default fit": (
+        50_000,
+        lambda p: simulate(500, p, "cox"),
+        lambda frame: pf.cox("Surv(time, event) ~ .", frame).fit(),
+    ),
+    "logistic, {:,} x 50, one path": (
+        1_000_000,
+        partial(simulate, p=50, family="binomial"),
+        lambda frame: pf.glm("y ~ .", frame, family="binomial").fit_path(),
+    ),
+    "ANOVA, {:,} rows, five 60-level factors": (
+        1_000_000,
+        partial(factors, levels=[60] * 5, family="gaussian"),
+        lambda frame: pf.anova("y ~ .", frame).fit(),
+    ),
+    "ANOVA, one factor of {:,} levels, 10 rows each": (
+        200,
+        lambda levels: factors(10 * levels, [levels], "gaussian"),
+        lambda frame: pf.anova("y ~ .", frame).fit(),
+    ),
+}
+
+
+def job(name: str, size: int) -> None:
+    _, make, fit = JOBS[name]
+    pf.anova("weight ~ feed", pf.datasets.chickwts()).fit(select="cv")  # loads the compiled code
+    frame = make(size)
+    _, seconds, memory = once(lambda: fit(frame))
+    print(
+        f"| {name.format(size)} | {seconds:.2f} | {frame.memory_usage().sum() / 2**20:.0f} | {memory:.0f} |"
+    )
+
+
+def workers() -> None:
+    fit = pf.cox("Surv(time, event) ~ .", pf.datasets.make_genes()).fit()
+    (one, serial, _), (two, parallel, _) = (once(partial(fit.stability, n_jobs=n)) for n in (1, 2))
+    print(
+        f"\nstability(): {serial:.1f} s; with n_jobs=2 {parallel:.1f} s ({serial / parallel:.2f} times)"
+    )
+    print("identical:", one.frequency.equals(two.frequency))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        job(sys.argv[1], int(sys.argv[2]))
+    else:
+        print(
+            "| Job | Seconds | Data MB | Peak MB beyond the data |\n|---|--:|--:|--:|", flush=True
+        )
+        for name, (full, _, _) in JOBS.items():
+            for size in (full // 10, full):  # a process each, so that freed memory cannot hide use
+                subprocess.run([sys.executable, __file__, name, str(size)], check=True)
+        workers()
