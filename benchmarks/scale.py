@@ -39,7 +39,8 @@ def job(name: str, size: int) -> None:
     frame = make(size)
     _, seconds, memory = once(lambda: fit(frame))
     print(
-        f"| {name.format(size)} | {seconds:.2f} | {frame.memory_usage().sum() / 2**20:.0f} | {memory:.0f} |"
+        f"| {name.format(size)} | {seconds:.2f} | "
+        f"{frame.memory_usage().sum() / 2**20:.0f} | {memory:.0f} |"
     )
 
 
@@ -47,7 +48,8 @@ def workers() -> None:
     fit = pf.cox("Surv(time, event) ~ .", pf.datasets.make_genes()).fit()
     (one, serial, _), (two, parallel, _) = (once(partial(fit.stability, n_jobs=n)) for n in (1, 2))
     print(
-        f"\nstability(): {serial:.1f} s; with n_jobs=2 {parallel:.1f} s ({serial / parallel:.2f} times)"
+        f"\nstability(): {serial:.1f} s; with n_jobs=2 {parallel:.1f} "
+        f"s ({serial / parallel:.2f} times)"
     )
     print("identical:", one.frequency.equals(two.frequency))
 

@@ -96,7 +96,7 @@ def violation(fit: pf.Results, family: str, frame: pd.DataFrame) -> float:
             worst = max(worst, abs(score.sum()) / unit)
             continue
         if family == "anova" and "[S." in fit.params.index[columns[0]]:
-            if "weights come from the unpenalized" in " ".join(fit.summary().notes) and 0 < fit.lam:
+            if "weights come from the unpenalized" in " ".join(fit.summary().notes) and fit.lam > 0:
                 levels = frame[name].loc[score.index] if frame.index.is_unique else None
                 if levels is not None and len(columns) < 100:
                     levels = levels.map(
@@ -159,7 +159,8 @@ def outcome(name: str, family: str, formula: str, frame: pd.DataFrame) -> Iterat
         except Exception as error:
             result, message = "FAULT", repr(error)
         print(
-            f"{prefix}{result}\t{time.perf_counter() - start:.1f} s\t{name} {frame.shape}\t{family}\t{formula[:60]}\t{message[:220]}",
+            f"{prefix}{result}\t{time.perf_counter() - start:.1f} s\t{name} "
+            f"{frame.shape}\t{family}\t{formula[:60]}\t{message[:220]}",
             flush=True,
         )
         cure = re.search(r"it out \((- .+?)\)(, or|\.$)", message)

@@ -64,13 +64,14 @@ def glm(formula: str, data: Any, *, family: Any = "gaussian", **common: Unpack[O
     >>> import penformula as pf
     >>> model = pf.glm("bwt ~ group(age, lwt) + race + smoke + ui + ftv", pf.datasets.birthwt())
     >>> model.fit(lam=100).selected
-    ['smoke', 'ui']
+    ['race', 'smoke', 'ui']
     """
     if not isinstance(family, str):
         name, link = type(family).__name__.lower(), type(getattr(family, "link", None)).__name__
         if name in _LINKS and link.lower() != _LINKS[name].lower():
             raise OptionError(
-                f"The {name} family has the {_LINKS[name]} link here, not {link}; pass family={name!r}."
+                f"The {name} family has the {_LINKS[name]} link here, "
+                f"not {link}; pass family={name!r}."
             )
         family = name if name in _LINKS else family
     check_choice("family", family, _LINKS)
@@ -117,7 +118,7 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
     --------
     >>> import penformula as pf
     >>> pf.anova("weight ~ feed", pf.datasets.chickwts()).fit().partition("feed")
-    [['horsebean'], ['linseed', 'soybean', 'meatmeal'], ['casein', 'sunflower']]
+    [['horsebean'], ['linseed', 'soybean'], ['meatmeal'], ['casein', 'sunflower']]
     """
     return _model(formula, data, common, "gaussian", anova=True)
 
@@ -133,7 +134,7 @@ def _model(
     check_choice("missing", get("missing", "drop"), ("drop", "raise"))
     built = build(
         formula, data, ChainMap(caller.f_locals, caller.f_globals), family=family, ties=ties,
-        anova=anova, weights=get("weights"), groups=get("groups"), missing=get("missing", "drop"),
+        anova=anova, weights=get("weights"), groups=get("groups"), missing=options.get("missing", "drop"),
     )  # fmt: skip
     layout = built.design.layout
     network = None if get("network") is None else adjacency(get("network"), layout)

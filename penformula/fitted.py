@@ -44,7 +44,10 @@ class Fitted:
 
     def __repr__(self) -> str:
         count = len(self._layout.blocks) - len(self._layout.having("free"))
-        return f"<Results: {self.method}, lam = {self.lam:.4g}, {len(self.selected):,} of {count:,} selected>"
+        return (
+            f"<Results: {self.method}, lam = {self.lam:.4g}, "
+            f"{len(self.selected):,} of {count:,} selected>"
+        )
 
     @property
     def rsquared_nagelkerke(self) -> float:

@@ -41,12 +41,11 @@ class Likelihood:
             rank = int(self.kept.sum())
         # Counts and proportions have a saturated fit; a variance or a partial likelihood has none.
         counted = outcome.family == "poisson" or outcome.trials is not None
-        if rank + bool(outcome.risk) >= outcome.nobs + counted or rank > MAX_ACTIVE:
+        if rank + bool(outcome.risk) >= outcome.nobs + counted:
+            raise self._too_many()
+        if rank > MAX_ACTIVE:
             raise FitError(
-                f"The unpenalized fit does not exist: it has {problem.parameters:,} parameters "
-                f"for {outcome.nobs:,} rows (p >= n). Use fewer terms, or a penalized fit."
-                if rank <= MAX_ACTIVE or rank >= outcome.nobs
-                else f"An unpenalized fit is limited to {MAX_ACTIVE:,} columns; this has {rank:,}."
+                f"An unpenalized fit is limited to {MAX_ACTIVE:,} columns, not {rank:,}."
             )
         self.df = rank - (coordinates.intercept is not None)
         self.stretch = problem.unpenalized(
@@ -60,8 +59,17 @@ class Likelihood:
             raise FitError(f"The unpenalized fit was not found: {ENDINGS[self.stretch.status]}.")
         self.constant = columns[scaling.sd[columns] == 0]
 
+    def _too_many(self) -> FitError:
+        return FitError(
+            "The unpenalized fit does not exist: it has "
+            f"{self.problem.parameters:,} parameters for "
+            f"{self.design.outcome.nobs:,} rows (p >= n). Use fewer terms, or a penalized fit."
+        )
+
     def require(self) -> None:
         """Refuse a fit that does not exist."""
+        if self.separated and self.problem.parameters >= self.design.outcome.nobs:
+            raise self._too_many()
         if self.separated:
             raise FitError(
                 f"The unpenalized fit does not exist: {ENDINGS[SEPARATED]} (separation, by "
@@ -115,7 +123,7 @@ class Likelihood:
             np.flatnonzero(~self.kept & (self.problem.free.link >= 0)),
             coordinates.matrix,
         )
-        places = [*self.constant, *matrix.index[matrix.pointer[lost[lost >= matrix.coded]]]]
+        places = [*self.constant, *matrix.variable[matrix.pointer[lost[lost >= matrix.coded]]]]
         for term, place in coordinates.levels.items():
             places += list(layout.terms[term].start + np.flatnonzero(np.isin(place, lost)))
         if not every and layout.constant is not None and layout.constant not in coordinates.levels:

@@ -117,7 +117,8 @@ class Outcome:
         elif self.family == "gamma":
             constant = -self.share @ np.log(y) - 1
         first = last = ties = np.empty(0, np.int64)
-        opens, mass, efron = np.empty(0, bool), np.empty(0), False
+        mass: Array = np.empty(0)
+        opens, efron = np.empty(0, bool), False
         if self.risk:
             first, last, efron = self.risk.first, self.risk.last, self.risk.efron
             opens = np.isinf(self.risk.times)
@@ -125,7 +126,8 @@ class Outcome:
             mass = np.bincount(last, w * y, len(opens))
         # Workers may be handed read-only arrays, which numba would compile for anew.
         y, w, offset, first, last = (
-            np.require(array, requirements="CWE") for array in (y, w, self.offset, first, last)
+            np.require(np.asarray(array), requirements=["C", "W"])
+            for array in (y, w, self.offset, first, last)
         )
         family, total = FAMILIES.index(self.family), float(w.sum())
         return Loss(

@@ -33,10 +33,20 @@ def running(n_jobs: int | None = None, progress: bool | None = None) -> Iterator
         _RUNNING.reset(token)
 
 
-def _attempt(task: Callable[[Any, Any], T], shared: Any, item: Any) -> T | FitError:
+class _Shared:
+    """What all tasks need. joblib sends it to a Dask worker once, because it says it is large."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __sizeof__(self) -> int:
+        return 1 << 20
+
+
+def _attempt(task: Callable[[Any, Any], T], shared: _Shared, item: Any) -> T | FitError:
     with running(1, False):
         try:
-            return task(shared, item)
+            return task(shared.value, item)
         except FitError as error:
             return error
 
@@ -55,7 +65,7 @@ def resample(
     task: Callable[[Any, Any], T], shared: Any, items: Sequence[Any], label: str
 ) -> list[T | FitError]:
     """task(shared, item) for each item, in order. A fit that does not exist gives its error."""
-    n_jobs, show = _RUNNING.get()
+    (n_jobs, show), shared = _RUNNING.get(), _Shared(shared)
     results: Iterator[T | FitError] = (_attempt(task, shared, item) for item in items)
     if n_jobs != 1:
         from joblib import Parallel, delayed, effective_n_jobs

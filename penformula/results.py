@@ -93,7 +93,7 @@ class Results(Fitted):
         self, folds: Any = 5, repeats: int = 1, *, seed: int = 0, n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:  # fmt: skip
-        """Held-out metrics: their `mean` and `sd` over the `folds` scored, and the folds `failed`."""
+        """Held-out metrics: `mean` and `sd` over the `folds` scored, and the number `failed`."""
         with running(n_jobs, progress):
             return validate(self, folds, repeats, seed)
 

@@ -84,7 +84,7 @@ def _anova_table(design: Design, full: Likelihood) -> pd.DataFrame:
 
 
 def _mean_contrasts(fit: Fitted, term: int) -> Array:
-    """Levels by coefficients: other factors' levels count equally, and covariates are at their means."""
+    """Levels by coefficients. Other factors' levels count equally; covariates are at the mean."""
     layout, encoder = fit._layout, fit._built.encoder
     target, levels = layout.terms[term].variables[0], layout.factors[term].factor.levels
     contrasts = np.tile(

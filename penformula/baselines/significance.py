@@ -21,7 +21,7 @@ def _quadratic_form(vector: Array, covariance: Array, least: float) -> tuple[flo
 
 
 def tail(design: Design, statistic: Array | float, df: Array | float, left: Array | float) -> Array:
-    """The p-value of a chi-squared statistic; an F test with `left` df where a variance was estimated."""
+    """The p-value of a chi-squared statistic; by F with `left` df if a variance was estimated."""
     count = np.maximum(df, 1)
     if design.outcome.family in ("gaussian", "gamma"):
         p = fdtrc(count, np.maximum(left, 1), np.maximum(statistic, 0) / count)
@@ -57,7 +57,7 @@ class ScoreTests:
         self.wider = {b: layout.columns(b) for b in [*wider, *layout.collapsed]}
 
     def __call__(self, fit: Likelihood, inside: Array) -> tuple[Array, Array]:
-        """By block, the statistic and the p-value. `inside` holds the fit's coefficients' places."""
+        """By block, the statistic and the p-value. `inside` lists the fit's coefficients."""
         design, outcome, x = self.design, self.design.outcome, self.x
         eta, point, curved = design.eta(fit.coefficients), new_point(outcome.loss), np.empty_like(x)
         evaluate(outcome.loss, eta, point)

@@ -77,7 +77,7 @@ class _Walk:
     def leavers(self) -> list[int]:
         return sorted(self.inside.difference(*(self.needs.get(b, ()) for b in self.inside)))
 
-    def move(self, block: int, fit: Likelihood, **evidence: float) -> None:
+    def move(self, block: int, fit: Likelihood, evidence: dict[str, float]) -> None:
         action = "remove" if block in self.inside else "enter"
         self.inside, self.fit = self.inside ^ {block}, fit
         self.steps.append(
@@ -123,7 +123,7 @@ class Stepwise:
                     return
             name, returning = walk.layout.blocks[block].name, walk.inside ^ {block} in seen
             try:
-                walk.move(block, walk.refit(walk.inside ^ {block}), pvalue=p)
+                walk.move(block, walk.refit(walk.inside ^ {block}), {"pvalue": p})
             except FitError as error:
                 walk.notes.append(f"Selection stopped before {name} entered. {error}")
                 return
@@ -158,4 +158,4 @@ class Stepwise:
                     best, choice = value, (block, fit)
             if choice is None:
                 return
-            walk.move(*choice, **{self.criterion: best})
+            walk.move(*choice, {self.criterion: best})

@@ -10,7 +10,7 @@ import numpy as np
 from ..design import Block, Factor
 from ..errors import FormulaError, OptionError
 from .syntax import Variable, columns_of
-from .terms import Annotation, Key, RightSide, Terms, single
+from .terms import Annotation, Key, RightSide, Terms, by_degree, single
 
 
 def add_groups(groups: Any, terms: Terms, side: RightSide, taken: set[str]) -> Terms:
@@ -38,7 +38,7 @@ def add_groups(groups: Any, terms: Terms, side: RightSide, taken: set[str]) -> T
         }
         side.annotations.append(Annotation("group", f"group {name!r}", found, {"name": name}))
         terms.update(found)
-    return dict(sorted(terms.items(), key=lambda item: len(item[1])))
+    return by_degree(terms)
 
 
 def _group(note: Annotation, members: tuple[int, ...]) -> Block:

@@ -86,8 +86,9 @@ def build(
     owner, x = table.numbers(plain)
     row_weights = read_weights(weights, table)
     if len(left) == 2 and family == "binomial":  # a row of no trials weighs nothing
-        counts = [table.column(v) if isinstance(v, str) else None for v in left]
-        row_weights = np.where(np.logical_and(*(np.equal(c, 0) for c in counts)), 0, row_weights)
+        counts = (table.column(v) if isinstance(v, str) else None for v in left)
+        none = [isinstance(count, np.ndarray) and count == 0 for count in counts]
+        row_weights = np.where(none[0] & none[1], 0, row_weights)
     used = outcomes | {name for v in [*others, *offsets, *strata] for name in columns_of(v)}
     sample = choose_rows(table, plain, x, used, row_weights, missing)
     table = table.select(sample.kept)

@@ -36,7 +36,7 @@ class Encoder:
         return sum(parts, np.zeros(len(table)))
 
     def read(self, variable: Variable, table: Table) -> Numbers | Factor:
-        """A variable on new rows: it has to be of the kind, and at the levels, that training saw."""
+        """A variable on new rows, which must be of the kind and levels that training saw."""
         name = str(variable)
         if variable not in self.levels:
             value = self.reader.read(variable, table)

@@ -19,7 +19,9 @@ from .variables import Numbers
 
 def term_names(terms: Terms) -> list[str]:
     """As written. A column that is called `Intercept`, or like another term, gets backticks."""
-    names = [":".join(map(str, term)) for term in terms.values()]
+    names = [
+        str(term[0]) if len(term) == 1 else ":".join(map(str, term)) for term in terms.values()
+    ]
     counts = Counter([*names, "Intercept"])
     return [
         f"`{name}`" if counts[name] > 1 and term == (name,) else name
@@ -32,7 +34,8 @@ def check_levels(name: str, factor: Factor, collapsed: bool) -> None:
     if len(factor.levels) > most:
         raise LimitError(
             f"{name!r} has {len(factor.levels):,} levels; the limit is {most:,}"
-            f"{' for a collapsed factor' * collapsed}. Merge levels, or leave it out (- {quoted(name)})."
+            f"{' for a collapsed factor' * collapsed}. Merge levels, "
+            f"or leave it out (- {quoted(name)})."
         )
 
 
@@ -40,10 +43,10 @@ def lay_out(
     terms: Terms, names: list[str], blocks: list[Block], encoder: Encoder,
     values: dict[Variable, Numbers | Factor], plain: Array, intercept: bool, cox: bool,
 ) -> tuple[Layout, Array]:  # fmt: skip
-    """`plain` holds the terms that are numeric columns, in order; it is not copied if that is all."""
+    """`plain` holds the terms that are numeric columns; it is not copied if they are all."""
     collapsed = {block.terms[0] for block in blocks if block.role == "collapsed"}
     variables = list(terms.values())
-    labels = {term[0]: name for term, name in zip(variables, names) if len(term) == 1}
+    labels = {variables[t][0]: names[t] for t in encoder.parts if len(variables[t]) == 1}
     for parts in encoder.parts.values():
         for variable, reduced in (key for part in parts for key in part):
             if (variable, reduced) not in encoder.codings:
@@ -158,7 +161,7 @@ def _absorb_shifts(
     to_params: sparse.csr_array, terms: list[Term], factors: dict[int, MainEffect],
     collapsed: set[int], firsts: list[int],
 ) -> sparse.csr_array:  # fmt: skip
-    """Add the collapsed factors, whose own contrasts may move part of an effect to the intercept."""
+    """Add the collapsed factors, whose contrasts may move part of an effect to the intercept."""
     for t in collapsed:
         level_map = sparse.coo_array(_level_map(terms[t], factors[t]))
         carriers = sparse.eye_array(to_params.shape[0], level_map.shape[0] - 1, k=-firsts[t])

@@ -36,6 +36,10 @@ def single(variable: Variable) -> Terms:
     return {frozenset([variable]): (variable,)}
 
 
+def by_degree(terms: Terms) -> Terms:
+    return {key: terms[key] for key in sorted(terms, key=len)}
+
+
 @dataclass
 class Annotation:
     kind: str
@@ -183,14 +187,13 @@ def read_right_side(source: Source, text: str, taken: set[str]) -> tuple[Terms, 
         used = taken | side.spoken_for
         side = RightSide(source, [name for name in source.table.places if name not in used])
         terms = side.expand(text, intercept=True)
-    kept = {}
-    for key, term in sorted(terms.items(), key=lambda item: len(item[1])):
-        if _Aside not in map(type, term):
-            kept[key] = term
-        elif len(term) > 1:
-            raise FormulaError(
-                f"{':'.join(map(str, term))}: offset() and strata() do not interact."
-            )
+    kept = by_degree(terms)
+    if any(note.kind in ("offset", "strata") for note in side.annotations):
+        for key in [key for key in terms if _Aside in map(type, key)]:
+            if len(term := kept.pop(key)) > 1:
+                raise FormulaError(
+                    f"{':'.join(map(str, term))}: offset() and strata() do not interact."
+                )
     side.annotations = [
         note
         for note in side.annotations

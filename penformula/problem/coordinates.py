@@ -58,7 +58,7 @@ class Coordinates:
     def transform(self) -> sparse.csc_array:
         """Dense coefficients by columns."""
         m = self.matrix
-        return sparse.csc_array((m.value, m.index, m.pointer), (len(m.x), self.width))
+        return sparse.csc_array((m.value, m.variable, m.pointer), (len(m.x), self.width))
 
     def unrotated(self, columns: Array, thetas: Array) -> tuple[Array, Array]:
         """The same solutions in the coordinates that `row_space` started from."""
@@ -118,7 +118,7 @@ class Coordinates:
             x=_frozen(x),
             centre=np.zeros(len(x)),
             pointer=pointer,
-            index=np.arange(len(x)),
+            variable=np.arange(len(x)),
             value=np.ones(len(x)),
         )
         kept = np.searchsorted(self.start, head)
@@ -181,16 +181,17 @@ class Scaling:
             whole = self._covariance(columns, np.full(len(outcome.y), 1 / len(outcome.y)))
             floor = RANK * np.diag(null.T**2 @ np.diag(whole)) + 1e-300 * np.eye(null.shape[1])
             basis -= null @ np.linalg.solve(null.T @ whole @ null + floor, null.T @ whole @ basis)
-        return Piece(owner, columns, basis * (np.abs(basis) > 0))
+        return Piece(owner, columns, basis)
 
     def assemble(
         self, clusters: dict[int, Array], pieces: list[Piece], owners: Array, singles: Array,
         standardize: bool = True,
     ) -> Coordinates:  # fmt: skip
-        """Levels with one label in `clusters` share a column. `singles` are blocks of one column."""
+        """Levels with one label in `clusters` share a column; `singles` are one-column blocks."""
         layout, outcome = self.design.layout, self.design.outcome
         codes, levels = np.empty((len(outcome.y), len(clusters)), np.int32), {}
-        member_owners, widths, shares = [], [], []
+        widths: list[int] = []
+        member_owners, shares = [], []
         for f, (block, labels) in enumerate(clusters.items()):
             factor = layout.factors[layout.collapsed[block]].factor
             share = np.bincount(labels, np.bincount(factor.codes, outcome.share, len(labels)))
@@ -216,7 +217,7 @@ class Scaling:
             x=self.x,
             centre=self.mean * layout.centred,
             pointer=np.cumsum(np.concatenate([np.zeros(empty + 1, np.int64), *entries, ones])),
-            index=np.concatenate(
+            variable=np.concatenate(
                 [*(np.tile(p.columns, p.basis.shape[1]) for p in pieces), singles]
             ),
             value=np.concatenate([*(piece.basis.T.ravel() for piece in pieces), inverse]),
@@ -237,7 +238,7 @@ class Scaling:
 
 
 def block_coordinates(design: Design, standardize: bool, composite: bool) -> Coordinates:
-    """Coordinates for penalized fits. A variable that stands in two groups gets a column in each."""
+    """Coordinates for penalized fits. A variable in two groups gets a column in each."""
     layout, scaling = design.layout, Scaling(design)
     owners, singles, _, wider = layout.penalized
     pieces = [scaling.piece(UNPENALIZED, layout.free_columns)]

@@ -98,7 +98,7 @@ class Problem:
         return max(round(float(trace), 6) - (self.coordinates.intercept is not None), 0.0)
 
     def independent(self, link: Array) -> Array:
-        """By column: is it free under `link`, and not aliased with the intercept and earlier ones?"""
+        """By column: is it free under `link`, and not aliased with those before it?"""
         self.solver.load(
             self.free._replace(link=np.full(len(link), -1)), self.null, admit=link >= 0
         )

@@ -44,7 +44,8 @@ class Route:
         null = self.solver.solve(np.array([INFINITE]), np.array([FINAL_TOLERANCE]))
         if null.status != DONE:
             raise FitError(
-                f"The free terms alone have no fit: {ENDINGS[null.status]}. Penalize them, or merge rare levels."
+                f"The free terms alone have no fit: {ENDINGS[null.status]}. "
+                "Penalize them, or merge rare levels."
             )
         self.null_loss, self.top = float(null.values[0]), self.solver.highest_entry()
         self.pull = self.solver.largest_gradient()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from ..design import MainEffect
 from ..effects import level_effects, wald_table
 from ..estimate import nonzero_terms
 from ..fitted import Fitted
@@ -37,6 +38,13 @@ def terms_in(fit: Fitted) -> list[int]:
     return [t for t, term in enumerate(fit._layout.terms) if term.name in inside]
 
 
+def _by_level(main: MainEffect) -> bool:
+    """Do the contrasts give each level a value of its own: sum, treatment, or none at all?"""
+    levels = len(main.coding)
+    deviation = np.eye(levels, levels - 1) - (np.arange(levels) == levels - 1)[:, None]
+    return bool(np.array_equal(main.coding, deviation) or np.isin(main.coding, (0, 1)).all())
+
+
 def coefficient_table(fit: Fitted, terms: list[int], intercept: bool) -> pd.DataFrame:
     """A row for each column of these terms, or for each level where the contrasts are by level."""
     layout, estimate = fit._layout, fit._estimate
@@ -53,11 +61,7 @@ def coefficient_table(fit: Fitted, terms: list[int], intercept: bool) -> pd.Data
     for t in sorted(terms, key=rank.__getitem__):
         first, stop = layout.firsts[t : t + 2]
         own, coding, main = layout.names[first:stop], np.eye(stop - first), layout.factors.get(t)
-        if main and (
-            main.factor.contrasts is None
-            or np.isin(main.coding, (0, 1)).all()
-            or (not main.coding.sum(axis=0).any() and np.array_equal(main.coding[:-1], coding))
-        ):
+        if main and _by_level(main):
             own, coding = (
                 [f"{layout.terms[t].name}[{level}]" for level in main.factor.levels],
                 main.coding,

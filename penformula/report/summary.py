@@ -93,7 +93,8 @@ def _uninformative(fit: Fitted) -> list[str]:
         ]
         if redundant:
             notes.append(
-                f"Duplicate or aliased columns add no information, and share one effect, in {listing(redundant)}."
+                "Duplicate or aliased columns add no information, and share "
+                f"one effect, in {listing(redundant)}."
             )
     return notes
 
@@ -116,7 +117,8 @@ def _data_notes(fit: Fitted) -> list[str]:
 
 def _cluster_notes(fit: Fitted, collapsed: list[int], inside: list[int]) -> list[str]:
     notes = [
-        "Levels in one cluster were not told apart by these data. That is not a test that they are equal."
+        "Levels in one cluster were not told apart by these data. That "
+        "is not a test that they are equal."
     ]
     notes += [
         "The effects are shrunken; refit() gives the clusters' effects without shrinkage."
@@ -127,7 +129,8 @@ def _cluster_notes(fit: Fitted, collapsed: list[int], inside: list[int]) -> list
             terms[u] for u in inside if set(terms[t].variables) < set(terms[u].variables)
         ):
             notes.append(
-                f"{other.name} is selected, so the clusters of {terms[t].name} describe main effects only."
+                f"{other.name} is selected, so the clusters of {terms[t].name} "
+                "describe main effects only."
             )
     return notes if collapsed else []
 
@@ -164,13 +167,5 @@ def summarize(fit: Fitted) -> Summary:
         if classical
         else "Ordinary p-values are not valid after selection; see infer()."
     )
-    title = (
-        "Collapsing ANOVA"
-        if fit.model._select == "ebic" and fit._estimate.trace
-        else "Regression results"
-    )
-    return Summary(
-        title if not fit._estimate.trace or title[0] == "C" else "Penalized regression results",
-        sections,
-        notes,
-    )
+    title = "Collapsing ANOVA" if fit.model._select == "ebic" else "Penalized regression results"
+    return Summary(title if fit._estimate.trace else "Regression results", sections, notes)

@@ -85,7 +85,7 @@ class _Grid(NamedTuple):
         )
 
     def text(self, show: Any = plain) -> list[list[str]]:
-        """The header, if any, and the rows. Only numeric columns are rounded: a level is a label."""
+        """The header, if any, and the rows. Only numeric columns are rounded, not levels."""
         body = [
             [
                 number(cell) if right or isinstance(cell, bool) else plain(cell)
@@ -93,7 +93,7 @@ class _Grid(NamedTuple):
             ]
             for row in self.rows
         ]
-        lines = [[plain(cell) for cell in self.header]] * 1 + body if self.header else body
+        lines = [[plain(cell) for cell in self.header], *body] if self.header else body
         return [[show(cell) for cell in line] for line in lines]
 
 
@@ -133,13 +133,13 @@ class Summary:
             blocks.append((caption, grid.header is not None, padded))
         width = max([WIDTH, *(_width(line) for *_, lines in blocks for line in lines)])
         out = [plain(self.title).center(width).rstrip()]
-        for caption, headed, lines in blocks:
+        for caption, headed, rows in blocks:
             out += [
                 "=" * width,
                 *[caption] * bool(caption),
-                *lines[:headed],
+                *rows[:headed],
                 *["-" * width] * headed,
-                *lines[headed:],
+                *rows[headed:],
             ]
         out.append("=" * width)
         out += [
@@ -150,19 +150,22 @@ class Summary:
 
     def as_html(self) -> str:
         out = [
-            f'<div class="penformula tex2jax_ignore mathjax_ignore"><h4>{_html(plain(self.title))}</h4>'
+            '<div class="penformula tex2jax_ignore '
+            f'mathjax_ignore"><h4>{_html(plain(self.title))}</h4>'
         ]
         for caption, grid in self._grids():
             out.append('<table style="margin: 0 0 1em; border-collapse: collapse">')
             out.append(
-                f'<caption style="caption-side: top; text-align: left; white-space: nowrap">{_html(caption)}</caption>'
+                '<caption style="caption-side: top; text-align: left; white-space: '
+                f'nowrap">{_html(caption)}</caption>'
             )
             for i, line in enumerate(grid.text(_html)):
                 tag, rule = (
                     ("th", "; border-bottom: 1px solid") if i == 0 and grid.header else ("td", "")
                 )
                 cells = (
-                    f'<{tag} style="padding: 0.1em 0.6em; text-align: {"right" if right else "left"}{rule}">{cell}</{tag}>'
+                    f'<{tag} style="padding: 0.1em 0.6em; text-align: '
+                    f'{"right" if right else "left"}{rule}">{cell}</{tag}>'
                     for cell, right in zip(line, grid.right)
                 )
                 out.append(f"<tr>{''.join(cells)}</tr>")

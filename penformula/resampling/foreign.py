@@ -1,4 +1,4 @@
-"""Other libraries' fits, reduced to a linear predictor on our rows so that one definition serves."""
+"""Other libraries' fits as a linear predictor on our rows, so that one definition serves."""
 
 from typing import Any
 
@@ -31,18 +31,22 @@ def match_rows(fit: Fitted, name: str, family: str, response: Array, labels: Any
         raise OptionError(
             f"Cannot compare a {fit.model.family} model with {name}, which is {family}."
         )
-    ours, index, order = response_of(fit), fit._built.sample.index, np.arange(len(response))
-    theirs = None if labels is None else pd.Index(labels)
-    if theirs is not None and theirs.is_unique and index.is_unique and index.isin(theirs).all():
-        order = theirs.get_indexer(index)
-    if len(response) != len(ours) or not np.allclose(
-        response[order], ours, rtol=1e-9, atol=1e-12 * np.abs(ours).max()
+    ours, index = response_of(fit), fit._built.sample.index
+    orders, theirs = [np.arange(len(response))], pd.Index([] if labels is None else labels)
+    if (
+        theirs.is_unique
+        and index.is_unique
+        and theirs.nlevels == index.nlevels
+        and index.isin(theirs).all()
     ):
-        raise OptionError(
-            f"{name} was fitted to other rows or another response ({len(response):,} rows, against "
-            f"{len(ours):,} here). Fit both to the same rows."
-        )
-    return order
+        orders.insert(0, theirs.get_indexer(index))
+    for order in orders if len(response) == len(ours) else []:  # by label, else by position
+        if np.allclose(response[order], ours, rtol=1e-9, atol=1e-12 * np.abs(ours).max()):
+            return order
+    raise OptionError(
+        f"{name} was fitted to other rows or another response ({len(response):,} rows, against "
+        f"{len(ours):,} here). Fit both to the same rows, on one unique index."
+    )
 
 
 def _from_statsmodels(fit: Fitted, other: Any) -> tuple[str, Array, float]:
@@ -69,19 +73,8 @@ def _from_statsmodels(fit: Fitted, other: Any) -> tuple[str, Array, float]:
 def _from_lifelines(fit: Fitted, other: Any) -> tuple[str, Array, float]:
     # lifelines keeps no training frame, only this table of its rows' hazards, sorted by time.
     name, rows = "lifelines CoxPHFitter", other._predicted_partial_hazards_.sort_index()
-    index = fit._built.sample.index
-    response = rows[["T", "E"]].to_numpy(float)
-    if not rows.index.is_unique or (
-        not index.isin(rows.index).all() and rows.index.tolist() != list(range(len(rows)))
-    ):
-        raise OptionError(
-            f"The rows of {name} cannot be matched; fit both to a frame with one unique index."
-        )
-    return (
-        name,
-        np.log(rows["P"].to_numpy())[match_rows(fit, name, "cox", response, rows.index)],
-        len(other.params_),
-    )
+    order = match_rows(fit, name, "cox", rows[["T", "E"]].to_numpy(float), rows.index)
+    return name, np.log(rows["P"].to_numpy())[order], len(other.params_)
 
 
 def foreign_fit(fit: Fitted, other: Any) -> tuple[str, Array, float]:

@@ -64,7 +64,11 @@ def concordance(outcome: Outcome, eta: Array, rows: Array) -> float:
         w[event] @ _weight_beyond(*items, 2 * last[event], rank)
         for rank in (ranks[event], ranks[event] + 1, np.full(event.sum(), len(ranks)))
     )
-    return _ratio((below + up_to) / 2, comparable if comparable > 1e-9 * w.min() ** 2 else 0)
+    return (
+        _ratio((below + up_to) / 2, float(comparable))
+        if comparable > 1e-9 * w.min() ** 2
+        else np.nan
+    )
 
 
 def held_out_metrics(design: Design, procedure: Procedure, test: Array) -> dict[str, float]:

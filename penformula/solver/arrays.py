@@ -58,7 +58,7 @@ class Matrix(NamedTuple):
     x: Array  # (variables, n)
     centre: Array
     pointer: Array  # by column, as in CSC; a dense column with no entries is the intercept
-    index: Array
+    variable: Array
     value: Array
     codes: Array  # (n, factors): the column in which a row has its 1
     coded: int  # the number of such columns

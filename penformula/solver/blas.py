@@ -34,14 +34,16 @@ _dtrsv = _routine("blas", "dtrsv", 8)
 _dpotrf = _routine("lapack", "dpotrf", 5)
 
 
-@intrinsic
-def _ref(typing_context: Any, value: Any) -> Any:
+def _address(typing_context: Any, value: Any) -> Any:
     """The address of a copy of a scalar, since Fortran takes arguments by reference."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ptrtoint(cgutils.alloca_once_value(builder, arguments[0]), cgutils.intp_t)
 
     return types.uintp(value), generate
+
+
+_ref: Any = intrinsic(_address)
 
 
 @inner

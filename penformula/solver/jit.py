@@ -70,7 +70,7 @@ class _InnerCompiler(Compiler):
 
 def inner(function: F) -> F:
     """Compile a function that only kernels call."""
-    options = {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
+    options: dict[str, Any] = {"no_cpython_wrapper": True, "pipeline_class": _InnerCompiler}
     return cast(F, numba.njit(**options, **_OPTIONS)(function))
 
 

@@ -27,7 +27,7 @@ def read_column(matrix: Matrix, j: int, out: Array) -> None:
     for i in range(len(out)):
         out[i] = intercept
     for entry in range(matrix.pointer[j], matrix.pointer[j + 1]):
-        row, centre = matrix.x[matrix.index[entry]], matrix.centre[matrix.index[entry]]
+        row, centre = matrix.x[matrix.variable[entry]], matrix.centre[matrix.variable[entry]]
         value = matrix.value[entry]
         for i in range(len(out)):
             out[i] += value * (row[i] - centre)

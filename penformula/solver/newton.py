@@ -6,8 +6,6 @@ sweeps that correlated columns would need.
 
 import math
 
-import numpy as np
-
 from .arrays import FREE, FUSED, NORM, Array, Blocks, Model, Scratch
 from .blas import factorize, substitute
 from .blocks import BENDS, SLOPES, block_penalty, total_penalty
@@ -208,7 +206,7 @@ def _advance(blocks: Blocks, members: Array, t: float, model: Model) -> float:
                     if w[m] > 0.0 and (b[k] - b[m]) * (d[k] - d[m]) < 0.0:
                         first = min(first, (b[m] - b[k]) / (d[k] - d[m]))
         elif blocks.kind[g] != FREE:
-            i = np.int64(0)
+            i = 0
             while i < size:
                 stop, square, inward = i + _member_width(blocks, g, i), 0.0, 0.0
                 for j in range(i, stop):

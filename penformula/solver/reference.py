@@ -20,7 +20,7 @@ from numba.extending import (
     unbox,
 )
 
-T = TypeVar("T")
+T = TypeVar("T", bound=type)
 
 
 class _Reference(types.Type):
@@ -55,7 +55,7 @@ class _Model(models.PrimitiveModel):
 class _Fields(AttributeTemplate):
     key = _Reference
 
-    def generic_resolve(self, reference: _Reference, name: str) -> Any:
+    def generic_resolve(self, reference: _Reference, name: str) -> Any:  # type: ignore[override]
         return dict(zip(reference.target.fields, reference.target.types)).get(name)
 
 

@@ -54,7 +54,7 @@ def _bound_entries(matrix: Matrix, blocks: Blocks, residual: Array, work: Work) 
 def _outside_gradient(matrix: Matrix, j: int, residual: Array, products: Array) -> float:
     total = 0.0
     for entry in range(matrix.pointer[j], matrix.pointer[j + 1]):
-        variable = matrix.index[entry]
+        variable = matrix.variable[entry]
         if math.isnan(products[variable]):
             row, centre, product = matrix.x[variable], matrix.centre[variable], 0.0
             for i in range(len(residual)):

@@ -42,10 +42,6 @@ class Folds(NamedTuple):
     penalty: Penalty
     labels: Array
 
-    def __sizeof__(self) -> int:
-        """Dask sends an argument to each worker once if it looks large."""
-        return self.design.x.nbytes + self.labels.nbytes
-
 
 class Progress(NamedTuple):
     """How far one fold's path has come."""
@@ -128,10 +124,12 @@ class CrossValidation:
         notes, count = [], len(self.weights)
         if self.failures:
             notes.append(
-                f"{len(self.failures)} of {count} folds have no fit and were left out. {self.failures[0]}"
+                f"{len(self.failures)} of {count} folds have no fit and "
+                f"were left out. {self.failures[0]}"
             )
         if short := sum(done.reached <= k for done in self.progress.values() if done):
             notes.append(
-                f"In {short} of {count} folds the path ends above this lam; their last fits stand in."
+                f"In {short} of {count} folds the path ends above this "
+                "lam; their last fits stand in."
             )
         return notes

@@ -89,7 +89,7 @@ class Search:
         return scores <= scores.min() + (1e-9 * abs(scores.min()) if relative else 1e-7)
 
     def best(self) -> int:
-        """Of tied lams the largest, but for ebic the least shrunken, and 0 where a path tends to it."""
+        """Of tied lams the largest; but the smallest for ebic, or where a lasso tends to 0."""
         tied = np.flatnonzero(self._tied())
         limit = self.table["lam"][tied[-1]] == 0 and self.route.blocks.shape == LASSO
         return int(tied[-1] if self.ebic or limit else tied[0])
@@ -108,7 +108,8 @@ class Search:
         if beaten or (len(after) and not after[0]):
             rows = "events" if self.design.outcome.risk else "n"
             notes.append(
-                f"The limit df <= {rows}/2 = {self.limit:g} decided: larger fits were not considered."
+                f"The limit df <= {rows}/2 = {self.limit:g} decided: "
+                "larger fits were not considered."
             )
         if self.ebic and np.isinf(scores[self.allowed]).any():
             notes.append("Structures whose refit is completely separated were not considered.")

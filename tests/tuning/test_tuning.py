@@ -1,0 +1,169 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import comb
+from support import FAMILIES, clinic, model, partial_loglike, wide
+
+import penformula as pf
+
+LAMS = [0.2, 0.05, 0.01]
+
+
+@pytest.mark.parametrize("right", ["a + b + group(c, d)", "collapse(f) + a"])
+def test_cv_equals_refitting_without_each_fold(right):
+    data, folds = clinic(), np.arange(120) % 4
+    tuning = model("gaussian", right, data, weights="w").fit(LAMS[::-1], folds=folds).tuning
+    assert tuning["lam"].tolist() == LAMS
+    for lam, cv, se in tuning[["lam", "cv", "cv_se"]].to_numpy():
+        held = (
+            model("gaussian", right, data[folds != k], weights="w")
+            .fit(lam)
+            .predict(data[folds == k])
+            for k in range(4)
+        )
+        squares, weights = (pd.concat(held) - data.y) ** 2 * data.w, data.w.groupby(folds).sum()
+        means = squares.groupby(folds).sum() / weights
+        assert cv == pytest.approx(squares.sum() / data.w.sum(), rel=1e-5)
+        assert se == pytest.approx(np.sqrt(np.cov(means, aweights=weights, ddof=0) / 3), rel=1e-4)
+
+
+def test_cvl_is_verweij_and_van_houwelingens():
+    data, folds = clinic(60), np.arange(60) % 5
+    for lam, cvl in (
+        model("cox", "a + b + f", data).fit(LAMS, folds=folds).tuning[["lam", "cvl"]].to_numpy()
+    ):
+        total = 0
+        for k in range(5):
+            eta = (
+                model("cox", "a + b + f", data[folds != k])
+                .fit(lam)
+                .predict(data, "linear")
+                .to_numpy()
+            )
+            total += partial_loglike(eta, data) - partial_loglike(eta[folds != k], data[folds != k])
+        assert cvl == pytest.approx(total, abs=1e-3)
+
+
+def test_one_standard_error_rule():
+    fit = model("gaussian", "a + b + c + d", clinic()).fit(select="cv1se")
+    best = fit.tuning.loc[fit.tuning.cv.idxmin()]
+    assert fit.lam == fit.tuning.lam[fit.tuning.cv <= best.cv + best.cv_se].max() > best.lam
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("rule", ["aic", "bic", "gcv"])
+def test_the_choice_minimizes_the_criterion_over_lam_and_gamma(family, rule):
+    fit = model(family, "a + b + group(c, d) + f", clinic(), penalty="mcp", gamma="auto").fit(
+        select=rule
+    )
+    row = fit.tuning[(fit.tuning.lam == fit.lam) & (fit.tuning.gamma == fit.gamma)].iloc[0]
+    assert fit.tuning.gamma.nunique() == 4
+    assert row[rule] == pytest.approx(fit.tuning[rule].min())
+    assert (row.aic, row.bic, row.df) == pytest.approx((fit.aic, fit.bic, fit.df_model), abs=1e-2)
+
+
+def test_default_gamma_follows_the_curvature():
+    data = clinic()
+    p = data.ill.mean()
+    assert model("binomial", "a", data, penalty="mcp").fit(0.1).gamma == pytest.approx(
+        3 / (p * (1 - p))
+    )
+    assert model("cox", "a", data, penalty="scad").fit(0.1).gamma == pytest.approx(
+        1 + 2.7 / data.event.mean()
+    )
+
+
+@pytest.mark.parametrize("right", ["group(a, b, c) + f + d", "group(a, b) + collapse(f) + free(c)"])
+def test_df_is_the_divergence_of_the_fit(right):
+    data = clinic(40)
+
+    def fitted(y):
+        return model("gaussian", right, data.assign(y=y), adaptive=False).fit(0.06)
+
+    fit = fitted(data.y)
+    moves = [fitted(data.y + 1e-5 * (data.index == i)).fittedvalues[i] for i in range(40)]
+    assert fit.df_model + 1 == pytest.approx((moves - fit.fittedvalues).sum() / 1e-5, abs=1e-3)
+
+
+def test_ebic_is_the_refits_bic_and_a_charge():
+    fit = model(
+        "gaussian", "collapse(f) + collapse(g, ordered=True) + a + b + c + d", clinic(300)
+    ).fit(select="ebic")
+    stirling = {1: 1, 2: 7, 3: 6, 4: 1}[len(fit.partition("f"))]
+    singles = len(set(fit.selected) & set("abcd"))
+    charge = 2 * np.log(comb(4, singles)) + np.log(stirling * comb(2, len(fit.partition("g")) - 1))
+    winners = fit.tuning[np.isclose(fit.tuning.ebic, fit.tuning.ebic.min(), rtol=0, atol=1e-9)]
+    assert winners.ebic.iloc[0] == pytest.approx(fit.refit().bic + charge)
+    assert fit.lam == winners.lam.min()
+    assert sorted(map(sorted, fit.partition("f"))) == [["p", "q"], ["r", "s"]]
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "mcp"])
+@pytest.mark.parametrize("select", ["cv", "bic"])
+def test_the_grid_goes_on_past_an_overwhelming_effect(penalty, select):
+    data = clinic().assign(y=lambda d: d.y + 1e6 * d.e)
+    fit = model("gaussian", "a + b + c + e", data, penalty=penalty).fit(select=select)
+    assert {"a", "b", "e"} <= set(fit.selected)
+    assert fit.resid.std() < 1.3
+
+
+def test_the_full_model_is_a_valid_choice():
+    fit = model("gaussian", "a + b", clinic()).fit(select="aic")
+    assert fit.lam == 0
+    pd.testing.assert_series_equal(fit.params, fit.model.fit_unpenalized().params)
+
+
+def test_the_limit_on_df_is_reported():
+    fit = wide("gaussian").fit(select="aic")
+    assert fit.tuning.df.max() > 15 >= fit.df_model
+    assert "limit df <= n/2" in " ".join(
+        fit.summary().notes
+    ) or fit.tuning.aic.min() == pytest.approx(fit.aic, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_stopping_early_leaves_the_choice_unchanged(seed):
+    cox = pf.cox("Surv(time, event) ~ .", pf.datasets.make_genes(60, seed=seed).iloc[:, :402])
+    early, whole = cox.fit(), cox.fit(cox.fit_path().lam)
+    assert len(early.tuning) < len(whole.tuning)
+    assert early.lam == whole.lam
+
+
+def test_folds_that_lack_a_level_or_have_few_events():
+    data = clinic(60).assign(event=lambda d: d.index < 3, ill=lambda d: d.index < 3)
+    data.loc[7, "f"] = "rare"
+    for family in ("gaussian", "binomial", "cox"):
+        for right in ("a + f", "a + collapse(f)"):
+            renamed = data.assign(
+                f=data.f.map({"p": "z", "q": "y", "r": "x", "s": "w", "rare": "a"})
+            )
+            first, second = (
+                model(family, right, frame).fit().tuning.cv for frame in (data, renamed)
+            )
+            assert np.isfinite(first).all()
+            np.testing.assert_allclose(first[:40], second[:40], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("options", "call", "message"),
+    [
+        ({"gamma": 3}, {}, "lasso has none"),
+        ({"penalty": "ridge"}, {}, "penalty must be one of"),
+        ({"penalty": "scad", "gamma": 1}, {}, "above 1"),
+        ({"l1_ratio": 2}, {}, "between 0 and 1"),
+        ({"l1_ratio": 0}, {"select": "ebic"}, "Ridge selects nothing"),
+        ({"penalty": "composite_mcp"}, {}, "needs groups"),
+        ({"smoothing": 1}, {}, "network="),
+        ({"network": [("a", "bb")]}, {}, "Did you mean 'b'"),
+        ({"network": [("a", "b", 1), ("b", "a", 2)]}, {}, "one finite weight"),
+        ({"wieghts": "w"}, {}, "Did you mean 'weights'"),
+        ({}, {"lam": -1}, "at least 0"),
+        ({}, {"folds": 1}, "at least 2"),
+        ({}, {"folds": [0, 1]}, "one value for each"),
+        ({}, {"select": "cp"}, "select must be"),
+        ({}, {"n_jobs": 0}, "n_jobs"),
+    ],
+)
+def test_options_are_checked(options, call, message):
+    with pytest.raises(pf.PenformulaError, match=message):
+        model("gaussian", "a + b", clinic(), **options).fit(**call)
