@@ -1,4 +1,4 @@
-"""Seconds from a fresh process to a printed summary: with an empty cache, then beside statsmodels."""
+"""Seconds from a fresh process to a summary: with an empty cache, then beside statsmodels."""
 
 import os
 import statistics

@@ -89,7 +89,9 @@ TALL = {"lams": 60, "ratio": 0.004}  # about where glmnet and Coxnet end their o
 WORKLOADS = {
     "Cox lasso, vdv": Workload(VDV, "cox", _cox(3)),
     "Cox lasso, DLBCL": Workload(DLBCL, "cox", _cox(2)),
-    "Cox lasso, 50,000x100": Workload(partial(simulate, 50_000, 100, "cox"), "cox", _cox(2), **TALL),
+    "Cox lasso, 50,000x100": Workload(
+        partial(simulate, 50_000, 100, "cox"), "cox", _cox(2), **TALL
+    ),
     "logistic lasso, 50,000x100": Workload(
         partial(simulate, 50_000, 100, "binomial"), "binomial", {"glmnet": 2, "adelie": 2}, **TALL
     ),
@@ -98,8 +100,14 @@ WORKLOADS = {
     "group MCP, 2000x2000": _grouped("gaussian", "mcp", {"grpreg": 5}),
     "logistic group MCP, 2000x2000": _grouped("binomial", "mcp", {"grpreg": 5}),
     "logistic group MCP, 300x60": Workload(
-        partial(simulate, 300, 60, "binomial", 10, 3), "binomial", {"grpreg": 3},
-        penalty="mcp", size=10, ratio=1e-4, prebuilt=True, extra={"gamma": 12},
+        partial(simulate, 300, 60, "binomial", 10, 3),
+        "binomial",
+        {"grpreg": 3},
+        penalty="mcp",
+        size=10,
+        ratio=1e-4,
+        prebuilt=True,
+        extra={"gamma": 12},
     ),
     "leave-one-out tuning, vdv": Workload(VDV, "cox", {"glmnet": 5}, "loo", lams=40, ratio=0.05),
     "10-fold tuning, DLBCL": Workload(DLBCL, "cox", {"glmnet": 50, "coxnet": 5}, "cv"),
@@ -109,4 +117,4 @@ WORKLOADS = {
     "Poisson, five 20-level factors, n = 100,000": Workload(
         partial(factors, 100_000, [20] * 5, "poisson"), "poisson", {"smurf": 100}, "fusion"
     ),
-}  # fmt: skip
+}

@@ -133,9 +133,16 @@ def _model(
     get, caller = options.get, sys._getframe(2)
     check_choice("missing", get("missing", "drop"), ("drop", "raise"))
     built = build(
-        formula, data, ChainMap(caller.f_locals, caller.f_globals), family=family, ties=ties,
-        anova=anova, weights=get("weights"), groups=get("groups"), missing=options.get("missing", "drop"),
-    )  # fmt: skip
+        formula,
+        data,
+        ChainMap(caller.f_locals, caller.f_globals),
+        family=family,
+        ties=ties,
+        anova=anova,
+        weights=get("weights"),
+        groups=get("groups"),
+        missing=options.get("missing", "drop"),
+    )
     layout = built.design.layout
     network = None if get("network") is None else adjacency(get("network"), layout)
     penalty = Penalty.checked(

@@ -4,7 +4,9 @@ Kernels allocate nothing: their callers lend them arrays. That lets them run wit
 reference counting, which would otherwise dominate both the compile time and the per-block calls.
 """
 
+import gc
 import hashlib
+import operator
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +16,8 @@ import numba
 from numba.core import event
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.typing.arraydecl import GetItemBuffer
+from numba.core.typing.templates import infer_global
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,6 +26,7 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"reassoc", "contract"},  # vectorizes sums, and keeps inf and NaN meaningful
     "no_cfunc_wrapper": True,
+    "no_rewrites": True,
     "_nrt": False,
 }
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -44,6 +49,9 @@ class _LinkOnly(JITCodeLibrary):
     numba would do both again at every level of the call tree, which takes half as long again.
     """
 
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
     def _optimize_final_module(self) -> None:
         self._source = self._final_module.clone()
         for kept, own in zip(self._source.functions, self._final_module.functions):
@@ -57,7 +65,7 @@ class _LinkOnly(JITCodeLibrary):
 
 class _InnerCompiler(Compiler):
     def define_pipelines(self) -> Any:
-        # The two hooks are private to numba: without them, compiling is only slower.
+        # The hooks are private to numba: without them, compiling is only slower.
         if all(
             hasattr(JITCodeLibrary, hook)
             for hook in ("_optimize_final_module", "_get_module_for_linking")
@@ -74,18 +82,40 @@ def inner(function: F) -> F:
     return cast(F, numba.njit(**options, **_OPTIONS)(function))
 
 
-class _Notice(event.Listener):
-    """Says once why the first fit is slow. A load from the cache raises no compile event."""
+@infer_global(operator.getitem)
+class _ArraysFirst(GetItemBuffer):
+    """numba's own typing of array[index], moved ahead of the twenty overloads it tries first."""
 
-    said = False
+    metadata = {"target": "cpu"}  # noqa: RUF012
+
+    def generic(self, arguments: Any, keywords: Any) -> Any:
+        plain = type(arguments[0]) is numba.types.Array
+        return super().generic(arguments, keywords) if plain else None
+
+
+class _Compiling(event.Listener):
+    """Says once why the first fit is slow. A load from the cache raises no compile event.
+
+    It also holds off the garbage collector, whose passes over numba's objects add a tenth.
+    """
+
+    said = collecting = False
+    depth = 0
 
     def on_start(self, started: event.Event) -> None:
-        if not self.said and started.data["dispatcher"].__module__.startswith(__package__):
-            self.said = True
+        if not self.depth and not started.data["dispatcher"].__module__.startswith(__package__):
+            return
+        if not self.said:
             print("penformula: compiling for this machine (up to 30 s, once)...", file=sys.stderr)
+        if not self.depth:
+            self.said, self.collecting = True, gc.isenabled()
+            gc.disable()
+        self.depth += 1
 
     def on_end(self, ended: event.Event) -> None:
-        pass
+        if self.depth == 1 and self.collecting:
+            gc.enable()
+        self.depth = max(self.depth - 1, 0)
 
 
-event.register("numba:compile", _Notice())
+event.register("numba:compile", _Compiling())

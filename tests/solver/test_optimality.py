@@ -62,7 +62,7 @@ def test_every_fit_on_a_path_is_stationary(family, penalty, seed, shape, size):
 @pytest.mark.parametrize("penalty", ["mcp", "scad", "composite_mcp"])
 @pytest.mark.parametrize("family", ["binomial", "cox"])
 def test_selection_within_groups_is_a_local_minimum(family, penalty):
-    data, names, lam, gamma = clinic(150), list("abcde"), 0.045, 15
+    data, names, lam, gamma = clinic(150), list("abcde"), 0.06, 15
     option = "" if penalty == "composite_mcp" else ", sparse=0.5"
     fit = model(
         family, f"group(a, b, c{option}) + group(d, e{option})", data, penalty=penalty, gamma=gamma
