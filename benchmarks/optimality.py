@@ -13,9 +13,11 @@ def whiten(x: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 def _residual(family: str, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
     """The loss's gradient in eta, at the best intercept. Cox has Breslow's ties."""
     if family == "cox":
-        place, risk = np.unique(y[:, 0], return_inverse=True)[1], np.exp(eta - eta.max())
-        at_risk = np.bincount(place, risk)[::-1].cumsum()[::-1]
-        return risk * (np.bincount(place, y[:, 1]) / at_risk).cumsum()[place] - y[:, 1]
+        order = np.argsort(y[:, 0])
+        time, event = y[order].T  # sums are kept as logs: near saturation eta spans hundreds
+        at_risk = np.logaddexp.accumulate(eta[order][::-1])[::-1][np.searchsorted(time, time)]
+        hazard = np.logaddexp.accumulate(np.where(event > 0, -at_risk, -np.inf))
+        return np.exp(eta + hazard[np.searchsorted(time, y[:, 0], "right") - 1]) - y[:, 1]
     if family == "gaussian":
         return eta - y[:, 0] + y.mean()
     for _ in range(30):
@@ -42,5 +44,5 @@ def worst_violation(
         slope = np.maximum(lam * np.sqrt(size) - norm / gamma, 0)
         pull = (slope / np.where(norm > 0, norm, 1))[:, None] * b
         distance = np.linalg.norm(gradient + pull, axis=1) - slope * (norm == 0)
-        worst = max(worst, distance.max() / lam)
+        worst = np.maximum(worst, distance.max() / lam)
     return worst

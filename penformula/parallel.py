@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -54,7 +55,8 @@ def _attempt(task: Callable[[Any, Any], T], shared: _Shared, item: Any) -> T | F
 def _progress(results: Iterator[T], total: int, label: str, show: bool | None) -> Iterator[T]:
     if show is False:
         return results
-    from tqdm.auto import tqdm
+    with warnings.catch_warnings(action="ignore"):  # that a notebook lacks widgets: text will do
+        from tqdm.auto import tqdm
 
     # disable=None shows the bar in a terminal or a notebook widget, but not in a log.
     disable = False if show or "ipykernel" in sys.modules else None

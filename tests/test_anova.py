@@ -114,3 +114,16 @@ def test_a_collapsed_factor_of_one_level():
 def test_refusals(formula, options, message):
     with pytest.raises(pf.PenformulaError, match=message):
         pf.anova(formula, clinic(), **options)
+
+
+def test_text_is_ordered_only_where_the_order_is_evident():
+    data = pf.datasets.make_levels([0, 0, 3], rows=30)
+
+    def clusters(*names):
+        named = data.assign(f1=np.array(names)[data.f1.cat.codes])
+        return pf.anova("y ~ collapse(f1, ordered=True)", named).fit().partition("f1")
+
+    assert clusters("25-34", "35-44", "45+") == [["25-34", "35-44"], ["45+"]]
+    for names in (("low", "medium", "high"), ("5 mg", "10 mg", "20 mg")):
+        with pytest.raises(pf.DataError, match="ordered Categorical"):
+            clusters(*names)

@@ -1,5 +1,6 @@
 """Which terms are selected together: annotations and `groups=` become Blocks."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from numbers import Real
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..design import Block, Factor
-from ..errors import FormulaError, OptionError
+from ..errors import DataError, FormulaError, OptionError, listing
 from .syntax import Variable, columns_of
 from .terms import Annotation, Key, RightSide, Terms, by_degree, single
 
@@ -51,6 +52,18 @@ def _group(note: Annotation, members: tuple[int, ...]) -> Block:
     return Block(name, members, "penalized", float(weight), float(sparse), grouped=True)
 
 
+def _check_order(name: str, factor: Factor) -> None:
+    """Text sorts by its letters, which is the wrong order for low, medium and high."""
+    texts = [level for level in factor.levels if isinstance(level, str)]
+    numbers = [float(found[0]) for text in texts if (found := re.search(r"\d+(\.\d+)?", text))]
+    numbered = len(numbers) == len(texts) and (np.diff(numbers) > 0).all()
+    if not (factor.declared or len(texts) < 3 or numbered or max(map(len, texts)) == 1):
+        raise DataError(
+            f"The order of {name}'s levels is not known: as text they sort as {listing(texts)}. "
+            "Make the column an ordered Categorical."
+        )
+
+
 def make_blocks(
     terms: Terms,
     names: list[str],
@@ -87,6 +100,8 @@ def make_blocks(
             ordered = (claim.options if claim else {}).get("ordered", factors[term[0]].ordered)
             if not isinstance(ordered, bool | np.bool_):
                 raise FormulaError(f"collapse({names[t]}): ordered must be True or False.")
+            if ordered:
+                _check_order(names[t], factors[term[0]])
             name = f"collapse({names[t]})" if claim else names[t]
             blocks.append(Block(name, (t,), "collapsed", ordered=bool(ordered)))
     name, count = Counter(block.name for block in blocks).most_common(1)[0] if blocks else ("", 0)

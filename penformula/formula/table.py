@@ -9,6 +9,7 @@ from dataclasses import replace
 from decimal import Decimal
 from numbers import Real
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ def as_factor(values: Any, name: str) -> Factor:
         codes, found = (values.cat.codes, values.cat.categories) if declared else values.factorize()
     except (TypeError, NotImplementedError):
         raise DataError(f"{name!r} holds lists or other nested values; flatten it.") from None
-    tidy = [level.strip() if isinstance(level, str) else level for level in found.tolist()]
+    tidy = [normalize("NFC", v.strip()) if isinstance(v, str) else v for v in found.tolist()]
     levels = [level for level in dict.fromkeys(tidy) if level != ""]
     if not declared:
         levels.sort(key=lambda v: (0, v, "") if isinstance(v, Real | Decimal) else (1, 0, str(v)))
@@ -68,11 +69,13 @@ def as_numbers(factor: Factor) -> Array | None:
 def check_case(factor: Factor, name: str) -> None:
     seen: dict[str, str] = {}
     for level in () if factor.declared else factor.levels:
-        if isinstance(level, str) and seen.setdefault(level.casefold(), level) != level:
-            raise DataError(
-                f"{name!r} has the levels {seen[level.casefold()]!r} and {level!r}, which differ "
-                "only in case. Recode them, or make the column a Categorical if they do differ."
-            )
+        if isinstance(level, str):
+            twin = seen.setdefault(normalize("NFKC", level).casefold(), level)
+            if twin != level:
+                raise DataError(
+                    f"{name!r} has the levels {twin!r} and {level!r}, which differ only in case or "
+                    "width. Recode them, or make the column a Categorical if they do differ."
+                )
 
 
 def check_not_numbers(factor: Factor, name: str) -> None:
@@ -185,7 +188,7 @@ class Table:
                 f"a number (days, say), or leave it out (- {quoted(name)})."
             )
         factor = self.factor(name)
-        numbers = as_numbers(factor)
+        numbers = as_numbers(observed(factor))
         return factor if numbers is None else numbers
 
     def is_boolean(self, name: str) -> bool:

@@ -41,7 +41,7 @@ def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Fac
         return factor
     if extra := [level for level in observed(factor).levels if level not in list(levels)]:
         raise ValueError(f"the data has levels that levels= lacks: {listing(extra)}")
-    return recode(factor, tuple(levels))
+    return replace(recode(factor, tuple(levels)), declared=True)
 
 
 @stateful_transform

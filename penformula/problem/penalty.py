@@ -65,8 +65,9 @@ class Penalty:
         composite, linked = name == "composite_mcp", network is not None
         refusals = {
             "l1_ratio must be one number between 0 and 1.": l1_ratio > 1 or more,
-            "adaptive and standardize must be True or False.": {adaptive, standardize}
-            - {True, False},
+            "adaptive and standardize must be True or False.": not all(
+                isinstance(flag, bool | np.bool_) for flag in (adaptive, standardize)
+            ),
             'gamma belongs to penalty="mcp" or "scad"; the lasso has none.': name == "lasso"
             and gamma,
             "l1_ratio=0 is ridge, which leaves nothing for penalty= or sparse= to shape.": (

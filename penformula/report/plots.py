@@ -127,7 +127,7 @@ def plot_path(fit: Fitted, ax: Axes | None) -> Axes:
 
 def plot_tuning(fit: Fitted, ax: Axes | None) -> Axes:
     criterion, tuning = fit._estimate.criterion, fit.tuning
-    if criterion is None or tuning is None:
+    if criterion is None or tuning is None or not tuning["lam"].any():
         raise OptionError("This fit was not tuned, so it has no tuning curve.")
     column, ax = "cvl" if "cvl" in tuning else criterion, axes(ax)
     tuning = tuning[tuning["lam"] > 0]

@@ -43,6 +43,8 @@ class Penalized:
         criterion = "cv" if self.select == "cv1se" else self.select or "bic"
         if criterion == "cv":
             labels = make_folds(design, self.folds, generator(self.seed))
+            if labels.max() < 1:
+                raise FitError("These rows all have one fold label, so they cannot be tuned by CV.")
             folds = Folds(design, self.penalty, labels)
         searches = {}
         for setting in self.penalty.settings(design.outcome.curvature):

@@ -66,9 +66,10 @@ class Search:
                     return
             elif not self._tied()[-1]:
                 return
-            elif route.lam < 1e-10 * route.top or self._settled():
-                if not route.wide:
-                    self.walk(np.zeros(1), own=True)
+            elif not route.wide and self._settled():
+                self.walk(np.zeros(1), own=True)
+                return
+            elif route.lam < 1e-10 * route.top:
                 return
 
     def _settled(self) -> bool:

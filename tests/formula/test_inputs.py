@@ -91,6 +91,7 @@ def first(column, *values):
 REFUSED = {
     "mostly missing": (lambda d: d.assign(b=d.b.where(d.index < 40)), "drop 80 of 120 rows.*'b'"),
     "case": (first("f", "P"), "'P' and 'p'"),
+    "width": (first("f", "ｐ"), "only in case or width"),
     "question mark": (first("a", "?"), r"'a' is mostly numbers.*'\?'"),
     "below a limit": (first("a", "<0.1"), "<0.1"),
     "decimal commas": (
@@ -142,6 +143,20 @@ def test_start_and_stop():
     assert model("cox", "a", first("time", 0)(DATA)).fit(0).nobs == 120
     with pytest.raises(pf.DataError, match="not before the stop time: see row 0"):
         pf.cox("Surv(start, time, event) ~ a", first("time", 0)(DATA).assign(start=0))
+
+
+def test_accents_are_one_level_however_they_are_encoded():
+    assert (
+        model("gaussian", "f", first("f", "\u00e9", "e\u0301")(DATA)).fit(0).effects("f").n["é"]
+        == 2
+    )
+
+
+def test_text_in_a_dropped_row_does_not_matter():
+    data = first("y", None)(first("a", "kg")(DATA))
+    assert model("gaussian", "a", data).fit(0).llf == pytest.approx(
+        model("gaussian", "a", DATA[1:]).fit(0).llf
+    )
 
 
 def test_confirmed_factors():

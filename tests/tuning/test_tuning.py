@@ -167,3 +167,9 @@ def test_folds_that_lack_a_level_or_have_few_events():
 def test_options_are_checked(options, call, message):
     with pytest.raises(pf.PenformulaError, match=message):
         model("gaussian", "a + b", clinic(), **options).fit(**call)
+
+
+def test_a_perfect_fit_selects_no_idle_term():
+    assert model("gaussian", "a + b + c", clinic().assign(y=lambda d: 2 * d.a)).fit().selected == [
+        "a"
+    ]

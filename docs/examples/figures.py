@@ -1,0 +1,26 @@
+"""Draws the figures of the three guides."""
+
+import argparse
+from pathlib import Path
+
+import penformula as pf
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--figures", type=Path, default=Path(__file__).parents[1] / "figures")
+folder = parser.parse_args().figures
+
+formula = (
+    "low ~ free(age) + group(lwt, race, name='mother') + group(ptl, "
+    "ht, ui, name='history') + smoke + ftv"
+)
+groups = pf.glm(formula, pf.datasets.birthwt(), family="binomial", penalty="mcp").fit()
+genes = pf.cox("Surv(time, event) ~ .", pf.datasets.make_genes()).fit()
+chicks = pf.anova("weight ~ feed", pf.datasets.chickwts()).fit()
+plots = {
+    "birthwt_path": groups.plot_path,
+    "genes_tuning": genes.plot_tuning,
+    "chickwts_effects": chicks.plot_effects,
+}
+for name, plot in plots.items():
+    plot().figure.savefig(folder / f"{name}.png", dpi=90)
+    print(folder / f"{name}.png")
