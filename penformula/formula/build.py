@@ -103,7 +103,7 @@ def build(
         )
     for variable, factor in factors.items():
         check_levels(
-            str(variable), factor, variable in fused or (anova and frozenset([variable]) in terms)
+            variable, factor, variable in fused or (anova and frozenset([variable]) in terms)
         )
     names = term_names(terms)
     blocks = make_blocks(terms, names, side.annotations, factors, anova)

@@ -29,13 +29,15 @@ def term_names(terms: Terms) -> list[str]:
     ]
 
 
-def check_levels(name: str, factor: Factor, collapsed: bool) -> None:
+def check_levels(variable: Variable, factor: Factor, collapsed: bool) -> None:
+    name = str(variable)
+    written = quoted(name) if isinstance(variable, str) else name
     most = MAX_COLLAPSED_LEVELS if collapsed else MAX_LEVELS
     if len(factor.levels) > most:
         raise LimitError(
             f"{name!r} has {len(factor.levels):,} levels; the limit is {most:,}"
             f"{' for a collapsed factor' * collapsed}. Merge levels, "
-            f"or leave it out (- {quoted(name)})."
+            f"or leave it out (- {written})."
         )
 
 

@@ -247,5 +247,5 @@ def test_huge_designs_are_refused_before_memory_is_taken(right):
 
 @pytest.mark.parametrize(("family", "limit"), [("anova", "1,000"), ("gaussian", "2,000")])
 def test_too_many_levels_are_refused(family, limit):
-    with pytest.raises(pf.LimitError, match=f"2,500 levels; the limit is {limit}"):
+    with pytest.raises(pf.LimitError, match=rf"2,500 levels; the limit is {limit}.*- C\(k\)"):
         model(family, "C(k)", pd.DataFrame({"k": np.arange(5000) // 2, "y": np.arange(5000.0)}))
