@@ -66,7 +66,7 @@ def _fusion_violation(fit: pf.Results, name: str, score: pd.Series, levels: pd.S
         / np.maximum(np.abs(pilot[k] - pilot[m]), 1e-300)
     )
     pull = score.groupby(levels.to_numpy()).sum()[table.index].to_numpy()
-    sign, unit = np.sign(effect[k] - effect[m]), np.abs(score).sum()
+    sign, unit = np.sign(effect[k] - effect[m]), np.abs(score).sum() or 1.0
     reach = np.minimum(fit.lam * weight / unit, 1e6)
     bounds = np.column_stack(
         [np.where(sign == 0, -reach, sign * reach), np.where(sign == 0, reach, sign * reach)]

@@ -127,3 +127,9 @@ def test_text_is_ordered_only_where_the_order_is_evident():
     for names in (("low", "medium", "high"), ("5 mg", "10 mg", "20 mg")):
         with pytest.raises(pf.DataError, match="ordered Categorical"):
             clusters(*names)
+
+
+def test_rounding_error_is_not_split_into_clusters():
+    data = clinic().assign(y=lambda d: 3 * d.a + 0.1)
+    assert pf.anova("y ~ a + f + g", data).fit().selected == []
+    assert pf.glm("y ~ free(a) + b + f", data).fit().selected == []

@@ -56,6 +56,8 @@ class Route:
         if ridge.any():  # ridge is never zero: start where its df is 0.01
             top = max(self.top, 100 * blocks.curvature * (1 / ridge[ridge > 0]).sum())
             self.top, self.ratio = top, min(1e-7, self.ratio * (self.top or top) / top)
+        elif self.pull < 1e-12:  # the free terms leave only rounding error, which nothing may fit
+            self.top = problem.design.outcome.unit ** (1 + adaptive)
         self.top = self.top * (1 + 1e-10) or 1.0
         self.lam, self.theta = self.top, null.theta(0, len(problem.null))
         self.status = DONE
