@@ -88,6 +88,11 @@ class Layout:
         """The term of each collapsed block."""
         return {b: self.blocks[b].terms[0] for b in self.having("collapsed")}
 
+    @property
+    def choices(self) -> int:
+        """The number of blocks that can be left out."""
+        return len(self.blocks) - len(self.having("free"))
+
     @cached_property
     def overlaps(self) -> bool:
         return sum(len(block.terms) for block in self.blocks) > len(self.terms)

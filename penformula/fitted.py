@@ -43,10 +43,9 @@ class Fitted:
         self.aic, self.bic, self.rsquared = statistics.aic, statistics.bic, statistics.rsquared
 
     def __repr__(self) -> str:
-        count = len(self._layout.blocks) - len(self._layout.having("free"))
         return (
             f"<Results: {self.method}, lam = {self.lam:.4g}, "
-            f"{len(self.selected):,} of {count:,} selected>"
+            f"{len(self.selected):,} of {self._layout.choices:,} selected>"
         )
 
     @property

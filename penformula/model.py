@@ -115,9 +115,7 @@ class Model:
         if rule == "ebic" and self._penalty.l1_ratio == 0:
             raise OptionError('Ridge selects nothing for ebic to score; use select="cv" or "gcv".')
         spec, fixed = check_folds(folds, self._built.sample), lam is not None and np.ndim(lam) == 0
-        if (fixed and lam == 0) or len(self._design.layout.having("free")) == len(
-            self._design.layout.blocks
-        ):
+        if (fixed and lam == 0) or not self._design.layout.choices:
             return self.fit_unpenalized()
         alone = fixed and len(self._penalty.settings(1.0)) == 1
         with running(n_jobs, progress):

@@ -67,7 +67,8 @@ def resample(
     task: Callable[[Any, Any], T], shared: Any, items: Sequence[Any], label: str
 ) -> list[T | FitError]:
     """task(shared, item) for each item, in order. A fit that does not exist gives its error."""
-    (n_jobs, show), shared = _RUNNING.get(), _Shared(shared)
+    n_jobs, show = _RUNNING.get()
+    shared = _Shared(shared)
     results: Iterator[T | FitError] = (_attempt(task, shared, item) for item in items)
     if n_jobs != 1:
         from joblib import Parallel, delayed, effective_n_jobs

@@ -30,7 +30,6 @@ def _overview(fit: Fitted) -> pd.DataFrame:
     )
     events = outcome.y @ (np.ones(fit.nobs) if outcome.trials is None else outcome.trials)
     binary = built.event and (outcome.trials is not None or np.isin(outcome.y, (0, 1)).all())
-    choices = len(fit._layout.blocks) - len(fit._layout.having("free"))
     penalized, nagelkerke = estimate.trace is not None, fit._statistics.rsquared_nagelkerke
     entries = {
         "Response": built.response,
@@ -44,7 +43,7 @@ def _overview(fit: Fitted) -> pd.DataFrame:
         "gamma": fit.gamma and f"{fit.gamma:.4g}",
         "smoothing": fit.smoothing is not None and f"{fit.smoothing:.4g}",
         "Chosen by": estimate.chosen_by or (penalized and "the user"),
-        "Selected": estimate.root is None and f"{len(fit.selected):,} of {choices:,}",
+        "Selected": estimate.root is None and f"{len(fit.selected):,} of {fit._layout.choices:,}",
         "Df model": f"{round(fit.df_model, 2):g}",
         "Log-likelihood": f"{fit.llf:.3f}",
         "AIC": f"{fit.aic:.2f}",

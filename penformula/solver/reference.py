@@ -1,7 +1,7 @@
 """Named tuples that kernels pass to each other by address.
 
 numba spells out a tuple's arrays at every call, seven words for each. With the solver's tuples
-that more than doubles the compile time, and it makes a call cost more than a block's step.
+that adds about a fifth to the compile time.
 """
 
 from typing import Any, TypeVar
