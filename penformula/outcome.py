@@ -116,18 +116,19 @@ class Outcome:
             constant = self.share @ (xlogy(y, y) - y)
         elif self.family == "gamma":
             constant = -self.share @ np.log(y) - 1
-        first = last = ties = np.empty(0, np.int64)
+        first = last = np.empty(0, np.uint32)
+        ties = np.empty(0, np.int64)
         mass: Array = np.empty(0)
         opens, efron = np.empty(0, bool), False
-        if self.risk:
-            first, last, efron = self.risk.first, self.risk.last, self.risk.efron
-            opens = np.isinf(self.risk.times)
-            ties = np.bincount(last[w * y > 0], minlength=len(opens))
-            mass = np.bincount(last, w * y, len(opens))
+        if risk := self.risk:
+            opens, efron = np.isinf(risk.times), risk.efron
+            first = first if risk.start is None else (2 * risk.first).astype(np.uint32)
+            last = (2 * risk.last + y).astype(np.uint32)
+            ties = np.bincount(risk.last[w * y > 0], minlength=len(opens))
+            mass = np.bincount(risk.last, w * y, len(opens))
         # Workers may be handed read-only arrays, which numba would compile for anew.
-        y, w, offset, first, last = (
-            np.require(np.asarray(array), requirements=["C", "W"])
-            for array in (y, w, self.offset, first, last)
+        y, w, offset = (
+            np.require(np.asarray(array), requirements=["C", "W"]) for array in (y, w, self.offset)
         )
         family, total = FAMILIES.index(self.family), float(w.sum())
         return Loss(
@@ -191,6 +192,6 @@ class Outcome:
         """By slot, the log of the baseline hazard's jump, with the fit's rule for ties."""
         point = new_point(self.loss)
         evaluate(self.loss, eta, point)
-        jumps = point.sums[:, HAZARD]
+        jumps = point.sums[HAZARD]
         logs = np.log(jumps, out=np.full(len(jumps), -np.inf), where=jumps > 0)
-        return logs - point.sums[:, TOP]
+        return logs - point.sums[TOP]

@@ -189,7 +189,7 @@ class Scaling:
     ) -> Coordinates:  # fmt: skip
         """Levels with one label in `clusters` share a column; `singles` are one-column blocks."""
         layout, outcome = self.design.layout, self.design.outcome
-        codes, levels = np.empty((len(outcome.y), len(clusters)), np.int32), {}
+        codes, levels = np.empty((len(outcome.y), len(clusters)), np.uint32), {}
         widths: list[int] = []
         member_owners, shares = [], []
         for f, (block, labels) in enumerate(clusters.items()):

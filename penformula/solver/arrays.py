@@ -24,7 +24,8 @@ class Loss(NamedTuple):
     """Mean loss as a function of the linear predictor. Rows of weight 0 are ignored.
 
     For Cox, each stratum is a run of *slots*: an empty one, then one for each event time.
-    A row is at risk in the slots t with first < t <= last.
+    A row is at risk in the slots after the one in which it enters, up to the one in which it
+    leaves. Slot t has two *cells*: 2t + 1 for its events, and 2t for other rows.
     """
 
     family: int
@@ -34,8 +35,8 @@ class Loss(NamedTuple):
     total: float  # the sum of w
     constant: float  # makes the loss of a saturated GLM zero
     efron: bool
-    first: Array
-    last: Array
+    first: Array  # by row: the cell in which it enters; empty if none enters late
+    last: Array  # by row: the cell in which it leaves
     opens: Array  # by slot: is it a stratum's empty one?
     ties: Array  # by slot: the number of events
     mass: Array  # by slot: their total weight
@@ -47,8 +48,9 @@ class Point(NamedTuple):
 
     gradient: Array
     diagonal: Array  # the Hessian, less Cox's risk-set terms
-    risk: Array  # Cox, (2, n): w exp(eta), on the scale of the row's last and first slot
-    sums: Array  # Cox, (slots, 8)
+    risk: Array  # Cox: w exp(eta) on the scale of each row's last slot, then of its first
+    sums: Array  # Cox, (6, slots)
+    cells: Array  # Cox: room
 
 
 @by_reference
@@ -130,11 +132,14 @@ class Work(NamedTuple):
     eta: Array
     trial: Array
     products: Array  # room, by variable
+    variables: Array  # room to list them
+    listed: Array  # room to list blocks
     precision: Array  # by row: 1 over its share of the weight, or 0
     residuals: Array  # (2, n): the last two at which every gradient was computed
     gradients: Array  # (2, columns): those gradients
-    last: Array  # (2, columns): theta and its gradient at the last lam; NaN if not known
-    trend: Array  # their changes since the lam before
+    # (columns, 2, 3): theta and its gradient at the last lam, each with its first and second
+    # divided difference along the path. NaN where a gradient is not known.
+    history: Array
 
 
 STATE = np.dtype(
@@ -158,6 +163,7 @@ STATE = np.dtype(
             "value",  # the mean loss
             "previous",  # the last lam solved
             "earlier",  # the one before it
+            "earliest",  # and before that
             "horizon",  # entry values below it may be mere bounds
             "bar",  # the entry value that admits a block
             "highest",  # the largest entry value outside the working set
@@ -177,6 +183,7 @@ STATE = np.dtype(
             "fresh",  # the Hessian is that of theta
             "renew",  # it has to be computed again
             "strict",  # finish with a Newton step
+            "direct",  # a wide working set may do without its Hessian
         )
     ],
     align=True,

@@ -63,12 +63,16 @@ def multiply(a: Array, rows: int, x: Array, out: Array, transpose: bool) -> None
 
 
 @inner
-def cross(a: Array, b: Array, out: Array, stride: int) -> None:
-    """Write a @ b.T into the matrix that starts at `out` and has rows `stride` apart."""
-    n = _ref(np.int32(a.shape[1]))
+def cross(a: Array, b: Array, out: Array, column: int) -> None:
+    """Write a @ b.T into the first rows of `out`, from `column` on."""
+    if len(a) < 4:  # dgemm would spend longer on its copy of b
+        for k in range(len(a)):
+            multiply(b, len(b), a[k], out[k, column:], False)
+        return
+    n, stride = _ref(np.int32(a.shape[1])), _ref(np.int32(out.shape[1]))
     _dgemm(
         _ref(_T), _ref(_N), _ref(np.int32(len(b))), _ref(np.int32(len(a))), n, _ref(1.0),
-        b.ctypes.data, n, a.ctypes.data, n, _ref(0.0), out.ctypes.data, _ref(np.int32(stride)),
+        b.ctypes.data, n, a.ctypes.data, n, _ref(0.0), out[0, column:].ctypes.data, stride,
     )  # fmt: skip
 
 

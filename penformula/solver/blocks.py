@@ -3,6 +3,8 @@
 Arguments b (coefficients), q (gradient) and h (curvature) are the block's own slices.
 """
 
+import math
+
 from .arrays import FREE, FUSED, NORM, Array, Blocks, Scratch
 from .bilevel import shrink_levels, tangents
 from .fusion import fuse, fusion_value
@@ -60,7 +62,7 @@ def block_step(
 
 
 @inner
-def block_violation(
+def _block_violation(
     blocks: Blocks, g: int, lam: float, b: Array, q: Array, scratch: Scratch
 ) -> float:
     """How far the block is from its optimality condition, in units of the gradient.
@@ -83,6 +85,23 @@ def block_violation(
     block_step(blocks, g, lam, b, q, h, scratch)
     for i in range(len(b)):
         worst = max(worst, abs(scratch.reals[STEP, i] - b[i]) * h[i] / sizes[i])
+    return worst
+
+
+@inner
+def worst_violation(
+    blocks: Blocks, members: Array, lam: float, b: Array, q: Array, scratch: Scratch
+) -> float:
+    """The largest violation among the blocks `members`, which lie end to end in b and q."""
+    at, worst = 0, 0.0
+    for g in members:
+        stop = at + blocks.start[g + 1] - blocks.start[g]
+        if stop == at + 1 and blocks.kind[g] == NORM:
+            slope = shape_at(blocks.shape, blocks.gamma, lam * blocks.weight[g], abs(b[at]))[1]
+            gap = abs(q[at] + math.copysign(slope, b[at])) if b[at] else abs(q[at]) - slope
+        else:
+            gap = _block_violation(blocks, g, lam, b[at:stop], q[at:stop], scratch)
+        at, worst = stop, max(worst, gap)
     return worst
 
 

@@ -9,102 +9,107 @@ import math
 
 from .arrays import Array, Loss, Point
 from .jit import inner
+from .series import exp
 
-# Columns of Point.sums. DECAY carries a sum from slot t + 1's scale to slot t's; with
+# Rows of Point.sums. DECAY carries a sum from slot t + 1's scale to slot t's; with
 # u = S - f D, C0, C1 and C2 are (W/d) sum_l of 1/u^2, f/u^2 and f^2/u^2.
-TOP, DECAY, RISK, TIED, C0, C1, C2, HAZARD = range(8)
+TOP, DECAY, C0, C1, C2, HAZARD = range(6)
 
 
 @inner
-def _risk_sums(loss: Loss, point: Point, v: Array) -> None:
-    """Sum v times the risk over each slot's risk set, and over its events."""
-    sums = point.sums
-    for t in range(len(sums)):
-        sums[t, RISK] = sums[t, TIED] = 0.0
+def _gather(loss: Loss, point: Point, v: Array) -> None:
+    """Leave in each slot's cells the sum of v times the risk over its risk set, and its events."""
+    cells, decay, total = point.cells, point.sums[DECAY], 0.0
+    for c in range(len(cells)):
+        cells[c] = 0.0
     for i in range(len(v)):
-        share = point.risk[0, i] * v[i]
-        sums[loss.last[i], RISK] += share
-        sums[loss.last[i], TIED] += share * loss.y[i]
-        if point.risk[1, i] != 0.0:
-            sums[loss.first[i], RISK] -= point.risk[1, i] * v[i]
-    for t in range(len(sums) - 2, -1, -1):
-        sums[t, RISK] += sums[t, DECAY] * sums[t + 1, RISK]
+        cells[loss.last[i]] += point.risk[0, i] * v[i]
+    for i in range(len(loss.first)):
+        cells[loss.first[i]] -= point.risk[1, i] * v[i]
+    for t in range(len(decay) - 1, -1, -1):
+        total = cells[2 * t] = decay[t] * total + (cells[2 * t] + cells[2 * t + 1])
 
 
 @inner
 def _spread(loss: Loss, point: Point, out: Array) -> None:
-    """The transpose of `_risk_sums`: give rows the slots' RISK values, less TIED for events."""
-    sums = point.sums
-    for t in range(1, len(sums)):
-        sums[t, RISK] += sums[t - 1, DECAY] * sums[t - 1, RISK]
+    """The transpose of `_gather`, with the events' cells taken as negative."""
+    cells, decay, carried = point.cells, point.sums[DECAY], 0.0
+    for t in range(len(decay)):
+        total = carried + cells[2 * t]
+        cells[2 * t], cells[2 * t + 1], carried = total, total - cells[2 * t + 1], decay[t] * total
     for i in range(len(out)):
-        last = loss.last[i]
-        out[i] = point.risk[0, i] * (sums[last, RISK] - loss.y[i] * sums[last, TIED])
-        if point.risk[1, i] != 0.0:
-            out[i] -= point.risk[1, i] * sums[loss.first[i], RISK]
+        out[i] = point.risk[0, i] * cells[loss.last[i]]
+    for i in range(len(loss.first)):
+        out[i] -= point.risk[1, i] * cells[loss.first[i]]
 
 
 @inner
-def _scale_risks(loss: Loss, eta: Array, point: Point) -> None:
-    sums = point.sums
-    for t in range(len(sums)):
-        sums[t, TOP], sums[t, DECAY] = -1e300, 0.0
+def _scale_risks(loss: Loss, eta: Array, point: Point) -> float:
+    """Fill `risk`. Returns the weighted sum of the events' scaled linear predictors."""
+    cells, sums, later, total = point.cells, point.sums, -1e300, 0.0
+    for c in range(len(cells)):
+        cells[c] = -1e300
     for i in range(len(eta)):
         if loss.w[i] > 0.0:
-            sums[loss.last[i], TOP] = max(sums[loss.last[i], TOP], eta[i])
-    for t in range(len(sums) - 2, -1, -1):
-        if not loss.opens[t + 1]:
-            gap = sums[t + 1, TOP] - sums[t, TOP]
-            sums[t, DECAY] = math.exp(gap) if gap < 0.0 else 1.0
-            sums[t, TOP] = max(sums[t, TOP], sums[t + 1, TOP])
+            cells[loss.last[i]] = max(cells[loss.last[i]], eta[i])
+    for t in range(len(loss.opens) - 1, -1, -1):
+        top = sums[TOP, t] = max(cells[2 * t], cells[2 * t + 1], later)
+        sums[DECAY, t] = (math.exp(later - top) if later < top else 1.0) if later > -1e300 else 0.0
+        cells[2 * t] = cells[2 * t + 1] = top
+        later = -1e300 if loss.opens[t] else top
+    risk = point.risk[0]
     for i in range(len(eta)):
-        point.risk[0, i] = point.risk[1, i] = 0.0
-        if loss.w[i] > 0.0 and loss.first[i] < loss.last[i]:
-            point.risk[0, i] = loss.w[i] * math.exp(eta[i] - sums[loss.last[i], TOP])
-            if not loss.opens[loss.first[i]]:
-                point.risk[1, i] = loss.w[i] * math.exp(eta[i] - sums[loss.first[i], TOP])
+        risk[i] = eta[i] - cells[loss.last[i]]
+    for i in range(len(eta)):
+        scaled = min(risk[i], 0.0)  # only a row of weight 0 can be above the top
+        total += loss.w[i] * loss.y[i] * scaled
+        risk[i] = loss.w[i] * exp(scaled)
+    for i in range(len(loss.first)):
+        slot, point.risk[1, i] = loss.first[i] // 2, 0.0
+        if slot == loss.last[i] // 2:
+            risk[i] = 0.0
+        elif loss.w[i] > 0.0 and not loss.opens[slot]:
+            point.risk[1, i] = loss.w[i] * exp(eta[i] - sums[TOP, slot])
+    return total
 
 
 @inner
 def evaluate_cox(loss: Loss, eta: Array, point: Point) -> float:
     """Minus the log partial likelihood over sum w."""
-    sums, scale, total = point.sums, 1.0 / loss.total, 0.0
-    _scale_risks(loss, eta, point)
+    cells, sums, scale = point.cells, point.sums, 1.0 / loss.total
+    total = -scale * _scale_risks(loss, eta, point)
     for i in range(len(eta)):
         point.diagonal[i] = 1.0
-    _risk_sums(loss, point, point.diagonal)
-    for t in range(len(sums)):
+    _gather(loss, point, point.diagonal)
+    for t in range(len(loss.opens)):
         terms = loss.ties[t] if loss.efron else min(loss.ties[t], 1)
         a = b = c0 = c1 = c2 = 0.0
         for tie in range(terms):
             f, share = tie / terms, scale * loss.mass[t] / terms
-            u = sums[t, RISK] - f * sums[t, TIED]
+            u = cells[2 * t] - f * cells[2 * t + 1]
             total += share * math.log(u)
             a += share / u
             b += f * share / u
             c0 += share / (u * u)
             c1 += f * share / (u * u)
             c2 += f * f * share / (u * u)
-        sums[t, RISK], sums[t, TIED], sums[t, HAZARD] = a, b, a * loss.total
-        sums[t, C0], sums[t, C1], sums[t, C2] = c0, c1, c2
+        cells[2 * t], cells[2 * t + 1], sums[HAZARD, t] = a, b, a * loss.total
+        sums[C0, t], sums[C1, t], sums[C2, t] = c0, c1, c2
     _spread(loss, point, point.diagonal)
     for i in range(len(eta)):
-        observed = scale * loss.w[i] * loss.y[i]
-        point.gradient[i] = point.diagonal[i] - observed
-        if observed > 0.0:
-            total += observed * (sums[loss.last[i], TOP] - eta[i])
+        point.gradient[i] = point.diagonal[i] - scale * loss.w[i] * loss.y[i]
     return total
 
 
 @inner
 def curve_cox(loss: Loss, point: Point, v: Array, out: Array) -> None:
     """Set `out` to the Hessian times v."""
-    sums = point.sums
-    _risk_sums(loss, point, v)
-    for t in range(len(sums)):
-        risk, tied = sums[t, RISK], sums[t, TIED]
-        sums[t, RISK] = sums[t, C0] * risk - sums[t, C1] * tied
-        sums[t, TIED] = sums[t, C1] * risk - sums[t, C2] * tied
+    cells, sums = point.cells, point.sums
+    _gather(loss, point, v)
+    for t in range(len(loss.opens)):
+        risk, tied = cells[2 * t], cells[2 * t + 1]
+        cells[2 * t] = sums[C0, t] * risk - sums[C1, t] * tied
+        cells[2 * t + 1] = sums[C1, t] * risk - sums[C2, t] * tied
     _spread(loss, point, out)
     for i in range(len(v)):
         out[i] = point.diagonal[i] * v[i] - out[i]

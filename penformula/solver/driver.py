@@ -25,7 +25,9 @@ from .arrays import (
     Work,
 )
 from .blas import copy, multiply
-from .blocks import block_violation, total_penalty
+from .blocks import total_penalty, worst_violation
+from .direct import NARROWEST, sweep_columns
+from .history import extrapolate, remember
 from .jit import inner, kernel
 from .loss import evaluate
 from .matrix import extend_hessian, level_sums, network_product, predictor
@@ -46,28 +48,7 @@ def _reset_model(blocks: Blocks, lam: float, work: Work, model: Model, scratch: 
         j = model.column[i]
         model.b[i] = work.theta[j]
         model.q[i] = work.gradient[j] + lam * blocks.ridge[j] * work.theta[j]
-    at, worst = 0, 0.0
-    for g in model.members[: s.blocks]:
-        own = slice(at, at + blocks.start[g + 1] - blocks.start[g])
-        worst = max(worst, block_violation(blocks, g, lam, model.b[own], model.q[own], scratch))
-        at = own.stop
-    return worst
-
-
-@inner
-def _extrapolate(blocks: Blocks, lam: float, work: Work, model: Model) -> None:
-    """Centre the model further along the path, so that an old Hessian has less to predict."""
-    s = work.state[0]
-    ratio = min((s.previous - lam) / (s.earlier - s.previous), 2.0)
-    for i in range(s.width):
-        j = model.column[i]
-        change = work.trend[1, j] + lam * blocks.ridge[j] * work.trend[0, j]
-        if math.isnan(change):
-            change = 0.0
-            for k in range(s.width):
-                change += model.hessian[i, k] * work.trend[0, model.column[k]]
-        model.b[i] += ratio * work.trend[0, j]
-        model.q[i] += ratio * change
+    return worst_violation(blocks, model.members[: s.blocks], lam, model.b, model.q, scratch)
 
 
 @inner
@@ -166,19 +147,17 @@ def descend(
             if not s.scanned or s.horizon > lam:
                 following = lams[s.k + 1] if s.k + 1 < len(lams) else 0.95 * lam
                 s.horizon = 0.0 if lam >= INFINITE else max(2 * following - lam, 0.8 * lam)
-                s.highest, s.scanned = scan(matrix, blocks, point.gradient, work), True
+                s.highest, s.scanned = scan(matrix, blocks, members, point.gradient, work), True
                 spent += n * len(work.products)
             s.screen = True
             if s.highest > lam * (1 + 1e-9):
                 s.bar, s.scanned = lam, False
                 continue
+            remember(lam, work, model)
             for j in model.column[: s.width]:
-                work.trend[0, j], work.last[0, j] = work.theta[j] - work.last[0, j], work.theta[j]
-                work.trend[1, j] = work.gradient[j] - work.last[1, j]
-                work.last[1, j] = work.gradient[j]
                 if work.theta[j] != 0.0:
                     thetas[j, s.k], used[j] = work.theta[j], True
-            values[s.k], s.previous, s.earlier = s.value, lam, s.previous
+            values[s.k] = s.value
             s.k += 1
             s.steps = s.drifts = 0
             if s.k == len(lams):
@@ -191,7 +170,10 @@ def descend(
         dense = s.width - matrix.coded
         stalled = s.steps > 1 and worst > 0.7 * s.worst
         costly = s.waste > n * s.width * (dense / 6 + (25.0 if loss.family == COX else 5.0))
-        if s.renew or (not linear and not s.fresh and (unsure or stalled or costly)):
+        direct = s.direct and s.width >= max(NARROWEST, n / 5) and s.steps < 8 and not unsure
+        direct = direct and s.earlier > s.previous > lam and not s.renew
+        stale = not (linear or direct or s.fresh) and (unsure or stalled or costly)
+        if s.renew or stale:
             prune(matrix, blocks, 0.9 * min(lam, s.bar), work, model)
             if s.renew:  # `point` may be that of a step that was refused
                 evaluate(loss, work.eta, point)
@@ -200,27 +182,33 @@ def descend(
             copy(point.sums, anchor.sums)
             s.fresh, s.renew, s.waste = True, False, 0.0
             continue
-        while s.filled < s.width:
+        while s.filled < s.width and not direct:
             spent += extend_hessian(matrix, loss, anchor, blocks, work, model)
             if spent > BUDGET:
                 return PAUSED
 
-        for i in range(s.width):
+        for i in range(0 if direct else s.width):
             j = model.column[i]
             damping = s.damping * blocks.size[j] ** 2
             model.hessian[i, i] = model.diagonal[i] + lam * blocks.ridge[j] + damping
         penalty = -total_penalty(blocks, members, lam, b, scratch)
         if s.steps == 0 and blocks.shape == LASSO and s.earlier > s.previous > lam:
-            _extrapolate(blocks, lam, work, model)
+            extrapolate(blocks, lam, not direct, work, model)
         # Where a sweep costs as much as a gradient, solving an inexact model exactly is a waste.
         slack = 0.0 if linear else min(0.2 * (s.width / n) ** 2, 0.1) / (1 if s.steps else 10)
         aim = max(0.5 * tol, slack * worst)
-        cost = minimize_model(blocks, members, s.width, lam, aim, unsure, model, scratch)
+        if direct:
+            predictor(matrix, loss.offset, work.z, b, work.trial)
+            evaluate(loss, work.trial, point)
+            cost = sweep_columns(blocks, lam, 2 * tol, point, work, model, scratch)
+        else:
+            cost = minimize_model(blocks, members, s.width, lam, aim, unsure, model, scratch)
         cost += n * (2.0 * dense + 80.0)
         penalty += total_penalty(blocks, members, lam, b, scratch)
         predicted, exact = _predicted_changes(blocks, lam, work, model)
+        predicted = -penalty if direct else predicted  # there is no model to hold the step to
         spent += cost
-        s.waste += cost if s.steps > 1 else 0.0
+        s.waste += math.inf if direct else cost if s.steps > 1 else 0.0
         s.steps += 1
         s.worst = worst
         if s.steps > 1000:
@@ -250,6 +238,8 @@ def descend(
             s.value = value
             s.damping = s.damping / 8 if s.damping > 1e-12 * blocks.curvature else 0.0
             _accept(matrix, blocks, point, work, model)
+        elif direct:
+            s.direct, s.renew = False, True
         elif s.fresh:
             s.damping = max(8 * s.damping, 0.01 * worst / s.scale * blocks.curvature, 1e-300)
         else:

@@ -9,9 +9,9 @@ from .jit import kernel
 
 
 def new_point(loss: Loss) -> Point:
-    n = len(loss.y)
-    risk, sums = np.empty((2, len(loss.last))), np.empty((len(loss.opens), 8))
-    return Point(np.empty(n), np.empty(n), risk, sums)
+    n, slots = len(loss.y), len(loss.opens)
+    risk = np.empty((1 + bool(len(loss.first)), len(loss.last)))
+    return Point(np.empty(n), np.empty(n), risk, np.empty((6, slots)), np.empty(2 * slots))
 
 
 @kernel

@@ -6,7 +6,21 @@ from typing import Any
 import numpy as np
 
 from ..limits import MAX_ACTIVE
-from .arrays import FREE, FUSED, GAUSSIAN, STATE, Array, Blocks, Loss, Matrix, Model, Scratch, Work
+from .arrays import (
+    COX,
+    FREE,
+    FUSED,
+    GAUSSIAN,
+    LASSO,
+    STATE,
+    Array,
+    Blocks,
+    Loss,
+    Matrix,
+    Model,
+    Scratch,
+    Work,
+)
 from .driver import DONE, FULL, PAUSED, descend
 from .fusion import fuse
 from .loss import evaluate, new_point
@@ -56,11 +70,12 @@ class Solver:
             eta=np.empty(n),
             trial=np.empty(n),
             products=np.empty(len(matrix.x)),
+            variables=np.empty(len(matrix.x), np.uint32),
+            listed=np.empty(len(blocks.kind), np.int64),
             precision=np.divide(loss.total, loss.w, out=np.zeros(n), where=loss.w > 0),
             residuals=np.zeros((2, n)),
             gradients=np.zeros((2, width)),
-            last=np.zeros((2, width)),
-            trend=np.zeros((2, width)),
+            history=np.zeros((width, 2, 3)),
         )
         self.state: Any = self.work.state[0]
         self.state["scale"], self.state["renew"] = scale, True
@@ -69,11 +84,11 @@ class Solver:
 
     def _reserve(self, room: int) -> None:
         room = min(room, len(self.work.theta), MAX_ACTIVE)
-        old, width = self.model, self.state["width"]
+        old, width, filled = self.model, self.state["width"], self.state["filled"]
         self.model = _new_model(room)
         for name in ("members", "column", "diagonal"):
             getattr(self.model, name)[:width] = getattr(old, name)[:width]
-        self.model.hessian[:width, :width] = old.hessian[:width, :width]
+        self.model.hessian[:filled, :filled] = old.hessian[:filled, :filled]
         z = np.empty((max(room - self.matrix.coded, 0), len(self.loss.y)))
         dense = max(width - self.matrix.coded, 0)
         z[:dense] = self.work.z[:dense]
@@ -90,6 +105,8 @@ class Solver:
         self.work.entry[:] = np.where(needed, np.inf, 0.0)
         s["loaded"], s["checked"] = True, -1
         s["damping"] = s["previous"] = s["earlier"] = s["horizon"] = 0.0
+        plain = blocks.shape == LASSO and not (self.matrix.coded or len(blocks.net_value))
+        s["direct"] = plain and self.loss.family not in (GAUSSIAN, COX)
 
     def solve(self, lams: Array, tols: Array, floor: float = 0.0, strict: bool = False) -> Stretch:
         """Go on to each of the descending lams, until the loss is below `floor`."""

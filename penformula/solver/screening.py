@@ -2,11 +2,13 @@
 
 import math
 
+import numpy as np
+
 from .arrays import FREE, FUSED, NORM, Array, Blocks, Matrix, Model, Work
 from .bilevel import bilevel_entry
 from .blas import copy
 from .jit import inner
-from .matrix import network_product, read_column
+from .matrix import centred_products, network_product, read_column
 from .shapes import norm
 
 
@@ -40,59 +42,70 @@ def _bound_entries(matrix: Matrix, blocks: Blocks, residual: Array, work: Work) 
     rest = rest if matrix.orthonormal and not len(blocks.net_value) else math.inf
     horizon = work.state[0].horizon
     for g in range(len(blocks.kind)):
-        start, stop = blocks.start[g], blocks.start[g + 1]
+        start, stop = np.uint64(blocks.start[g]), np.uint64(blocks.start[g + 1])
         if work.position[start] < 0 and blocks.kind[g] != FREE:
             size = abs(first * a[start] + second * b[start])
-            for j in range(start + 1, stop):
+            for j in range(start + np.uint64(1), stop):
                 size = math.sqrt(size * size + (first * a[j] + second * b[j]) ** 2)
-            work.entry[g] = (size + rest) / blocks.weight[g] if blocks.kind[g] == NORM else math.inf
-            doubts += (stop - start) * (work.entry[g] >= horizon)
+            entry = (size + rest) / blocks.weight[g] if blocks.kind[g] == NORM else math.inf
+            work.entry[g] = entry
+            doubts += np.int64(stop - start) * (entry >= horizon)
     return doubts
 
 
 @inner
-def _outside_gradient(matrix: Matrix, j: int, residual: Array, products: Array) -> float:
-    total = 0.0
-    for entry in range(matrix.pointer[j], matrix.pointer[j + 1]):
-        variable = matrix.variable[entry]
-        if math.isnan(products[variable]):
-            row, centre, product = matrix.x[variable], matrix.centre[variable], 0.0
-            for i in range(len(residual)):
-                product += (row[i] - centre) * residual[i]
-            products[variable] = product
-        total += matrix.value[entry] * products[variable]
-    return total
+def _outside_gradients(
+    matrix: Matrix, blocks: Blocks, listed: Array, residual: Array, work: Work
+) -> None:
+    """The gradients of the listed blocks. Each variable that they use is read once."""
+    products, count = work.products, 0
+    for variable in range(len(products)):
+        products[variable] = 0.0
+    for g in listed:
+        for entry in range(matrix.pointer[blocks.start[g]], matrix.pointer[blocks.start[g + 1]]):
+            variable = matrix.variable[entry]
+            if products[variable] == 0.0:
+                work.variables[count], products[variable] = variable, 1.0
+                count += 1
+    centred_products(matrix, work.variables[:count], residual, products)
+    for g in listed:
+        for j in range(blocks.start[g], blocks.start[g + 1]):
+            total = network_product(blocks, work.theta, j) if len(blocks.net_value) else 0.0
+            entry = matrix.pointer[j]
+            while entry < matrix.pointer[j + 1]:
+                total += matrix.value[entry] * products[matrix.variable[entry]]
+                entry += 1
+            work.gradient[j] = total
 
 
 @inner
-def scan(matrix: Matrix, blocks: Blocks, residual: Array, work: Work) -> float:
-    """Update the entry values. Returns the largest outside the working set.
+def scan(matrix: Matrix, blocks: Blocks, members: Array, residual: Array, work: Work) -> float:
+    """Update the entry values. Returns the largest outside the working set, or 0 if it is low.
 
     Along a path the residual is nearly a combination of the last two for which all gradients
     were computed. Where that shows a value to be below `horizon`, the bound stands in for it.
     """
-    s, products, highest = work.state[0], work.products, 0.0
+    s, highest, count = work.state[0], 0.0, 0
     outside = len(work.theta) - s.width
     doubts = _bound_entries(matrix, blocks, residual, work) if outside else 0
     s.doubted += doubts
     whole = s.doubted + doubts > outside > 0  # one more round like this would cost a whole pass
-    for variable in range(len(products) if doubts or whole else 0):
-        products[variable] = math.nan
-    for g in range(len(blocks.kind)):
+    least, listed = -math.inf if whole else s.horizon, work.listed
+    for g in range(len(listed)):
+        listed[count] = g
+        count += (work.entry[g] >= least) & (work.position[blocks.start[g]] < 0)
+    if count:
+        _outside_gradients(matrix, blocks, listed[:count], residual, work)
+    for k in range(count + s.blocks):
+        g = listed[k] if k < count else members[k - count]
         kind, start, stop = blocks.kind[g], blocks.start[g], blocks.start[g + 1]
-        out, shaped = work.position[start] < 0, kind != FREE and kind != FUSED
-        if not out or whole or (shaped and work.entry[g] >= s.horizon):
-            for j in range(start, stop if out else start):
-                work.gradient[j] = _outside_gradient(matrix, j, residual, products)
-                if len(blocks.net_value):
-                    work.gradient[j] += network_product(blocks, work.theta, j)
-            if kind == NORM and stop == start + 1:
-                work.entry[g] = abs(work.gradient[start]) / blocks.weight[g]
-            elif kind == NORM:
-                work.entry[g] = norm(work.gradient[start:stop]) / blocks.weight[g]
-            elif shaped:
-                work.entry[g] = bilevel_entry(blocks, g, work.gradient[start:stop])
-        if out:
+        if kind == NORM and stop == start + 1:
+            work.entry[g] = abs(work.gradient[start]) / blocks.weight[g]
+        elif kind == NORM:
+            work.entry[g] = norm(work.gradient[start:stop]) / blocks.weight[g]
+        elif kind != FREE and kind != FUSED:
+            work.entry[g] = bilevel_entry(blocks, g, work.gradient[start:stop])
+        if k < count:
             highest = max(highest, work.entry[g])
     if whole and not len(blocks.net_value):
         s.doubted = 0
@@ -141,8 +154,8 @@ def admit(matrix: Matrix, blocks: Blocks, work: Work, model: Model) -> bool:
                 work.position[j], model.column[s.width] = s.width, j
                 if j >= matrix.coded:
                     read_column(matrix, j, work.z[s.width - matrix.coded])
-                work.last[0, j] = work.trend[0, j] = 0.0
-                work.last[1, j] = work.trend[1, j] = math.nan
+                for order in range(3):
+                    work.history[j, 0, order], work.history[j, 1, order] = 0.0, math.nan
                 s.width += 1
     return True
 

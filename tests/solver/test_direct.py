@@ -1,0 +1,70 @@
+"""Paths whose working set is wide enough to be swept without a Hessian."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from support import RESPONSES, model
+
+from penformula.tuning.start import Start
+
+N, P = 600, 480
+
+
+def study(family, correlation=0.0, rare=False):
+    random = np.random.default_rng(0)
+    x = np.sqrt(1 - correlation) * random.normal(size=(N, P))
+    x += np.sqrt(correlation) * np.repeat(random.normal(size=(N, P // 12)), 12, axis=1)
+    eta = x[:, :8].sum(axis=1) / 6
+    y = {
+        "binomial": random.binomial(1, expit(eta)),
+        "poisson": random.poisson(np.exp(eta)),
+        "gamma": random.gamma(3, np.exp(eta) / 3),
+    }[family]
+    x = pd.DataFrame((x > 2) * 1.0 if rare else x).add_prefix("x")
+    return x, y, random.uniform(0.5, 2, N)
+
+
+@pytest.mark.parametrize(
+    ("family", "size", "l1_ratio", "shape"),
+    [
+        ("binomial", 6, 1, {}),
+        ("binomial", 1, 0.2, {}),
+        ("binomial", 6, 1, {"correlation": 0.98}),
+        ("poisson", 6, 0.5, {"rare": True}),
+        ("poisson", 1, 1, {"rare": True}),
+        ("gamma", 6, 1, {}),
+    ],
+)
+def test_every_fit_is_optimal(family, size, l1_ratio, shape):
+    x, y, w = study(family, **shape)
+    groups = dict(enumerate(x.columns.to_numpy().reshape(-1, size).tolist()))
+    data = x.assign(**{RESPONSES[family]: y})
+    built = model(family, "1", data, groups=groups, l1_ratio=l1_ratio, weights=w)
+    path = built.fit_path(built.fit_path().lam[0] * np.geomspace(1, 0.03, 60))
+    assert path.ending is None and np.count_nonzero(path.params.iloc[-1]) > 300
+    share, x = w / w.sum(), x.to_numpy()
+    centred = ((x - share @ x).T * np.sqrt(share)).reshape(-1, size, N).transpose(0, 2, 1)
+    bases, roots = np.linalg.qr(centred)
+    for lam, params in zip(path.lam, path.params.to_numpy()):
+        eta = params[0] + x @ params[1:]
+        mean = expit(eta) if family == "binomial" else np.exp(eta)
+        residual = y / mean - 1 if family == "gamma" else y - mean
+        theta = np.einsum("gij,gj->gi", roots, params[1:].reshape(-1, size))
+        pull = (np.sqrt(share) * residual) @ bases - lam * (1 - l1_ratio) * theta
+        norms, reach = np.linalg.norm(theta, axis=1), lam * l1_ratio * np.sqrt(size)
+        inside = norms > 0
+        pull[inside] -= reach * theta[inside] / norms[inside, None]
+        assert (np.linalg.norm(pull, axis=1) - reach * ~inside).max() < 2e-6
+        assert abs(share @ residual) < 2e-6
+
+
+@pytest.mark.parametrize(("correlation", "direct"), [(0.0, True), (0.98, False)])
+def test_only_a_crawling_descent_gets_a_hessian(correlation, direct):
+    x, y, _ = study("binomial", correlation)
+    groups = dict(enumerate(x.columns.to_numpy().reshape(-1, 6).tolist()))
+    built = model("binomial", "1", x.assign(ill=y), groups=groups)
+    route = Start(built._design, built._penalty).route(built._penalty.settings(0.25)[0])
+    route.walk(route.top * np.geomspace(1, 0.3, 40))
+    state = route.solver.state
+    assert (state["filled"] < state["width"]) == direct
