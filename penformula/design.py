@@ -77,8 +77,8 @@ class Layout:
 
     def columns(self, block: int) -> Array:
         """The block's places in the coefficient vector."""
-        spans = map(self.span, self.blocks[block].terms)
-        return np.array([j for span in spans for j in range(span.start, span.stop)], np.int64)
+        terms = [self.terms[t] for t in self.blocks[block].terms]
+        return np.array([j for term in terms for j in range(term.start, term.stop)], np.int64)
 
     def having(self, role: str) -> list[int]:
         return [b for b, block in enumerate(self.blocks) if block.role == role]

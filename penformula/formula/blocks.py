@@ -20,9 +20,10 @@ def add_groups(groups: Any, terms: Terms, side: RightSide, taken: set[str]) -> T
         raise OptionError("groups must be a dict from each group's name to its list of columns.")
     by_name: dict[str, Terms] = {}
     for key, term in terms.items():
-        used = {name for variable in term for name in columns_of(variable)}
-        if len(term) == len(used) == 1:  # "dose" stands for C(dose) or bs(dose)
-            by_name.setdefault(used.pop(), {})[key] = term
+        if len(term) == 1 and not isinstance(term[0], str):
+            used = set(columns_of(term[0]))
+            if len(used) == 1:  # "dose" stands for C(dose) or bs(dose)
+                by_name.setdefault(used.pop(), {})[key] = term
     by_name |= {":".join(map(str, term)): {key: term} for key, term in terms.items()}
     for name, members in groups.items():
         found: Terms = {}

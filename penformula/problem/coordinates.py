@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg.lapack import dpotrf, dtrtri
 
 from ..design import Coefficients, Design
 from ..solver.arrays import Array, Matrix
@@ -68,16 +69,22 @@ class Coordinates:
         head = self.width - self.rotation.shape[1]
         return np.arange(self.full.width), np.vstack([own[:head], self.rotation @ own[head:]])
 
+    def _dense_coefficients(self, columns: Array, thetas: Array) -> tuple[Array, Array]:
+        """transform[:, columns] @ thetas, with the numbers of its rows in use."""
+        m = self.matrix
+        counts = m.pointer[columns + 1] - m.pointer[columns]
+        pointer = np.append(0, np.cumsum(counts))
+        entries = np.arange(pointer[-1]) + np.repeat(m.pointer[columns] - pointer[:-1], counts)
+        rows, index = np.unique(m.variable[entries], return_inverse=True)
+        part = sparse.csc_array((m.value[entries], index, pointer), (len(rows), len(columns)))
+        return rows, part @ thetas
+
     def coefficients(self, columns: Array, thetas: Array, shift: float = 0.0) -> Coefficients:
         """Map solutions, given by their non-zero rows, to the data's units."""
         if self.full is not None:
             return self.full.coefficients(*self.unrotated(columns, thetas), shift)
         layout, coded = self.design.layout, self.matrix.coded
-        part = self.transform[:, columns]
-        rows, index = np.unique(part.indices, return_inverse=True)
-        dense = (
-            sparse.csc_array((part.data, index, part.indptr), (len(rows), len(columns))) @ thetas
-        )
+        rows, dense = self._dense_coefficients(columns, thetas)
         head = Coefficients(columns[columns <= coded], thetas[columns <= coded]).dense(coded + 1)
         intercept = shift - self.matrix.centre[rows] @ dense
         if self.intercept is not None:
@@ -150,10 +157,14 @@ class Scaling:
         moments(self.x, design.outcome.share, self.mean, variance)
         self.sd = np.sqrt(variance) * (np.sqrt(variance) > 1e-14 * np.abs(self.mean))
 
-    def _covariance(self, columns: Array, share: Array) -> Array:
+    @cached_property
+    def _root_share(self) -> Array:
+        return np.sqrt(self.design.outcome.share)
+
+    def _covariance(self, columns: Array) -> Array:
         rows = self.x[columns]
-        rows -= (rows @ share)[:, None]
-        rows *= np.sqrt(share)
+        rows -= self.mean[columns, None]
+        rows *= self._root_share
         return rows @ rows.T
 
     def piece(self, owner: int, columns: Array, standardize: bool = True) -> Piece:
@@ -161,9 +172,14 @@ class Scaling:
         outcome, sd = self.design.outcome, self.sd[columns]
         if not sd.any():
             return Piece(owner, columns, np.empty((len(columns), 0)))
-        inverse = np.divide(1, sd, out=np.zeros(len(sd)), where=sd > 0)
-        covariance = self._covariance(columns, outcome.share)
-        values, vectors = np.linalg.eigh(covariance * np.outer(inverse, inverse))
+        inverse = 1 / np.where(sd > 0, sd, np.inf)
+        correlation = self._covariance(columns) * inverse * inverse[:, None]
+        factor, singular = dpotrf(correlation)
+        if standardize and not singular:  # the usual case, in a tenth of eigh's time
+            root = dtrtri(factor)[0]
+            if np.abs(root).max() * len(sd) < 1e4:  # so no eigenvalue is below 1e-8
+                return Piece(owner, columns, inverse[:, None] * root)
+        values, vectors = np.linalg.eigh(correlation)
         keep = values > RANK
         basis = inverse[:, None] * vectors[:, keep] / np.sqrt(values[keep])
         if not standardize:
@@ -178,7 +194,7 @@ class Scaling:
             # These rows leave some directions open, such as a level that they lack. Take the
             # solution that varies least over all rows, which does not depend on the coding.
             null = np.where(sd > 0, inverse, 1.0)[:, None] * vectors[:, ~keep]
-            whole = self._covariance(columns, np.full(len(outcome.y), 1 / len(outcome.y)))
+            whole = np.cov(self.x[columns], bias=True)
             floor = RANK * np.diag(null.T**2 @ np.diag(whole)) + 1e-300 * np.eye(null.shape[1])
             basis -= null @ np.linalg.solve(null.T @ whole @ null + floor, null.T @ whole @ basis)
         return Piece(owner, columns, basis)
@@ -212,13 +228,14 @@ class Scaling:
         owners, singles = owners[self.sd[singles] > 0], singles[self.sd[singles] > 0]
         inverse, ones = 1 / self.sd[singles], np.ones(len(singles), np.int64)
 
-        entries = [np.full(piece.basis.shape[1], len(piece.columns)) for piece in pieces]
+        ranks = np.array([piece.basis.shape[1] for piece in pieces], np.int64)
+        entries = np.repeat(np.array([len(piece.columns) for piece in pieces], np.int64), ranks)
         matrix = Matrix(
             x=self.x,
             centre=self.mean * layout.centred,
-            pointer=np.cumsum(np.concatenate([np.zeros(empty + 1, np.int64), *entries, ones])),
+            pointer=np.cumsum(np.concatenate([np.zeros(empty + 1, np.int64), entries, ones])),
             variable=np.concatenate(
-                [*(np.tile(p.columns, p.basis.shape[1]) for p in pieces), singles]
+                [*(p.columns for p in pieces for _ in range(p.basis.shape[1])), singles]
             ),
             value=np.concatenate([*(piece.basis.T.ravel() for piece in pieces), inverse]),
             codes=codes,
@@ -230,8 +247,8 @@ class Scaling:
         members = np.cumsum(np.concatenate([np.array([0, *widths]), ones]))
         owner = np.append(np.array(member_owners, np.int64), owners)
         opens = (np.diff(owner, prepend=-2) != 0) | (owner == UNPENALIZED)
-        stretches = [np.full(piece.basis.shape[1], piece.stretch) for piece in pieces]
-        stretch = np.concatenate([np.ones(empty), *stretches, ones if standardize else inverse])
+        stretches = np.repeat([piece.stretch for piece in pieces], ranks)
+        stretch = np.concatenate([np.ones(empty), stretches, ones if standardize else inverse])
         size = np.sqrt(np.concatenate([*shares, np.ones(members[-1] - coded)]))
         start = np.append(members[:-1][opens], members[-1])
         return Coordinates(self.design, matrix, start, owner[opens], members, stretch, size, levels)

@@ -165,7 +165,6 @@ STATE = np.dtype(
             "earlier",  # the one before it
             "earliest",  # and before that
             "horizon",  # entry values below it may be mere bounds
-            "bar",  # the entry value that admits a block
             "highest",  # the largest entry value outside the working set
             "damping",
             "waste",  # work that a newer Hessian might have saved

@@ -124,7 +124,7 @@ def descend(
     while spent < BUDGET:
         lam, tol = lams[s.k], tols[s.k]
         if s.screen:
-            if not admit(matrix, blocks, work, model):
+            if not admit(matrix, blocks, lam, work, model):
                 return FULL
             s.screen = False
         worst = _reset_model(blocks, lam, work, model, scratch)
@@ -146,12 +146,12 @@ def descend(
         if worst <= tol and not unsure:
             if not s.scanned or s.horizon > lam:
                 following = lams[s.k + 1] if s.k + 1 < len(lams) else 0.95 * lam
-                s.horizon = 0.0 if lam >= INFINITE else max(2 * following - lam, 0.8 * lam)
+                s.horizon = 0.0 if lam >= INFINITE else following
                 s.highest, s.scanned = scan(matrix, blocks, members, point.gradient, work), True
                 spent += n * len(work.products)
             s.screen = True
             if s.highest > lam * (1 + 1e-9):
-                s.bar, s.scanned = lam, False
+                s.scanned = False
                 continue
             remember(lam, work, model)
             for j in model.column[: s.width]:
@@ -164,7 +164,6 @@ def descend(
                 return DONE
             if s.value < s.floor:
                 return SATURATED
-            s.bar = max(2 * lams[s.k] - lam, 0.8 * lams[s.k])  # the strong rule
             continue
 
         dense = s.width - matrix.coded
@@ -174,7 +173,7 @@ def descend(
         direct = direct and s.earlier > s.previous > lam and not s.renew
         stale = not (linear or direct or s.fresh) and (unsure or stalled or costly)
         if s.renew or stale:
-            prune(matrix, blocks, 0.9 * min(lam, s.bar), work, model)
+            prune(matrix, blocks, 0.9 * lam, work, model)
             if s.renew:  # `point` may be that of a step that was refused
                 evaluate(loss, work.eta, point)
             copy(point.diagonal, anchor.diagonal)

@@ -34,5 +34,18 @@ def curve(loss: Loss, point: Point, vectors: Array, out: Array) -> None:
                 product[i] = point.diagonal[i] * v[i]
 
 
+@kernel
+def _evaluate_each(loss: Loss, etas: Array, point: Point, out: Array) -> None:
+    for k in range(len(etas)):
+        out[k] = evaluate(loss, etas[k], point)
+
+
+def mean_losses(loss: Loss, etas: Array) -> Array:
+    """The mean loss at each row of `etas`."""
+    out = np.empty(len(etas))
+    _evaluate_each(loss, etas, new_point(loss), out)
+    return out
+
+
 def mean_loss(loss: Loss, eta: Array) -> float:
     return evaluate(loss, eta, new_point(loss))

@@ -29,7 +29,7 @@ def read_column(matrix: Matrix, j: int, out: Array) -> None:
     for entry in range(matrix.pointer[j], matrix.pointer[j + 1]):
         row, centre = matrix.x[matrix.variable[entry]], matrix.centre[matrix.variable[entry]]
         value = matrix.value[entry]
-        for i in range(len(out)):
+        for i in range(len(out) if value else 0):
             out[i] += value * (row[i] - centre)
 
 

@@ -80,7 +80,7 @@ class Solver:
         self.state: Any = self.work.state[0]
         self.state["scale"], self.state["renew"] = scale, True
         self.model = _new_model(0)
-        self._reserve(matrix.coded + 160)
+        self._reserve(matrix.coded + max(160, min(n, 4_000_000 // n)))  # unused room costs nothing
 
     def _reserve(self, room: int) -> None:
         room = min(room, len(self.work.theta), MAX_ACTIVE)
@@ -115,7 +115,6 @@ class Solver:
         values = np.empty(len(lams))
         s["k"] = s["steps"] = s["drifts"] = 0
         s["screen"], s["strict"], s["floor"] = True, strict, floor or -np.inf
-        s["bar"] = min(lams[0], max(2 * lams[0] - s["previous"], 0.8 * lams[0]))
         status = PAUSED if len(lams) else DONE
         while status == PAUSED:
             status = descend(

@@ -116,13 +116,14 @@ def scan(matrix: Matrix, blocks: Blocks, members: Array, residual: Array, work: 
 
 
 @inner
-def admit(matrix: Matrix, blocks: Blocks, work: Work, model: Model) -> bool:
-    """Bring in the blocks whose entry value is over the bar. False if there is no room.
+def admit(matrix: Matrix, blocks: Blocks, lam: float, work: Work, model: Model) -> bool:
+    """Bring in the blocks whose entry value is over lam. False if there is no room.
 
+    The strong rule would admit more, but their Hessian rows cost more than the rounds they save.
     Where very many pass, as near-copies of one column do, only the best come in this round.
     """
     s = work.state[0]
-    least = max(s.bar, s.horizon)  # below the horizon, gradients are not known
+    least = max(lam, s.horizon)  # below the horizon, gradients are not known
     bar, low, high = least, least, s.highest
     for _ in range(40):
         count, width = 0, s.width

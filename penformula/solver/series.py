@@ -27,6 +27,7 @@ def _polynomial(terms: Array, x: float) -> float:
 @inner
 def exp(x: float) -> float:
     """2^k exp(r), with |r| at most log(2)/2. Results under 1e-307 are 0."""
+    x = 711.0 if x > 711.0 else x  # far enough to overflow; unlike min(), this keeps a NaN
     k = np.rint((min(x, 709.0) if x > -707.0 else -707.0) * (1 / _LOG_2))
     power = np.int64((np.int32(k) + 1023) << 52).view(np.float64)
     return 0.0 if x < -707.0 else power * _polynomial(_EXP, x - k * _LOG_2)

@@ -12,7 +12,7 @@ from ..parallel import resample
 from ..problem.penalty import Penalty, Setting
 from ..solver.arrays import Array
 from ..solver.driver import DONE
-from ..solver.loss import evaluate, new_point
+from ..solver.loss import mean_losses
 from .start import Start
 
 
@@ -27,14 +27,12 @@ def held_out_loss(design: Design, training: Design, coefficients: Coefficients) 
     if not outcome.risk:
         rows = np.flatnonzero(outcome.rows & ~training.outcome.rows)
         signed = [(1, outcome.subset(rows).loss)]
-    point, losses = new_point(signed[0][1]), []
-    step = max(2_000_000 // len(point.gradient), 1)
-    for at in range(0, values.shape[1], step):
-        for eta in design.linear(Coefficients(places, values[:, at : at + step]), rows):
-            losses.append(
-                sum(sign * loss.total * evaluate(loss, eta, point) for sign, loss in signed)
-            )
-    return np.array(losses)
+    losses, step = np.zeros(values.shape[1]), max(2_000_000 // len(signed[0][1].y), 1)
+    for at in range(0, len(losses), step):
+        etas = design.linear(Coefficients(places, values[:, at : at + step]), rows)
+        for sign, loss in signed:
+            losses[at : at + step] += sign * loss.total * mean_losses(loss, etas)
+    return losses
 
 
 class Folds(NamedTuple):
