@@ -6,13 +6,25 @@ more than one over its Hessian. It sees the present curvature, and nothing has t
 
 import math
 
-from .arrays import Blocks, Model, Point, Scratch, Work
+from .arrays import GAUSSIAN, Array, Blocks, Loss, Model, Point, Scratch, Work
 from .blas import multiply
 from .blocks import STEP, block_step
 from .jit import inner
 from .quadratic import BUDGET
 
 NARROWEST = 300  # the Hessian of fewer columns is cheap, and so are Newton steps on it
+
+
+@inner
+def prefers_columns(loss: Loss, lams: Array, work: Work) -> bool:
+    """Should the next step along the path do without the Hessian?"""
+    s = work.state[0]
+    wide = s.width >= max(NARROWEST, len(work.eta) / 5)
+    along = len(lams) > 1 or s.previous > lams[0]
+    # A gaussian Hessian serves every lam left, and 30 rows of it cost as much as one lam's sweeps.
+    rows = min(len(work.theta) - s.filled, s.width)
+    cheaper = loss.family != GAUSSIAN or 30 * (len(lams) - s.k) < rows
+    return s.direct and wide and along and cheaper and s.steps < 8 and not s.renew
 
 
 @inner

@@ -17,6 +17,7 @@ def study(family, correlation=0.0, rare=False):
     x += np.sqrt(correlation) * np.repeat(random.normal(size=(N, P // 12)), 12, axis=1)
     eta = x[:, :8].sum(axis=1) / 6
     y = {
+        "gaussian": random.normal(eta),
         "binomial": random.binomial(1, expit(eta)),
         "poisson": random.poisson(np.exp(eta)),
         "gamma": random.gamma(3, np.exp(eta) / 3),
@@ -34,6 +35,8 @@ def study(family, correlation=0.0, rare=False):
         ("poisson", 6, 0.5, {"rare": True}),
         ("poisson", 1, 1, {"rare": True}),
         ("gamma", 6, 1, {}),
+        ("gaussian", 6, 1, {}),
+        ("gaussian", 1, 0.2, {}),
     ],
 )
 def test_every_fit_is_optimal(family, size, l1_ratio, shape):
@@ -41,17 +44,19 @@ def test_every_fit_is_optimal(family, size, l1_ratio, shape):
     groups = dict(enumerate(x.columns.to_numpy().reshape(-1, size).tolist()))
     data = x.assign(**{RESPONSES[family]: y})
     built = model(family, "1", data, groups=groups, l1_ratio=l1_ratio, weights=w)
-    path = built.fit_path(built.fit_path().lam[0] * np.geomspace(1, 0.03, 60))
+    lams = np.geomspace(1, 0.02, 10) if family == "gaussian" else np.geomspace(1, 0.03, 60)
+    path = built.fit_path(built.fit_path().lam[0] * lams)
     assert path.ending is None and np.count_nonzero(path.params.iloc[-1]) > 300
     share, x = w / w.sum(), x.to_numpy()
     centred = ((x - share @ x).T * np.sqrt(share)).reshape(-1, size, N).transpose(0, 2, 1)
     bases, roots = np.linalg.qr(centred)
+    ridge = (1 - l1_ratio) / (np.sqrt(share @ (y - share @ y) ** 2) if family == "gaussian" else 1)
     for lam, params in zip(path.lam, path.params.to_numpy()):
         eta = params[0] + x @ params[1:]
-        mean = expit(eta) if family == "binomial" else np.exp(eta)
+        mean = {"gaussian": eta, "binomial": expit(eta)}.get(family, np.exp(eta))
         residual = y / mean - 1 if family == "gamma" else y - mean
         theta = np.einsum("gij,gj->gi", roots, params[1:].reshape(-1, size))
-        pull = (np.sqrt(share) * residual) @ bases - lam * (1 - l1_ratio) * theta
+        pull = (np.sqrt(share) * residual) @ bases - lam * ridge * theta
         norms, reach = np.linalg.norm(theta, axis=1), lam * l1_ratio * np.sqrt(size)
         inside = norms > 0
         pull[inside] -= reach * theta[inside] / norms[inside, None]
@@ -59,12 +64,20 @@ def test_every_fit_is_optimal(family, size, l1_ratio, shape):
         assert abs(share @ residual) < 2e-6
 
 
-@pytest.mark.parametrize(("correlation", "direct"), [(0.0, True), (0.98, False)])
-def test_only_a_crawling_descent_gets_a_hessian(correlation, direct):
-    x, y, _ = study("binomial", correlation)
+@pytest.mark.parametrize(
+    ("family", "correlation", "lams", "direct"),
+    [
+        ("binomial", 0.0, 40, True),
+        ("binomial", 0.98, 40, False),
+        ("gaussian", 0.0, 5, True),
+        ("gaussian", 0.0, 40, False),
+    ],
+)
+def test_a_hessian_is_formed_only_where_it_pays(family, correlation, lams, direct):
+    x, y, _ = study(family, correlation)
     groups = dict(enumerate(x.columns.to_numpy().reshape(-1, 6).tolist()))
-    built = model("binomial", "1", x.assign(ill=y), groups=groups)
+    built = model(family, "1", x.assign(**{RESPONSES[family]: y}), groups=groups)
     route = Start(built._design, built._penalty).route(built._penalty.settings(0.25)[0])
-    route.walk(route.top * np.geomspace(1, 0.3, 40))
+    route.walk(route.top * np.geomspace(1, 0.1 if family == "gaussian" else 0.3, lams))
     state = route.solver.state
     assert (state["filled"] < state["width"]) == direct
