@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cholesky
+from scipy.linalg.lapack import dpotri
 
 from ..design import Coefficients
 from ..errors import FitError
@@ -80,8 +81,9 @@ class Problem:
         moving = np.flatnonzero(slot >= 0)
         if not len(moving):
             return 0.0
-        columns, hessian = columns[moving], hessian[moving][:, moving]
-        whole = hessian + np.diag(lam * blocks.ridge[columns])
+        columns, hessian = columns[moving], hessian[np.ix_(moving, moving)]
+        whole = hessian.copy()
+        whole.flat[:: len(whole) + 1] += lam * blocks.ridge[columns]
         if len(blocks.net_value):
             network = sparse.csr_array(
                 (blocks.net_value, blocks.net_index, blocks.net_pointer), (len(blocks.ridge),) * 2
@@ -92,9 +94,10 @@ class Problem:
             whole, hessian = merge @ whole @ merge.T, merge @ hessian @ merge.T
         whole += curvature
         whole.flat[:: len(whole) + 1] += 1e-10 * (whole.diagonal() + 1e-3 * blocks.curvature)
-        trace = np.trace(
-            cho_solve(cho_factor(whole, check_finite=False), hessian, check_finite=False)
-        )
+        # Where columns are aliased the inverse is huge, and its product with H would lose digits.
+        penalty = whole - hessian
+        half = dpotri(cholesky(whole.T, overwrite_a=True, check_finite=False), overwrite_c=True)[0]
+        trace = len(whole) - 2 * np.vdot(half.T, penalty) + half.diagonal() @ penalty.diagonal()
         return max(round(float(trace), 6) - (self.coordinates.intercept is not None), 0.0)
 
     def independent(self, link: Array) -> Array:

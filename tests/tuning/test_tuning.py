@@ -85,6 +85,15 @@ def test_df_is_the_divergence_of_the_fit(right):
     assert fit.df_model + 1 == pytest.approx((moves - fit.fittedvalues).sum() / 1e-5, abs=1e-3)
 
 
+def test_df_of_unshrunken_overlapping_groups_is_the_rank():
+    random = np.random.default_rng(0)
+    x = pd.DataFrame(random.normal(size=(900, 360))).add_prefix("x")
+    data = x.assign(y=random.normal(x.sum(axis=1)))
+    groups = {j: x.columns[j : j + 6].tolist() for j in range(0, 357, 3)}
+    fit = pf.glm("y ~ .", data, groups=groups, penalty="mcp").fit(1e-3)
+    assert fit.df_model == pytest.approx(360, abs=5e-5)
+
+
 def test_ebic_is_the_refits_bic_and_a_charge():
     fit = model(
         "gaussian", "collapse(f) + collapse(g, ordered=True) + a + b + c + d", clinic(300)
