@@ -182,6 +182,7 @@ STATE = np.dtype(
             "fresh",  # the Hessian is that of theta
             "renew",  # it has to be computed again
             "strict",  # finish with a Newton step
+            "crawled",  # the last model needed Newton's method, so the next on these blocks will
             "direct",  # a wide working set may do without its Hessian
         )
     ],

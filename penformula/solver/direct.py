@@ -1,4 +1,4 @@
-"""Block descent on the columns themselves, for a GLM whose Hessian would be large.
+"""Block descent on the columns themselves, for a group lasso whose Hessian would be large.
 
 Where the working set is nearly as wide as the data is long, a sweep over its columns costs little
 more than one over its Hessian. It sees the present curvature, and nothing has to be formed.
@@ -13,13 +13,14 @@ from .jit import inner
 from .quadratic import BUDGET
 
 NARROWEST = 300  # the Hessian of fewer columns is cheap, and so are Newton steps on it
+SMALLEST_GROUP = 4  # on average: smaller steps do not pay for their passes over the residual
 
 
 @inner
 def prefers_columns(loss: Loss, lams: Array, work: Work) -> bool:
     """Should the next step along the path do without the Hessian?"""
     s = work.state[0]
-    wide = s.width >= max(NARROWEST, len(work.eta) / 5)
+    wide = s.width >= max(NARROWEST, len(work.eta) / 4, SMALLEST_GROUP * s.blocks)
     along = len(lams) > 1 or s.previous > lams[0]
     # A gaussian Hessian serves every lam left, and 30 rows of it cost as much as one lam's sweeps.
     rows = min(len(work.theta) - s.filled, s.width)
@@ -75,7 +76,7 @@ def sweep_columns(
     If descent crawls, the rest of the path is left to the Hessian.
     """
     s, spent, n = work.state[0], 0.0, len(work.trial)
-    for _ in range(40 * min(s.width, n) // n):
+    for _ in range(25 * min(s.width, n) // n):
         at, worst = 0, 0.0
         for g in model.members[: s.blocks]:
             worst = max(worst, _step_block(blocks, g, at, lam, point, work, model, scratch))

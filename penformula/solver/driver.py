@@ -80,7 +80,7 @@ def descend(
         if s.screen:
             if not admit(matrix, blocks, lam, work, model):
                 return FULL
-            s.screen = False
+            s.screen = s.crawled = False
         worst = _reset_model(blocks, lam, work, model, scratch)
         members, b = model.members[: s.blocks], model.b[: s.width]
         if s.loaded:

@@ -106,7 +106,7 @@ class Solver:
         s["loaded"], s["checked"] = True, -1
         s["damping"] = s["previous"] = s["earlier"] = s["horizon"] = 0.0
         plain = blocks.shape == LASSO and not (self.matrix.coded or len(blocks.net_value))
-        s["direct"] = plain and self.loss.family != COX
+        s["direct"] = plain and self.loss.family != COX and (blocks.kind != FREE).any()
 
     def solve(self, lams: Array, tols: Array, floor: float = 0.0, strict: bool = False) -> Stretch:
         """Go on to each of the descending lams, until the loss is below `floor`."""

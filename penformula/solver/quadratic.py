@@ -65,17 +65,17 @@ def _sweep(
 def minimize_model(
     blocks: Blocks, members: Array, width: int, lam: float, tol: float, newton: bool,
     model: Model, scratch: Scratch,
-) -> float:  # fmt: skip
-    """Improve `model.b` until a sweep moves less than tol. Returns the work done.
+) -> tuple[float, bool]:  # fmt: skip
+    """Improve `model.b` until a sweep moves less than tol. Returns the work, and if it crawled.
 
-    A Newton step is taken once the sweeps made, or those foreseen, cost more than it does.
+    It crawls once the sweeps made, or those foreseen, cost more than a Newton step, and takes one.
     """
     _set_bounds(blocks, members, model)
-    spent, since, last = 0.0, 0.0, math.inf
+    spent, since, last, crawled = 0.0, 0.0, math.inf, False
     for _ in range(500):
         if newton:
             newton_step(blocks, members, width, lam, model, scratch)
-            since, last = 0.0, math.inf
+            since, last, crawled = 0.0, math.inf, True
         worst, moves = _sweep(blocks, members, width, lam, model, scratch)
         cost = (moves + 1.0) * width + 60.0 * len(members) + 40.0 * blocks.pairs.size
         newton_cost = moves**3 / 30 + 8 * cost
@@ -86,4 +86,4 @@ def minimize_model(
         foreseen = math.log(tol / worst) / math.log(worst / last) if worst < last else 0.0
         newton = since + min(foreseen, 1e3) * cost > newton_cost
         last = worst
-    return spent
+    return spent, crawled

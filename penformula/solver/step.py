@@ -85,6 +85,10 @@ def take_step(
     """
     s, n, linear = work.state[0], len(work.eta), loss.family == GAUSSIAN
     members, b = model.members[: s.blocks], model.b[: s.width]
+    for i in range(0 if direct else s.width):
+        j = model.column[i]
+        damping = s.damping * blocks.size[j] ** 2
+        model.hessian[i, i] = model.diagonal[i] + lam * blocks.ridge[j] + damping
     penalty = -total_penalty(blocks, members, lam, b, scratch)
     if s.steps == 0 and blocks.shape == LASSO and s.earlier > s.previous > lam:
         extrapolate(blocks, lam, not direct, work, model)
@@ -93,14 +97,11 @@ def take_step(
         evaluate(loss, work.trial, point)
         cost = sweep_columns(blocks, lam, 2 * tol, point, work, model, scratch)
     else:
-        for i in range(s.width):
-            j = model.column[i]
-            damping = s.damping * blocks.size[j] ** 2
-            model.hessian[i, i] = model.diagonal[i] + lam * blocks.ridge[j] + damping
         # Where a sweep costs as much as a gradient, solving an inexact model exactly is a waste.
         slack = 0.0 if linear else min(0.2 * (s.width / n) ** 2, 0.1) / (1 if s.steps else 10)
         aim = max(0.5 * tol, slack * worst)
-        cost = minimize_model(blocks, members, s.width, lam, aim, unsure, model, scratch)
+        newton = unsure or s.crawled
+        cost, s.crawled = minimize_model(blocks, members, s.width, lam, aim, newton, model, scratch)
     cost += n * (2.0 * (s.width - matrix.coded) + 80.0)
     penalty += total_penalty(blocks, members, lam, b, scratch)
     predicted, exact = _predicted_changes(blocks, lam, work, model)

@@ -30,13 +30,13 @@ def study(family, correlation=0.0, rare=False):
     ("family", "size", "l1_ratio", "shape"),
     [
         ("binomial", 6, 1, {}),
-        ("binomial", 1, 0.2, {}),
+        ("binomial", 5, 0.2, {}),
         ("binomial", 6, 1, {"correlation": 0.98}),
         ("poisson", 6, 0.5, {"rare": True}),
-        ("poisson", 1, 1, {"rare": True}),
+        ("poisson", 5, 1, {"rare": True}),
         ("gamma", 6, 1, {}),
         ("gaussian", 6, 1, {}),
-        ("gaussian", 1, 0.2, {}),
+        ("gaussian", 5, 0.2, {}),
     ],
 )
 def test_every_fit_is_optimal(family, size, l1_ratio, shape):

@@ -59,6 +59,21 @@ def test_every_fit_on_a_path_is_stationary(family, penalty, seed, shape, size):
             assert off < 2e-6
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_an_elastic_net_stays_optimal_once_every_column_is_in(seed):
+    """From there on a gaussian gradient is carried along, and never computed afresh."""
+    x, outcomes = noise(100, 30, seed)
+    x, y = (x - x.mean()) / x.std(ddof=0), outcomes.y
+    built = model("gaussian", ".", x.join(y), l1_ratio=0.1)
+    path = built.fit_path(np.geomspace(5, 1e-3, 25))
+    assert path.params.iloc[-1].all()
+    for lam, params in path.params.iterrows():
+        b = params[x.columns]
+        pull = (y - x @ b) @ x / 100 - 0.9 * lam * b / y.std(ddof=0)
+        off = np.where(b, abs(pull - 0.1 * lam * np.sign(b)), abs(pull) - 0.1 * lam)
+        assert off.max() < 2e-6
+
+
 @pytest.mark.parametrize("penalty", ["mcp", "scad", "composite_mcp"])
 @pytest.mark.parametrize("family", ["binomial", "cox"])
 def test_selection_within_groups_is_a_local_minimum(family, penalty):
