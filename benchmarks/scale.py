@@ -5,7 +5,7 @@ import sys
 from functools import partial
 
 from measure import once
-from workloads import factors, simulate
+from workloads import WORKLOADS, factors, simulate
 
 import penformula as pf
 
@@ -19,6 +19,11 @@ JOBS = {
         1_000_000,
         partial(simulate, p=50, family="binomial"),
         lambda frame: pf.glm("y ~ .", frame, family="binomial").fit_path(),
+    ),
+    "logistic group lasso, 2,000 x {:,}, default fit": (
+        2_000,
+        lambda p: simulate(2_000, p, "binomial", 10),
+        lambda frame: WORKLOADS["logistic group lasso, 2000x2000"].model(frame).fit(),
     ),
     "ANOVA, {:,} rows, five 60-level factors": (
         1_000_000,

@@ -76,7 +76,7 @@ def sweep_columns(
     If descent crawls, the rest of the path is left to the Hessian.
     """
     s, spent, n = work.state[0], 0.0, len(work.trial)
-    for _ in range(25 * min(s.width, n) // n):
+    for _ in range(40 * min(s.width, n) // n):
         at, worst = 0, 0.0
         for g in model.members[: s.blocks]:
             worst = max(worst, _step_block(blocks, g, at, lam, point, work, model, scratch))
