@@ -69,22 +69,16 @@ class Coordinates:
         head = self.width - self.rotation.shape[1]
         return np.arange(self.full.width), np.vstack([own[:head], self.rotation @ own[head:]])
 
-    def _dense_coefficients(self, columns: Array, thetas: Array) -> tuple[Array, Array]:
-        """transform[:, columns] @ thetas, with the numbers of its rows in use."""
-        m = self.matrix
-        counts = m.pointer[columns + 1] - m.pointer[columns]
-        pointer = np.append(0, np.cumsum(counts))
-        entries = np.arange(pointer[-1]) + np.repeat(m.pointer[columns] - pointer[:-1], counts)
-        rows, index = np.unique(m.variable[entries], return_inverse=True)
-        part = sparse.csc_array((m.value[entries], index, pointer), (len(rows), len(columns)))
-        return rows, part @ thetas
-
     def coefficients(self, columns: Array, thetas: Array, shift: float = 0.0) -> Coefficients:
         """Map solutions, given by their non-zero rows, to the data's units."""
         if self.full is not None:
             return self.full.coefficients(*self.unrotated(columns, thetas), shift)
         layout, coded = self.design.layout, self.matrix.coded
-        rows, dense = self._dense_coefficients(columns, thetas)
+        part = self.transform[:, columns]
+        rows, index = np.unique(part.indices, return_inverse=True)
+        dense = (
+            sparse.csc_array((part.data, index, part.indptr), (len(rows), len(columns))) @ thetas
+        )
         head = Coefficients(columns[columns <= coded], thetas[columns <= coded]).dense(coded + 1)
         intercept = shift - self.matrix.centre[rows] @ dense
         if self.intercept is not None:
