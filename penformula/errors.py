@@ -1,8 +1,11 @@
 """The errors that penformula raises, and the helpers that word them."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
+
+from numpy.linalg import LinAlgError
 
 
 class PenformulaError(ValueError):
@@ -27,6 +30,18 @@ class LimitError(PenformulaError):
 
 class FitError(PenformulaError):
     """The requested fit does not exist, or could not be found."""
+
+
+@contextmanager
+def numerical_failures() -> Iterator[None]:
+    """Report a factorization that fails as a fit that could not be found."""
+    try:
+        yield
+    except LinAlgError as error:
+        raise FitError(
+            "The fit is lost in rounding error: some columns are nearly collinear, or the weights "
+            "or fitted values span too many orders of magnitude. Use fewer terms, or a larger lam."
+        ) from error
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .errors import FitError, OptionError
-from .solver.blas import one_thread
+from .errors import FitError, OptionError, numerical_failures
+from .solver.threads import one_thread
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ def running(n_jobs: int | None = None, progress: bool | None = None) -> Iterator
         )
     token = _RUNNING.set((n_jobs, progress))
     try:
-        with one_thread():
+        with one_thread(), numerical_failures():
             yield
     finally:
         _RUNNING.reset(token)
@@ -45,11 +45,11 @@ class _Shared:
 
 
 def _attempt(task: Callable[[Any, Any], T], shared: _Shared, item: Any) -> T | FitError:
-    with running(1, False):
-        try:
+    try:
+        with running(1, False):
             return task(shared.value, item)
-        except FitError as error:
-            return error
+    except FitError as error:
+        return error
 
 
 def _progress(results: Iterator[T], total: int, label: str, show: bool | None) -> Iterator[T]:
@@ -75,7 +75,11 @@ def resample(
 
         if effective_n_jobs(n_jobs) > 1:
             calls = (delayed(_attempt)(task, shared, item) for item in items)
-            results = Parallel(n_jobs, return_as="generator")(calls)
+            try:
+                parallel = Parallel(n_jobs, return_as="generator")
+            except ValueError:  # the multiprocessing backend gives all its results at the end
+                parallel = Parallel(n_jobs)
+            results = parallel(calls)
     return list(_progress(results, len(items), label, show))
 
 

@@ -4,8 +4,6 @@ Linking by symbol name keeps callers cacheable, which a ctypes pointer would not
 read a C-ordered array as its transpose.
 """
 
-from contextlib import AbstractContextManager
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,6 @@ from llvmlite import binding
 from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
-from threadpoolctl import ThreadpoolController
 
 from .arrays import Array
 from .jit import inner
@@ -90,11 +87,3 @@ def substitute(a: Array, size: int, x: Array) -> None:
     n, one = _ref(np.int32(size)), _ref(np.int32(1))
     _dtrsv(_ref(_L), _ref(_N), _ref(_N), n, a.ctypes.data, n, x.ctypes.data, one)
     _dtrsv(_ref(_L), _ref(_T), _ref(_N), n, a.ctypes.data, n, x.ctypes.data, one)
-
-
-_controller = cache(ThreadpoolController)
-
-
-def one_thread() -> AbstractContextManager[Any]:
-    """Hold BLAS to one thread: its rounding, and so a fit, then cannot depend on n_jobs."""
-    return _controller().limit(limits=1, user_api="blas")

@@ -7,6 +7,7 @@ reference counting, which would otherwise dominate both the compile time and the
 import gc
 import hashlib
 import operator
+import pickletools
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -38,9 +39,24 @@ def kernel(function: F) -> F:
     # numba names its cache files after the function, and misses edits to callees in other files.
     function.__qualname__ += f"_{_DIGEST}"
     try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+        compiled = numba.njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no cache folder is writable
         return cast(F, numba.njit(**_OPTIONS)(function))
+    if compiled is not function:  # it is under NUMBA_DISABLE_JIT
+        _discard_damaged(Path(compiled.stats.cache_path), function.__qualname__)
+    return cast(F, compiled)
+
+
+def _discard_damaged(folder: Path, name: str) -> None:
+    """Remove a kernel's cache files that are not whole pickles, so that numba builds them again."""
+    for path in folder.glob(f"*.{name}-*.nb[ci]"):
+        try:
+            with path.open("rb") as file:
+                # An index holds two pickles, numba's version and its table.
+                for _ in range(2 if path.suffix == ".nbi" else 1):
+                    list(pickletools.genops(file))
+        except ValueError:
+            path.unlink(missing_ok=True)
 
 
 class _LinkOnly(JITCodeLibrary):
@@ -103,7 +119,8 @@ class _Compiling(event.Listener):
     depth = 0
 
     def on_start(self, started: event.Event) -> None:
-        if not self.depth and not started.data["dispatcher"].__module__.startswith(__package__):
+        module = str(started.data["dispatcher"].__module__)  # None for code made by exec
+        if not self.depth and not module.startswith(__package__):
             return
         if not self.said:
             print("penformula: compiling for this machine (up to 30 s, once)...", file=sys.stderr)
