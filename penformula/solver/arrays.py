@@ -85,7 +85,7 @@ class Blocks(NamedTuple):
     unit: float  # of the response, in which the composite penalty is measured
     curvature: float  # of the null model
     ridge: Array  # by column: multiplies lam
-    net_pointer: Array  # the Laplacian term, as in CSR
+    net_pointer: Array  # the quadratic term of a network and of priors, as in CSR
     net_index: Array
     net_value: Array
 
@@ -140,6 +140,7 @@ class Work(NamedTuple):
     # (columns, 2, 3): theta and its gradient at the last lam, each with its first and second
     # divided difference along the path. NaN where a gradient is not known.
     history: Array
+    drift: Array  # by column: the last long step taken with no gradient left
 
 
 STATE = np.dtype(

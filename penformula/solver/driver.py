@@ -58,7 +58,9 @@ def _flat_signature(blocks: Blocks, members: Array, lam: float, theta: Array) ->
             t, size = lam * blocks.weight[g], norm(theta[start:stop])
             flat = blocks.kind[g] != NORM or shape_at(blocks.shape, blocks.gamma, t, size)[1] == 0
         for j in range(start, stop if flat else start):
-            if theta[j] != 0.0 and blocks.ridge[j] == 0.0:
+            # A free column counts even at zero, to which rounding may bring it and back.
+            moves = blocks.link[j] >= 0 if blocks.kind[g] == FREE else theta[j] != 0.0
+            if moves and blocks.ridge[j] == 0.0:
                 signature += (j + 1) * (j + 7919)
     return signature
 

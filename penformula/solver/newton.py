@@ -61,7 +61,8 @@ def _add_norm(b: Array, slot: Array, slope: float, bend: float, count: int, mode
             for j in range(len(b)):
                 if slot[j] >= 0:
                     radial = (b[i] / size) * (b[j] / size)
-                    entry = slope / size * ((i == j) - radial) + bend * radial
+                    tangential = max(1.0 - radial, 0.0) if i == j else -radial
+                    entry = slope / size * tangential + bend * radial
                     model.system[slot[i] * count + slot[j]] += entry
 
 

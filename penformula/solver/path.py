@@ -42,6 +42,10 @@ class Stretch:
         out[self.columns] = self.thetas[:, k]
         return out
 
+    def take(self, lams: Array | list[int] | slice) -> "Stretch":
+        """The solutions at some of the lams."""
+        return Stretch(self.columns, self.thetas[:, lams], self.values[lams], self.status)
+
 
 class Solver:
     """Minimizes one loss on one matrix, for any blocks that share one partition of the columns.
@@ -76,6 +80,7 @@ class Solver:
             residuals=np.zeros((2, n)),
             gradients=np.zeros((2, width)),
             history=np.zeros((width, 2, 3)),
+            drift=np.zeros(width),
         )
         self.state: Any = self.work.state[0]
         self.state["scale"], self.state["renew"] = scale, True

@@ -27,6 +27,8 @@ from .matrix import level_sums, network_product, predictor
 from .newton import RHS
 from .quadratic import minimize_model
 
+LONGEST_STEP = 10.0  # in the linear predictor, from a flat start
+
 
 @inner
 def separable(loss: Loss) -> bool:
@@ -41,6 +43,17 @@ def spread(w: Array, a: Array, b: Array) -> float:
         if w[i] > 0.0:
             low, high = min(low, a[i] - b[i]), max(high, a[i] - b[i])
     return high - low
+
+
+@inner
+def _leaps(loss: Loss, work: Work) -> bool:
+    """Does the trial step go so far that it could hide a separation?
+
+    Newton's step for a rare flag is about 1 / the event rate. It would land where the gradient and
+    the curvature have both underflowed, which passes for an optimum.
+    """
+    step = spread(loss.w, work.trial, work.eta) if separable(loss) else 0.0
+    return step > LONGEST_STEP and step > LONGEST_STEP + spread(loss.w, work.eta, loss.offset) / 4
 
 
 @inner
@@ -121,9 +134,13 @@ def take_step(
     value = evaluate(loss, work.trial, point)
     promised = 0.0 if direct else 0.01 * min(predicted + penalty, 0.0)
     rounding = 1e-11 * (abs(s.value) + abs(loss.constant) + blocks.curvature)
-    if linear or value - s.value + exact + penalty <= promised + rounding:
+    descends = value - s.value + exact + penalty <= promised + rounding
+    if linear or (descends and not _leaps(loss, work)):
         if unsure and separable(loss) and spread(loss.w, work.trial, work.eta) > 0.1:
             s.drifts += 1
+            for j in range(len(work.drift)):
+                at = work.position[j]
+                work.drift[j] = b[at] - work.theta[j] if at >= 0 else 0.0
         elif unsure and s.damping == 0.0:
             s.checked = flat
         s.value = value
