@@ -6,6 +6,7 @@ collapsed factor, then the intercept. A collapsed factor is kept as integer code
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -74,6 +75,17 @@ class Layout:
 
     def span(self, term: int) -> slice:
         return slice(self.terms[term].start, self.terms[term].stop)
+
+    def places(self, term: int) -> Array:
+        """The term's places in the coefficient vector."""
+        return np.arange(self.terms[term].start, self.terms[term].stop)
+
+    def nonzero_terms(self, coefficients: Array) -> list[int]:
+        before = np.append(0, np.cumsum(coefficients != 0)).tolist()
+        return [t for t, term in enumerate(self.terms) if before[term.stop] > before[term.start]]
+
+    def term_names(self, terms: Iterable[int]) -> list[str]:
+        return [self.terms[t].name for t in terms]
 
     def columns(self, block: int) -> Array:
         """The block's places in the coefficient vector."""

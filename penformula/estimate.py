@@ -32,21 +32,13 @@ class Structure(NamedTuple):
     @classmethod
     def of_fit(cls, layout: Layout, coefficients: Array) -> Structure:
         """The terms that are not zero, and the free ones."""
-        spans = [
-            np.arange(t.start, t.stop)
-            for t in nonzero_terms(layout, coefficients)
-            if t.start < layout.dense
-        ]
+        terms = layout.nonzero_terms(coefficients)
+        spans = [layout.places(t) for t in terms if t not in layout.collapsed.values()]
         clusters = {
             b: np.unique(coefficients[layout.span(t)], return_inverse=True)[1]
             for b, t in layout.collapsed.items()
         }
         return cls(np.unique(np.concatenate([layout.free_columns, *spans])), clusters)
-
-
-def nonzero_terms(layout: Layout, coefficients: Array) -> list[Any]:
-    before = np.append(0, np.cumsum(coefficients != 0)).tolist()
-    return [term for term in layout.terms if before[term.stop] > before[term.start]]
 
 
 class Trace(NamedTuple):
@@ -55,6 +47,7 @@ class Trace(NamedTuple):
     lams: Array
     coefficients: Coefficients
     ending: str | None = None
+    onsets: dict[int, float] | None = None  # by separating term: the largest lam with its prior
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +62,7 @@ class Estimate:
     chosen_by: str | None = None
     notes: tuple[str, ...] = ()
     aliased: tuple[int, ...] = ()  # coefficients
+    separating: tuple[int, ...] = ()  # the terms that a weak prior keeps finite
     root: Coefficients | None = None  # of the classical covariance: root @ root.T
     tuning: pd.DataFrame | None = field(default=None, repr=False)
     criterion: str | None = None  # the column of `tuning` that decided

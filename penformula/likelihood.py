@@ -10,11 +10,12 @@ from scipy.linalg import solve_triangular
 
 from .design import Coefficients, Design
 from .errors import FitError, listing
-from .estimate import Estimate, Structure, nonzero_terms
+from .estimate import Estimate, Structure
 from .limits import MAX_ACTIVE
 from .problem.coordinates import UNPENALIZED, Scaling
-from .problem.problem import Problem
+from .problem.problem import FINAL_TOLERANCE, Problem
 from .problem.route import ENDINGS
+from .problem.separation import find_runaway, prior_precision, with_priors
 from .solver.arrays import GAUSSIAN, Array
 from .solver.driver import DONE, SEPARATED
 from .solver.path import Solver
@@ -23,7 +24,8 @@ from .solver.path import Solver
 class Likelihood:
     """The unpenalized fit of a structure. Aliased columns are held at zero, the later ones first.
 
-    Under separation there is no fit, but `loss` is the bound that the mean loss approaches.
+    Under separation there is no fit. Then `loss` is the bound that the mean loss approaches,
+    `limit` is a point near it, and `runaway` names the cause.
     """
 
     def __init__(
@@ -48,15 +50,13 @@ class Likelihood:
                 f"An unpenalized fit is limited to {MAX_ACTIVE:,} columns, not {rank:,}."
             )
         self.df = rank - (coordinates.intercept is not None)
-        self.stretch = problem.unpenalized(
-            np.where(self.kept, problem.free.link, -1), problem.null, True
-        )
-        self.separated, self.loss = (
-            self.stretch.status == SEPARATED,
-            float(problem.solver.state["value"]),
-        )
-        if self.stretch.status != DONE and not self.separated:
-            raise FitError(f"The unpenalized fit was not found: {ENDINGS[self.stretch.status]}.")
+        self._link = np.where(self.kept, problem.free.link, -1)
+        status = problem.unpenalized(self._link, problem.null, True).status
+        if status not in (DONE, SEPARATED):
+            raise FitError(f"The unpenalized fit was not found: {ENDINGS[status]}.")
+        self.runaway = find_runaway(problem) if status == SEPARATED else None
+        self.loss = float(problem.solver.state["value"])
+        self._theta = problem.solver.work.theta.copy()
         self.constant = columns[scaling.sd[columns] == 0]
 
     def _too_many(self) -> FitError:
@@ -66,31 +66,57 @@ class Likelihood:
             f"{self.design.outcome.nobs:,} rows (p >= n). Use fewer terms, or a penalized fit."
         )
 
-    def require(self) -> None:
-        """Refuse a fit that does not exist."""
-        if self.separated and self.problem.parameters >= self.design.outcome.nobs:
+    @property
+    def separated(self) -> bool:
+        return self.runaway is not None
+
+    def require(self, allow_partial: bool = False) -> None:
+        """Refuse a fit that does not exist, unless allowed and only a few terms separate."""
+        if self.runaway is None or (allow_partial and self.runaway.partial):
+            return
+        if self.problem.parameters >= self.design.outcome.nobs and not self.runaway.partial:
             raise self._too_many()
-        if self.separated:
-            raise FitError(
-                f"The unpenalized fit does not exist: {ENDINGS[SEPARATED]} (separation, by "
-                f"{listing(self._runaways())}). Penalize those terms, or merge rare levels."
-            )
+        names = self.design.layout.term_names(self.runaway.terms)
+        raise FitError(
+            f"The unpenalized fit does not exist: {ENDINGS[SEPARATED]} (separation, by "
+            f"{listing(names)}). Penalize those terms, or merge rare levels."
+        )
+
+    def _in_data_units(self, theta: Array) -> Array:
+        coefficients = self.problem.coordinates.coefficients(
+            *Coefficients.of(theta), self.problem.shift
+        )
+        return coefficients.dense(self.design.layout.size)[:, 0]
 
     @cached_property
+    def limit(self) -> Array:
+        """The coefficients; under separation, those at which the solver gave up."""
+        return self._in_data_units(self._theta)
+
+    @property
     def coefficients(self) -> Array:
         self.require()
-        return self.problem.coefficients(self.stretch).dense(self.design.layout.size)[:, 0]
+        return self.limit
 
-    def _runaways(self) -> list[str]:
-        """The terms along the direction in which the likelihood has gone flat."""
-        columns, hessian = self._information()
-        flattest = np.linalg.eigh(hessian)[1][:, 0]
-        columns = columns[np.abs(flattest) > 0.1 * np.abs(flattest).max()]
-        moved = self.problem.coordinates.coefficients(
-            columns, np.arange(1.0, len(columns) + 1)[:, None]
-        )
-        layout = self.design.layout
-        return [term.name for term in nonzero_terms(layout, moved.dense(layout.size)[:, 0])]
+    def _with_priors(self) -> tuple[Array, tuple[int, ...]]:
+        """The fit with a weak prior on each term that would run away, and those terms."""
+        self.require(allow_partial=True)
+        if self.runaway is None:
+            return self.limit, ()
+        problem = self.problem
+        blocks = problem.free._replace(link=self._link)
+        terms: set[int] = set()
+        added = set(self.runaway.terms)
+        while added:
+            terms |= added
+            precisions = (prior_precision(problem.coordinates, t) for t in sorted(added))
+            blocks = with_priors(blocks, precisions)
+            problem.solver.load(blocks, problem.null)
+            fit = problem.solver.solve(np.ones(1), np.array([FINAL_TOLERANCE]), strict=True)
+            if fit.status == DONE:
+                return self._in_data_units(fit.theta(0, len(self._theta))), tuple(sorted(terms))
+            added = set(find_runaway(problem).terms) - terms if fit.status == SEPARATED else set()
+        raise FitError(f"The unpenalized fit was not found: {ENDINGS[fit.status]}.")
 
     def _information(self) -> tuple[Array, Array]:
         """The kept columns and their Fisher information, per unit of weight and of dispersion."""
@@ -131,15 +157,25 @@ class Likelihood:
         return tuple(sorted(map(int, places)))
 
     def estimate(self, method: str, classical: bool = False) -> Estimate:
-        layout, coefficients = self.design.layout, self.coefficients
-        inside = {term.name for term in nonzero_terms(layout, coefficients)}
+        """With `classical`, maximum likelihood itself and its covariance, or an error."""
+        layout = self.design.layout
+        root = self.root if classical else None
+        coefficients, separating = self._with_priors()
+        inside = set(layout.nonzero_terms(coefficients))
         active = tuple(
             b
             for b, block in enumerate(layout.blocks)
-            if block.role != "free" and any(layout.terms[t].name in inside for t in block.terms)
+            if block.role != "free" and not inside.isdisjoint(block.terms)
         )
-        root = self.root if classical else None
-        return Estimate(method, coefficients, active, self.df, aliased=self.aliased(), root=root)
+        return Estimate(
+            method,
+            coefficients,
+            active,
+            self.df,
+            aliased=self.aliased(),
+            separating=separating,
+            root=root,
+        )
 
 
 def full_structure(design: Design) -> Structure:

@@ -38,6 +38,8 @@ class Path:
         A row for each lam.
     ending : str or None
         Where and why the path ended early, if it did.
+    separating : dict
+        The terms that separate the outcome, each with the lam from which it has a weak ridge.
     """
 
     _layout: Layout
@@ -50,6 +52,11 @@ class Path:
     @property
     def ending(self) -> str | None:
         return self._trace.ending
+
+    @property
+    def separating(self) -> dict[str, float]:
+        onsets = self._trace.onsets or {}
+        return {self._layout.terms[t].name: float(lam) for t, lam in onsets.items()}
 
     @cached_property
     def params(self) -> pd.DataFrame:

@@ -74,6 +74,14 @@ class Outcome:
         return int(self.y[self.rows].sum()) if self.risk else self.nobs
 
     @cached_property
+    def sample_size(self) -> float:
+        """The observations that the rows stand for. Weights count only if they are whole."""
+        weights = self.weights[self.rows]
+        if np.array_equal(weights, np.round(weights)):
+            return float(weights.sum())
+        return float(self.nobs if self.trials is None else self.trials[self.rows].sum())
+
+    @cached_property
     def share(self) -> Array:
         return self.weights / self.weights.sum()
 
@@ -134,6 +142,18 @@ class Outcome:
         return Loss(
             family, y, w, offset, total, float(constant), efron, first, last, opens, ties, mass
         )
+
+    @cached_property
+    def perfect_loss(self) -> float:
+        """The mean loss of a model that foretells each trial, or the order of all events."""
+        loss = self.loss
+        if not self.risk:
+            return loss.constant
+        # Each risk set is then its tied events alone, with equal hazards.
+        ties = loss.ties[loss.ties > 0]
+        mass = loss.mass[loss.ties > 0]
+        efron = gammaln(ties + 1) / ties - np.log(ties) if loss.efron else 0.0
+        return float(mass @ (np.log(mass) + efron) / loss.total)
 
     def mean(self, eta: Array) -> Array:
         """The inverse link; for Cox, the hazard ratio."""

@@ -55,7 +55,8 @@ class Results(Fitted):
 
     def summary(self) -> Summary:
         """The model, the fit and its coefficients, as tables that print and render."""
-        return summarize(self)
+        with running():
+            return summarize(self)
 
     def refit(self) -> Results:
         """The selected structure, with fused levels merged, fitted without shrinkage."""

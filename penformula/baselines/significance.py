@@ -42,6 +42,12 @@ def wald_test(fit: Likelihood, columns: Array) -> tuple[float, float]:
     return statistic, float(tail(fit.design, statistic, df, residual_df(fit.design, fit.df)))
 
 
+def likelihood_ratio_test(smaller: Likelihood, larger: Likelihood) -> float:
+    """The p-value for nested fits of a family that has no dispersion. Either may be separated."""
+    statistic = 2 * larger.design.outcome.loss.total * (smaller.loss - larger.loss)
+    return float(tail(larger.design, statistic, larger.df - smaller.df, np.inf))
+
+
 class ScoreTests:
     """Tests every block for entry at once, from one product with the loss's Hessian."""
 
@@ -59,7 +65,7 @@ class ScoreTests:
     def __call__(self, fit: Likelihood, inside: Array) -> tuple[Array, Array]:
         """By block, the statistic and the p-value. `inside` lists the fit's coefficients."""
         design, outcome, x = self.design, self.design.outcome, self.x
-        eta, point, curved = design.eta(fit.coefficients), new_point(outcome.loss), np.empty_like(x)
+        eta, point, curved = design.eta(fit.limit), new_point(outcome.loss), np.empty_like(x)
         evaluate(outcome.loss, eta, point)
         if outcome.family == "gamma":
             point.diagonal[:] = outcome.share  # expected information

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from ..likelihood import Likelihood, information_criteria, loglike
 from ..problem.coordinates import Scaling
 from ..solver.arrays import Array
 from ..tuning.criteria import df_limit
-from .significance import ScoreTests, wald_test
+from .significance import ScoreTests, likelihood_ratio_test, wald_test
 
 SHORTLIST = 100  # under AIC and BIC, the candidates with the best score tests that are refitted
 
@@ -41,6 +41,11 @@ def _prerequisites(layout: Layout) -> dict[int, set[int]]:
     }
 
 
+class _Move(NamedTuple):
+    pvalue: float
+    block: int
+
+
 class _Walk:
     """The model in hand, and the moves that the hierarchy allows from it."""
 
@@ -48,13 +53,22 @@ class _Walk:
         self.design, self.layout, self.scaling = design, design.layout, Scaling(design)
         self.needs, self.scores = _prerequisites(design.layout), ScoreTests(design)
         self.inside: frozenset[int] = frozenset()
+        self._latest: tuple[frozenset[int], Likelihood] | None = None
         self.fit = self.refit(self.inside)
         self.steps: list[dict[str, Any]] = []
         self.notes: list[str] = []
 
+    def likelihood(self, blocks: frozenset[int]) -> Likelihood:
+        """The fit of these blocks. The latest is kept, since a test is often followed by a move."""
+        if self._latest is None or self._latest[0] != blocks:
+            structure = Structure.of_blocks(self.layout, blocks)
+            self._latest = blocks, Likelihood(self.design, structure, self.scaling)
+        return self._latest[1]
+
     def refit(self, blocks: frozenset[int]) -> Likelihood:
-        fit = Likelihood(self.design, Structure.of_blocks(self.layout, blocks), self.scaling)
-        fit.require()
+        """The fit of these blocks, if selection may move to it."""
+        fit = self.likelihood(blocks)
+        fit.require(allow_partial=True)
         return fit
 
     def places(self, blocks: frozenset[int]) -> Array:
@@ -76,6 +90,42 @@ class _Walk:
 
     def leavers(self) -> list[int]:
         return sorted(self.inside.difference(*(self.needs.get(b, ()) for b in self.inside)))
+
+    def weakest(self) -> _Move | None:
+        """The block with the largest p-value for leaving."""
+        moves = []
+        for block in self.leavers():
+            rest = self.inside - {block}
+            if self.fit.separated:  # Wald's statistic falls to 0 as a coefficient runs away
+                p = likelihood_ratio_test(self.likelihood(rest), self.fit)
+            else:
+                own = np.setdiff1d(self.layout.columns(block), self.places(rest))
+                p = wald_test(self.fit, own)[1]
+            moves.append(_Move(p, block))
+        return max(moves, default=None)
+
+    def strongest(self, level: float) -> _Move | None:
+        """The block with the smallest p-value for entering, of those whose score test passes."""
+        moves = []
+        for block, p in self.entrants():
+            if p >= level:
+                break
+            if not self._separates(block):
+                moves.append(_Move(p, block))
+                break
+            larger = self.likelihood(self.inside | {block})
+            moves.append(_Move(likelihood_ratio_test(self.fit, larger), block))
+        return min(moves, key=lambda move: move.pvalue, default=None)
+
+    def _separates(self, block: int) -> bool:
+        """Would the block run away once it is in, and leave an ordinary model beside it?"""
+        try:
+            runaway = self.refit(self.inside | {block}).runaway
+        except FitError:
+            return False
+        return runaway is not None and not set(runaway.terms).isdisjoint(
+            self.layout.blocks[block].terms
+        )
 
     def move(self, block: int, fit: Likelihood, evidence: dict[str, float]) -> None:
         action = "remove" if block in self.inside else "enter"
@@ -111,16 +161,12 @@ class Stepwise:
     def _by_tests(self, walk: _Walk) -> None:
         seen = {walk.inside}
         while True:
-            own = {
-                b: np.setdiff1d(walk.layout.columns(b), walk.places(walk.inside - {b}))
-                for b in walk.leavers()
-            }
-            tests = [(wald_test(walk.fit, columns), b) for b, columns in own.items()]
-            p, block = max(((p, b) for (_, p), b in tests), default=(0.0, -1))
-            if p <= self.remove:
-                block, p = next(iter(walk.entrants()), (-1, 1.0))
-                if p >= self.enter:
+            move = walk.weakest()
+            if move is None or move.pvalue <= self.remove:
+                move = walk.strongest(self.enter)
+                if move is None or move.pvalue >= self.enter:
                     return
+            p, block = move
             name, returning = walk.layout.blocks[block].name, walk.inside ^ {block} in seen
             try:
                 walk.move(block, walk.refit(walk.inside ^ {block}), {"pvalue": p})
@@ -139,7 +185,7 @@ class Stepwise:
         limit = df_limit(design) if design.layout.size > design.outcome.information else np.inf
 
         def score(fit: Likelihood) -> float:
-            llf = loglike(design, design.eta(fit.coefficients), fit.df)
+            llf = loglike(design, design.eta(fit.limit), fit.df)
             return float(information_criteria(design, llf, fit.df)[self.criterion == "bic"])
 
         while True:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import cholesky
 from scipy.linalg.lapack import dpotri
 
@@ -12,6 +11,7 @@ from ..errors import FitError
 from ..solver.arrays import FREE, FUSED, Array, Blocks
 from ..solver.path import Solver, Stretch
 from .coordinates import RANK, Coordinates
+from .network import quadratic_term
 from .penalty import free_blocks
 
 PATH_TOLERANCE = 1e-6  # on the optimality conditions, relative to the null model's gradient
@@ -73,9 +73,11 @@ class Problem:
         offsets = np.maximum(self.free.link, 0)
         return int((link == offsets).sum()) - (self.coordinates.intercept is not None)
 
-    def smoother_trace(self, lam: float) -> float:
-        """Degrees of freedom at the solver's solution: tr (H + P'')^-1 H, without the intercept."""
-        blocks = self.solver.blocks
+    def smoother_trace(self, blocks: Blocks, lam: float) -> float:
+        """Degrees of freedom at the solver's solution: tr (H + P'')^-1 H, without the intercept.
+
+        P is the penalty `blocks`. A prior that the solver holds besides counts as part of H.
+        """
         columns, hessian = self.solver.hessian()
         slot, curvature = self.solver.penalty_curvature(lam)
         moving = np.flatnonzero(slot >= 0)
@@ -85,10 +87,7 @@ class Problem:
         whole = hessian.copy()
         whole.flat[:: len(whole) + 1] += lam * blocks.ridge[columns]
         if len(blocks.net_value):
-            network = sparse.csr_array(
-                (blocks.net_value, blocks.net_index, blocks.net_pointer), (len(blocks.ridge),) * 2
-            )
-            hessian = hessian - network[columns][:, columns].toarray()
+            hessian = hessian - quadratic_term(blocks)[columns][:, columns].toarray()
         if len(curvature) < len(moving):
             merge = slot[moving] == np.arange(len(curvature))[:, None]
             whole, hessian = merge @ whole @ merge.T, merge @ hessian @ merge.T

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
+from scipy import sparse
 
 from ..design import Coefficients
 from ..errors import FitError
@@ -12,6 +15,7 @@ from ..solver.driver import DONE, FULL, INFINITE, SATURATED, SEPARATED, UNCONVER
 from ..solver.path import Stretch
 from .coordinates import UNPENALIZED
 from .problem import FINAL_TOLERANCE, PATH_TOLERANCE, Problem
+from .separation import find_runaway, prior_precision, with_priors
 
 GRID = 100  # lams in the grid, before any extension
 ENDINGS = {
@@ -34,14 +38,29 @@ def join(stretches: list[Stretch]) -> Stretch:
     return Stretch(columns, thetas, values, stretches[-1].status)
 
 
+class Prior(NamedTuple):
+    """The weak prior of a term that separates the outcome. It holds from `onset` down."""
+
+    term: int
+    onset: float
+    precision: sparse.csr_array
+
+
+class Polished(NamedTuple):
+    stretch: Stretch  # of one solution
+    df: float
+    exact: bool  # it meets the final tolerance, and not only the path's
+
+
 class Route:
     """`top` is the smallest lam at which everything penalized is zero or fused."""
 
     def __init__(self, problem: Problem, blocks: Blocks, adaptive: bool = False) -> None:
         self.problem, self.blocks, self.solver = problem, blocks, problem.solver
         self.wide = problem.parameters >= problem.design.outcome.nobs
-        self.solver.load(blocks, problem.null)
-        null = self.solver.solve(np.array([INFINITE]), np.array([FINAL_TOLERANCE]))
+        self.priors: list[Prior] = []
+        self.resume(INFINITE, problem.null)
+        null = self._solve(np.array([INFINITE]), np.array([FINAL_TOLERANCE]))
         if null.status != DONE:
             raise FitError(
                 f"The free terms alone have no fit: {ENDINGS[null.status]}. "
@@ -59,7 +78,7 @@ class Route:
         elif self.pull < 1e-12:  # the free terms leave only rounding error, which nothing may fit
             self.top = problem.design.outcome.unit ** (1 + adaptive)
         self.top = self.top * (1 + 1e-10) or 1.0
-        self.lam, self.theta = self.top, null.theta(0, len(problem.null))
+        self.lam = self.top
         self.status = DONE
         shaped = (blocks.kind == NORM) | (blocks.kind >= SPARSE)
         self.smooth = bool(
@@ -71,7 +90,42 @@ class Route:
 
     def resume(self, lam: float, theta: Array) -> None:
         self.lam, self.theta = lam, theta
-        self.solver.load(self.blocks, theta)
+        self._load(lam)
+
+    def priors_at(self, lam: float) -> list[Prior]:
+        return [prior for prior in self.priors if prior.onset >= lam]
+
+    def _load(self, lam: float) -> None:
+        precisions = (prior.precision for prior in self.priors_at(lam))
+        self.solver.load(with_priors(self.blocks, precisions), self.theta)
+
+    def _solve(
+        self, lams: Array, tolerances: Array, floor: float = 0.0, strict: bool = False
+    ) -> Stretch:
+        """Solve at each lam in turn. A term that runs away gets a prior, and is tried again."""
+        stretches = []
+        solved = 0
+        while True:
+            stretch = self.solver.solve(lams[solved:], tolerances[solved:], floor, strict)
+            stretches.append(stretch)
+            if len(stretch.values):
+                solved += len(stretch.values)
+                self.lam = lams[solved - 1]
+                self.theta = stretch.theta(-1, len(self.theta))
+            if stretch.status != SEPARATED or not self._add_priors(lams[solved]):
+                return join(stretches)
+            self._load(lams[solved])
+
+    def _add_priors(self, lam: float) -> bool:
+        """Give the terms that just ran away their priors. False if that cannot mend the fit."""
+        runaway = find_runaway(self.problem)
+        terms = set(runaway.terms) - {prior.term for prior in self.priors_at(lam)}
+        if not (runaway.partial and terms):
+            return False
+        self.priors = [prior for prior in self.priors if prior.term not in terms]
+        for term in sorted(terms):
+            self.priors.append(Prior(term, lam, prior_precision(self.problem.coordinates, term)))
+        return True
 
     def _tolerances(self, lams: Array, tolerance: float) -> Array:
         """Far down the path, the tolerance has to stay small beside lam itself."""
@@ -100,15 +154,9 @@ class Route:
         if len(positive):
             stones = self._stepping_stones(positive)
             floor = 1e-3 * self.null_loss if saturate and self.wide else 0.0
-            found = self.solver.solve(stones, self._tolerances(stones, PATH_TOLERANCE), floor)
-            if len(found.values):
-                self.lam = stones[len(found.values) - 1]
-                self.theta = found.theta(-1, len(self.theta))
+            found = self._solve(stones, self._tolerances(stones, PATH_TOLERANCE), floor)
             if len(stones) > len(positive):
-                asked = np.isin(stones[: len(found.values)], positive)
-                found = Stretch(
-                    found.columns, found.thetas[:, asked], found.values[asked], found.status
-                )
+                found = found.take(np.isin(stones[: len(found.values)], positive))
             stretches.append(found)
             if found.status == DONE and found.values[-1] < floor:
                 self.status = SATURATED
@@ -135,19 +183,24 @@ class Route:
 
     def _df(self, stretch: Stretch, k: int, lam: float) -> float:
         if self.smooth or lam == 0:
-            return self.problem.smoother_trace(lam)
+            return self.problem.smoother_trace(self.blocks, lam)
         return self.problem.count(
             self.problem.pattern(self.blocks, stretch.theta(k, len(self.theta)))
         )
 
-    def polish(self, lam: float, theta: Array) -> tuple[Stretch, float]:
-        """The solution near theta to the final tolerance, with its degrees of freedom."""
-        self.resume(lam, theta)
+    def polish(self, lam: float, rough: Stretch, df: float) -> Polished:
+        """Take the path's solution at lam, which has `df`, to the final tolerance.
+
+        If rounding error keeps that out of reach, the path's solution stands.
+        """
+        self.resume(lam, rough.theta(0, len(self.theta)))
         lams = np.array([lam])
-        stretch = self.solver.solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True)
+        stretch = self._solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True)
+        if stretch.status == SEPARATED:
+            raise FitError(f"There is no fit at lam = {lam:.4g}: {ENDINGS[SEPARATED]}.")
         if stretch.status != DONE:
-            raise FitError(f"There is no fit at lam = {lam:.4g}: {ENDINGS[stretch.status]}.")
-        return stretch, self._df(stretch, 0, lam)
+            return Polished(rough, df, exact=False)
+        return Polished(stretch, self._df(stretch, 0, lam), exact=True)
 
     def active(self, stretch: Stretch) -> tuple[int, ...]:
         """The Layout's blocks that the stretch's one solution has in."""

@@ -7,7 +7,6 @@ import pandas as pd
 
 from ..design import MainEffect
 from ..effects import level_effects, wald_table
-from ..estimate import nonzero_terms
 from ..fitted import Fitted
 from ..problem.coordinates import Scaling
 from ..solver.arrays import Array
@@ -34,8 +33,7 @@ def strongest(fit: Fitted, terms: list[int], rows: int) -> list[int]:
 
 
 def terms_in(fit: Fitted) -> list[int]:
-    inside = {term.name for term in nonzero_terms(fit._layout, fit._estimate.coefficients)}
-    return [t for t, term in enumerate(fit._layout.terms) if term.name in inside]
+    return fit._layout.nonzero_terms(fit._estimate.coefficients)
 
 
 def _by_level(main: MainEffect) -> bool:

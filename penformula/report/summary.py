@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..effects import effects_table
-from ..errors import listing
+from ..errors import FitError, listing
+from ..estimate import Structure
 from ..fitted import Fitted
+from ..likelihood import Likelihood
 from ..problem.coordinates import Scaling
+from ..problem.separation import PRIOR_SD
 from .coefficients import RATIOS, coefficient_table, strongest, terms_in
 from .tables import Summary
 
@@ -134,6 +137,37 @@ def _cluster_notes(fit: Fitted, collapsed: list[int], inside: list[int]) -> list
     return notes if collapsed else []
 
 
+def _separation_notes(fit: Fitted) -> list[str]:
+    layout = fit._layout
+    estimate = fit._estimate
+    notes = []
+    if estimate.separating:
+        notes.append(
+            f"The outcome is separated by {listing(layout.term_names(estimate.separating), 20)}, "
+            "as by a level with no events. A weak ridge on each such term (a normal prior with sd "
+            f"{PRIOR_SD:g} on its log ratios) keeps it finite: the data give only a bound."
+        )
+    if estimate.lam > 0 and estimate.df <= MOST_ROWS:
+        held_by_lam = [t for t in _separating_in_refit(fit) if t not in estimate.separating]
+        if held_by_lam:
+            notes.append(
+                f"The outcome is separated by {listing(layout.term_names(held_by_lam), 20)}. Only "
+                "the penalty keeps such a term finite, so its size depends on lam."
+            )
+    return notes
+
+
+def _separating_in_refit(fit: Fitted) -> tuple[int, ...]:
+    if fit.model.family in ("gaussian", "gamma"):
+        return ()
+    structure = Structure.of_fit(fit._layout, fit._estimate.coefficients)
+    try:
+        runaway = Likelihood(fit._design, structure).runaway
+    except FitError:
+        return ()
+    return runaway.terms if runaway and runaway.partial else ()
+
+
 def summarize(fit: Fitted) -> Summary:
     layout, classical, inside = fit._layout, fit._estimate.root is not None, terms_in(fit)
     collapsed = [] if classical else list(layout.collapsed.values())
@@ -160,7 +194,7 @@ def summarize(fit: Fitted) -> Summary:
         if t in layout.factors
     ):
         notes.append("A factor's effects sum to zero: each level is set against the average level.")
-    notes += _cluster_notes(fit, collapsed, inside) + _data_notes(fit)
+    notes += _separation_notes(fit) + _cluster_notes(fit, collapsed, inside) + _data_notes(fit)
     notes.append(
         "lower and upper bound the coefficient's 95% confidence interval."
         if classical

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ..design import Block, Design, Layout
 from ..errors import FitError, OptionError, check_count
-from ..estimate import Procedure, nonzero_terms
+from ..estimate import Procedure
 from ..fitted import Fitted
 from ..folds import balanced_folds
 from ..parallel import resample, successes
@@ -110,8 +110,8 @@ def _fit_regrouped(
     design = regroup(
         design, _shuffle(design.layout, count, np.random.default_rng([seed, repeat, count]))
     )
-    terms = nonzero_terms(design.layout, procedure(design).coefficients) if count else []
-    return [term.name for term in terms], held_out_metrics(design, procedure, test)
+    terms = design.layout.nonzero_terms(procedure(design).coefficients) if count else []
+    return design.layout.term_names(terms), held_out_metrics(design, procedure, test)
 
 
 def misgrouping(fit: Fitted, rates: Sequence[float], repeats: int, seed: int) -> Misgrouping:
@@ -133,7 +133,7 @@ def misgrouping(fit: Fitted, rates: Sequence[float], repeats: int, seed: int) ->
     results: list[tuple[list[str], dict[str, float]] | FitError]
     results = resample(_fit_regrouped, (fit._design, fit._procedure, seed), jobs, "misgrouping")
     frequency, scores, failures, index = {}, {}, [], pd.Index(list(home), name="variable")
-    own = [term.name for term in nonzero_terms(layout, fit._estimate.coefficients)]
+    own = layout.term_names(layout.nonzero_terms(fit._estimate.coefficients))
     for k, rate in enumerate(rates):
         fits, failed = successes(results[k * repeats : (k + 1) * repeats], "regroupings")
         frequency[rate] = np.mean([index.isin(names if rate else own) for names, _ in fits], axis=0)

@@ -10,6 +10,7 @@ from ..design import Coefficients, Design
 from ..errors import FitError
 from ..parallel import resample
 from ..problem.penalty import Penalty, Setting
+from ..problem.route import Prior
 from ..solver.arrays import Array
 from ..solver.driver import DONE
 from ..solver.loss import mean_losses
@@ -46,6 +47,7 @@ class Progress(NamedTuple):
 
     lam: float
     theta: Coefficients
+    priors: list[Prior]
     losses: Array
     reached: int  # how many of `losses` are at their own lam
 
@@ -60,6 +62,7 @@ def _walk_fold(folds: Folds, job: tuple[int, Setting, Array, bool, Progress | No
     training = folds.design.take(folds.labels != fold)
     route = Start(training, folds.penalty).route(setting)
     if before:
+        route.priors = before.priors
         route.resume(before.lam, before.theta.dense(len(route.theta))[:, 0])
     stretch = route.walk(lams, saturate)
     losses = held_out_loss(folds.design, training, route.problem.coefficients(stretch))
@@ -73,7 +76,7 @@ def _walk_fold(folds: Folds, job: tuple[int, Setting, Array, bool, Progress | No
         )
     if before:
         losses, reached = np.append(before.losses, losses), before.reached + reached
-    return Progress(route.lam, Coefficients.of(route.theta), losses, reached)
+    return Progress(route.lam, Coefficients.of(route.theta), route.priors, losses, reached)
 
 
 class CrossValidation:

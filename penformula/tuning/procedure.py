@@ -19,15 +19,22 @@ from .search import Search, ending
 from .start import Start
 
 SELECTIONS = ("cv", "cv1se", "aic", "bic", "ebic", "gcv")
+_ROUGH = (
+    "The problem is nearly singular at this lam, so the optimality conditions "
+    "hold to 1e-6, and not to the usual 1e-10."
+)
 
 
 def trace_path(design: Design, penalty: Penalty, setting: Setting, lams: Array | None) -> Trace:
     route = Start(design, penalty).route(setting)
     grid = route.grid() if lams is None else lams
     stretch = route.walk(grid, saturate=lams is None)
+    end = ending(route.lam, route.status)
     if not len(stretch.values):
-        raise FitError(f"There is no fit at lam = {grid[0]:.4g}. {ending(route)}")
-    return Trace(grid[: len(stretch.values)], route.problem.coefficients(stretch), ending(route))
+        raise FitError(f"There is no fit at lam = {grid[0]:.4g}. {end}")
+    lams = grid[: len(stretch.values)]
+    onsets = {prior.term: min(prior.onset, lams[0]) for prior in route.priors_at(lams[-1])}
+    return Trace(lams, route.problem.coefficients(stretch), end, onsets)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,32 +65,62 @@ class Penalized:
             if len(search.allowed):
                 searches[setting] = search
         if not searches:
-            raise FitError(
-                f"There is no fit at the lam given. {ending(search.route)} Use a larger lam."
-            )
+            raise FitError(f"There is no fit at the lam given. {search.ending} Use a larger lam.")
 
-        setting, search = min(searches.items(), key=lambda item: item[1].scores().min())
-        k = search.within_one_error() if self.select == "cv1se" else search.best()
-        lam, route, stretch = float(search.table["lam"][k]), search.route, search.stretch()
-        method = self.penalty.method(design.layout)
-        notes = [f"Adaptive weights come from {start.pilot_name}."] * bool(start.pilot_name)
-        notes += search.notes(k) if self.select else []  # before polishing moves the route
-        if lam == 0:
-            estimate = Likelihood(design, full_structure(design)).estimate(method)
-        else:
-            fit, df = route.polish(lam, stretch.theta(k, len(route.theta)))
-            coefficients = route.problem.coefficients(fit).dense(design.layout.size)[:, 0]
-            estimate = Estimate(method, coefficients, route.active(fit), df)
+        setting, k, estimate = self._choose(design, searches)
+        search = searches[setting]
+        rule = self._rule(folds)
+        notes = []
+        if start.pilot_name:
+            notes.append(f"Adaptive weights come from {start.pilot_name}.")
+        if self.select:
+            notes += search.notes(k)
+        if self.select and search.at_the_end(k):
+            notes.append(f"That is the lam reported: {rule} had not yet turned.")
+            rule = "the path's end"
         return replace(
             estimate,
-            lam=lam,
             gamma=setting.gamma,
             smoothing=setting.smoothing,
-            chosen_by=self._rule(folds),
-            notes=tuple(notes),
+            chosen_by=rule,
+            notes=(*notes, *estimate.notes),
             tuning=_tuning_table(searches),
             criterion=criterion if self.select else None,
-            trace=Trace(search.table["lam"], route.problem.coefficients(stretch)),
+            trace=Trace(search.table["lam"], search.route.problem.coefficients(search.stretch())),
+        )
+
+    def _choose(
+        self, design: Design, searches: dict[Setting, Search]
+    ) -> tuple[Setting, int, Estimate]:
+        """The best setting and lam whose fit exists. Polishing can show that one does not."""
+        while True:
+            setting = min(searches, key=lambda setting: searches[setting].scores().min())
+            search = searches[setting]
+            k = search.within_one_error() if self.select == "cv1se" else search.best()
+            try:
+                return setting, k, self._estimate(design, search, k)
+            except FitError:
+                if k == 0:
+                    raise
+                search.end_above(k)
+
+    def _estimate(self, design: Design, search: Search, k: int) -> Estimate:
+        method = self.penalty.method(design.layout)
+        lam = float(search.table["lam"][k])
+        if lam == 0:
+            return Likelihood(design, full_structure(design)).estimate(method)
+        route = search.route
+        fit = route.polish(lam, search.stretch().take([k]), search.table["df"][k])
+        coefficients = route.problem.coefficients(fit.stretch).dense(design.layout.size)[:, 0]
+        with_prior = {prior.term for prior in route.priors_at(lam)}
+        return Estimate(
+            method,
+            coefficients,
+            route.active(fit.stretch),
+            fit.df,
+            lam,
+            notes=() if fit.exact else (_ROUGH,),
+            separating=tuple(sorted(with_prior & set(design.layout.nonzero_terms(coefficients)))),
         )
 
     def _rule(self, folds: Folds | None) -> str | None:

@@ -7,7 +7,7 @@ import numpy as np
 from ..likelihood import information_criteria
 from ..problem.route import ENDINGS, GRID, Route, join
 from ..solver.arrays import LASSO, Array
-from ..solver.driver import DONE
+from ..solver.driver import DONE, SEPARATED
 from ..solver.path import Stretch
 from .criteria import ExtendedBic, df_limit, gcv, path_loglike
 from .crossval import CrossValidation
@@ -16,10 +16,10 @@ FIRST_STAGE, STAGE = 40, 20  # lams walked before, and between, looks at the cri
 PATIENCE = 15  # lams past the best one, before cross-validation may stop early
 
 
-def ending(route: Route) -> str | None:
-    if route.status == DONE:
+def ending(lam: float, status: int) -> str | None:
+    if status == DONE:
         return None
-    return f"The path ends at lam = {route.lam:.4g}: below it {ENDINGS[route.status]}."
+    return f"The path ends at lam = {lam:.4g}: below it {ENDINGS[status]}."
 
 
 class Search:
@@ -34,6 +34,7 @@ class Search:
         self.table: dict[str, Array] = {}
         self.allowed = np.empty(0, bool)
         self.stopped_early = False
+        self.ending: str | None = None  # where and why the path ended early
 
     def walk(self, lams: Array, own: bool) -> bool:
         """Score these lams too. False if the path cannot, or need not, go further."""
@@ -46,6 +47,7 @@ class Search:
         if self.ebic:
             new["ebic"], df = self.ebic(stretch)
         self.stretches.append(stretch)
+        self.ending = ending(route.lam, route.status)
         self.allowed = np.append(self.allowed, df <= self.limit)
         self.table |= {name: np.append(self.table.get(name, []), new[name]) for name in new}
         if self.folds and len(df):
@@ -67,7 +69,8 @@ class Search:
             elif not self._tied()[-1]:
                 return
             elif not route.wide and self._settled():
-                self.walk(np.zeros(1), own=True)
+                if not route.priors:  # with them, there is no unpenalized fit
+                    self.walk(np.zeros(1), own=True)
                 return
             elif route.lam < 1e-10 * route.top:
                 return
@@ -102,6 +105,18 @@ class Search:
     def stretch(self) -> Stretch:
         return join(self.stretches)
 
+    def end_above(self, k: int) -> None:
+        """Forget lam k and those below it: its fit has proved to be separated."""
+        self.stretches = [self.stretch().take(slice(k))]
+        self.table = {name: column[:k] for name, column in self.table.items()}
+        self.allowed = self.allowed[:k]
+        self.stopped_early = False
+        self.ending = ending(self.table["lam"][-1], SEPARATED)
+
+    def at_the_end(self, k: int) -> bool:
+        """Is lam k the last that has a fit, so that the criterion could not turn?"""
+        return self.ending is not None and k == len(self.allowed) - 1
+
     def notes(self, k: int) -> list[str]:
         notes = self.folds.notes(k) if self.folds else []
         scores, after = self.table[self.criterion], self.allowed[k + 1 : k + 2]
@@ -116,6 +131,9 @@ class Search:
             notes.append("Structures whose refit is completely separated were not considered.")
         if self.stopped_early:
             notes.append(
-                f"The search stopped at lam = {self.route.lam:.4g}, well past the best score."
+                f"The search stopped at lam = {self.table['lam'][-1]:.4g}, "
+                "well past the best score."
             )
-        return notes + [note for note in [ending(self.route)] if note]
+        if self.ending:
+            notes.append(self.ending)
+        return notes

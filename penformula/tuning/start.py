@@ -32,7 +32,7 @@ def _pilot(problem: Problem) -> tuple[Array, str]:
     lams = route.grid()[::3]
     stretch, df = route.walk_with_df(lams, True, df_limit(design))
     best = int(np.argmin(np.where(df <= df_limit(design), gcv(design, stretch.values, df), np.inf)))
-    fit, _ = route.polish(lams[best], stretch.theta(best, reduced.width))
+    fit = route.polish(lams[best], stretch.take([best]), df[best]).stretch
     theta = Coefficients(*reduced.unrotated(fit.columns, fit.thetas)).dense(coordinates.width)
     return theta[:, 0], "a ridge fit tuned by GCV"
 

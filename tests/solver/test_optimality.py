@@ -131,8 +131,7 @@ def test_a_level_without_events(family):
     data.loc[data.f == "p", ["ill", "count", "event"]] = 0
     with pytest.raises(pf.FitError, match="separation, by 'f'"):
         model(family, "a + f", data).fit_unpenalized()
-    with pytest.raises(pf.FitError, match="free terms"):
-        model(family, "a + free(f)", data).fit()
+    assert model(family, "a + free(f)", data).fit().effects("f").effect.idxmin() == "p"
     for select in ("cv", "ebic"):
         fit = model(family, "a + collapse(f)", data).fit(select=select)
         assert fit.partition("f")[0] == ["p"]
