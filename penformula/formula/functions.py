@@ -1,0 +1,62 @@
+"""The functions that a formula may call without importing them."""
+
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+from formulaic.transforms import TRANSFORMS
+
+from ..design import Factor
+from ..errors import listing
+from .factors import as_factor, observed, recode
+from .splines import b_spline, natural_spline, polynomial
+
+
+def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Factor:
+    """C()."""
+    values = data if hasattr(data, "dtype") else np.asarray(data)
+    factor = replace(as_factor(values, "C()"), contrasts=contrasts)
+    if levels is None:
+        return factor
+    levels = tuple(levels)
+    if extra := [level for level in observed(factor).levels if level not in levels]:
+        raise ValueError(f"the data has levels that levels= lacks: {listing(extra)}")
+    return replace(recode(factor, levels), declared=True, arranged=True)
+
+
+def _factor(data: Any, levels: Any = None, ordered: bool | None = None) -> Factor:
+    """R's factor()."""
+    factor = _categorical(data, levels=levels)
+    return factor if ordered is None else replace(factor, ordered=ordered)
+
+
+def _log(x: Any, base: Any = None) -> Any:
+    """numpy's log would take a second argument as the place for its result."""
+    return np.log(x) if base is None else np.log(x) / np.log(base)
+
+
+# Each of these gives a row a value that, once fitted, depends on that row alone.
+# lag() would leave gaps in the one row mask, and hashed() has an encoder of its own.
+BY_ROW = {name: value for name, value in TRANSFORMS.items() if name not in ("lag", "hashed")}
+BY_ROW |= {
+    "C": _categorical,
+    "factor": _factor,
+    "bs": b_spline,
+    "ns": natural_spline,
+    "poly": polynomial,
+    "log": _log,
+    "log1p": np.log1p,
+    "exp10": partial(np.power, 10.0),
+    "sqrt": np.sqrt,
+    "ifelse": np.where,
+    "pmin": lambda *columns: reduce(np.minimum, columns),
+    "pmax": lambda *columns: reduce(np.maximum, columns),
+}
+
+FUNCTIONS = BY_ROW | {
+    "c": lambda *values: list(values),
+    "mean": np.mean,
+    "median": np.median,
+    "sd": partial(np.std, ddof=1),
+}
