@@ -1,0 +1,80 @@
+"""Columns as an expression sees them. New rows are given the type that the training rows had."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..design import Factor
+from ..errors import DataError, listing
+from .factors import observed, recode, respell, spells_number
+from .table import Table
+
+
+class ColumnType(NamedTuple):
+    kind: Literal["number", "flag", "date", "duration", "text", "category"]
+    levels: tuple[Any, ...] = ()  # a category's; for text, those that could be read as numbers
+    ordered: bool = False
+
+    @classmethod
+    def of(cls, table: Table, name: str) -> ColumnType:
+        if table.is_date(name):
+            return cls("date")
+        if table.is_duration(name):
+            return cls("duration")
+        column = table.column(name)
+        if not isinstance(column, Factor):
+            return cls("flag" if table.is_boolean(name) else "number")
+        if column.declared:
+            return cls("category", column.levels, column.ordered)
+        return cls("text", tuple(filter(spells_number, column.levels)))
+
+    def read(self, table: Table, name: str) -> pd.Series:
+        """Integers are floats here, so that powers cannot wrap."""
+        if self.kind in ("text", "category"):
+            return self._levels(respell(table.factor(name), self.levels), name)
+        if self.kind == "date":
+            if not table.is_date(name):
+                raise DataError(f"{name!r} held dates in the fit; convert it (pandas.to_datetime).")
+            return table.times(name)
+        if self.kind == "duration" and table.is_duration(name):
+            return table.times(name)
+        values = numbers_as_before(table.column(name), name)
+        if self.kind == "duration":
+            return pd.Series(pd.to_timedelta(values, "D"))
+        if self.kind == "flag" and not np.isin(values, (0, 1)).all():
+            raise DataError(f"{name!r} was true or false in the fit, but holds other numbers.")
+        return pd.Series(values, dtype=bool if self.kind == "flag" else float, copy=True)
+
+    def _levels(self, factor: Factor, name: str) -> pd.Series:
+        if self.kind == "text":
+            return as_categorical(factor).astype(object)
+        known = set(self.levels)
+        unseen = [level for level in observed(factor).levels if level not in known]
+        if unseen and self.ordered:
+            raise unseen_levels(name, unseen, self.levels)
+        categorical = as_categorical(recode(factor, (*self.levels, *unseen)))
+        return categorical.cat.as_ordered() if self.ordered else categorical.cat.as_unordered()
+
+
+def as_categorical(factor: Factor) -> pd.Series:
+    levels = pd.Index(factor.levels, dtype=object, tupleize_cols=False)
+    return pd.Series(pd.Categorical.from_codes(factor.codes, levels, factor.ordered))
+
+
+def numbers_as_before(value: Any, name: str) -> Any:
+    if isinstance(value, Factor):
+        odd = [level for level in observed(value).levels if not spells_number(level)]
+        raise DataError(
+            f"{name!r} was numeric in the fit, but holds {listing(odd) or 'categories'}."
+        )
+    return value
+
+
+def unseen_levels(name: str, unseen: list[Any], known: tuple[Any, ...]) -> DataError:
+    return DataError(
+        f"{name!r} has levels that the fit never saw: {listing(unseen)}. "
+        f"It knows {listing(known, 10)}."
+    )

@@ -1,0 +1,164 @@
+"""Operators inside a term, as a statistician reads them.
+
+As in R, ^ is a power, %in% tests membership, and flags add up to a count. Durations are days.
+"""
+
+import ast
+import datetime
+from typing import Any
+
+import numpy as np
+
+from ..errors import FormulaError
+from .functions import BY_ROW
+from .table import in_days, is_duration
+
+_IN = "_pfin_"  # x %in% y is parsed as x % _pfin_ % y
+
+
+class _Membership(ast.NodeTransformer):
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        match node:
+            case ast.BinOp(left=ast.BinOp(left=left, right=ast.Name(id=name))) if name == _IN:
+                unbracketed = left.col_offset == node.col_offset
+                if unbracketed and isinstance(left, ast.BinOp):  # a * x %in% y is a * (x %in% y)
+                    left.right = _is_in(left.right, node)
+                    return left
+                return _is_in(left, node)
+        return node
+
+
+def _is_in(values: ast.expr, node: ast.BinOp) -> ast.expr:
+    return ast.copy_location(ast.Call(ast.Attribute(values, "isin"), [node.right], []), node)
+
+
+def _check_brackets(comparison: ast.Compare) -> None:
+    """R reads a > 1 & b as (a > 1) & b, and Python as a > (1 & b)."""
+    for side in (comparison.left, *comparison.comparators):
+        if isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr):
+            opens = side.col_offset == comparison.col_offset
+            closes = side.end_col_offset == comparison.end_col_offset
+            if opens or closes or len(comparison.ops) > 1:
+                raise FormulaError("put each comparison in brackets, as in (a > 1) & (b < 2).")
+
+
+def parse(code: str) -> ast.expr:
+    """The tree of an expression whose strings and columns have been masked."""
+    code = code.replace("^", "**").replace("%in%", f"% {_IN} %")
+    tree = ast.parse(code, mode="eval")
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Compare):
+            _check_brackets(node)
+    return _Membership().visit(tree).body
+
+
+def _is_flag(value: Any) -> bool:
+    return getattr(getattr(value, "dtype", None), "kind", None) == "b"
+
+
+def _is_date(value: Any) -> bool:
+    kind = getattr(getattr(value, "dtype", None), "kind", None)
+    return kind == "M" or isinstance(value, datetime.date)
+
+
+def _count(value: Any) -> Any:
+    return value.astype(float) if _is_flag(value) else in_days(value)
+
+
+def _summands(a: Any, b: Any) -> tuple[Any, Any]:
+    """Dates and durations add up as they are. Otherwise both sides are numbers."""
+    if _is_date(a) or _is_date(b) or (is_duration(a) and is_duration(b)):
+        return a, b
+    return _count(a), _count(b)
+
+
+def _add(a: Any, b: Any) -> Any:
+    a, b = _summands(a, b)
+    return a + b
+
+
+def _subtract(a: Any, b: Any) -> Any:
+    a, b = _summands(a, b)
+    return a - b
+
+
+def _negate(a: Any) -> Any:
+    return -_count(a)
+
+
+def _power(base: Any, exponent: Any) -> Any:
+    if _is_flag(base) and _is_flag(exponent):
+        raise ValueError("^ is a power here. For one flag or the other, write a != b")
+    return _count(base) ** _count(exponent)
+
+
+HELPERS = {
+    "_pfadd_": _add,
+    "_pfsubtract_": _subtract,
+    "_pfnegate_": _negate,
+    "_pfpower_": _power,
+    "_pfdays_": in_days,
+}
+_BINARY = {ast.Add: "_pfadd_", ast.Sub: "_pfsubtract_", ast.Pow: "_pfpower_"}
+
+
+def _call(name: str, *arguments: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(name), list(arguments), [])
+
+
+def is_by_row(function: ast.expr, lent: Any) -> bool:
+    """Is it known to treat each row on its own? `lent` holds the names of the caller's values."""
+    match function:
+        case ast.Name(id=name):
+            return name in BY_ROW and name not in lent
+        case ast.Attribute(value=ast.Name(id="np"), attr=name):
+            ufunc = getattr(np, name, None)
+            return isinstance(ufunc, np.ufunc) and ufunc.signature is None
+    return False
+
+
+def is_elementwise(node: ast.AST, lent: Any) -> bool:
+    """Is it made only of operators, and of functions that are known to go by row?"""
+    if isinstance(node, ast.Call):
+        arguments = [*node.args, *node.keywords]
+        return is_by_row(node.func, lent) and all(is_elementwise(a, lent) for a in arguments)
+    if isinstance(node, ast.Attribute | ast.Subscript | ast.MatMult | ast.comprehension):
+        return False
+    return all(is_elementwise(child, lent) for child in ast.iter_child_nodes(node))
+
+
+class Arithmetic(ast.NodeTransformer):
+    """Rewrites an expression to use HELPERS. What stands inside a lambda stays plain Python."""
+
+    def __init__(self, lent: Any) -> None:
+        self.lent = lent
+
+    def visit_Lambda(self, node: ast.expr) -> ast.expr:
+        return node
+
+    visit_ListComp = visit_DictComp = visit_SetComp = visit_GeneratorExp = visit_Lambda
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
+        self.generic_visit(node)
+        if type(node.op) in _BINARY:
+            return _call(_BINARY[type(node.op)], node.left, node.right)
+        return ast.BinOp(_call("_pfdays_", node.left), node.op, _call("_pfdays_", node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.expr:
+        self.generic_visit(node)
+        return _call("_pfnegate_", node.operand) if isinstance(node.op, ast.USub) else node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        left, *rest = (_call("_pfdays_", side) for side in (node.left, *node.comparators))
+        return ast.Compare(left, node.ops, list(rest))
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        if is_by_row(node.func, self.lent):
+            node.args = [
+                argument if isinstance(argument, ast.Starred) else _call("_pfdays_", argument)
+                for argument in node.args
+            ]
+        return node
