@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .errors import LimitError, OptionError, nearest
+from .errors import LimitError, OptionError, listing, nearest
 from .limits import MAX_CELLS
 from .outcome import Outcome
 from .solver.arrays import Array
@@ -28,6 +28,7 @@ class Factor:
     levels: tuple[Any, ...]
     ordered: bool = False
     declared: bool = False  # by a Categorical column
+    arranged: bool = False  # the order of the levels is the user's, not the alphabet's
     contrasts: Any = None  # as given to C(); None is sum-to-zero
 
 
@@ -43,7 +44,8 @@ class MainEffect(NamedTuple):
 
     factor: Factor
     coding: Array  # levels by the term's columns in `exog`
-    aliases: tuple[str, ...]  # what users may call it
+    label: str  # its column's name, if it has that column's levels; else the term's
+    source: str  # the columns that it is made from
 
 
 class Block(NamedTuple):
@@ -141,14 +143,25 @@ class Layout:
 
     def find_factor(self, name: str) -> int:
         """The term that is the main effect of a factor."""
-        known = {alias: t for t, main in self.factors.items() for alias in main.aliases}
-        if str(name) not in known:
-            choices = [main.aliases[0] for main in self.factors.values()]
-            raise OptionError(
-                f"{name!r} is not a factor with a main effect in this model. "
-                + nearest(str(name), choices)
-            )
-        return known[str(name)]
+        name = str(name)
+        names = {t: self.terms[t].name for t in self.factors}
+        # From the surest reading to the loosest: the first that fits any term decides.
+        readings = (
+            [t for t, own in names.items() if name in (own, f"C({own})", f"collapse({own})")],
+            [t for t, main in self.factors.items() if main.label == name],
+            [t for t, main in self.factors.items() if main.source == name],
+        )
+        for terms in readings:
+            if len(terms) == 1:
+                return terms[0]
+            if terms:
+                raise OptionError(
+                    f"{name!r} could be {listing(self.term_names(terms))}; say which."
+                )
+        choices = [main.label for main in self.factors.values()]
+        raise OptionError(
+            f"{name!r} is not a factor with a main effect in this model. {nearest(name, choices)}"
+        )
 
 
 class Coefficients(NamedTuple):

@@ -29,7 +29,7 @@ def level_effects(layout: Layout, term: int, coefficients: Array) -> Array:
 def effects_table(layout: Layout, term: int, coefficients: Array) -> pd.DataFrame:
     main, effects = layout.factors[term], level_effects(layout, term, coefficients)
     clusters = map(_letter, np.unique(effects, return_inverse=True)[1].tolist())
-    index = pd.Index(list(main.factor.levels), name=main.aliases[0], tupleize_cols=False)
+    index = pd.Index(list(main.factor.levels), name=main.label, tupleize_cols=False)
     table = {"n": np.bincount(main.factor.codes), "effect": effects, "cluster": list(clusters)}
     return pd.DataFrame(table, index)
 

@@ -14,7 +14,7 @@ from .estimate import Estimate, Procedure
 from .formula.table import Table
 from .likelihood import Statistics
 from .solver.arrays import Array
-from .survival import survival_curves
+from .survival import read_times, survival_curves
 
 if TYPE_CHECKING:
     from .model import Model
@@ -134,12 +134,13 @@ class Fitted:
     def predict_survival_function(self, new: Any, times: Any = None) -> pd.DataFrame:
         """Survival curves of a Cox fit: a row for each time, and a column for each row of `new`.
 
-        The default times are all those of the training rows.
+        The default times are all those of the training rows. Past the longest follow-up in a row's
+        stratum, its survival is NaN.
         """
-        if not self._design.outcome.risk:
+        risk = self._design.outcome.risk
+        if not risk:
             raise OptionError("Survival curves need a Cox model.")
         eta, stratum = self.predict(new, "linear"), self._built.encoder.stratum(Table(new))
-        times, curves = survival_curves(
-            self._design.outcome, self._eta, np.asarray(eta), stratum, times
-        )
+        times = np.unique(risk.stop) if times is None else read_times(times)
+        curves = survival_curves(self._design.outcome, self._eta, np.asarray(eta), stratum, times)
         return pd.DataFrame(curves, times, eta.index)

@@ -16,6 +16,25 @@ from .solver.loss import evaluate, mean_loss, new_point
 FAMILIES = ("gaussian", "binomial", "poisson", "gamma", "cox")  # in the order of Loss.family
 
 
+# Times are tied if coxph would tie them, by their gap over the mean time. They must also agree to
+# five digits, since very skewed times have real gaps that are small beside their mean.
+TIME_ROUNDING = float(np.sqrt(np.finfo(float).eps))
+TIME_DIGITS = 1e-5
+
+
+def time_tolerance(times: Array, mean: float) -> Array:
+    """How far below each of these a time may lie, and differ from it only by rounding."""
+    return np.minimum(TIME_ROUNDING * mean, TIME_DIGITS * np.abs(times))
+
+
+def tie_close_times(times: Array) -> Array:
+    """Times that differ only by rounding, each replaced by the least of its run."""
+    distinct, place = np.unique(times.ravel(), return_inverse=True)
+    apart = np.diff(distinct) > time_tolerance(distinct[1:], distinct.mean())
+    opens = np.append(True, apart)
+    return distinct[opens][np.cumsum(opens) - 1][place].reshape(times.shape)
+
+
 class RiskSets(NamedTuple):
     """Survival times, and their slots as `Loss` describes them."""
 

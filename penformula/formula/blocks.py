@@ -1,6 +1,5 @@
 """Which terms are selected together: annotations and `groups=` become Blocks."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from numbers import Real
@@ -9,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..design import Block, Factor
-from ..errors import DataError, FormulaError, OptionError, listing
+from ..errors import FormulaError, OptionError
+from .factors import check_order
 from .syntax import Variable, columns_of
 from .terms import Annotation, Key, RightSide, Terms, by_degree, single
 
@@ -31,13 +31,14 @@ def add_groups(groups: Any, terms: Terms, side: RightSide, taken: set[str]) -> T
             str, members if np.iterable(members) and not isinstance(members, str) else [members]
         ):
             if member not in by_name:
-                side.source.table.place(member)
+                member = side.source.table.name(member)
             if member in taken:
                 raise OptionError(f"Group {name!r} holds {member!r}, the response or the weights.")
             found |= by_name.get(member) or single(member)
         found = {
             key: term for key, term in found.items() if key in terms or key not in side.removed
         }
+        side.named.update(c for term in found.values() for v in term for c in columns_of(v))
         side.annotations.append(Annotation("group", f"group {name!r}", found, {"name": name}))
         terms.update(found)
     return by_degree(terms)
@@ -51,18 +52,6 @@ def _group(note: Annotation, members: tuple[int, ...]) -> Block:
         raise FormulaError(f"{note.written}: sparse must be between 0 and 1.")
     name = str(note.options.get("name", note.written))
     return Block(name, members, "penalized", float(weight), float(sparse), grouped=True)
-
-
-def _check_order(name: str, factor: Factor) -> None:
-    """Text sorts by its letters, which is the wrong order for low, medium and high."""
-    texts = [level for level in factor.levels if isinstance(level, str)]
-    numbers = [float(found[0]) for text in texts if (found := re.search(r"\d+(\.\d+)?", text))]
-    numbered = len(numbers) == len(texts) and (np.diff(numbers) > 0).all()
-    if not (factor.declared or len(texts) < 3 or numbered or max(map(len, texts)) == 1):
-        raise DataError(
-            f"The order of {name}'s levels is not known: as text they sort as {listing(texts)}. "
-            "Make the column an ordered Categorical."
-        )
 
 
 def make_blocks(
@@ -102,7 +91,7 @@ def make_blocks(
             if not isinstance(ordered, bool | np.bool_):
                 raise FormulaError(f"collapse({names[t]}): ordered must be True or False.")
             if ordered:
-                _check_order(names[t], factors[term[0]])
+                check_order(factors[term[0]], names[t])
             name = f"collapse({names[t]})" if claim else names[t]
             blocks.append(Block(name, (t,), "collapsed", ordered=bool(ordered)))
     name, count = Counter(block.name for block in blocks).most_common(1)[0] if blocks else ("", 0)

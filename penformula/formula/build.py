@@ -9,16 +9,18 @@ import pandas as pd
 
 from ..design import Design, Factor
 from ..errors import DataError, FormulaError
+from .audit import Uses, why_not_a_factor
 from .blocks import add_groups, make_blocks
 from .coding import find_parts
 from .encoder import Encoder
+from .expressions import Numbers
 from .layout import check_levels, lay_out, term_names
-from .response import Response, read_left_side
-from .rows import Sample, choose_rows, read_weights
-from .syntax import Cells, Source, Variable, columns_of, split_outside_brackets
+from .response import LeftSide, Response, read_left_side
+from .rows import Sample, choose_rows, weights_column
+from .syntax import Cells, Expression, Source, Variable, split_outside_brackets
 from .table import Table, quoted
 from .terms import RightSide, read_right_side
-from .variables import Numbers, Reader
+from .variables import Reader
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,7 @@ class Built:
     response: str  # as written
     left: list[Variable]
     event: str | None
+    weights: str | None  # how they were given, if they were
     borrowed: dict[str, Any]  # values that the formula took from the calling code
     unused: dict[str, list[Any]]  # categories that no row has
     owner: pd.DataFrame | None  # see Table.numbers
@@ -37,6 +40,18 @@ class Built:
 def _arguments(side: RightSide, kind: str) -> list[Variable]:
     notes = (note for note in side.annotations if note.kind == kind)
     return list(dict.fromkeys(term[0] for note in notes for term in note.terms.values()))
+
+
+def _weights_label(weights: Any, column: str | None) -> str | None:
+    if weights is None:
+        return None
+    return "the weights given" if column is None else repr(column)
+
+
+def _add_response(uses: Uses, left: LeftSide, table: Table) -> None:
+    event = left.event(table)
+    for variable in left.variables:
+        uses.add(variable, "event" if variable is event else "number")
 
 
 def build(
@@ -51,9 +66,9 @@ def build(
         raise FormulaError(
             f'A formula is text with one ~ and paired brackets, like "y ~ a + b", not {formula!r}.'
         )
-    left = read_left_side(source, sides[0], family)
-    outcomes = {name for variable in left for name in columns_of(variable)}
-    taken = outcomes | ({str(weights)} if weights is not None and np.ndim(weights) == 0 else set())
+    left = read_left_side(source, sides[0], family, weights is not None)
+    weights_name = weights_column(weights, table)
+    taken = left.columns if weights_name is None else left.columns | {weights_name}
     terms, side = read_right_side(source, sides[1], taken)
     intercept = terms.pop(frozenset(), None) is not None or family == "cox"
     if groups is not None:
@@ -65,8 +80,8 @@ def build(
         )
     if not terms and not intercept:
         raise FormulaError("The formula has neither terms nor an intercept.")
-    for variable in left:
-        if frozenset([variable]) in terms and (family != "cox" or variable == left[-1]):
+    for variable in left.variables:
+        if frozenset([variable]) in terms and (family != "cox" or variable == left.variables[-1]):
             raise FormulaError(f"The response {str(variable)!r} is also a term; remove it.")
 
     # Numeric columns that are terms of their own are taken in one slice; the rest are evaluated.
@@ -84,18 +99,25 @@ def build(
         v for t, term in enumerate(terms.values()) if t not in simple for v in term
     )
     owner, x = table.numbers(plain)
-    row_weights = read_weights(weights, table)
-    if len(left) == 2 and family == "binomial":  # a row of no trials weighs nothing
-        counts = (table.column(v) if isinstance(v, str) else None for v in left)
-        none = [isinstance(count, np.ndarray) and count == 0 for count in counts]
-        row_weights = np.where(none[0] & none[1], 0, row_weights)
-    used = outcomes | {name for v in [*others, *offsets, *strata] for name in columns_of(v)}
-    sample = choose_rows(table, plain, x, used, row_weights, missing)
+    dotted = set(side.dot) - side.named - set(source.columns.values())
+    uses = Uses(plain, x, dotted, left.event_template)
+    _add_response(uses, left, table)
+    for variable in others:
+        uses.add(variable, "levels" if variable in fused else "term")
+    for variable in offsets if weights_name is None else [*offsets, weights_name]:
+        uses.add(variable, "number")
+    for variable in strata:
+        uses.add(variable, "levels")
+    sample, row_weights = choose_rows(table, uses, left, weights, missing, data, scope)
     table = table.select(sample.kept)
     x = x if sample.kept.all() else x.T.compress(sample.kept, axis=1).T
 
     values = {v: reader.read(v, table, categorical=v in fused) for v in others}
     factors = {v: value for v, value in values.items() if isinstance(value, Factor)}
+    for variable, factor in factors.items():
+        undeclared = isinstance(variable, Expression) and variable not in fused
+        if undeclared and (reason := why_not_a_factor(factor)):
+            raise DataError(f"{variable} {reason}. If it is a factor, write C({variable}).")
     if anova and not factors:
         example = quoted(plain[0]) if plain else "code"
         raise FormulaError(
@@ -123,18 +145,22 @@ def build(
     }
     encoder = Encoder(reader, levels, parts, {}, means, offsets, cells)
 
-    response, row_weights, offset = (
-        Response(left, table, reader),
-        row_weights[sample.kept],
-        encoder.offset(table),
-    )
+    response = Response(left, table, reader)
     if family == "cox":
-        outcome = response.survival(row_weights, offset, stratum, ties)
+        outcome = response.survival(row_weights, encoder.offset(table), stratum, ties)
     else:
-        outcome = response.glm(family, row_weights, offset, weights is not None)
+        outcome = response.glm(row_weights, encoder.offset(table))
     layout, x = lay_out(terms, names, blocks, encoder, values, x, intercept, family == "cox")
     shared = np.may_share_memory(x, owner.iloc[:, 0].to_numpy()) if plain else False
     return Built(
-        Design(layout, x, outcome), encoder, sample, source.unmask(sides[0]).strip(),
-        left, response.event, source.borrowed, reader.unused, owner if shared else None,
-    )  # fmt: skip
+        design=Design(layout, x, outcome),
+        encoder=encoder,
+        sample=sample,
+        response=source.unmask(sides[0]).strip(),
+        left=left.variables,
+        event=response.event,
+        weights=_weights_label(weights, weights_name),
+        borrowed=source.borrowed,
+        unused=reader.unused,
+        owner=owner if shared else None,
+    )

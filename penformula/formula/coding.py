@@ -11,14 +11,21 @@ from formulaic import ModelSpec
 from formulaic.formula import SimpleFormula
 from formulaic.parser.types import Factor as FormulaicFactor
 from formulaic.parser.types import Term as FormulaicTerm
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, SumContrasts
+from formulaic.transforms.contrasts import (
+    Contrasts,
+    CustomContrasts,
+    DiffContrasts,
+    PolyContrasts,
+    SumContrasts,
+)
 
 from ..design import Factor
 from ..errors import FormulaError
 from ..solver.arrays import Array
+from .expressions import Numbers
+from .factors import check_order
 from .syntax import Variable
 from .terms import Key, Terms
-from .variables import Numbers
 
 Part = list[tuple[Variable, bool]]  # a product of variables; True where a factor has contrasts
 
@@ -73,7 +80,7 @@ def code_variable(label: str, value: Numbers | Factor, reduced: bool) -> Coding:
         return Coding([], np.empty((1, 0)))
     contrasts: Any = SumContrasts if value.contrasts is None else value.contrasts
     try:
-        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+        contrasts = contrasts() if callable(contrasts) else contrasts
         contrasts = contrasts if isinstance(contrasts, Contrasts) else CustomContrasts(contrasts)
         fields = contrasts.get_coding_column_names(levels)
         matrix = np.asarray(
@@ -81,6 +88,8 @@ def code_variable(label: str, value: Numbers | Factor, reduced: bool) -> Coding:
         )
     except (ValueError, TypeError, IndexError, AttributeError) as error:
         raise FormulaError(f"Cannot make the contrasts of {label}: {error}") from error
+    if isinstance(contrasts, PolyContrasts | DiffContrasts):
+        check_order(value, label)
     pattern = contrasts.get_factor_format(levels)
     return Coding([pattern.format(name=label, field=key) for key in fields], matrix)
 

@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from ..design import Factor, Layout
-from ..errors import DataError, listing
 from ..solver.arrays import Array
 from .coding import Coding, Part, product_columns
+from .expressions import Numbers
+from .factors import recode, respell
+from .inputs import numbers_as_before, unseen_levels
 from .syntax import Cells, Variable, columns_of
-from .table import Table, recode
-from .variables import Numbers, Reader
+from .table import Table
+from .variables import Reader, cross
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,21 +39,17 @@ class Encoder:
 
     def read(self, variable: Variable, table: Table) -> Numbers | Factor:
         """A variable on new rows, which must be of the kind and levels that training saw."""
-        name = str(variable)
         if variable not in self.levels:
-            value = self.reader.read(variable, table)
-            if isinstance(value, Factor):
-                raise DataError(
-                    f"{name!r} was numeric in the fit, but holds {listing(value.levels)}."
-                )
-            return value
-        factor, known = self.reader.factor(variable, table), self.levels[variable]
+            return numbers_as_before(self.reader.read(variable, table), str(variable))
+        known = self.levels[variable]
+        if isinstance(variable, Cells) and len(variable.parts) > 1:
+            parts = (self.reader.factor(part, table) for part in variable.parts)
+            factor = cross([respell(part, own) for part, own in zip(parts, zip(*known))])
+        else:
+            factor = respell(self.reader.factor(variable, table), known)
         recoded = recode(factor, known)
         if unseen := [factor.levels[k] for k in np.unique(factor.codes[recoded.codes < 0])]:
-            raise DataError(
-                f"{name!r} has levels that the fit never saw: {listing(unseen)}. "
-                f"It knows {listing(known, 10)}."
-            )
+            raise unseen_levels(str(variable), unseen, known)
         return recoded
 
     def linear(self, layout: Layout, coefficients: Array, table: Table) -> Array:
@@ -60,6 +58,7 @@ class Encoder:
             t for t, term in enumerate(layout.terms) if coefficients[term.start : term.stop].any()
         ]
         needed = list(dict.fromkeys(v for t in terms for v in layout.terms[t].variables))
+        self.reader.require_by_row(needed + self.offsets)
         complete = complete_rows(table, needed + self.offsets)
         eta, rows = np.full(len(table), np.nan), table.select(complete)
         if not complete.any():
@@ -79,6 +78,7 @@ class Encoder:
         """Each row's stratum, or -1 if it is missing."""
         if self.strata is None:
             return np.zeros(len(table), int)
+        self.reader.require_by_row([self.strata])
         codes, complete = np.full(len(table), -1), complete_rows(table, [self.strata])
         factor = self.read(self.strata, table.select(complete))
         assert isinstance(factor, Factor)
@@ -87,7 +87,4 @@ class Encoder:
 
 
 def complete_rows(table: Table, variables: list[Variable]) -> Array:
-    complete = np.ones(len(table), bool)
-    for name in {name for variable in variables for name in columns_of(variable)}:
-        complete &= ~table.missing(name)
-    return complete
+    return table.complete(name for variable in variables for name in columns_of(variable))

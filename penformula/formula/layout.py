@@ -11,10 +11,10 @@ from ..limits import MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
 from ..solver.arrays import Array
 from .coding import code_variable, product_names, width
 from .encoder import Encoder
-from .syntax import Variable, columns_of
+from .expressions import Numbers
+from .syntax import Cells, Expression, Variable, columns_of
 from .table import quoted
 from .terms import Terms
-from .variables import Numbers
 
 
 def term_names(terms: Terms) -> list[str]:
@@ -27,6 +27,13 @@ def term_names(terms: Terms) -> list[str]:
         f"`{name}`" if counts[name] > 1 and term == (name,) else name
         for name, term in zip(names, terms.values())
     ]
+
+
+def _keeps_levels(variable: Variable) -> bool:
+    """Are its levels the values of its columns, as in C(race) but not C(race == "white")?"""
+    if isinstance(variable, Cells):
+        return all(map(_keeps_levels, variable.parts))
+    return not isinstance(variable, Expression) or variable.factor_of is not None
 
 
 def check_levels(variable: Variable, factor: Factor, collapsed: bool) -> None:
@@ -77,8 +84,10 @@ def lay_out(
             columns += [column for part in coded[t] for column in product_names(part)]
             factor = values[term[0]]
             if len(term) == 1 and isinstance(factor, Factor):
-                aliases = (":".join(columns_of(term[0])), name, f"C({name})", f"collapse({name})")
-                factors[t] = MainEffect(factor, np.asarray(coded[t][0][0].matrix), aliases)
+                coding = np.asarray(coded[t][0][0].matrix)
+                columns_used = ":".join(dict.fromkeys(columns_of(term[0])))
+                label = columns_used if _keeps_levels(term[0]) else name
+                factors[t] = MainEffect(factor, coding, label, columns_used)
         if t in collapsed:
             laid.append(Term(name, term, size, size + len(factors[t].factor.levels)))
             size = laid[-1].stop

@@ -10,15 +10,15 @@ import builtins
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
 
 from ..errors import FormulaError, nearest
+from .functions import FUNCTIONS
+from .operators import parse
 from .table import Table, quoted
 
 DOT = "_pfdot_"
@@ -29,9 +29,8 @@ _PIECE = re.compile(
 )
 _PLACEHOLDER = re.compile(r"_pf\d+_")
 
-# lag() would leave gaps in the one row mask, and hashed() has an encoder of its own.
-FUNCTIONS = {name: value for name, value in TRANSFORMS.items() if name not in ("lag", "hashed")}
-FUNCTIONS |= {"sqrt": np.sqrt, "log1p": np.log1p, "exp10": partial(np.power, 10.0)}
+_R_WORDS = {"TRUE": "True", "FALSE": "False", "as.factor": "factor"}
+_ACCESSOR = re.compile(r"\.((dt|str|cat)\.\w+|(values|iloc)$)")
 
 
 class Module(str):
@@ -46,7 +45,16 @@ class Expression:
     code: str = field(compare=False)
     columns: dict[str, str] = field(compare=False)  # by placeholder
     constants: dict[str, Any] = field(compare=False)  # strings, and what the caller lends
-    factor_of: str | None = field(compare=False)  # the placeholder x in C(x, ...)
+
+    @property
+    def is_factor(self) -> bool:
+        return self.code.startswith(("C(", "factor("))
+
+    @property
+    def factor_of(self) -> str | None:
+        """The placeholder x in C(x, ...)."""
+        inner = re.match(r"(C|factor)\((_pf\d+_)[,)]", self.code)
+        return inner[2] if inner else None
 
     def __str__(self) -> str:
         return self.label
@@ -96,8 +104,7 @@ class Source:
             return self._placeholder(self.strings, self.literal(piece["string"]))
         if not piece["word"]:
             name = self.literal(piece["q"]) if piece["q"] else piece["ticked"]
-            self.table.place(name)
-            return self._placeholder(self.columns, name)
+            return self._placeholder(self.columns, self.table.name(name))
         word, rest = piece["word"], piece["next"] or ""
         if word == ".":
             return DOT + rest
@@ -105,10 +112,12 @@ class Source:
             return piece[0]
         if word in self.table.places and not rest:
             return self._placeholder(self.columns, word)
-        while "." in word:  # a method of a column, as in ph.ecog.clip(0, 2)
+        if word in _R_WORDS:
+            return _R_WORDS[word] + rest
+        while "." in word:  # a method of a column, as in ph.ecog.clip(0, 2) or stay.dt.days
             word, _, attribute = word.rpartition(".")
             rest = f".{attribute}{rest}"
-            if word in self.table.places and piece["next"]:
+            if word in self.table.places and (piece["next"] or _ACCESSOR.match(rest)):
                 return self._placeholder(self.columns, word) + rest
         return piece[0]
 
@@ -139,14 +148,19 @@ class Source:
             ) from None
 
     def column(self, word: str) -> str:
-        name = self.columns.get(word, self.unmask(word))
-        self.table.place(name)
-        return name
+        return self.table.name(self.columns.get(word, self.unmask(word)))
+
+    def column_or_expression(self, word: str) -> Variable:
+        """A bare word is a column, unless it reaches into one, as stay.dt.days does."""
+        head, dot, _ = word.partition(".")
+        return self.variable(word) if dot and head in self.columns else self.column(word)
 
     def variable(self, code: str) -> Variable:
         """A column, or an expression whose every name has been resolved."""
         try:
-            tree = ast.parse(code.strip(), mode="eval").body
+            tree = parse(code.strip())
+        except FormulaError as error:
+            raise FormulaError(f"In {self.unmask(code).strip()}, {error}") from None
         except (SyntaxError, ValueError):
             raise FormulaError(
                 f"Cannot read {self.unmask(code).strip()!r} in the formula."
@@ -169,15 +183,16 @@ class Source:
                 constants |= self._resolve(node.id, written, node in called, bool(columns))
         if not columns:
             raise FormulaError(f"{self.unmask(code)} uses no column of the data.")
-        inner = re.match(r"C\((_pf\d+_)[,)]", code)
-        return Expression(self.unmask(code), code, columns, constants, inner[1] if inner else None)
+        return Expression(self.unmask(code), code, columns, constants)
 
     def _resolve(self, name: str, written: str, called: bool, has_columns: bool) -> dict[str, Any]:
         """Bind a name that is not a column. Values by row must come from the data."""
         value = self.scope.get(name)
         if called and callable(value) and name not in ("C", "I"):
             return {name: value}
-        if name in FUNCTIONS or (called and hasattr(builtins, name)):
+        if called and (name in FUNCTIONS or hasattr(builtins, name)):
+            return {}
+        if name in ("np", "contr") or isinstance(FUNCTIONS.get(name), type) or name == "Treatment":
             return {}
         if name in ("int", "float", "str", "bool"):
             return {}
@@ -190,6 +205,8 @@ class Source:
             isinstance(value, np.ndarray | list | tuple)
             and np.shape(value)[:1] == (len(self.table),)
         )
+        if name in FUNCTIONS and name not in self.scope:  # passed on, as in x.apply(sqrt)
+            return {}
         if name not in self.scope or by_row or not has_columns:
             self.table.place(self.unmask(written))
         if isinstance(value, ModuleType):

@@ -10,13 +10,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from formulaic.errors import FormulaicError
-from formulaic.parser import DefaultFormulaParser
+from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.algos.tokenize import tokenize
-from formulaic.parser.types import ASTNode, Token
+from formulaic.parser.types import ASTNode, Operator, Token
 
 from ..errors import FormulaError, LimitError, listing
 from ..limits import MAX_CELLS, MAX_TERMS
 from .syntax import DOT, Cells, Expression, Source, Variable, columns_of, split_outside_brackets
+from .table import quoted
 
 Key = frozenset[Variable]  # a:b and b:a are one term; the intercept is the empty one
 Terms = dict[Key, tuple[Variable, ...]]
@@ -29,7 +30,19 @@ _OPTIONS = {
     "strata": (),
 }
 _CALL = re.compile(rf"({'|'.join(_OPTIONS)})\((.*)\)", re.DOTALL)
-_PARSER = DefaultFormulaParser(feature_flags=set())
+_RANDOM = re.compile(r"(Error|frailty(\.\w+)?)\(")
+
+
+class _Operators(DefaultOperatorResolver):
+    """formulaic's, but %in% binds more tightly than * and /, as it does in R."""
+
+    @property
+    def operators(self) -> list[Operator]:
+        others = [operator for operator in super().operators if operator.symbol != "in"]
+        return [*others, Operator("in", arity=2, precedence=250, associativity="left")]
+
+
+_PARSER = DefaultFormulaParser(operator_resolver=_Operators(), feature_flags=set())
 
 
 def single(variable: Variable) -> Terms:
@@ -56,6 +69,7 @@ class RightSide:
     dot: list[str] = field(default_factory=list)
     annotations: list[Annotation] = field(default_factory=list)
     spoken_for: set[str] = field(default_factory=set)  # columns that `.` leaves out
+    named: set[str] = field(default_factory=set)  # columns that `groups=` names
     removed: set[Key] = field(default_factory=set)
 
     def expand(self, text: str, intercept: bool = False) -> Terms:
@@ -64,6 +78,12 @@ class RightSide:
             words = []
             for token in tokenize(text):
                 word = token.token
+                if _RANDOM.match(word) or (token.kind is Token.Kind.OPERATOR and "|" in word):
+                    raise FormulaError(
+                        "Random effects, as in (1|id), Error(id) or frailty(id), are not "
+                        "supported. To adjust for a factor's levels, write free(C(id)), or in a "
+                        "Cox model strata(id)."
+                    )
                 if token.kind is Token.Kind.PYTHON:  # formulaic would refuse group(a:b)
                     word = f"_pfcall{len(calls)}_"
                     calls[word] = token.token
@@ -95,6 +115,18 @@ class RightSide:
                 terms = self._combine(symbol, terms, self._evaluate(right, calls))
         return terms
 
+    def _refuse_power(self, terms: Terms, exponent: str) -> None:
+        """Among terms, age * age and age**2 are just age, which no one who writes them means."""
+        (term,) = terms.values()
+        if not term or self.dot == [term[0]]:  # `.` may stand for a single column
+            return
+        names = [quoted(v) if isinstance(v, str) else str(v) for v in term]
+        base = names[0] if len(names) == 1 else f"({' * '.join(names)})"
+        raise FormulaError(
+            f"In a formula, {':'.join(names)} crossed with itself is the same term again. "
+            f"For its power, write I({base}**{exponent})."
+        )
+
     def _combine(self, symbol: str, left: Terms, right: Terms) -> Terms:
         if symbol == "+":
             for key, term in right.items():
@@ -103,17 +135,21 @@ class RightSide:
         if symbol == "-":
             self.removed.update(right)
             return {key: term for key, term in left.items() if key not in right}
-        if symbol == "in":
-            symbol, left, right = "/", right, left
+        if len(left) == 1 and left.keys() == right.keys():
+            self._refuse_power(left, "2")
+        # a / b is a + a:b, and b %in% a is b:a. If a is a sum, its variables all go into one term.
         outer = [sum(left.values(), ())] if symbol == "/" else list(left.values())
-        products = self._products(itertools.product(outer, right.values()), len(outer) * len(right))
-        if symbol == ":":
+        inner = [sum(right.values(), ())] if symbol == "in" else list(right.values())
+        products = self._products(itertools.product(outer, inner), len(outer) * len(inner))
+        if symbol in (":", "in"):
             return products
         return self._combine("+", left | right if symbol == "*" else left, products)
 
     def _power(self, terms: Terms, exponent: Any) -> Terms:
         if not (isinstance(exponent, Token) and re.fullmatch(r"[1-9][0-9]*", exponent.token)):
             raise FormulaError("** takes a positive whole number. For a power, write I(x**0.5).")
+        if len(terms) == 1 and exponent.token != "1":
+            self._refuse_power(terms, exponent.token)
         degrees = range(1, min(int(exponent.token), len(terms), 40) + 1)
         choices = (itertools.combinations(terms.values(), degree) for degree in degrees)
         count = sum(math.comb(len(terms), degree) for degree in degrees)
@@ -141,11 +177,11 @@ class RightSide:
         if token.kind is Token.Kind.VALUE:
             raise FormulaError(f"{word} is not a term. Write a column of that name as `{word}`.")
         if word not in calls:
-            return single(self.source.column(word))
+            return single(self.source.column_or_expression(word))
         if call := _CALL.fullmatch(calls[word]):
             return self._annotate(call[1], call[2])
         variable = self.source.variable(calls[word])
-        if isinstance(variable, Expression) and variable.code.startswith("C("):
+        if isinstance(variable, Expression) and variable.is_factor:
             self.spoken_for.update(columns_of(variable))
         return single(variable)
 

@@ -31,8 +31,12 @@ def adjacency(network: Any, layout: Layout) -> sparse.csr_array:
     owners, columns, _, _ = layout.penalized
     known = {layout.blocks[b].name: int(j) for b, j in zip(owners, columns)}
     weights: dict[tuple[int, int], float] = {}
+
+    def _name(label: Any) -> str:
+        return str(label) if str(label) in known else str(label).strip()
+
     try:
-        edges = [(str(a), str(b), float(*(rest or [1]))) for a, b, *rest in _edges(network)]
+        edges = [(_name(a), _name(b), float(*(rest or [1]))) for a, b, *rest in _edges(network)]
     except (TypeError, ValueError):
         raise OptionError(_FORMS) from None
     for a, b, weight in edges:

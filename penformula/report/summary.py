@@ -103,7 +103,20 @@ def _uninformative(fit: Fitted) -> list[str]:
 
 def _data_notes(fit: Fitted) -> list[str]:
     built, sample = fit._built, fit._built.sample
-    notes = [f"Rows dropped for missing values: {sample.incomplete:,}."] * bool(sample.incomplete)
+    layout = fit._layout
+    notes = []
+    for b, t in layout.collapsed.items():
+        if layout.blocks[b].ordered:
+            main = layout.factors[t]
+            levels = [str(level) for level in main.factor.levels]
+            order = " < ".join(levels if len(levels) <= 10 else [*levels[:5], "...", levels[-1]])
+            notes.append(f"{main.label} is taken as ordered ({order}): only neighbours are fused.")
+    if built.weights:
+        notes.append(f"The rows are weighted by {built.weights}.")
+    if sample.incomplete:
+        notes.append(
+            f"Rows dropped for missing values: {sample.incomplete:,}. They are in {sample.gaps}."
+        )
     notes += [f"Rows dropped for a weight of 0: {sample.weightless:,}."] * bool(sample.weightless)
     notes += [
         f"{name} = {reprlib.repr(value)} comes from the calling code, not the data."

@@ -24,7 +24,6 @@ DATA = clinic()
         "0 + f + g",
         "0 + a:f",
         "f/a",
-        "a %in% f",
         "(a + b + g)**2 - a:b",
         "bs(a, df=4) + poly(b, 2):g",
         "log(w) + I(a * b) + {c + 1} + scale(d)",

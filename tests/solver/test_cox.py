@@ -19,7 +19,8 @@ def test_three_patients():
     hazard = np.cumsum([1 / (2 * r + 1), 1 / (r + 1)])
     np.testing.assert_allclose(fit.resid, [1 - r * hazard[0], 1 - hazard[1], -r * hazard[1]])
     np.testing.assert_allclose(
-        fit.predict_survival_function({"x": [0]}, [0.5, 1, 9])[0], np.exp([0, *-hazard])
+        fit.predict_survival_function({"x": [0]}, [0.5, 1, 3, 9])[0],
+        np.exp([0, *-hazard, np.nan]),
     )
 
 
