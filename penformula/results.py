@@ -65,14 +65,16 @@ class Results(Fitted):
 
     def to_statsmodels(self) -> Any:
         """statsmodels' own unpenalized fit of the selected structure: OLS, WLS, GLM or PHReg."""
-        return export.to_statsmodels(self)
+        with running():
+            return export.to_statsmodels(self)
 
     def to_lifelines(self) -> Any:
         """lifelines' own unpenalized fit of the selected structure.
 
         Its ``training_data`` is the frame to pass to ``check_assumptions``.
         """
-        return export.to_lifelines(self)
+        with running():
+            return export.to_lifelines(self)
 
     def posthoc(
         self, factor: str, method: str = "tukey", control: Any = None, alpha: float = 0.05

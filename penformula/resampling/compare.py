@@ -11,7 +11,7 @@ import pandas as pd
 from ..baselines.stepwise import Stepwise
 from ..baselines.unpenalized import Refit, Unpenalized
 from ..design import Design
-from ..errors import FitError, PenformulaError
+from ..errors import FitError, PenformulaError, numerical_failures
 from ..estimate import Estimate, Procedure
 from ..fitted import Fitted
 from ..likelihood import Statistics
@@ -32,8 +32,9 @@ def _row(
 ) -> dict[str, Any]:
     row: dict[str, Any] = {}
     try:
-        estimate = estimate or procedure(design)
-        statistics = Statistics.of(design, design.eta(estimate.coefficients), estimate.df)
+        with numerical_failures():
+            estimate = estimate or procedure(design)
+            statistics = Statistics.of(design, design.eta(estimate.coefficients), estimate.df)
         row = asdict(statistics) | {"terms": len(estimate.active), "df": estimate.df}
         notes = list(estimate.notes if isinstance(procedure, Stepwise) else ())
         if splits:
@@ -42,7 +43,12 @@ def _row(
                 raise FitError(
                     f"No held-out figures: {len(failures)} of the folds have no fit. {failures[0]}"
                 )
-            row |= pd.DataFrame(scores).mean().to_dict()
+            table = pd.DataFrame(scores)
+            row |= table.mean().to_dict()
+            # A fold without cases or comparable pairs lacks the same metrics for every fit.
+            if undefined := int(table.isna().any(axis=1).sum()):
+                names = ", ".join(table.columns[table.isna().any()])
+                notes.append(f"{undefined} of the folds have too few events for {names}.")
     except PenformulaError as error:
         notes = [str(error)]
     return row | {"note": " ".join(notes)}

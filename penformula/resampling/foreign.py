@@ -8,6 +8,7 @@ from scipy.special import logit
 
 from ..errors import OptionError
 from ..fitted import Fitted
+from ..outcome import TIME_DIGITS
 from ..solver.arrays import Array
 
 _STATSMODELS = {
@@ -40,8 +41,9 @@ def match_rows(fit: Fitted, name: str, family: str, response: Array, labels: Any
         and index.isin(theirs).all()
     ):
         orders.insert(0, theirs.get_indexer(index))
+    tolerance = TIME_DIGITS if family == "cox" else 1e-9  # close times have been tied
     for order in orders if len(response) == len(ours) else []:  # by label, else by position
-        if np.allclose(response[order], ours, rtol=1e-9, atol=1e-12 * np.abs(ours).max()):
+        if np.allclose(response[order], ours, rtol=tolerance, atol=1e-12 * np.abs(ours).max()):
             return order
     raise OptionError(
         f"{name} was fitted to other rows or another response ({len(response):,} rows, against "
@@ -71,10 +73,16 @@ def _from_statsmodels(fit: Fitted, other: Any) -> tuple[str, Array, float]:
 
 
 def _from_lifelines(fit: Fitted, other: Any) -> tuple[str, Array, float]:
-    # lifelines keeps no training frame, only this table of its rows' hazards, sorted by time.
-    name, rows = "lifelines CoxPHFitter", other._predicted_partial_hazards_.sort_index()
-    order = match_rows(fit, name, "cox", rows[["T", "E"]].to_numpy(float), rows.index)
-    return name, np.log(rows["P"].to_numpy())[order], len(other.params_)
+    # lifelines keeps no training frame, only its rows' hazards, sorted by stratum and time.
+    name = "lifelines CoxPHFitter"
+    columns = {
+        "time": other.durations.to_numpy(float),
+        "event": other.event_observed.to_numpy(float),
+        "hazard": other._predicted_partial_hazards_["P"].to_numpy(),
+    }
+    rows = pd.DataFrame(columns, other.durations.index).sort_index()
+    order = match_rows(fit, name, "cox", rows[["time", "event"]].to_numpy(), rows.index)
+    return name, np.log(rows["hazard"].to_numpy())[order], len(other.params_)
 
 
 def foreign_fit(fit: Fitted, other: Any) -> tuple[str, Array, float]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ..design import Coefficients, Design
+from ..errors import FitError
 from ..estimate import Procedure
 from ..outcome import Outcome
 from ..solver.arrays import Array
@@ -79,6 +80,8 @@ def held_out_metrics(design: Design, procedure: Procedure, test: Array) -> dict[
         design.eta(coefficients),
         held_out_loss(design, training, Coefficients.of(coefficients))[0],
     )
+    if not (np.isfinite(loss) and np.isfinite(eta[test]).all()):
+        raise FitError("The held-out deviance is not finite: a prediction overflows.")
     if outcome.risk:
         return {"concordance": concordance(outcome, eta, test), "cvl": -loss}
     y, w = outcome.y[test], outcome.weights[test] / outcome.weights[test].sum()

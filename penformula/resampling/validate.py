@@ -44,12 +44,12 @@ def score_folds(
 
 def validate(fit: Fitted, folds: Any, repeats: int, seed: int) -> pd.DataFrame:
     results = score_folds(fit._design, fit._procedure, draw_splits(fit, folds, repeats, seed))
-    scored, failures = successes(results, "folds")
+    scored, _ = successes(results, "folds")
     scores = pd.DataFrame(scored)
     columns = {
         "mean": scores.mean(),
         "sd": scores.std(),
         "folds": scores.count(),
-        "failed": len(failures),
+        "failed": len(results) - scores.count(),
     }
     return pd.DataFrame(columns)

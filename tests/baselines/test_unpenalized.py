@@ -119,3 +119,34 @@ def test_without_lifelines(monkeypatch):
     monkeypatch.setitem(sys.modules, "lifelines", None)
     with pytest.raises(ImportError, match="pip install lifelines"):
         model("cox", "a", DATA).fit(0).to_lifelines()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_export_shares_nothing_with_the_model(family):
+    fitted = model(family, "a + b + offset(d / 9)", DATA)
+    before = fitted.fit(0.01)
+    theirs = before.to_statsmodels().model
+    for name in ("endog", "exog", "offset", "status", "var_weights"):
+        array = getattr(theirs, name, None)
+        if isinstance(array, np.ndarray) and array.flags.writeable:
+            array[...] = 0
+    assert fitted.fit(0.01).params.equals(before.params)
+
+
+@pytest.mark.filterwarnings("ignore:::lifelines")
+def test_cox_exports_with_a_skewed_column():
+    fit = model("cox", "x", DATA.assign(x=np.exp(2 * DATA.a), time=np.exp(-DATA.y))).fit(1e-4)
+    for theirs in (fit.to_statsmodels().params, fit.to_lifelines().params_):
+        np.testing.assert_allclose(theirs, fit.refit().params, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("right", ["a + b", "a + b + strata(g)"])
+def test_exported_curves_allow_for_late_entry(right):
+    data = DATA.assign(start=np.floor(DATA.time * (DATA.c > 0) / 2))
+    fit = pf.cox(f"Surv(start, time, event) ~ {right}", data, weights="w").fit(0.01)
+    new, times = data.head(6), [2, 5, 9]
+    fitter = fit.to_lifelines()
+    theirs = fitter.predict_survival_function(new, times)[new.index]
+    np.testing.assert_allclose(theirs, fit.refit().predict_survival_function(new, times), 1e-6)
+    assert fit.compare(fitter, folds=None).llf.iloc[-1] == pytest.approx(fit.refit().llf)

@@ -146,3 +146,33 @@ def test_other_fits_are_scored_on_one_definition(family, foreign):
         np.testing.assert_allclose(table.iloc[-1], table.loc["unpenalized"], rtol=1e-6)
     with pytest.raises(pf.OptionError, match="other rows"):
         fit.compare(foreign(DATA.iloc[1:]), folds=None)
+
+
+def test_a_prediction_that_overflows_is_a_failed_fold():
+    data = DATA.assign(a=DATA.a.where(DATA.index > 0, 1e5))
+    fit = model("poisson", "a + b", data).fit(0)
+    assert fit.validate(FOLDS).loc["deviance", ["folds", "failed"]].tolist() == [2, 1]
+    table = fit.compare(folds=FOLDS)
+    assert np.isnan(table.deviance["unpenalized"]) and "overflows" in table.note["unpenalized"]
+
+
+def test_a_fold_without_cases_has_no_auc():
+    fit = model("binomial", "a", DATA.assign(ill=DATA.ill * np.not_equal(FOLDS, 0))).fit(0)
+    table = fit.validate(FOLDS)
+    assert table.failed[["auc", "brier"]].tolist() == [1, 0]
+    assert "1 of the folds have too few events" in fit.compare(folds=FOLDS).note["unpenalized"]
+
+
+def test_one_failed_baseline_does_not_cost_the_table(monkeypatch):
+    def singular(self, design):
+        raise np.linalg.LinAlgError
+
+    monkeypatch.setattr("penformula.baselines.stepwise.Stepwise.__call__", singular)
+    fit = model("gaussian", "a + b", DATA).fit(0.01)
+    assert fit.compare().mse.isna().to_dict() == {
+        "penalized": False,
+        "unpenalized": False,
+        "stepwise": True,
+    }
+    with pytest.raises(pf.FitError, match="rounding error"):
+        fit.model.fit_stepwise()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,8 @@ from scipy.special import comb
 from support import FAMILIES, clinic, model, partial_loglike, wide
 
 import penformula as pf
+from penformula.solver.driver import UNCONVERGED
+from penformula.solver.path import Solver
 
 LAMS = [0.2, 0.05, 0.01]
 
@@ -182,3 +186,27 @@ def test_a_perfect_fit_selects_no_idle_term():
     assert model("gaussian", "a + b + c", clinic().assign(y=lambda d: 2 * d.a)).fit().selected == [
         "a"
     ]
+
+
+def test_a_fit_that_cannot_be_polished_is_the_paths(monkeypatch):
+    glm = model("poisson", "group(a, b) + c + f", clinic())
+    want = glm.fit(select="bic")
+    solve = Solver.solve
+
+    def never_exact(self, lams, tols, floor=0.0, strict=False):
+        stretch = solve(self, lams, tols, floor, strict)
+        return replace(stretch.take([]), status=UNCONVERGED) if strict else stretch
+
+    monkeypatch.setattr(Solver, "solve", never_exact)
+    fit = glm.fit(select="bic")
+    assert (fit.lam, fit.selected) == (want.lam, want.selected)
+    np.testing.assert_allclose(fit.params, want.params, atol=1e-4)
+    assert "hold to 1e-6" in " ".join(fit.summary().notes)
+
+
+def test_an_intercept_of_exactly_zero_does_not_stall_the_polish():
+    for seed in range(150):
+        y = np.random.default_rng(seed).normal(size=8)
+        fit = pf.anova("y ~ g", {"y": y, "g": list("aaaabbbb")}).fit(100.0)
+        assert fit.fittedvalues.tolist() == pytest.approx([y.mean()] * 8)
+        assert "1e-6" not in " ".join(fit.summary().notes)
