@@ -135,40 +135,42 @@ def attempt(family: str, formula: str, frame: pd.DataFrame) -> str:
 
 
 REFUSALS = {
-    "like an ID or a date": "refused: text like an ID or a date",
-    "mostly numbers": "refused: numbers mixed with text",
-    "would drop": "refused: most rows incomplete",
-    "only in case": "refused: levels differ only in case",
-    "the limit is": "refused: past a limit",
+    "faults.": "several faults",
+    "row counter": "a row counter or an integer ID",
+    "like an ID or a date": "text like an ID or a date",
+    "mostly numbers": "numbers mixed with text",
+    "would drop": "too many rows incomplete",
+    "only in case": "levels differ only in case",
+    "the limit is": "past a limit",
 }
 
 
-def outcome(name: str, family: str, formula: str, frame: pd.DataFrame) -> Iterator[str]:
-    """How the table ends; and, where an error offers to leave a column out, how it ends then."""
-    prefix = ""
-    for _ in range(20):
+def outcome(name: str, family: str, formula: str, data: pd.DataFrame) -> Iterator[str]:
+    """How the table ends; and, where an error prints a cure, how it ends once that has been run."""
+    for prefix in ("", "after the cure, "):
         start = time.perf_counter()
+        message = ""
         try:
             with warnings.catch_warnings(action="error"):
-                result, message = attempt(family, formula, frame), ""
+                result = attempt(family, formula, data)
         except pf.PenformulaError as error:
             message = str(error)
-            result = next(
-                (label for text, label in REFUSALS.items() if text in message), "refused: other"
-            )
+            kinds = (label for text, label in REFUSALS.items() if text in message)
+            result = f"refused: {next(kinds, 'other')}"
         except Exception as error:
             result, message = "FAULT", repr(error)
         print(
             f"{prefix}{result}\t{time.perf_counter() - start:.1f} s\t{name} "
-            f"{frame.shape}\t{family}\t{formula[:60]}\t{message[:220]}",
+            f"{data.shape}\t{family}\t{formula[:60]}\t{message[:220]!r}",
             flush=True,
         )
-        cure = re.search(r"it out \((- .+?)\)(, or|\.$)", message)
-        if not prefix or not cure:
-            yield prefix + result
-        if not cure:
+        yield prefix + result
+        _, found, cure = message.partition("run:\n\n")
+        if not found:
             return
-        formula, prefix = f"{formula} {cure[1]}", "after the cure, "
+        scope = {"frame": data.copy(), "pd": pd}  # the name that `attempt` calls it by
+        exec(cure, scope)
+        data = scope["frame"]
 
 
 if __name__ == "__main__":
