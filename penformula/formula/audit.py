@@ -15,10 +15,10 @@ from ..design import Factor
 from ..errors import DataError, listing
 from ..solver.arrays import Array
 from .cures import Faults
-from .factors import observed, spells_number, tidy
+from .factors import is_binary, observed, spells_number, tidy
 from .identifiers import find_identifiers
 from .operators import is_elementwise
-from .response import event_question, is_binary
+from .response import event_question
 from .syntax import Cells, Expression, Variable
 from .table import Table, quoted
 from .text import (

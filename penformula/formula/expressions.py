@@ -11,7 +11,7 @@ import ast
 import datetime
 import importlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,12 +22,12 @@ from formulaic.utils.stateful_transforms import stateful_eval
 from ..design import Factor
 from ..errors import DataError, FormulaError, PenformulaError, listing
 from ..solver.arrays import Array
-from .factors import as_factor, check_order, observed
+from .factors import as_factor, check_order, is_binary, observed
 from .functions import FUNCTIONS
 from .inputs import ColumnType, as_categorical
 from .operators import HELPERS, Arithmetic, is_by_row, is_elementwise
 from .syntax import Expression, Module
-from .table import Table, in_days
+from .table import Table, in_days, quoted
 
 _PART = 40  # rows in a part that an expression is tried on
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -156,15 +156,49 @@ def _as_variable(value: Any, name: str, rows: int) -> Numbers | Factor:
     return Numbers(values, fields)
 
 
-def _check_comparisons(tree: ast.AST, learnt: Learnt, table: Table) -> None:
-    """dose >= "M" compares text by the alphabet."""
+def _check_operands(tree: ast.AST, learnt: Learnt, table: Table) -> None:
+    """Refuse what Python would do with text in silence: sort it, join it, or find it unequal."""
+    expression = learnt.expression
+
+    def columns(kind: str, *sides: ast.expr) -> list[str]:
+        placeholders = [side.id for side in sides if isinstance(side, ast.Name)]
+        typed = [name for name in placeholders if name in learnt.types]
+        return [expression.columns[name] for name in typed if learnt.types[name].kind == kind]
+
     for node in ast.walk(tree):
-        if isinstance(node, ast.Compare) and isinstance(node.ops[0], _ORDERINGS):
-            for side in (node.left, *node.comparators):
-                placeholder = getattr(side, "id", "")
-                if placeholder in learnt.types and learnt.types[placeholder].kind == "text":
-                    name = learnt.expression.columns[placeholder]
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+            for name in columns("text", node.left, node.right):
+                levels = observed(table.factor(name)).levels
+                if is_binary(levels):
+                    raise FormulaError(
+                        f"In {expression}, {name!r} is text. To count it, write "
+                        f"({quoted(name)} == {levels[-1]!r}) in its place."
+                    )
+        elif isinstance(node, ast.Compare):
+            sides = (node.left, *node.comparators)
+            if isinstance(node.ops[0], _ORDERINGS):
+                for name in columns("text", *sides):
                     check_order(observed(table.factor(name)), name)
+            values = (expression.constants.get(getattr(side, "id", "")) for side in sides)
+            if any(isinstance(value, str) for value in values):
+                for name in columns("number", *sides) + columns("flag", *sides):
+                    raise FormulaError(f"In {expression}, {name!r} is not text; omit the quotes.")
+
+
+def _count_flags(learnt: Learnt, table: Table, value: Numbers | Factor) -> Numbers | Factor:
+    """A function that adds flags up gets them as 0 and 1, since numpy would take their OR."""
+    flags = [name for name, own in learnt.types.items() if own.kind == "flag"]
+    if not flags or isinstance(value, Factor) or value.values.dtype != bool:
+        return value
+    types = learnt.types | dict.fromkeys(flags, ColumnType("number"))
+    try:
+        counts = replace(learnt, types=types, state={})(table)
+    except PenformulaError:
+        return value
+    if isinstance(counts, Factor) or counts.values.max() <= 1:
+        return value
+    learnt.types = types
+    return learnt(table)
 
 
 def _parts(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Array]:
@@ -209,7 +243,7 @@ def learn(expression: Expression, table: Table) -> tuple[Learnt, Numbers | Facto
     }
     learnt = Learnt(expression, types)
     tree: ast.AST = ast.parse(expression.code, mode="eval")
-    _check_comparisons(tree, learnt, table)
+    _check_operands(tree, learnt, table)
     if is_elementwise(tree, expression.constants):
         learnt.code = _code(tree, expression)
         return learnt, learnt(table)
@@ -218,7 +252,7 @@ def learn(expression: Expression, table: Table) -> tuple[Learnt, Numbers | Facto
     tree = summaries.visit(tree)
     learnt.code = _code(tree, expression)
     learnt.summaries = summaries.constants
-    value = learnt(table)
+    value = _count_flags(learnt, table, learnt(table))
     inputs = [scope[placeholder] for placeholder in expression.columns]
     learnt.by_row = _goes_by_row(learnt, table, value, inputs)
     return learnt, value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from decimal import Decimal
 from itertools import pairwise
@@ -19,6 +20,7 @@ from ..solver.arrays import Array
 
 NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
+_WORDS = {"yes": 1, "true": 1, "1": 1, "1.0": 1, "no": 0, "false": 0, "0": 0, "0.0": 0}
 _ROMAN = {text: k for k, text in enumerate(["I", "II", "III", "IV", "V", "VI", "VII", "VIII"], 1)}
 _UNITS = re.compile(r"(?<![a-z])(min|h|hour|d|day|w|wk|week|m|mo|month|y|yr|year|[mkuµ]?[gl])s?\b")
 
@@ -78,6 +80,15 @@ def as_numbers(factor: Factor) -> Array | None:
     if factor.declared or not all(map(spells_number, factor.levels)):
         return None
     return np.array([*map(float, factor.levels), np.nan])[factor.codes]
+
+
+def event_meaning(level: Any) -> int | None:
+    """1 for an event, 0 for none, and None for a value that does not say."""
+    return _WORDS.get(str(level).casefold())
+
+
+def is_binary(levels: Iterable[Any]) -> bool:
+    return all(event_meaning(level) is not None for level in levels)
 
 
 def respell(factor: Factor, known: tuple[Any, ...]) -> Factor:

@@ -31,6 +31,12 @@ def _factor(data: Any, levels: Any = None, ordered: bool | None = None) -> Facto
     return factor if ordered is None else replace(factor, ordered=ordered)
 
 
+def _relevel(data: Any, ref: Any) -> Factor:
+    """R's relevel(): the other levels are set against `ref`."""
+    factor = data if isinstance(data, Factor) else _categorical(data)
+    return replace(factor, contrasts=TRANSFORMS["Treatment"](ref))
+
+
 def _log(x: Any, base: Any = None) -> Any:
     """numpy's log would take a second argument as the place for its result."""
     return np.log(x) if base is None else np.log(x) / np.log(base)
@@ -42,6 +48,7 @@ BY_ROW = {name: value for name, value in TRANSFORMS.items() if name not in ("lag
 BY_ROW |= {
     "C": _categorical,
     "factor": _factor,
+    "relevel": _relevel,
     "bs": b_spline,
     "ns": natural_spline,
     "poly": polynomial,
@@ -58,5 +65,6 @@ FUNCTIONS = BY_ROW | {
     "c": lambda *values: list(values),
     "mean": np.mean,
     "median": np.median,
+    "quantile": np.quantile,
     "sd": partial(np.std, ddof=1),
 }

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..errors import FormulaError
-from .functions import BY_ROW
+from .functions import BY_ROW, FUNCTIONS
 from .table import in_days, is_duration
 
 _IN = "_pfin_"  # x %in% y is parsed as x % _pfin_ % y
@@ -99,8 +99,11 @@ HELPERS = {
     "_pfnegate_": _negate,
     "_pfpower_": _power,
     "_pfdays_": in_days,
+    "_pfcount_": _count,
 }
 _BINARY = {ast.Add: "_pfadd_", ast.Sub: "_pfsubtract_", ast.Pow: "_pfpower_"}
+# numpy would give these a flag's OR, or compute them in half precision.
+_OF_NUMBERS = {"add", "subtract", "exp", "exp2", "log", "log2", "log10", "log1p", "sqrt"}
 
 
 def _call(name: str, *arguments: ast.expr) -> ast.Call:
@@ -135,7 +138,11 @@ class Arithmetic(ast.NodeTransformer):
         self.lent = lent
 
     def visit_Lambda(self, node: ast.expr) -> ast.expr:
-        return node
+        """eval() hides its local names from a lambda, so hand over those that it uses."""
+        used = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
+        outer = [n for n in sorted(used) if n in FUNCTIONS or n in self.lent or n.startswith("_pf")]
+        names = ", ".join(outer)
+        return ast.parse(f"(lambda {names}: {ast.unparse(node)})({names})", mode="eval").body
 
     visit_ListComp = visit_DictComp = visit_SetComp = visit_GeneratorExp = visit_Lambda
 
@@ -157,8 +164,10 @@ class Arithmetic(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
         if is_by_row(node.func, self.lent):
+            function = ast.unparse(node.func).removeprefix("np.")
+            helper = "_pfcount_" if function in _OF_NUMBERS else "_pfdays_"
             node.args = [
-                argument if isinstance(argument, ast.Starred) else _call("_pfdays_", argument)
+                argument if isinstance(argument, ast.Starred) else _call(helper, argument)
                 for argument in node.args
             ]
         return node

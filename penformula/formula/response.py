@@ -11,24 +11,14 @@ from ..design import Factor
 from ..errors import DataError, FormulaError, PenformulaError, listing
 from ..outcome import Outcome, RiskSets, tie_close_times
 from ..solver.arrays import Array
-from .factors import level_counts, observed
+from .factors import event_meaning, is_binary, level_counts, observed
 from .syntax import Source, Variable, columns_of, split_outside_brackets
 from .table import Table, quoted
 from .text import is_placeholder
 from .variables import Reader
 
-_WORDS = {"yes": 1, "true": 1, "1": 1, "1.0": 1, "no": 0, "false": 0, "0": 0, "0.0": 0}
 _MOST_CHOICES = 6  # of an event's values, that an error spells out
 _SURV_ORDER = {"time": 0, "time2": 1, "event": 2}
-
-
-def _meaning(level: Any) -> int | None:
-    """1 for an event, 0 for none, and None for a value that does not say."""
-    return _WORDS.get(str(level).casefold())
-
-
-def is_binary(levels: Sequence[Any]) -> bool:
-    return all(_meaning(level) is not None for level in levels)
 
 
 def event_question(name: str, written: str, levels: Sequence[Any], template: str) -> str:
@@ -60,7 +50,7 @@ class LeftSide:
         """The response, with ? in the place of its event."""
         if self.family == "cox":
             return f"Surv({', '.join(map(_written, self.variables[:-1]))}, ?)"
-        return "I(?) ~ ..."
+        return "I(?)"
 
     def event(self, table: Table) -> Variable | None:
         """The variable that has to be 0 or 1, if there is one."""
@@ -97,7 +87,7 @@ class LeftSide:
         if not is_binary([factor.levels[k] for k in real]):
             return {f"row in which {event} is {factor.levels[k]!r}": codes == k for k in real[:2]}
         events, others = (
-            np.isin(codes, [k for k in real if _meaning(factor.levels[k]) == meaning])
+            np.isin(codes, [k for k in real if event_meaning(factor.levels[k]) == meaning])
             for meaning in (1, 0)
         )
         if not others.any():  # a column that marks the events, and is blank otherwise
@@ -170,9 +160,9 @@ class Response:
         if not is_binary(factor.levels):
             template = self.left.event_template
             raise DataError(event_question(name, _written(variable), factor.levels, template))
-        meanings = [_meaning(level) for level in factor.levels]
+        meanings = [event_meaning(level) for level in factor.levels]
         if plain:
-            shown = next((level for level in factor.levels if _meaning(level)), "")
+            shown = next((level for level in factor.levels if event_meaning(level)), "")
             self.event = f"{name} = {shown:g}" if isinstance(shown, float) else f"{name} = {shown}"
         else:
             self.event = re.sub(r"^I\((.*)\)$", r"\1", name)

@@ -30,7 +30,7 @@ _PIECE = re.compile(
 _PLACEHOLDER = re.compile(r"_pf\d+_")
 
 _R_WORDS = {"TRUE": "True", "FALSE": "False", "as.factor": "factor"}
-_ACCESSOR = re.compile(r"\.((dt|str|cat)\.\w+|(values|iloc)$)")
+_ACCESSOR = re.compile(r"\.((dt|str|cat)\b|(values|iloc)$)")
 
 
 class Module(str):
@@ -48,12 +48,12 @@ class Expression:
 
     @property
     def is_factor(self) -> bool:
-        return self.code.startswith(("C(", "factor("))
+        return self.code.startswith(("C(", "factor(", "relevel("))
 
     @property
     def factor_of(self) -> str | None:
         """The placeholder x in C(x, ...)."""
-        inner = re.match(r"(C|factor)\((_pf\d+_)[,)]", self.code)
+        inner = re.match(r"(?:relevel\()?(C|factor|relevel)\((_pf\d+_)[,)]", self.code)
         return inner[2] if inner else None
 
     def __str__(self) -> str:

@@ -135,8 +135,9 @@ class RightSide:
         if symbol == "-":
             self.removed.update(right)
             return {key: term for key, term in left.items() if key not in right}
-        if len(left) == 1 and left.keys() == right.keys():
-            self._refuse_power(left, "2")
+        if len(left) == len(right) == 1:
+            for variable in frozenset.intersection(*left, *right):
+                self._refuse_power(single(variable), "2")
         # a / b is a + a:b, and b %in% a is b:a. If a is a sum, its variables all go into one term.
         outer = [sum(left.values(), ())] if symbol == "/" else list(left.values())
         inner = [sum(right.values(), ())] if symbol == "in" else list(right.values())

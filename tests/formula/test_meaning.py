@@ -11,6 +11,7 @@ from support import clinic, model
 import penformula as pf
 
 DATA = clinic().assign(u=lambda d: d.a > 0, v=lambda d: d.c > 0, n=lambda d: d["count"] + d.event)
+DATA = DATA.assign(told=np.where(DATA.u, "yes", "no"))
 U, V = DATA.u * 1, DATA.v * 1
 
 
@@ -20,6 +21,10 @@ U, V = DATA.u * 1, DATA.v * 1
         ("I(u + v)", U + V),
         ("I(u - v)", U - V),
         ("I(-u)", -U),
+        ("np.add(a > 0, v)", U + V),
+        ("u.add(v)", U + V),
+        ("log1p(u)", np.log1p(U)),
+        ("a.apply(lambda x: np.tanh(x - a.max()))", np.tanh(DATA.a - DATA.a.max())),
         ("I((a > 0) + (c > 0) + u * v)", U + V + U * V),
         ("I(u + v > 1)", U * V),
         ("I(u & ~v)", U * (1 - V)),
@@ -43,6 +48,9 @@ def test_arithmetic(term, want):
         ("factor(event) + as.factor(ill)", "C(event) + C(ill)"),
         ("factor(g, levels=c('w', 'v', 'u'))", "C(g, levels=['w', 'v', 'u'])"),
         ("C(f, Treatment)", "C(f, contr.treatment)"),
+        ("relevel(f, ref='r')", "C(f, Treatment('r'))"),
+        ("relevel(factor(event), 1)", "C(event, Treatment(1))"),
+        ("ns(a, knots=quantile(a, c(0.25, 0.5, 0.75)))", "ns(a, df=4)"),
         ("poly(a, 2, raw=TRUE)", "a + I(a**2)"),
         ("a %in% f", "a:f"),
         ("(a + b) %in% (f + g)", "a:f:g + b:f:g"),
@@ -97,6 +105,9 @@ def test_surv_takes_keywords():
         ("a + frailty(f)", "Random effects"),
         ("I(a > 0 & v)", "brackets"),
         ("I(u | a == 1)", "brackets"),
+        ("a:b:a", r"I\(a\*\*2\)"),
+        ("I(event == '1')", "omit the quotes"),
+        ("I(told + told)", r"write \(told == 'yes'\)"),
         ("I(u ^ v)", "a != b"),
         ("poly(event, 2)", "distinct values"),
         ("bs(w, knots=[0, 1])", "strictly between"),
