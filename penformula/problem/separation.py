@@ -40,15 +40,16 @@ def find_runaway(problem: Problem) -> Runaway:
     """Read the direction of separation from a solver that has just reported it."""
     terms = _drifting_terms(problem)
     outcome = problem.design.outcome
-    if outcome.family == "poisson":
-        # Only zeros can be separated, so the positive counts have to bear the rest of the model.
-        parameters = np.count_nonzero(problem.solver.work.theta)
-        ordinary = parameters < np.count_nonzero(outcome.y[outcome.rows])
-        return Runaway(terms, len(terms) == 1 or bool(terms and ordinary))
     null_loss = mean_loss(outcome.loss, outcome.offset + outcome.null_intercept)
-    deviance = problem.solver.state["value"] - outcome.perfect_loss
+    perfect = 0.0 if outcome.family == "poisson" else outcome.perfect_loss
+    unexplained = problem.solver.state["value"] - perfect
     least = _COMPLETE if len(terms) == 1 else _ORDINARY
-    return Runaway(terms, bool(terms and deviance > least * (null_loss - outcome.perfect_loss)))
+    partial = unexplained > least * (null_loss - perfect)
+    if outcome.family == "poisson":
+        # Only zeros can be separated, and a table of counts may be fitted closely without that.
+        parameters = np.count_nonzero(problem.solver.work.theta)
+        partial |= len(terms) == 1 or parameters < np.count_nonzero(outcome.y[outcome.rows])
+    return Runaway(terms, bool(terms and partial))
 
 
 def _drifting_terms(problem: Problem) -> tuple[int, ...]:
