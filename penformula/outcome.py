@@ -216,8 +216,8 @@ class Outcome:
         if self.family != "gamma":
             return self.loglike_of_loss(mean_loss(self.loss, eta))
         y, shape = self.y[self.rows], self.weights[self.rows] / max(dispersion, 1e-28)
-        ratio = shape * y * np.exp(-eta[self.rows])
-        return float((shape * np.log(ratio) - ratio - gammaln(shape) - np.log(y)).sum())
+        log_ratio = np.log(shape * y) - eta[self.rows]
+        return float((shape * log_ratio - np.exp(log_ratio) - gammaln(shape) - np.log(y)).sum())
 
     def residual(self, eta: Array) -> Array:
         """Response minus fit; for Cox, the martingale residual."""

@@ -19,6 +19,7 @@ _RANGE = re.compile(rf"{_DIGITS}%?\s*(\+|(-|–|—|to)\s*{_DIGITS})\D*")
 _WITH_COMMA = re.compile(r"[-+]?[\d.]*\d,[\d.,]+")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _SYMBOLS = r"[%$€£'\s]"
+_LOOKALIKES = list(zip("−．０１２３４５６７８９", "-.0123456789"))
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
 _PLACEHOLDER = re.compile(
     r"\[\D*\]|[?.*'-]+|#?n/?a|nan|null|nd|unk|unknown|missing"
@@ -45,8 +46,7 @@ class Conversion(NamedTuple):
         ]
         if any(re.search(_SYMBOLS, text) for text in numeric):
             replacements.append((_SYMBOLS, ""))
-        if any("−" in text for text in texts):
-            replacements.append(("−", "-"))
+        replacements += [pair for pair in _LOOKALIKES if any(pair[0] in text for text in numeric)]
         stripped = (re.sub(_SYMBOLS, "", text).replace("−", "-") for text in numeric)
         commas = [text for text in stripped if _WITH_COMMA.fullmatch(text)]
         if commas and all(map(_THOUSANDS.fullmatch, commas)):
