@@ -182,7 +182,9 @@ class Route:
         return join(stretches), np.array(dfs)
 
     def _df(self, stretch: Stretch, k: int, lam: float) -> float:
-        if self.smooth or lam == 0:
+        if lam == 0:  # which drops a network too
+            return self.problem.smoother_trace(self.problem.free, lam)
+        if self.smooth:
             return self.problem.smoother_trace(self.blocks, lam)
         return self.problem.count(
             self.problem.pattern(self.blocks, stretch.theta(k, len(self.theta)))

@@ -210,3 +210,8 @@ def test_an_intercept_of_exactly_zero_does_not_stall_the_polish():
         fit = pf.anova("y ~ g", {"y": y, "g": list("aaaabbbb")}).fit(100.0)
         assert fit.fittedvalues.tolist() == pytest.approx([y.mean()] * 8)
         assert "1e-6" not in " ".join(fit.summary().notes)
+
+
+def test_a_network_has_no_say_in_the_df_at_lam_zero():
+    linked = model("gaussian", "a + b + c", clinic(), network=[("a", "b")], smoothing=1)
+    assert linked.fit([0.1, 0], select="aic").tuning.df.iloc[-1] == pytest.approx(3)
