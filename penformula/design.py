@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .arrays import Array
 from .errors import LimitError, OptionError, listing, nearest
 from .limits import MAX_CELLS
 from .outcome import Outcome
-from .solver.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
+from .arrays import Array
 from .design import Design, Layout
 from .likelihood import has_constant
-from .solver.arrays import Array
 
 
 def _letter(k: int) -> str:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
+from .arrays import Array
 from .design import Coefficients, Design, Layout
-from .solver.arrays import Array
 
 
 class Structure(NamedTuple):

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from . import effects
+from .arrays import Array
 from .errors import OptionError, check_choice
 from .estimate import Estimate, Procedure
 from .formula.table import Table
 from .likelihood import Statistics
-from .solver.arrays import Array
 from .survival import read_times, survival_curves
 
 if TYPE_CHECKING:

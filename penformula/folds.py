@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .arrays import Array
 from .design import Design
 from .errors import OptionError, check_count
 from .formula.rows import Sample
 from .formula.table import per_row
-from .solver.arrays import Array
 
 FoldSpec = int | str | Array  # a count, "loo", or a number for each row of the Design
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from .arrays import Array
 from .design import Coefficients, Design
 from .errors import FitError, listing
 from .estimate import Estimate, Structure
@@ -16,9 +17,9 @@ from .problem.coordinates import UNPENALIZED, Scaling
 from .problem.problem import FINAL_TOLERANCE, Problem
 from .problem.route import ENDINGS
 from .problem.separation import find_runaway, prior_precision, with_priors
-from .solver.arrays import GAUSSIAN, Array
 from .solver.driver import DONE, SEPARATED
-from .solver.path import Solver
+from .solver.losses.data import GAUSSIAN
+from .solver.solver import Solver
 
 
 class Likelihood:
@@ -39,7 +40,7 @@ class Likelihood:
         self.problem = problem = Problem(coordinates)
         rank = problem.parameters
         if rank <= min(3 * outcome.nobs, MAX_ACTIVE):
-            self.kept = problem.independent(problem.free.link)
+            self.kept = problem.independent(problem.free.leader)
             rank = int(self.kept.sum())
         # Counts and proportions have a saturated fit; a variance or a partial likelihood has none.
         counted = outcome.family == "poisson" or outcome.trials is not None
@@ -50,13 +51,13 @@ class Likelihood:
                 f"An unpenalized fit is limited to {MAX_ACTIVE:,} columns, not {rank:,}."
             )
         self.df = rank - (coordinates.intercept is not None)
-        self._link = np.where(self.kept, problem.free.link, -1)
+        self._link = np.where(self.kept, problem.free.leader, -1)
         status = problem.unpenalized(self._link, problem.null, True).status
         if status not in (DONE, SEPARATED):
             raise FitError(f"The unpenalized fit was not found: {ENDINGS[status]}.")
         self.runaway = find_runaway(problem) if status == SEPARATED else None
-        self.loss = float(problem.solver.state["value"])
-        self._theta = problem.solver.work.theta.copy()
+        self.loss = float(problem.solver.loss)
+        self._theta = problem.solver.theta
         self.constant = columns[scaling.sd[columns] == 0]
 
     def _too_many(self) -> FitError:
@@ -104,7 +105,7 @@ class Likelihood:
         if self.runaway is None:
             return self.limit, ()
         problem = self.problem
-        blocks = problem.free._replace(link=self._link)
+        blocks = replace(problem.free, leader=self._link)
         terms: set[int] = set()
         added = set(self.runaway.terms)
         while added:
@@ -122,9 +123,9 @@ class Likelihood:
         """The kept columns and their Fisher information, per unit of weight and of dispersion."""
         problem = self.problem
         if self.design.outcome.family == "gamma":  # expected information: that of least squares
-            loss = problem.solver.loss._replace(family=GAUSSIAN)
+            loss = problem.loss._replace(kernel=GAUSSIAN, quadratic=True)
             problem.solver = Solver(problem.coordinates.matrix, loss, problem.free, 1.0)
-            problem.independent(problem.free.link)
+            problem.independent(problem.free.leader)
         columns, hessian = problem.solver.hessian()
         order = np.argsort(columns)
         order = order[self.kept[columns[order]]]
@@ -146,7 +147,7 @@ class Likelihood:
         """
         layout, coordinates = self.design.layout, self.problem.coordinates
         lost, matrix = (
-            np.flatnonzero(~self.kept & (self.problem.free.link >= 0)),
+            np.flatnonzero(~self.kept & (self.problem.free.leader >= 0)),
             coordinates.matrix,
         )
         places = [*self.constant, *matrix.variable[matrix.pointer[lost[lost >= matrix.coded]]]]

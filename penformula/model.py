@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .arrays import Array
 from .baselines.stepwise import Stepwise
 from .baselines.unpenalized import Unpenalized
 from .design import Layout, check_cells
@@ -19,7 +20,6 @@ from .formula.build import Built
 from .parallel import running
 from .problem.penalty import Penalty, numbers
 from .results import Results
-from .solver.arrays import Array
 from .tuning.procedure import SELECTIONS, Penalized, trace_path
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, gammaln, logit, xlogy
 
-from .solver.arrays import Array, Loss
-from .solver.cox import HAZARD, TOP
-from .solver.loss import evaluate, mean_loss, new_point
+from .arrays import Array
+from .solver.losses.data import SLOT, Loss
+from .solver.losses.evaluate import derivatives_at, mean_loss
 
 FAMILIES = ("gaussian", "binomial", "poisson", "gamma", "cox")  # in the order of Loss.family
 
@@ -143,23 +143,36 @@ class Outcome:
             constant = self.share @ (xlogy(y, y) - y)
         elif self.family == "gamma":
             constant = -self.share @ np.log(y) - 1
-        first = last = np.empty(0, np.uint32)
-        ties = np.empty(0, np.int64)
-        mass: Array = np.empty(0)
-        opens, efron = np.empty(0, bool), False
+        cells = np.empty((0, 0), np.uint32)
+        slots = np.empty(0, SLOT)
         if risk := self.risk:
-            opens, efron = np.isinf(risk.times), risk.efron
-            first = first if risk.start is None else (2 * risk.first).astype(np.uint32)
-            last = (2 * risk.last + y).astype(np.uint32)
-            ties = np.bincount(risk.last[w * y > 0], minlength=len(opens))
-            mass = np.bincount(risk.last, w * y, len(opens))
+            both = [2 * risk.last + y] + ([] if risk.start is None else [2 * risk.first])
+            cells = np.array(both, np.uint32)
+            slots = np.empty(len(risk.times), SLOT)
+            slots["opens"] = np.isinf(risk.times)
+            slots["events"] = np.bincount(risk.last[w * y > 0], minlength=len(slots))
+            slots["weight"] = np.bincount(risk.last, w * y, len(slots))
         # Workers may be handed read-only arrays, which numba would compile for anew.
         y, w, offset = (
             np.require(np.asarray(array), requirements=["C", "W"]) for array in (y, w, self.offset)
         )
-        family, total = FAMILIES.index(self.family), float(w.sum())
+        kernel = FAMILIES.index(self.family)
+        separable = self.family in ("binomial", "poisson", "cox")
+        efron = bool(risk and risk.efron)
+        total = float(w.sum())
         return Loss(
-            family, y, w, offset, total, float(constant), efron, first, last, opens, ties, mass
+            kernel,
+            self.family == "gaussian",
+            not risk,
+            separable,
+            y,
+            w,
+            offset,
+            total,
+            float(constant),
+            efron,
+            cells,
+            slots,
         )
 
     @cached_property
@@ -169,8 +182,9 @@ class Outcome:
         if not self.risk:
             return loss.constant
         # Each risk set is then its tied events alone, with equal hazards.
-        ties = loss.ties[loss.ties > 0]
-        mass = loss.mass[loss.ties > 0]
+        slots = loss.slots[loss.slots["events"] > 0]
+        ties = slots["events"]
+        mass = slots["weight"]
         efron = gammaln(ties + 1) / ties - np.log(ties) if loss.efron else 0.0
         return float(mass @ (np.log(mass) + efron) / loss.total)
 
@@ -223,14 +237,12 @@ class Outcome:
         """Response minus fit; for Cox, the martingale residual."""
         if not self.risk:
             return self.y - self.mean(eta)
-        point = new_point(self.loss)
-        evaluate(self.loss, eta, point)
+        point = derivatives_at(self.loss, eta)
         return -point.gradient / self.share
 
     def log_hazard(self, eta: Array) -> Array:
         """By slot, the log of the baseline hazard's jump, with the fit's rule for ties."""
-        point = new_point(self.loss)
-        evaluate(self.loss, eta, point)
-        jumps = point.sums[HAZARD]
+        point = derivatives_at(self.loss, eta)
+        jumps = point.sums["hazard"]
         logs = np.log(jumps, out=np.full(len(jumps), -np.inf), where=jumps > 0)
-        return logs - point.sums[TOP]
+        return logs - point.sums["top"]

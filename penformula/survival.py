@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .arrays import Array
 from .errors import OptionError
 from .formula.table import in_days
 from .outcome import Outcome, time_tolerance
-from .solver.arrays import Array
 
 
 def read_times(times: Any) -> Array:

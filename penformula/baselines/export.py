@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..errors import FitError, OptionError, listing
 from ..estimate import Structure
 from ..fitted import Fitted
 from ..likelihood import Likelihood, has_constant
-from ..solver.arrays import Array
 from ..survival import log_cumulative_hazards
 
 
@@ -122,7 +122,7 @@ def to_lifelines(fit: Fitted) -> Any:
         raise OptionError("to_lifelines() is for Cox models; use to_statsmodels().")
     if outcome.offset.any():
         raise OptionError("lifelines takes no offset; use to_statsmodels().")
-    if not risk.efron and outcome.loss.ties.max() > 1:
+    if not risk.efron and outcome.loss.slots["events"].max() > 1:
         raise OptionError(
             'lifelines has only Efron\'s ties. Fit with ties="efron", or use to_statsmodels().'
         )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..solver.arrays import Array
+from ..arrays import Array
 
 
 def _range_tail(q: Array, means: int, df: float) -> Array:

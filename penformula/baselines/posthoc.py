@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..design import Design
 from ..effects import effects_table, residual_df
 from ..errors import FitError, LimitError, OptionError, check_choice, listing
@@ -17,7 +18,6 @@ from ..fitted import Fitted
 from ..formula.syntax import columns_of
 from ..likelihood import Likelihood, full_structure
 from ..report.tables import Summary
-from ..solver.arrays import Array
 from . import pairwise
 from .significance import tail
 

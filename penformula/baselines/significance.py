@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
+from ..arrays import Array
 from ..design import Design
 from ..effects import residual_df
 from ..likelihood import Likelihood, has_constant
-from ..solver.arrays import Array
-from ..solver.loss import curve, evaluate, new_point
+from ..solver.losses.evaluate import derivatives_at, multiply_by_hessian
 
 _RANK = 1e-9
 
@@ -65,11 +65,11 @@ class ScoreTests:
     def __call__(self, fit: Likelihood, inside: Array) -> tuple[Array, Array]:
         """By block, the statistic and the p-value. `inside` lists the fit's coefficients."""
         design, outcome, x = self.design, self.design.outcome, self.x
-        eta, point, curved = design.eta(fit.limit), new_point(outcome.loss), np.empty_like(x)
-        evaluate(outcome.loss, eta, point)
+        eta, curved = design.eta(fit.limit), np.empty_like(x)
+        point = derivatives_at(outcome.loss, eta)
         if outcome.family == "gamma":
             point.diagonal[:] = outcome.share  # expected information
-        curve(outcome.loss, point, x, curved)
+        multiply_by_hessian(outcome.loss, point, x, curved)
         least = _RANK * outcome.curvature
         inside = np.append(inside, np.arange(len(x) - has_constant(design), len(x)))
         cross = curved @ x[inside].T

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..design import Design, Layout
 from ..errors import FitError
 from ..estimate import Estimate, Structure
 from ..likelihood import Likelihood, information_criteria, loglike
 from ..problem.coordinates import Scaling
-from ..solver.arrays import Array
 from ..tuning.criteria import df_limit
 from .significance import ScoreTests, likelihood_ratio_test, wald_test
 

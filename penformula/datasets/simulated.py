@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
+from ..arrays import Array
 from ..errors import check_choice
-from ..solver.arrays import Array
 
 
 def _correlated(

@@ -11,9 +11,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from ..arrays import Array
 from ..design import Factor
 from ..errors import DataError, listing
-from ..solver.arrays import Array
 from .cures import Faults
 from .factors import is_binary, observed, spells_number, tidy
 from .identifiers import find_identifiers

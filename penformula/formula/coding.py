@@ -19,9 +19,9 @@ from formulaic.transforms.contrasts import (
     SumContrasts,
 )
 
+from ..arrays import Array
 from ..design import Factor
 from ..errors import FormulaError
-from ..solver.arrays import Array
 from .expressions import Numbers
 from .factors import check_order
 from .syntax import Variable

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from ..arrays import Array
 from ..errors import DataError
-from ..solver.arrays import Array
 from .frames import is_polars
 from .table import Table
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..design import Factor, Layout
-from ..solver.arrays import Array
 from .coding import Coding, Part, product_columns
 from .expressions import Numbers
 from .factors import recode, respell

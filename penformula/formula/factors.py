@@ -14,9 +14,9 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..design import Factor
 from ..errors import DataError, listing
-from ..solver.arrays import Array
 
 NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 

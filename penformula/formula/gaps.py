@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..solver.arrays import Array
+from ..arrays import Array
 from .cures import Faults
 
 

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from ..solver.arrays import Array
+from ..arrays import Array
 
 _ID_WORD = re.compile(
     r"id|ids|mrn|seqn|rownames?|idn|idn[or]|idnum|idcode"

@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 from scipy import sparse
 
+from ..arrays import Array
 from ..design import Block, Factor, Layout, MainEffect, Term, check_cells
 from ..errors import FormulaError, LimitError
 from ..limits import MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
-from ..solver.arrays import Array
 from .coding import code_variable, product_names, width
 from .encoder import Encoder
 from .expressions import Numbers

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from ..arrays import Array
 from ..design import Factor
 from ..errors import DataError, FormulaError, PenformulaError, listing
 from ..outcome import Outcome, RiskSets, tie_close_times
-from ..solver.arrays import Array
 from .factors import event_meaning, is_binary, level_counts, observed
 from .syntax import Source, Variable, columns_of, split_outside_brackets
 from .table import Table, quoted

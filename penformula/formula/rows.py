@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..design import Factor
 from ..errors import DataError, listing
-from ..solver.arrays import Array
 from .audit import Uses, audit
 from .cures import Faults
 from .gaps import Gap, check_gaps, count_by_column, incomplete_rows

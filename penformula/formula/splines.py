@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from formulaic.transforms import basis_spline, poly, stateful_transform
 
-from ..solver.arrays import Array
+from ..arrays import Array
 
 
 def _quantile_knots(x: Array, count: int, lower: float, upper: float) -> Array:

@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dtrtri
 
+from ..arrays import Array
 from ..design import Coefficients, Design
-from ..solver.arrays import Array, Matrix
-from ..solver.matrix import moments
+from ..solver.matrix import Matrix, moments
 
 RANK = 1e-11  # a direction with less than this share of its columns' variance is aliased
 UNPENALIZED = -1  # in Coordinates.owner

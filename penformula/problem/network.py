@@ -8,7 +8,7 @@ from scipy import sparse
 
 from ..design import Layout
 from ..errors import OptionError, nearest
-from ..solver.arrays import Blocks
+from ..solver.blocks.data import Blocks
 from .coordinates import Coordinates
 
 _FORMS = (
@@ -63,20 +63,4 @@ def laplacian(blocks: Blocks, coordinates: Coordinates, weights: sparse.csr_arra
     form = sparse.csr_array(
         scale.T @ (sparse.diags_array(abs(weights).sum(axis=1)) - weights) @ scale
     )
-    return with_quadratic_term(blocks, form)
-
-
-def quadratic_term(blocks: Blocks) -> sparse.csr_array:
-    """Q in the part of the penalty that does not grow with lam, theta' Q theta / 2."""
-    width = len(blocks.ridge)
-    entries = (blocks.net_value, blocks.net_index, blocks.net_pointer)
-    return sparse.csr_array(entries, (width, width))
-
-
-def with_quadratic_term(blocks: Blocks, form: sparse.csr_array) -> Blocks:
-    form.eliminate_zeros()
-    return blocks._replace(
-        net_pointer=form.indptr.astype(np.int64),
-        net_index=form.indices.astype(np.int64),
-        net_value=form.data,
-    )
+    return blocks.plus(form)

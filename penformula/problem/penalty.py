@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from ..arrays import Array
 from ..design import Layout
 from ..errors import OptionError, check_choice
-from ..solver.arrays import COMPOSITE, FREE, FUSED, LASSO, MCP, NORM, SCAD, SPARSE, Array, Blocks
+from ..solver.blocks.data import COMPOSITE, FREE, FUSED, LASSO, MCP, NORM, SCAD, SPARSE, Blocks
 from .coordinates import UNPENALIZED, Coordinates
 from .network import laplacian
 
@@ -144,28 +145,29 @@ def free_blocks(coordinates: Coordinates, link: Array | None = None) -> Blocks:
         start=start,
         kind=np.full(len(start) - 1, FREE),
         weight=np.ones(len(start) - 1),
-        link=link,
+        leader=link,
+        member_width=np.zeros(width, int),
         member_weight=np.zeros(width),
-        size=coordinates.size,
+        rms=coordinates.size,
         pairs=np.zeros((coordinates.matrix.coded, levels)),
         shape=LASSO,
         gamma=1.0,
         unit=outcome.unit,
         curvature=outcome.curvature,
         ridge=np.zeros(width),
-        net_pointer=np.zeros(width + 1, np.int64),
-        net_index=np.empty(0, np.int64),
-        net_value=np.empty(0),
     )
 
 
 def ridge_blocks(coordinates: Coordinates) -> Blocks:
     """Ridge on every penalized term, collapsed factors too: the pilot of last resort."""
     blocks = free_blocks(coordinates)
-    blocks.link[blocks.link < 0] = 0
     penalized = coordinates.column_owner != UNPENALIZED
     # On levels, sum n_k b_k^2 / n is least when they are centred, and is then the block's norm.
-    return blocks._replace(ridge=penalized * (coordinates.size * coordinates.stretch) ** 2)
+    return replace(
+        blocks,
+        leader=np.maximum(blocks.leader, 0),
+        ridge=penalized * (coordinates.size * coordinates.stretch) ** 2,
+    )
 
 
 def fusion_weights(share: Array, ordered: bool) -> Array:
@@ -198,14 +200,18 @@ def penalized_blocks(
             np.sqrt(np.add.reduceat((pilot * stretch) ** 2, edges[:-1])), least
         )
 
+    kind, weight, all_pairs = blocks.kind.copy(), blocks.weight.copy(), blocks.pairs.copy()
+    member_weight, member_width = blocks.member_weight.copy(), blocks.member_width.copy()
     for f in range(factors):
         own = slice(start[f], start[f + 1])
         pairs = fusion_weights(coordinates.size[own] ** 2, layout.blocks[owner[f]].ordered)
         if pilot is not None:
             pairs /= np.maximum(np.abs(np.subtract.outer(pilot[own], pilot[own])), least)
-        blocks.pairs[own, : len(pairs)], blocks.kind[f] = pairs, FUSED
+        all_pairs[own, : len(pairs)], kind[f] = pairs, FUSED
     ridge = np.repeat(shrunk, np.diff(start)) * (1 - penalty.l1_ratio) * stretch**2
-    blocks = blocks._replace(ridge=ridge / unit ** (2 if penalty.adaptive else 1))
+    blocks = replace(
+        blocks, kind=kind, pairs=all_pairs, ridge=ridge / unit ** (2 if penalty.adaptive else 1)
+    )
     if penalty.network is not None and setting.smoothing:
         blocks = laplacian(blocks, coordinates, penalty.network * setting.smoothing)
     if penalty.l1_ratio == 0 or not shrunk.any():
@@ -215,16 +221,23 @@ def penalized_blocks(
     owners, _, own_weights, wider = layout.penalized
     given[owners], given[wider] = own_weights, [layout.blocks[b].weight for b in wider]
     given = given[owner] * penalty.l1_ratio
-    blocks.kind[shrunk], blocks.weight[:] = NORM, given * weights(start)
+    kind[shrunk], weight[:] = NORM, given * weights(start)
     members = coordinates.members
     if penalty.name == "composite_mcp":
-        blocks.kind[shrunk], blocks.weight[:] = COMPOSITE, given
-        blocks.member_weight[members[:-1]] = weights(members)
+        kind[shrunk], weight[:] = COMPOSITE, given
+        member_weight[members[:-1]] = weights(members)
     elif shares := {b: layout.blocks[b].sparse for b in wider if layout.blocks[b].sparse}:
         share = np.array([shares.get(b, 0.0) for b in owner.tolist()])
-        blocks.kind[share > 0], blocks.weight[:] = SPARSE, blocks.weight * (1 - share)
-        blocks.member_weight[members[:-1]] = weights(members)
-        blocks.member_weight[:] *= np.repeat(given * share, np.diff(start))
-    within = np.repeat(blocks.kind >= SPARSE, np.diff(start))[members[:-1]]
-    blocks.link[members[:-1][within]] = np.diff(members)[within]
-    return blocks._replace(shape=SHAPES[penalty.name], gamma=setting.gamma or 1.0)
+        kind[share > 0], weight[:] = SPARSE, weight * (1 - share)
+        member_weight[members[:-1]] = weights(members)
+        member_weight[:] *= np.repeat(given * share, np.diff(start))
+    within = np.repeat(blocks.selects_within, np.diff(start))[members[:-1]]
+    member_width[members[:-1][within]] = np.diff(members)[within]
+    return replace(
+        blocks,
+        weight=weight,
+        member_weight=member_weight,
+        member_width=member_width,
+        shape=SHAPES[penalty.name],
+        gamma=setting.gamma or 1.0,
+    )

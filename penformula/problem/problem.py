@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.linalg import cholesky
 from scipy.linalg.lapack import dpotri
 
+from ..arrays import Array
 from ..design import Coefficients
 from ..errors import FitError
-from ..solver.arrays import FREE, FUSED, Array, Blocks
-from ..solver.path import Solver, Stretch
+from ..solver.blocks.data import FREE, FUSED, Blocks
+from ..solver.solver import Solutions, Solver
 from .coordinates import RANK, Coordinates
-from .network import quadratic_term
 from .penalty import free_blocks
 
 PATH_TOLERANCE = 1e-6  # on the optimality conditions, relative to the null model's gradient
@@ -39,6 +41,7 @@ class Problem:
             self.null[coordinates.intercept] = outcome.null_intercept
         self.free = free_blocks(coordinates)
         scale = outcome.unit * np.sqrt(outcome.curvature)
+        self.loss = loss
         self.solver = Solver(coordinates.matrix, loss, self.free, scale)
 
     @property
@@ -46,12 +49,12 @@ class Problem:
         """The number of free parameters in the full model, were none aliased."""
         return (self.coordinates.full or self.coordinates).width - len(self.coordinates.levels)
 
-    def coefficients(self, stretch: Stretch) -> Coefficients:
+    def coefficients(self, stretch: Solutions) -> Coefficients:
         return self.coordinates.coefficients(stretch.columns, stretch.thetas, self.shift)
 
-    def unpenalized(self, link: Array | None, theta: Array, final: bool = False) -> Stretch:
+    def unpenalized(self, link: Array | None, theta: Array, final: bool = False) -> Solutions:
         """Maximum likelihood from theta, moving the columns as `link` allows (None: all)."""
-        self.solver.load(self.free if link is None else self.free._replace(link=link), theta)
+        self.solver.load(self.free if link is None else replace(self.free, leader=link), theta)
         tolerance = FINAL_TOLERANCE if final else PATH_TOLERANCE
         return self.solver.solve(np.ones(1), np.array([tolerance]), strict=final)
 
@@ -60,7 +63,7 @@ class Problem:
         free = np.repeat(blocks.kind == FREE, np.diff(blocks.start))
         whole = np.logical_or.reduceat(theta != 0, self.coordinates.members[:-1])
         link = np.where(
-            free | np.repeat(whole, np.diff(self.coordinates.members)), self.free.link, -1
+            free | np.repeat(whole, np.diff(self.coordinates.members)), self.free.leader, -1
         )
         for f in np.flatnonzero(blocks.kind == FUSED):
             own = slice(blocks.start[f], blocks.start[f + 1])
@@ -70,7 +73,7 @@ class Problem:
 
     def count(self, link: Array) -> int:
         """The free parameters under a link, without the intercept."""
-        offsets = np.maximum(self.free.link, 0)
+        offsets = np.maximum(self.free.leader, 0)
         return int((link == offsets).sum()) - (self.coordinates.intercept is not None)
 
     def smoother_trace(self, blocks: Blocks, lam: float) -> float:
@@ -86,8 +89,8 @@ class Problem:
         columns, hessian = columns[moving], hessian[np.ix_(moving, moving)]
         whole = hessian.copy()
         whole.flat[:: len(whole) + 1] += lam * blocks.ridge[columns]
-        if len(blocks.net_value):
-            hessian = hessian - quadratic_term(blocks)[columns][:, columns].toarray()
+        if blocks.quadratic is not None:
+            hessian = hessian - blocks.quadratic[columns][:, columns].toarray()
         if len(curvature) < len(moving):
             merge = slot[moving] == np.arange(len(curvature))[:, None]
             whole, hessian = merge @ whole @ merge.T, merge @ hessian @ merge.T
@@ -102,7 +105,7 @@ class Problem:
     def independent(self, link: Array) -> Array:
         """By column: is it free under `link`, and not aliased with those before it?"""
         self.solver.load(
-            self.free._replace(link=np.full(len(link), -1)), self.null, admit=link >= 0
+            replace(self.free, leader=np.full(len(link), -1)), self.null, admit=link >= 0
         )
         self.solver.solve(np.ones(1), np.ones(1))
         columns, hessian = self.solver.hessian()

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ..arrays import Array
 from ..design import Coefficients
 from ..errors import FitError
 from ..limits import MAX_ACTIVE
-from ..solver.arrays import FREE, LASSO, NORM, SPARSE, Array, Blocks
+from ..solver.blocks.data import FREE, LASSO, NORM, Blocks
 from ..solver.driver import DONE, FULL, INFINITE, SATURATED, SEPARATED, UNCONVERGED
-from ..solver.path import Stretch
+from ..solver.solver import Solutions
 from .coordinates import UNPENALIZED
 from .problem import FINAL_TOLERANCE, PATH_TOLERANCE, Problem
 from .separation import find_runaway, prior_precision, with_priors
@@ -26,18 +27,6 @@ ENDINGS = {
 }
 
 
-def join(stretches: list[Stretch]) -> Stretch:
-    if len(stretches) == 1:
-        return stretches[0]
-    columns = np.unique(np.concatenate([stretch.columns for stretch in stretches]))
-    values = np.concatenate([stretch.values for stretch in stretches])
-    thetas, at = np.zeros((len(columns), len(values))), 0
-    for stretch in stretches:
-        stop = at + len(stretch.values)
-        thetas[np.searchsorted(columns, stretch.columns), at:stop], at = stretch.thetas, stop
-    return Stretch(columns, thetas, values, stretches[-1].status)
-
-
 class Prior(NamedTuple):
     """The weak prior of a term that separates the outcome. It holds from `onset` down."""
 
@@ -47,7 +36,7 @@ class Prior(NamedTuple):
 
 
 class Polished(NamedTuple):
-    stretch: Stretch  # of one solution
+    stretch: Solutions  # of one solution
     df: float
     exact: bool  # it meets the final tolerance, and not only the path's
 
@@ -66,7 +55,7 @@ class Route:
                 f"The free terms alone have no fit: {ENDINGS[null.status]}. "
                 "Penalize them, or merge rare levels."
             )
-        self.null_loss, self.top = float(null.values[0]), self.solver.highest_entry()
+        self.null_loss, self.top = float(null.losses[0]), self.solver.highest_entry()
         self.pull = self.solver.largest_gradient()
         self.ratio = 10.0 ** -(
             (2 if self.wide else 4) + adaptive - (blocks.shape != LASSO) * (0.7 if self.wide else 1)
@@ -80,9 +69,11 @@ class Route:
         self.top = self.top * (1 + 1e-10) or 1.0
         self.lam = self.top
         self.status = DONE
-        shaped = (blocks.kind == NORM) | (blocks.kind >= SPARSE)
+        shaped = (blocks.kind == NORM) | (blocks.selects_within)
         self.smooth = bool(
-            (np.diff(blocks.start)[shaped] > 1).any() or blocks.ridge.any() or len(blocks.net_value)
+            (np.diff(blocks.start)[shaped] > 1).any()
+            or blocks.ridge.any()
+            or blocks.quadratic is not None
         )
 
     def grid(self, start: int = 0, stop: int = GRID) -> Array:
@@ -100,20 +91,20 @@ class Route:
         self.solver.load(with_priors(self.blocks, precisions), self.theta)
 
     def _solve(
-        self, lams: Array, tolerances: Array, floor: float = 0.0, strict: bool = False
-    ) -> Stretch:
+        self, lams: Array, tolerances: Array, floor: float = -np.inf, strict: bool = False
+    ) -> Solutions:
         """Solve at each lam in turn. A term that runs away gets a prior, and is tried again."""
         stretches = []
         solved = 0
         while True:
             stretch = self.solver.solve(lams[solved:], tolerances[solved:], floor, strict)
             stretches.append(stretch)
-            if len(stretch.values):
-                solved += len(stretch.values)
+            if len(stretch.losses):
+                solved += len(stretch.losses)
                 self.lam = lams[solved - 1]
                 self.theta = stretch.theta(-1, len(self.theta))
             if stretch.status != SEPARATED or not self._add_priors(lams[solved]):
-                return join(stretches)
+                return Solutions.joined(stretches)
             self._load(lams[solved])
 
     def _add_priors(self, lam: float) -> bool:
@@ -145,7 +136,7 @@ class Route:
         ).any(axis=1)
         return np.sort(np.append(lams, stones[inside]))[::-1].copy()
 
-    def walk(self, lams: Array, saturate: bool = False) -> Stretch:
+    def walk(self, lams: Array, saturate: bool = False) -> Solutions:
         """Solve at the descending lams, of which the last may be 0. It ends early if it must.
 
         With `saturate`, it also ends when a wide model leaves under 0.1% of the deviance.
@@ -153,35 +144,35 @@ class Route:
         stretches, positive = [], lams[lams > 0]
         if len(positive):
             stones = self._stepping_stones(positive)
-            floor = 1e-3 * self.null_loss if saturate and self.wide else 0.0
+            floor = 1e-3 * self.null_loss if saturate and self.wide else -np.inf
             found = self._solve(stones, self._tolerances(stones, PATH_TOLERANCE), floor)
             if len(stones) > len(positive):
-                found = found.take(np.isin(stones[: len(found.values)], positive))
+                found = found.take(np.isin(stones[: len(found.losses)], positive))
             stretches.append(found)
-            if found.status == DONE and found.values[-1] < floor:
+            if found.status == DONE and found.losses[-1] < floor:
                 self.status = SATURATED
                 return found
         if len(positive) < len(lams) and all(stretch.status == DONE for stretch in stretches):
-            nothing = Stretch(np.empty(0, int), np.empty((0, 0)), np.empty(0), SATURATED)
+            nothing = Solutions(np.empty(0, int), np.empty((0, 0)), np.empty(0), SATURATED)
             stretches.append(nothing if self.wide else self.problem.unpenalized(None, self.theta))
         self.status = stretches[-1].status
-        return join(stretches)
+        return Solutions.joined(stretches)
 
     def walk_with_df(
         self, lams: Array, saturate: bool, most: float = np.inf
-    ) -> tuple[Stretch, Array]:
+    ) -> tuple[Solutions, Array]:
         """`walk`, with each fit's degrees of freedom. It pauses soon after they pass `most`."""
         stretches, dfs = [], []
         step = 1 if self.smooth else 10 if most < self.problem.parameters else len(lams)
         for at in range(0, len(lams), step):
             stretch = self.walk(lams[at : at + step], saturate)
             stretches.append(stretch)
-            dfs += [self._df(stretch, k, lams[at + k]) for k in range(len(stretch.values))]
+            dfs += [self._df(stretch, k, lams[at + k]) for k in range(len(stretch.losses))]
             if self.status != DONE or dfs[-1] > most:
                 break
-        return join(stretches), np.array(dfs)
+        return Solutions.joined(stretches), np.array(dfs)
 
-    def _df(self, stretch: Stretch, k: int, lam: float) -> float:
+    def _df(self, stretch: Solutions, k: int, lam: float) -> float:
         if lam == 0:  # which drops a network too
             return self.problem.smoother_trace(self.problem.free, lam)
         if self.smooth:
@@ -190,7 +181,7 @@ class Route:
             self.problem.pattern(self.blocks, stretch.theta(k, len(self.theta)))
         )
 
-    def polish(self, lam: float, rough: Stretch, df: float) -> Polished:
+    def polish(self, lam: float, rough: Solutions, df: float) -> Polished:
         """Take the path's solution at lam, which has `df`, to the final tolerance.
 
         If rounding error keeps that out of reach, the path's solution stands.
@@ -204,7 +195,7 @@ class Route:
             return Polished(rough, df, exact=False)
         return Polished(stretch, self._df(stretch, 0, lam), exact=True)
 
-    def active(self, stretch: Stretch) -> tuple[int, ...]:
+    def active(self, stretch: Solutions) -> tuple[int, ...]:
         """The Layout's blocks that the stretch's one solution has in."""
         coordinates = self.problem.coordinates
         full = coordinates.full or coordinates

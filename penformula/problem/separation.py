@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..solver.arrays import Array, Blocks
-from ..solver.loss import mean_loss
+from ..arrays import Array
+from ..solver.blocks.data import Blocks
+from ..solver.losses.evaluate import mean_loss
 from .coordinates import Coordinates
-from .network import quadratic_term, with_quadratic_term
 from .problem import Problem
 
 PRIOR_SD = 2.5  # of the log ratio between two of a term's levels or values
@@ -42,20 +42,20 @@ def find_runaway(problem: Problem) -> Runaway:
     outcome = problem.design.outcome
     null_loss = mean_loss(outcome.loss, outcome.offset + outcome.null_intercept)
     perfect = 0.0 if outcome.family == "poisson" else outcome.perfect_loss
-    unexplained = problem.solver.state["value"] - perfect
+    unexplained = problem.solver.loss - perfect
     least = _COMPLETE if len(terms) == 1 else _ORDINARY
     partial = unexplained > least * (null_loss - perfect)
     if outcome.family == "poisson":
         # Only zeros can be separated, and a table of counts may be fitted closely without that.
-        parameters = np.count_nonzero(problem.solver.work.theta)
-        partial |= len(terms) == 1 or parameters < np.count_nonzero(outcome.y[outcome.rows])
+        parameters = np.count_nonzero(problem.solver.theta)
+        partial |= len(terms) == 1 or bool(parameters < np.count_nonzero(outcome.y[outcome.rows]))
     return Runaway(terms, bool(terms and partial))
 
 
 def _drifting_terms(problem: Problem) -> tuple[int, ...]:
     design = problem.design
     layout = design.layout
-    drift = problem.solver.work.drift
+    drift = problem.solver.drift
     columns = np.flatnonzero(drift)
     step = problem.coordinates.coefficients(columns, drift[columns, None]).dense(layout.size)[:, 0]
     drifting = {}
@@ -102,7 +102,6 @@ def prior_precision(coordinates: Coordinates, term: int) -> sparse.csr_array:
 
 def with_priors(blocks: Blocks, precisions: Iterable[sparse.csr_array]) -> Blocks:
     """The penalty with these priors added."""
-    precisions = list(precisions)
-    if not precisions:
-        return blocks
-    return with_quadratic_term(blocks, sum(precisions, quadratic_term(blocks)))
+    for precision in precisions:
+        blocks = blocks.plus(precision)
+    return blocks

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..design import MainEffect
 from ..effects import level_effects, wald_table
 from ..fitted import Fitted
 from ..problem.coordinates import Scaling
-from ..solver.arrays import Array
 
 RATIOS = {
     "binomial": "odds ratio",

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..design import Coefficients
 from ..effects import effects_table, level_effects
 from ..errors import OptionError
@@ -14,7 +15,6 @@ from ..estimate import Trace
 from ..fitted import Fitted
 from ..parallel import running
 from ..problem.penalty import Setting
-from ..solver.arrays import Array
 from ..tuning.procedure import trace_path
 from .canvas import GREY, axes, literal, log_x, name_ticks, short
 from .coefficients import RATIOS, coefficient_table, spreads, strongest, terms_in

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..arrays import Array
 from ..baselines.stepwise import Stepwise
 from ..baselines.unpenalized import Refit, Unpenalized
 from ..design import Design
@@ -16,7 +17,6 @@ from ..estimate import Estimate, Procedure
 from ..fitted import Fitted
 from ..likelihood import Statistics
 from ..parallel import successes
-from ..solver.arrays import Array
 from ..tuning.procedure import Penalized
 from .foreign import foreign_fit, match_rows, response_of
 from .metrics import METRICS

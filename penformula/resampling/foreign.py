@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from ..arrays import Array
 from ..errors import OptionError
 from ..fitted import Fitted
 from ..outcome import TIME_DIGITS
-from ..solver.arrays import Array
 
 _STATSMODELS = {
     "OLS": "gaussian",

@@ -6,6 +6,7 @@ One half of the rows selects blocks. The other half, which had no say in that, t
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..baselines.significance import tail
 from ..design import Design
 from ..effects import residual_df
@@ -16,7 +17,6 @@ from ..folds import half_sample
 from ..likelihood import Likelihood, has_constant
 from ..parallel import resample, successes
 from ..problem.coordinates import Scaling
-from ..solver.arrays import Array
 
 LEAST_QUANTILE = 0.05
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ..arrays import Array
 from ..design import Coefficients, Design
 from ..errors import FitError
 from ..estimate import Procedure
 from ..outcome import Outcome
-from ..solver.arrays import Array
 from ..tuning.crossval import held_out_loss
 
 METRICS = {

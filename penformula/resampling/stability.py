@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..design import Design
 from ..errors import check_count
 from ..estimate import Procedure
@@ -19,7 +20,6 @@ from ..folds import half_sample
 from ..parallel import resample, successes
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
-from ..solver.arrays import Array
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

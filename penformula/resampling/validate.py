@@ -4,13 +4,13 @@ from typing import Any
 
 import pandas as pd
 
+from ..arrays import Array
 from ..design import Design
 from ..errors import FitError, check_count
 from ..estimate import Procedure
 from ..fitted import Fitted
 from ..folds import check_folds, generator, make_folds
 from ..parallel import resample, successes
-from ..solver.arrays import Array
 from .metrics import held_out_metrics
 
 

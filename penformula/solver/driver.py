@@ -5,146 +5,182 @@ no block outside would enter. The Hessian only steers, so it is kept until the e
 it causes have cost as much as a new one.
 """
 
-from .arrays import (
-    COX,
-    FREE,
-    GAUSSIAN,
-    LASSO,
-    NORM,
-    Array,
-    Blocks,
-    Loss,
-    Matrix,
-    Model,
-    Point,
-    Scratch,
-    Work,
+from ..arrays import Floats, Indices, Record
+from . import costs
+from .blocks.kinds import worst_violation
+from .cholesky import Routine
+from .columnwise import is_wide
+from .compiling import inlined, inner, kernel
+from .divergence import (
+    MOST_DRIFTS,
+    SMALL_GRADIENT,
+    SUSPECT_RANGE,
+    range_of_difference,
+    unrestrained_signature,
 )
-from .blas import copy
-from .blocks import worst_violation
-from .direct import prefers_columns
-from .history import remember
-from .jit import inner, kernel
-from .loss import evaluate
-from .matrix import extend_hessian, predictor
-from .quadratic import BUDGET
-from .screening import admit, prune, scan
-from .shapes import norm, shape_at
-from .step import accept, separable, spread, take_step
+from .hessian import extend_hessian, move_anchor, restart
+from .history import remember, start_columns
+from .losses.evaluate import evaluate
+from .matrix import linear_predictor, read_columns
+from .quadratic import centre_model
+from .screening import scan
+from .state import Objective, Request, State
+from .step import Plan, accept, take_step
+from .working import admit, prune
 
 DONE, PAUSED, FULL, SEPARATED, SATURATED, UNCONVERGED = range(6)
 INFINITE = 1e100  # a lam that leaves only the free columns, and keeps products with 0 finite
 
-
-@inner
-def _reset_model(blocks: Blocks, lam: float, work: Work, model: Model, scratch: Scratch) -> float:
-    """Centre the model on theta. Returns the largest violation in the working set."""
-    s = work.state[0]
-    for i in range(s.width):
-        j = model.column[i]
-        model.b[i] = work.theta[j]
-        model.q[i] = work.gradient[j] + lam * blocks.ridge[j] * work.theta[j]
-    return worst_violation(blocks, model.members[: s.blocks], lam, model.b, model.q, scratch)
+_MOST_STEPS = 1000  # at one lam
+_MOST_COLUMNWISE_STEPS = 8
+_STALLED = 0.7  # a step that leaves more of the violation than this had a poor Hessian
+_LIKELY_NEXT = 0.95  # times the last lam asked for: where the path is expected to go on
+_PRUNING_BAR = 0.9  # times lam: a zero block whose entry value is above it may soon be back
 
 
 @inner
-def _flat_signature(blocks: Blocks, members: Array, lam: float, theta: Array) -> int:
-    """A checksum of the columns that the penalty does not hold back: only they can separate."""
-    signature = 0
-    for g in members:
-        start, stop = blocks.start[g], blocks.start[g + 1]
-        flat = blocks.kind[g] == FREE
-        if not flat and blocks.shape != LASSO and start >= len(blocks.pairs):
-            t, size = lam * blocks.weight[g], norm(theta[start:stop])
-            flat = blocks.kind[g] != NORM or shape_at(blocks.shape, blocks.gamma, t, size)[1] == 0
-        for j in range(start, stop if flat else start):
-            # A free column counts even at zero, to which rounding may bring it and back.
-            moves = blocks.link[j] >= 0 if blocks.kind[g] == FREE else theta[j] != 0.0
-            if moves and blocks.ridge[j] == 0.0:
-                signature += (j + 1) * (j + 7919)
-    return signature
+def _store(request: Request, columns: Indices, theta: Floats, loss: float) -> None:
+    progress = request.progress
+    for j in columns:
+        if theta[j] != 0.0:
+            request.thetas[j, progress.solved] = theta[j]
+            request.used[j] = True
+    request.losses[progress.solved] = loss
+    progress.solved += 1
+
+
+@inlined
+def _horizon(lams: Floats, k: int) -> float:
+    """The smallest lam for which the next scan has to serve."""
+    if lams[k] >= INFINITE:
+        return 0.0
+    if k + 1 < len(lams):
+        return lams[k + 1]
+    return _LIKELY_NEXT * lams[k]
+
+
+@inlined
+def _is_stale(status: Record, control: Record, violation: float, cost: float) -> bool:
+    """Would a new Hessian, at this cost, pay?"""
+    stalled = control.steps > 1 and violation > _STALLED * control.violation
+    return stalled or status.waste > cost
 
 
 @kernel
-def descend(
-    matrix: Matrix, loss: Loss, blocks: Blocks, work: Work, model: Model, scratch: Scratch,
-    point: Point, anchor: Point, lams: Array, tols: Array, thetas: Array, used: Array,
-    values: Array,
-) -> int:  # fmt: skip
-    """Solve at lams[k:], filling `thetas` (columns by lams), `used` and the mean losses `values`.
+def descend(objective: Objective, state: State, request: Request, dpotrf: Routine) -> int:
+    """Solve at the lams that are left. A call that returns PAUSED or FULL can be made again."""
+    matrix, loss, penalty = objective
+    control, working, iterate, derivatives, screening, hessian, model = state[:7]
+    history = state.history
+    divergence = state.divergence.status
+    progress = request.progress
+    lams = request.lams
+    codes = matrix.codes
+    coded = matrix.coded
+    rows = len(loss.y)
+    spent = 0.0
+    while spent < progress.budget:
+        lam = lams[progress.solved]
+        tolerance = request.tolerances[progress.solved]
 
-    All progress is kept in `work`, so a call that returns PAUSED or FULL can be made again.
-    """
-    s, n, spent = work.state[0], len(work.eta), 0.0
-    linear = loss.family == GAUSSIAN
-    while spent < BUDGET:
-        lam, tol = lams[s.k], tols[s.k]
-        if s.screen:
-            if not admit(matrix, blocks, lam, work, model):
+        # 1. Admit the blocks that violate their conditions.
+        if screening.status.waiting:
+            before = working.size.width
+            least = max(lam, screening.status.horizon)  # below the horizon, gradients are unknown
+            fits = admit(penalty.blocks, screening.entry, least, screening.status.highest, working)
+            start_columns(history, working.column[before : working.size.width])
+            before = max(before, coded)
+            entered = working.column[before : working.size.width]
+            read_columns(matrix, entered, working.z[before - coded :])
+            if not fits:
                 return FULL
-            s.screen = s.crawled = False
-        worst = _reset_model(blocks, lam, work, model, scratch)
-        members, b = model.members[: s.blocks], model.b[: s.width]
-        if s.loaded:
-            predictor(matrix, loss.offset, work.z, b, work.trial)
-            s.value, s.loaded = evaluate(loss, work.trial, point), False
-            accept(matrix, blocks, point, work, model)
+            screening.status.waiting = False
+            control.needs_newton = False
+
+        width = working.size.width
+        members = working.members[: working.size.blocks]
+        columns = working.column[:width]
+        centre_model(penalty.columns, columns, lam, iterate.theta, iterate.gradient, model)
+        if iterate.status.unevaluated:
+            z = working.z[: width - coded]
+            linear_predictor(codes, loss.offset, z, model.b[:width], iterate.trial)
+            iterate.status.loss = evaluate(loss, iterate.trial, derivatives)
+            accept(codes, coded, penalty, working, derivatives.gradient, model, iterate)
+            iterate.status.unevaluated = False
+            screening.status.current = False
+            hessian.status.fresh = False
             continue
 
-        # Under separation the gradient vanishes as well. What tells it from an optimum is that
-        # exact Newton steps stay long, so a fit that could be separated has to show a short one.
-        flat, unsure = s.checked, False
-        if worst <= max(tol, 1e-6 * s.scale) and (separable(loss) or s.strict):
-            flat = _flat_signature(blocks, members, lam, work.theta)
-            unsure = flat != s.checked and (
-                s.strict or (flat > 0 and spread(loss.w, work.eta, loss.offset) > 5.0)
-            )
-        if worst <= tol and not unsure:
-            if not s.scanned or s.horizon > lam:
-                following = lams[s.k + 1] if s.k + 1 < len(lams) else 0.95 * lam
-                s.horizon = 0.0 if lam >= INFINITE else following
-                s.highest, s.scanned = scan(matrix, blocks, members, point.gradient, work), True
-                spent += n * len(work.products)
-            s.screen = True
-            if s.highest > lam * (1 + 1e-9):
-                s.scanned = False
+        # 2. See whether theta is optimal, and not merely on its way to infinity.
+        violation = worst_violation(penalty, members, lam, model.b, model.q, state.room)
+        signature = divergence.checked
+        probing = False
+        small = violation <= max(tolerance, SMALL_GRADIENT * control.scale)
+        if small and (loss.separable or progress.strict):
+            signature = unrestrained_signature(penalty, members, lam, iterate.theta)
+            if signature != divergence.checked:
+                probing = progress.strict or (
+                    signature > 0
+                    and range_of_difference(loss.weights, iterate.eta, loss.offset) > SUSPECT_RANGE
+                )
+
+        # 3. If it is, and no block outside would enter, go on to the next lam.
+        if violation <= tolerance and not probing:
+            if not screening.status.current or screening.status.horizon > lam:
+                screening.status.horizon = _horizon(lams, progress.solved)
+                scan(matrix, penalty, working, derivatives.gradient, iterate, screening)
+                spent += matrix.x.size
+            screening.status.waiting = True
+            if screening.status.highest > lam * (1 + 1e-9):
+                screening.status.current = False
                 continue
-            remember(lam, work, model)
-            for j in model.column[: s.width]:
-                if work.theta[j] != 0.0:
-                    thetas[j, s.k], used[j] = work.theta[j], True
-            values[s.k] = s.value
-            s.k += 1
-            s.steps = s.drifts = 0
-            if s.k == len(lams):
+            remember(history, columns, lam, iterate.theta, iterate.gradient)
+            _store(request, columns, iterate.theta, iterate.status.loss)
+            control.steps = 0
+            divergence.drifts = 0
+            if progress.solved == len(lams):
                 return DONE
-            if s.value < s.floor:
+            if iterate.status.loss < progress.floor:
                 return SATURATED
             continue
 
-        dense = s.width - matrix.coded
-        stalled = s.steps > 1 and worst > 0.7 * s.worst
-        costly = s.waste > n * s.width * (dense / 6 + (25.0 if loss.family == COX else 5.0))
-        direct = not unsure and prefers_columns(loss, lams, work)
-        stale = not (linear or direct or s.fresh) and (unsure or stalled or costly)
-        if s.renew or stale:
-            prune(matrix, blocks, 0.9 * lam, work, model)
-            if s.renew:  # `point` may be that of a step that was refused
-                evaluate(loss, work.eta, point)
-            copy(point.diagonal, anchor.diagonal)
-            copy(point.risk, anchor.risk)
-            copy(point.sums, anchor.sums)
-            s.fresh, s.renew, s.waste = True, False, 0.0
-            continue
-        while s.filled < s.width and not direct:
-            spent += extend_hessian(matrix, loss, anchor, blocks, work, model)
-            if spent > BUDGET:
-                return PAUSED
-        spent += take_step(
-            matrix, loss, blocks, work, model, scratch, point, lam, tol, worst, direct, unsure, flat
+        # 4. Decide whether to do without the Hessian, or to renew it.
+        columnwise = (
+            control.columnwise
+            and is_wide(working.size, rows)
+            and (len(lams) > 1 or history.lams.previous > lams[0])  # this is a path
+            and control.steps < _MOST_COLUMNWISE_STEPS
+            and not (probing or hessian.status.invalid)
         )
-        if s.drifts > 7:
+        if columnwise and loss.quadratic:  # whose Hessian would serve every lam that is left
+            missing = min(len(iterate.theta) - hessian.status.filled, width)
+            columnwise = costs.GAUSSIAN_ROWS_PER_LAM * (len(lams) - progress.solved) < missing
+        stale = False
+        if not (loss.quadratic or columnwise or hessian.status.fresh):
+            per_cell = costs.GLM_CURVATURE if loss.diagonal else costs.COX_CURVATURE
+            per_cell += (width - coded) / costs.WHOLE_HESSIAN_SPEEDUP
+            stale = probing or _is_stale(
+                hessian.status, control, violation, rows * width * per_cell
+            )
+        if stale or hessian.status.invalid:
+            prune(
+                penalty.blocks, screening.entry, _PRUNING_BAR * lam, iterate.theta, coded, working
+            )
+            if hessian.status.invalid:  # the derivatives may be those of a step that was refused
+                evaluate(loss, iterate.eta, derivatives)
+            move_anchor(derivatives, hessian.anchor)
+            restart(hessian.status)
+            continue
+        while hessian.status.filled < width and not columnwise:
+            spent += extend_hessian(codes, coded, loss, penalty, working, hessian)
+            if spent > progress.budget:
+                return PAUSED
+
+        # 5. Take a step.
+        plan = Plan(lam, tolerance, violation, progress.strict, columnwise, probing, signature)
+        spent += take_step(objective, state, plan, dpotrf)
+        if divergence.drifts > MOST_DRIFTS:
             return SEPARATED
-        if s.steps > 1000:
+        if control.steps > _MOST_STEPS:
             return UNCONVERGED
     return PAUSED

@@ -1,249 +1,285 @@
 """A Newton step for the quadratic model, on the present pattern of zeros and ties.
 
 The penalty is smooth while that pattern holds, so one linear solve does the work of the many
-sweeps that correlated columns would need.
+sweeps that correlated columns would need. The step's *unknowns* are fewer than the positions:
+tied positions share one, and zeros have none.
 """
 
 import math
+from typing import NamedTuple
 
-from .arrays import FREE, FUSED, NORM, Array, Blocks, Model, Scratch
-from .blas import factorize, substitute
-from .blocks import BENDS, SLOPES, block_penalty, total_penalty
-from .jit import inner, kernel
-from .shapes import norm, shape_at
+import numpy as np
 
-RHS, DIRECTION, TRIAL, CHANGE = range(4)  # rows of Model.vectors
+from ..arrays import Floats, Indices
+from . import cholesky
+from .blocks.data import HELD, Penalty
+from .blocks.kinds import (
+    add_block_derivatives,
+    block_leaders,
+    is_single,
+    stop_at_kinks,
+    total_penalty,
+)
+from .blocks.norm import shape_at
+from .cholesky import Routine
+from .compiling import inlined, inner, kernel, summing
+from .matrix import copy
+from .quadratic import Quadratic
+
+# Rows of Equations.vectors. The first four go by unknown, and the others by position.
+RHS, SOLUTION, SINGLE, TOTAL, DIRECTION, TRIAL, CHANGE = range(7)
+
+_MOST_PINS = 63
+_PIN_STIFFNESS = 1e8  # the root of what is added to a pinned column's curvature
+_FACTORIZATIONS = 4
+_LINE_SEARCHES = 6
 
 
-@inner
-def _member_width(blocks: Blocks, g: int, i: int) -> int:
-    """The width of the unit, zero or not as a whole, that starts at offset i of a block."""
-    start = blocks.start[g]
-    return blocks.start[g + 1] - start if blocks.kind[g] == NORM else blocks.link[start + i]
+class Equations(NamedTuple):
+    slot: Indices  # by position: its unknown, or HELD
+    moving: Indices  # room to list the positions that have one
+    system: Floats  # flat room for the matrix
+    vectors: Floats
+    lapack: Indices
+
+
+def new_equations(room: int) -> Equations:
+    return Equations(
+        slot=np.zeros(room, np.int64),
+        moving=np.zeros(room, np.int64),
+        system=np.empty(room * room),
+        vectors=np.zeros((7, room)),
+        lapack=cholesky.new_arguments(),
+    )
 
 
 @kernel
-def assign_slots(blocks: Blocks, members: Array, model: Model) -> int:
-    """Number the unknowns: tied positions share one, and zeros have none."""
+def number_unknowns(penalty: Penalty, members: Indices, b: Floats, slot: Indices) -> int:
+    """Fill `slot`, and return the number of unknowns."""
+    blocks, columns = penalty[:2]
     at = count = 0
     for g in members:
-        kind, start = blocks.kind[g], blocks.start[g]
-        size = blocks.start[g + 1] - start
-        b, slot = model.b[at : at + size], model.slot[at:]
-        stop, active = 0, False
-        for i in range(size):
-            if kind == FREE:
-                leader = blocks.link[start + i]
-            elif kind == FUSED:
-                leader = 0
-                while leader < i and b[leader] != b[i]:
-                    leader += 1
-                if leader == 0:  # a shift of all levels changes nothing, so one cluster stays put
-                    leader = -1
-            else:
-                if i == stop:
-                    stop = i + _member_width(blocks, g, i)
-                    active = norm(b[i:stop]) > 0.0
-                leader = i if active else -1
-            slot[i] = count if leader == i else slot[leader] if leader >= 0 else -1
-            count += leader == i
-        at += size
+        block = blocks[g]
+        stop = at + block.stop - block.start
+        if is_single(block):
+            slot[at] = 0 if b[at] != 0.0 else HELD
+        else:
+            block_leaders(block, columns, b[at:stop], slot[at:stop])
+        for i in range(at, stop):
+            if slot[i] == i - at:
+                slot[i] = count
+                count += 1
+            elif slot[i] != HELD:
+                slot[i] = slot[at + slot[i]]
+        at = stop
     return count
-
-
-@inner
-def _add_norm(b: Array, slot: Array, slope: float, bend: float, count: int, model: Model) -> None:
-    """Add the gradient and Hessian of P(|b|) to the equations."""
-    size = norm(b)
-    for i in range(len(b)):
-        if slot[i] >= 0:
-            model.vectors[RHS, slot[i]] -= slope * b[i] / size
-            for j in range(len(b)):
-                if slot[j] >= 0:
-                    radial = (b[i] / size) * (b[j] / size)
-                    tangential = max(1.0 - radial, 0.0) if i == j else -radial
-                    entry = slope / size * tangential + bend * radial
-                    model.system[slot[i] * count + slot[j]] += entry
 
 
 @kernel
 def add_penalty(
-    blocks: Blocks, members: Array, lam: float, concave: float, count: int, model: Model,
-    scratch: Scratch,
-) -> None:  # fmt: skip
-    """Add the penalty's derivatives to the equations, with its concave part times `concave`."""
+    penalty: Penalty,
+    members: Indices,
+    lam: float,
+    concavity: float,
+    b: Floats,
+    slot: Indices,
+    system: Floats,
+    rhs: Floats,
+    reals: Floats,
+) -> None:
+    """Add the penalty's derivatives to the equations, with its concave part times `concavity`."""
+    blocks = penalty.blocks
     at = 0
     for g in members:
-        kind, start = blocks.kind[g], blocks.start[g]
-        size = blocks.start[g + 1] - start
-        b, slot = model.b[at : at + size], model.slot[at:]
-        at += size
-        if kind == FUSED:
-            for k in range(size):
-                if slot[k] >= 0:
-                    force, w = 0.0, blocks.pairs[start + k]
-                    for m in range(size):
-                        force += w[m] * ((b[k] > b[m]) * 1.0 - (b[k] < b[m]))
-                    model.vectors[RHS, slot[k]] -= lam * force
-        elif kind == NORM and size == 1:
-            _, slope, bend = shape_at(blocks.shape, blocks.gamma, lam * blocks.weight[g], abs(b[0]))
-            if slot[0] >= 0:
-                model.vectors[RHS, slot[0]] -= math.copysign(slope, b[0])
-                model.system[slot[0] * (count + 1)] += concave * bend
-        elif kind != FREE and norm(b) > 0.0:
-            _, slope, bend = block_penalty(blocks, g, lam, b, scratch)
-            _add_norm(b, slot, slope, concave * bend, count, model)
-            i = 0
-            while kind != NORM and i < size:
-                stop = i + blocks.link[start + i]
-                slope, bend = scratch.reals[SLOPES, i], scratch.reals[BENDS, i]
-                _add_norm(b[i:stop], slot[i:], slope, concave * bend, count, model)
-                i = stop
+        block = blocks[g]
+        stop = at + block.stop - block.start
+        if not is_single(block):
+            own = b[at:stop]
+            add_block_derivatives(
+                penalty, block, lam, concavity, own, slot[at:], system, rhs, reals
+            )
+        elif slot[at] != HELD:
+            threshold = lam * block.weight
+            _, slope, curvature = shape_at(penalty.shape, penalty.gamma, threshold, abs(b[at]))
+            rhs[slot[at]] -= math.copysign(slope, b[at])
+            system[slot[at] * (len(rhs) + 1)] += concavity * curvature
+        at = stop
 
 
 @inner
-def _pin(factor: Array, count: int, k: int, stiffness: float, x: Array) -> None:
-    """Add a huge number to diagonal k of a factorized matrix, by Givens rotations."""
-    for j in range(count):
-        x[j] = 0.0
-    x[k] = stiffness
-    for i in range(k, count):
-        row, rest = factor[i * count + i :], x[i:]
-        radius = math.sqrt(row[0] * row[0] + rest[0] * rest[0])
-        cosine, sine = row[0] / radius, rest[0] / radius
-        for j in range(count - i):
-            row[j], rest[j] = cosine * row[j] + sine * rest[j], cosine * rest[j] - sine * row[j]
+def _add_model(
+    hessian: Floats, q: Floats, slot: Indices, moving: Indices, system: Floats, rhs: Floats
+) -> None:
+    """Set the equations to those of the quadratic model alone."""
+    count = len(rhs)
+    tied = len(moving) > count
+    if tied:
+        for k in range(count * count):
+            system[k] = 0.0
+    for k in range(count):
+        rhs[k] = 0.0
+    for i in moving:
+        rhs[slot[i]] -= q[i]
+        row = system[slot[i] * count :]
+        source = hessian[i]
+        if tied:
+            for j in moving:
+                row[slot[j]] += source[j]
+        else:
+            for k in range(slot[i], count):
+                row[k] = source[moving[k]]
 
 
 @inner
-def _follow(count: int, curvature: float, model: Model) -> None:
-    """Leave in row CHANGE the Newton step, bent wherever a single column reaches zero.
+def _solve_with_pins(factor: Floats, count: int, curvature: float, vectors: Floats) -> None:
+    """Leave in row TOTAL the Newton step, bent wherever a single column reaches zero.
 
-    That column is pinned there, and the step goes on without a new factorization.
+    That column is pinned there, and the step goes on without a new factorization. Row SINGLE has
+    the values of such columns, 0 for other unknowns, and NaN once they are pinned.
     """
-    rhs, total = model.vectors[RHS], model.vectors[CHANGE]
-    step, single = model.vectors[DIRECTION], model.vectors[TRIAL]
-    for pins in range(64):
+    rhs = vectors[RHS, :count]
+    step = vectors[SOLUTION, :count]
+    single = vectors[SINGLE, :count]
+    total = vectors[TOTAL, :count]
+    for pins in range(_MOST_PINS + 1):
+        copy(rhs, step)
+        cholesky.solve(factor, step)
+        length = 1.0
+        first = -1
+        for k in range(count if pins < _MOST_PINS else 0):
+            if single[k] * step[k] < 0.0 and -(single[k] + total[k]) / step[k] < length:
+                length = max(-(single[k] + total[k]) / step[k], 0.0)
+                first = k
         for k in range(count):
-            step[k] = rhs[k]
-        substitute(model.system, count, step)
-        t, first = 1.0, -1
-        for k in range(count if pins < 63 else 0):
-            if single[k] * step[k] < 0.0 and -(single[k] + total[k]) / step[k] < t:
-                t, first = max(-(single[k] + total[k]) / step[k], 0.0), k
-        for k in range(count):
-            total[k] += t * step[k] if single[k] == single[k] else 0.0
-            rhs[k] *= 1 - t
+            if not math.isnan(single[k]):
+                total[k] += length * step[k]
+            rhs[k] *= 1 - length
         if first < 0:
             return
-        total[first], single[first] = -single[first], math.nan
-        _pin(model.system, count, first, 1e8 * math.sqrt(curvature), step)
+        total[first] = -single[first]
+        single[first] = math.nan
+        cholesky.add_to_diagonal(factor, first, _PIN_STIFFNESS * math.sqrt(curvature), step)
 
 
-@inner
-def _solve(
-    blocks: Blocks, members: Array, width: int, lam: float, model: Model, scratch: Scratch
+@inlined
+def _find_direction(
+    penalty: Penalty,
+    members: Indices,
+    width: int,
+    lam: float,
+    hessian: Floats,
+    model: Quadratic,
+    equations: Equations,
+    reals: Floats,
+    dpotrf: Routine,
 ) -> bool:
-    """Put the Newton direction in its row of `model.vectors`, if there is one."""
-    count, slot, rhs = assign_slots(blocks, members, model), model.slot, model.vectors[RHS]
-    moving, movers = model.moving, 0
+    """Put Newton's direction in its row of `vectors`. False if there is none."""
+    slot, moving, system, vectors, lapack = equations
+    b = model.b
+    count = number_unknowns(penalty, members, b, slot)
+    movers = 0
     for i in range(width):
         moving[movers] = i
-        movers += slot[i] >= 0
+        movers += slot[i] != HELD
+    rhs = vectors[RHS, :count]
     jitter = 1e-13  # the equations are singular when more columns are active than there are rows
-    for attempt in range(4 if count else 0):
-        for i in range(count * count if movers > count else 0):
-            model.system[i] = 0.0
-        for k in range(count):
-            rhs[k] = model.vectors[CHANGE, k] = model.vectors[TRIAL, k] = 0.0
-        for i in moving[:movers]:
-            rhs[slot[i]] -= model.q[i]
-            row, source = model.system[slot[i] * count :], model.hessian[i]
-            if movers > count:
-                for j in moving[:movers]:
-                    row[slot[j]] += source[j]
-            else:
-                for k in range(slot[i], count):
-                    row[k] = source[moving[k]]
+    factorized = False
+    attempt = 0
+    while count and not factorized and attempt < _FACTORIZATIONS:
+        _add_model(hessian, model.q, slot, moving[:movers], system, rhs)
         # If concavity makes the equations indefinite, the penalty's tangent still descends.
-        add_penalty(blocks, members, lam, 1.0 if attempt == 0 else 0.0, count, model, scratch)
-        for i in range(0, count * count, count + 1):
-            model.system[i] += jitter * (abs(model.system[i]) + 0.01 * blocks.curvature)
-        if factorize(model.system, count, model.info):
-            at = 0
-            for g in members:
-                size = blocks.start[g + 1] - blocks.start[g]
-                if size == 1 and blocks.kind[g] == NORM and slot[at] >= 0:
-                    model.vectors[TRIAL, slot[at]] = model.b[at]
-                at += size
-            _follow(count, blocks.curvature, model)
-            for i in range(width):
-                model.vectors[DIRECTION, i] = (
-                    model.vectors[CHANGE, slot[i]] if slot[i] >= 0 else 0.0
-                )
-            return True
-        jitter *= 1e3 if attempt else 10.0
-    return False
+        concavity = 1.0 if attempt == 0 else 0.0
+        add_penalty(penalty, members, lam, concavity, b, slot, system, rhs, reals)
+        for k in range(0, count * count, count + 1):
+            system[k] += jitter * (abs(system[k]) + 0.01 * penalty.curvature)
+        factorized = cholesky.factorize(dpotrf, lapack, system, count)
+        jitter *= 10.0 if attempt == 0 else 1e3
+        attempt += 1
+    if not factorized:
+        return False
+
+    for k in range(count):
+        vectors[SINGLE, k] = 0.0
+        vectors[TOTAL, k] = 0.0
+    at = 0
+    for g in members:
+        block = penalty.blocks[g]
+        if is_single(block) and slot[at] != HELD:
+            vectors[SINGLE, slot[at]] = b[at]
+        at += block.stop - block.start
+    _solve_with_pins(system, count, penalty.curvature, vectors)
+    for i in range(width):
+        vectors[DIRECTION, i] = 0.0 if slot[i] == HELD else vectors[TOTAL, slot[i]]
+    return True
 
 
 @inner
-def _advance(blocks: Blocks, members: Array, t: float, model: Model) -> float:
+def _advance(
+    penalty: Penalty, members: Indices, t: float, b: Floats, direction: Floats, trial: Floats
+) -> float:
     """Go t along the direction, stopping at zero what would cross it.
 
     Returns the length at which the pattern first changes.
     """
-    at, first = 0, 1.0
+    blocks = penalty.blocks
+    first = 1.0
+    at = 0
     for g in members:
-        size = blocks.start[g + 1] - blocks.start[g]
-        b, d = model.b[at:], model.vectors[DIRECTION, at:]
-        trial = model.vectors[TRIAL, at:]
-        at += size
-        for i in range(size):
-            trial[i] = b[i] + t * d[i]
-        if blocks.kind[g] == FUSED:
-            for k in range(size):
-                w = blocks.pairs[blocks.start[g] + k]
-                for m in range(k):
-                    if w[m] > 0.0 and (b[k] - b[m]) * (d[k] - d[m]) < 0.0:
-                        first = min(first, (b[m] - b[k]) / (d[k] - d[m]))
-        elif blocks.kind[g] != FREE:
-            i = 0
-            while i < size:
-                stop, square, inward = i + _member_width(blocks, g, i), 0.0, 0.0
-                for j in range(i, stop):
-                    square += b[j] * b[j]
-                    inward -= b[j] * d[j]
-                if inward > 0.0:
-                    first = min(first, square / inward)
-                    for j in range(i, stop if square / inward <= t else i):
-                        trial[j] = 0.0
-                i = stop
+        block = blocks[g]
+        stop = at + block.stop - block.start
+        for i in range(at, stop):
+            trial[i] = b[i] + t * direction[i]
+        if not is_single(block) or b[at] * direction[at] < 0.0:
+            kink = stop_at_kinks(penalty, block, t, b[at:stop], direction[at:], trial[at:])
+            first = min(first, kink)
+        at = stop
     return first
+
+
+@summing
+def _model_change(hessian: Floats, b: Floats, q: Floats, trial: Floats, change: Floats) -> float:
+    """The change in the model from b to `trial`. That in its gradient goes into `change`."""
+    for i in range(len(trial)):
+        change[i] = 0.0
+    for i in range(len(trial)):
+        step = trial[i] - b[i]
+        if step != 0.0:
+            for j in range(len(trial)):
+                change[j] += step * hessian[i, j]
+    total = 0.0
+    for i in range(len(trial)):
+        total += (q[i] + 0.5 * change[i]) * (trial[i] - b[i])
+    return total
 
 
 @inner
 def newton_step(
-    blocks: Blocks, members: Array, width: int, lam: float, model: Model, scratch: Scratch
+    penalty: Penalty,
+    members: Indices,
+    width: int,
+    lam: float,
+    hessian: Floats,
+    model: Quadratic,
+    equations: Equations,
+    reals: Floats,
+    dpotrf: Routine,
 ) -> None:
     """Lower the model if a Newton step can."""
-    if not _solve(blocks, members, width, lam, model, scratch):
+    if not _find_direction(penalty, members, width, lam, hessian, model, equations, reals, dpotrf):
         return
-    b, q, trial, change = model.b, model.q, model.vectors[TRIAL], model.vectors[CHANGE]
-    before, t = total_penalty(blocks, members, lam, b, scratch), 1.0
-    for _ in range(6):
-        first = _advance(blocks, members, t, model)
-        for i in range(width):
-            change[i] = 0.0
-        for i in range(width):
-            step, row = trial[i] - b[i], model.hessian[i]
-            for j in range(width if step != 0.0 else 0):
-                change[j] += step * row[j]
-        rise = total_penalty(blocks, members, lam, trial, scratch) - before
-        for i in range(width):
-            rise += (q[i] + 0.5 * change[i]) * (trial[i] - b[i])
+    b, q, _ = model
+    direction = equations.vectors[DIRECTION]
+    trial = equations.vectors[TRIAL, :width]
+    change = equations.vectors[CHANGE]
+    before = total_penalty(penalty, members, lam, b, reals)
+    t = 1.0
+    for _ in range(_LINE_SEARCHES):
+        first_kink = _advance(penalty, members, t, b, direction, trial)
+        rise = total_penalty(penalty, members, lam, trial, reals) - before
+        rise += _model_change(hessian, b, q, trial, change)
         if rise <= 1e-14 * before:
             for i in range(width):
                 b[i] = trial[i]
                 q[i] += change[i]
             return
-        t = first if first < t else 0.3 * t
+        t = first_kink if first_kink < t else 0.3 * t

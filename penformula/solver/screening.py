@@ -1,182 +1,207 @@
-"""The working set: which blocks come in, and which go out."""
+"""Each block's *entry value*: the lam below which it would leave zero.
+
+Along a path the residual is nearly a combination of the last two for which all gradients were
+computed. Where that shows an entry value to be below the *horizon*, the bound stands in for it.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from .arrays import FREE, FUSED, NORM, Array, Blocks, Matrix, Model, Work
-from .bilevel import bilevel_entry
-from .blas import copy
-from .jit import inner
-from .matrix import centred_products, network_product, read_column
-from .shapes import norm
+from ..arrays import Floats, Indices, Record, Records
+from .blocks.data import NORM, Blocks, Penalty
+from .blocks.kinds import block_entry, is_selectable, is_single
+from .compiling import inlined, inner, new_record, record_type, summing
+from .iterate import Iterate, quadratic_gradient
+from .losses.data import Loss
+from .matrix import Matrix, centred_products, copy
+from .working import OUTSIDE, WorkingSet
+
+_STATUS = record_type(
+    horizon=float,  # entry values below it may be mere bounds
+    highest=float,  # the largest entry value outside the working set
+    computed=np.int64,  # gradients computed one by one, since all were
+    current=bool,  # the entry values are those of theta
+    waiting=bool,  # blocks may be waiting to be admitted
+)
+LATEST, EARLIER, PRECISION = range(3)  # rows of Screening.residuals; the first two, of .gradients
 
 
-@inner
-def _project(w: Array, residual: Array, known: Array) -> tuple[float, float, float]:
-    """Fit the residual by the two known ones. Returns their weights and the size of the rest.
+class Screening(NamedTuple):
+    status: Record  # _STATUS
+    entry: Floats  # by block
+    residuals: Floats  # the two known ones, and 1 over each row's share of the weight, or 0
+    gradients: Floats  # by column, at those residuals
+    listed: Indices  # room to list blocks
+    variables: Indices  # room to list variables
+    products: Floats  # room, by variable
+
+
+def new_screening(matrix: Matrix, loss: Loss, blocks: Blocks) -> Screening:
+    residuals = np.zeros((3, len(loss.y)))
+    np.divide(loss.total, loss.weights, out=residuals[PRECISION], where=loss.weights > 0)
+    return Screening(
+        status=new_record(_STATUS),
+        entry=np.zeros(len(blocks.kind)),
+        residuals=residuals,
+        gradients=np.zeros((2, blocks.width)),
+        listed=np.empty(len(blocks.kind), np.int64),
+        variables=np.empty(len(matrix.x), np.uint32),
+        products=np.empty(len(matrix.x)),
+    )
+
+
+@summing
+def _project(residual: Floats, known: Floats) -> tuple[float, float, float]:
+    """Fit the residual by the two known ones. Returns their multiples and the size of the rest.
 
     Sizes are in the norm dual to the columns', so the rest bounds its own effect on a gradient.
     """
+    a = known[LATEST]
+    b = known[EARLIER]
+    w = known[PRECISION]
     aa = ab = bb = ar = br = 0.0
-    a, b = known[0], known[1]
     for i in range(len(w)):
         aa += w[i] * a[i] * a[i]
         ab += w[i] * a[i] * b[i]
         bb += w[i] * b[i] * b[i]
         ar += w[i] * a[i] * residual[i]
         br += w[i] * b[i] * residual[i]
-    across = bb - ab * ab / aa if aa > 0.0 else 0.0
-    second = (br - ab * ar / aa) / across if across > 1e-9 * bb else 0.0
-    first, rest = (ar - second * ab) / aa if aa > 0.0 else 0.0, 0.0
+    first = second = 0.0
+    if aa > 0.0:
+        orthogonal = bb - ab * ab / aa
+        if orthogonal > 1e-9 * bb:
+            second = (br - ab * ar / aa) / orthogonal
+        first = (ar - second * ab) / aa
+    rest = 0.0
     for i in range(len(w)):
         rest += w[i] * (residual[i] - first * a[i] - second * b[i]) ** 2
     return first, second, math.sqrt(rest)
 
 
-@inner
-def _bound_entries(matrix: Matrix, blocks: Blocks, residual: Array, work: Work) -> int:
-    """Bound the entry values outside the working set. Counts the columns still in doubt."""
-    first, second, rest = _project(work.precision, residual, work.residuals)
-    a, b, doubts = work.gradients[0], work.gradients[1], 0
-    rest = rest if matrix.orthonormal and not len(blocks.net_value) else math.inf
-    horizon = work.state[0].horizon
-    for g in range(len(blocks.kind)):
-        start, stop = np.uint64(blocks.start[g]), np.uint64(blocks.start[g + 1])
-        if work.position[start] < 0 and blocks.kind[g] != FREE:
-            size = abs(first * a[start] + second * b[start])
-            for j in range(start + np.uint64(1), stop):
-                size = math.sqrt(size * size + (first * a[j] + second * b[j]) ** 2)
-            entry = (size + rest) / blocks.weight[g] if blocks.kind[g] == NORM else math.inf
-            work.entry[g] = entry
-            doubts += np.int64(stop - start) * (entry >= horizon)
-    return doubts
+@inlined
+def _bound_entries(
+    blocks: Records, position: Indices, residual: Floats, exact: bool, screening: Screening
+) -> int:
+    """Bound the entry values outside the working set. Counts the columns that need a closer look.
+
+    The bound holds only for `exact`ly orthonormal blocks with no quadratic term.
+    """
+    first, second, rest = _project(residual, screening.residuals)
+    if not exact:
+        rest = math.inf
+    latest = screening.gradients[LATEST]
+    earlier = screening.gradients[EARLIER]
+    entry = screening.entry
+    horizon = screening.status.horizon
+    unsettled = 0
+    for g in range(len(blocks)):
+        block = blocks[g]
+        start = np.uint64(block.start)  # spares each index the test for being negative
+        if position[start] != OUTSIDE or not is_selectable(block):
+            continue
+        size = abs(first * latest[start] + second * earlier[start])
+        for j in range(block.start + 1, block.stop):
+            size = math.sqrt(size * size + (first * latest[j] + second * earlier[j]) ** 2)
+        bound = (size + rest) / block.weight if block.kind == NORM else math.inf
+        entry[g] = bound
+        unsettled += (block.stop - block.start) * (bound >= horizon)
+    return unsettled
 
 
-@inner
-def _outside_gradients(
-    matrix: Matrix, blocks: Blocks, listed: Array, residual: Array, work: Work
+@inlined
+def _compute_gradients(
+    matrix: Matrix,
+    penalty: Penalty,
+    listed: Indices,
+    residual: Floats,
+    iterate: Iterate,
+    screening: Screening,
 ) -> None:
     """The gradients of the listed blocks. Each variable that they use is read once."""
-    products, count = work.products, 0
-    for variable in range(len(products)):
-        products[variable] = 0.0
+    x, centre, pointer, variable, value = matrix[:5]
+    blocks, columns, entries = penalty[:3]
+    theta = iterate.theta
+    gradient = iterate.gradient
+    products = screening.products
+    needed = screening.variables
+    for v in range(len(products)):
+        products[v] = 0.0
+    count = 0
     for g in listed:
-        for entry in range(matrix.pointer[blocks.start[g]], matrix.pointer[blocks.start[g + 1]]):
-            variable = matrix.variable[entry]
-            if products[variable] == 0.0:
-                work.variables[count], products[variable] = variable, 1.0
+        for k in range(pointer[blocks[g].start], pointer[blocks[g].stop]):
+            if products[variable[k]] == 0.0:
+                products[variable[k]] = 1.0
+                needed[count] = variable[k]
                 count += 1
-    centred_products(matrix, work.variables[:count], residual, products)
+    centred_products(x, centre, needed[:count], residual, products)
     for g in listed:
-        for j in range(blocks.start[g], blocks.start[g + 1]):
-            total = network_product(blocks, work.theta, j) if len(blocks.net_value) else 0.0
-            entry = matrix.pointer[j]
-            while entry < matrix.pointer[j + 1]:
-                total += matrix.value[entry] * products[matrix.variable[entry]]
-                entry += 1
-            work.gradient[j] = total
+        for j in range(blocks[g].start, blocks[g].stop):
+            total = 0.0
+            k = pointer[j]
+            while k < pointer[j + 1]:  # most columns have one entry, for which this is quickest
+                total += value[k] * products[variable[k]]
+                k += 1
+            gradient[j] = total
+    if len(entries):
+        for g in listed:
+            for j in range(blocks[g].start, blocks[g].stop):
+                gradient[j] += quadratic_gradient(columns[j], entries, theta)
 
 
 @inner
-def scan(matrix: Matrix, blocks: Blocks, members: Array, residual: Array, work: Work) -> float:
-    """Update the entry values. Returns the largest outside the working set, or 0 if it is low.
-
-    Along a path the residual is nearly a combination of the last two for which all gradients
-    were computed. Where that shows a value to be below `horizon`, the bound stands in for it.
-    """
-    s, highest, count = work.state[0], 0.0, 0
-    outside = len(work.theta) - s.width
-    doubts = _bound_entries(matrix, blocks, residual, work) if outside else 0
-    s.doubted += doubts
-    whole = s.doubted + doubts > outside > 0  # one more round like this would cost a whole pass
-    least, listed = -math.inf if whole else s.horizon, work.listed
-    for g in range(len(listed)):
-        listed[count] = g
-        count += (work.entry[g] >= least) & (work.position[blocks.start[g]] < 0)
-    if count:
-        _outside_gradients(matrix, blocks, listed[:count], residual, work)
-    for k in range(count + s.blocks):
-        g = listed[k] if k < count else members[k - count]
-        kind, start, stop = blocks.kind[g], blocks.start[g], blocks.start[g + 1]
-        if kind == NORM and stop == start + 1:
-            work.entry[g] = abs(work.gradient[start]) / blocks.weight[g]
-        elif kind == NORM:
-            work.entry[g] = norm(work.gradient[start:stop]) / blocks.weight[g]
-        elif kind != FREE and kind != FUSED:
-            work.entry[g] = bilevel_entry(blocks, g, work.gradient[start:stop])
-        if k < count:
-            highest = max(highest, work.entry[g])
-    if whole and not len(blocks.net_value):
-        s.doubted = 0
-        for known, new in ((work.residuals, residual), (work.gradients, work.gradient)):
-            copy(known[0], known[1])
-            copy(new, known[0])
+def _set_entries(
+    blocks: Records, columns: Records, listed: Indices, gradient: Floats, entry: Floats
+) -> float:
+    """Set the listed blocks' entry values from their gradients. Returns the largest."""
+    highest = 0.0
+    for g in listed:
+        block = blocks[g]
+        if is_single(block):
+            entry[g] = abs(gradient[block.start]) / block.weight
+        elif is_selectable(block):
+            entry[g] = block_entry(block, columns, gradient[block.start : block.stop])
+        highest = max(highest, entry[g])
     return highest
 
 
 @inner
-def admit(matrix: Matrix, blocks: Blocks, lam: float, work: Work, model: Model) -> bool:
-    """Bring in the blocks whose entry value is over lam. False if there is no room.
-
-    The strong rule would admit more, but their Hessian rows cost more than the rounds they save.
-    Where very many pass, as near-copies of one column do, only the best come in this round.
-    """
-    s = work.state[0]
-    least = max(lam, s.horizon)  # below the horizon, gradients are not known
-    bar, low, high = least, least, s.highest
-    for _ in range(40):
-        count, width = 0, s.width
-        for g in range(len(blocks.kind)):
-            if work.entry[g] > bar and work.position[blocks.start[g]] < 0:
-                count += work.entry[g] < math.inf
-                width += blocks.start[g + 1] - blocks.start[g]
-        if count > 100 + s.blocks:
-            low = bar
-        elif count == 0 and bar > least:
-            high = bar
-        else:
-            break
-        bar = (low + high) / 2
-    else:  # all are tied
-        bar, width = low, s.width + 100 + s.blocks
-    if width > len(model.b):
-        s.wanted = width
-        return False
-    for g in range(len(blocks.kind) if width > s.width else 0):
-        start, stop = blocks.start[g], blocks.start[g + 1]
-        if work.entry[g] > bar and work.position[start] < 0 and s.width < width:
-            if s.width + stop - start > len(model.b):
-                s.wanted = s.width + stop - start
-                return False
-            model.members[s.blocks] = g
-            s.blocks += 1
-            for j in range(start, stop):
-                work.position[j], model.column[s.width] = s.width, j
-                if j >= matrix.coded:
-                    read_column(matrix, j, work.z[s.width - matrix.coded])
-                for order in range(3):
-                    work.history[j, 0, order], work.history[j, 1, order] = 0.0, math.nan
-                s.width += 1
-    return True
-
-
-@inner
-def prune(matrix: Matrix, blocks: Blocks, bar: float, work: Work, model: Model) -> None:
-    """Drop the working blocks that are zero and below the bar. The Hessian is lost."""
-    s = work.state[0]
-    kept = width = 0
-    for g in model.members[: s.blocks]:
-        start, stop = blocks.start[g], blocks.start[g + 1]
-        keep = work.entry[g] > bar or norm(work.theta[start:stop]) > 0.0
-        if keep:
-            model.members[kept] = g
-            kept += 1
-        for j in range(start, stop):
-            if keep and work.position[j] != width:
-                copy(work.z[work.position[j] - matrix.coded], work.z[width - matrix.coded])
-            work.position[j] = width if keep else -1
-            if keep:
-                model.column[width] = j
-                width += 1
-    s.blocks, s.width, s.filled = kept, width, 0
+def scan(
+    matrix: Matrix,
+    penalty: Penalty,
+    working: WorkingSet,
+    residual: Floats,
+    iterate: Iterate,
+    screening: Screening,
+) -> None:
+    """Bring the entry values up to date, with the largest outside the working set."""
+    status, entry, residuals, gradients, listed = screening[:5]
+    blocks = penalty.blocks
+    position = working.position
+    plain = len(penalty.entries) == 0
+    outside = len(position) - working.size.width
+    unsettled = 0
+    if outside:
+        exact = matrix.orthonormal and plain
+        unsettled = _bound_entries(blocks, position, residual, exact, screening)
+    status.computed += unsettled
+    # If one more round like this would add up to a whole pass, make that pass now.
+    whole = outside > 0 and status.computed + unsettled > outside
+    least = -math.inf if whole else status.horizon
+    count = 0
+    for g in range(len(blocks)):
+        listed[count] = g
+        count += (entry[g] >= least) & (position[blocks[g].start] == OUTSIDE)
+    if count:
+        _compute_gradients(matrix, penalty, listed[:count], residual, iterate, screening)
+    members = working.members[: working.size.blocks]
+    _set_entries(blocks, penalty.columns, members, iterate.gradient, entry)
+    status.highest = _set_entries(blocks, penalty.columns, listed[:count], iterate.gradient, entry)
+    status.current = True
+    if whole and plain:
+        status.computed = 0
+        copy(residuals[LATEST], residuals[EARLIER])
+        copy(residual, residuals[LATEST])
+        copy(gradients[LATEST], gradients[EARLIER])
+        copy(iterate.gradient, gradients[LATEST])

@@ -1,155 +1,219 @@
 """One proximal Newton step: the model proposes it, and the true objective accepts or refuses."""
 
 import math
+from typing import NamedTuple
 
-from .arrays import (
-    BINOMIAL,
-    COX,
-    GAUSSIAN,
-    LASSO,
-    POISSON,
-    Array,
-    Blocks,
-    Loss,
-    Matrix,
-    Model,
-    Point,
-    Scratch,
-    Work,
-)
-from .blas import copy, multiply
-from .blocks import total_penalty
-from .direct import sweep_columns
-from .history import extrapolate
-from .jit import inner
-from .loss import evaluate
-from .matrix import level_sums, network_product, predictor
-from .newton import RHS
-from .quadratic import minimize_model
+from ..arrays import Floats, Indices
+from . import costs
+from .blocks.data import LASSO, Penalty
+from .blocks.kinds import total_penalty
+from .cholesky import Routine
+from .columnwise import sweep_columns
+from .compiling import inlined, inner
+from .descent import minimize_model
+from .divergence import LONG_STEP, is_leap, range_of_difference, record_drift
+from .history import extrapolate, extrapolate_gradient
+from .iterate import Iterate, quadratic_gradient
+from .losses.evaluate import evaluate
+from .matrix import column_products, copy, level_sums, linear_predictor
+from .quadratic import Quadratic
+from .state import Objective, State
+from .working import OUTSIDE, WorkingSet
 
-LONGEST_STEP = 10.0  # in the linear predictor, from a flat start
+_SUFFICIENT_DECREASE = 0.01  # the share of the model's promise that a step has to keep
+_ROUNDING = 1e-11  # of the loss
+_DAMPING_FACTOR = 8.0
 
 
-@inner
-def separable(loss: Loss) -> bool:
-    return loss.family == BINOMIAL or loss.family == POISSON or loss.family == COX
+class Plan(NamedTuple):
+    """What the driver asks of one step."""
 
-
-@inner
-def spread(w: Array, a: Array, b: Array) -> float:
-    """The range of a - b over the rows in use."""
-    low, high = math.inf, -math.inf
-    for i in range(len(w)):
-        if w[i] > 0.0:
-            low, high = min(low, a[i] - b[i]), max(high, a[i] - b[i])
-    return high - low
+    lam: float
+    tolerance: float
+    violation: float  # at theta
+    strict: bool  # the gradient has to come from the rows, not from the Hessian
+    columnwise: bool
+    probing: bool  # it is a Newton step, whose length tells whether some columns separate
+    signature: int  # of those columns
 
 
 @inner
-def _leaps(loss: Loss, work: Work) -> bool:
-    """Does the trial step go so far that it could hide a separation?
-
-    Newton's step for a rare flag is about 1 / the event rate. It would land where the gradient and
-    the curvature have both underflowed, which passes for an optimum.
-    """
-    step = spread(loss.w, work.trial, work.eta) if separable(loss) else 0.0
-    return step > LONGEST_STEP and step > LONGEST_STEP + spread(loss.w, work.eta, loss.offset) / 4
-
-
-@inner
-def _predicted_changes(blocks: Blocks, lam: float, work: Work, model: Model) -> tuple[float, float]:
-    """From theta to b: the change in the whole quadratic model, and in its ridge and network."""
-    whole = exact = 0.0
-    for i in range(work.state[0].width):
-        j = model.column[i]
-        step, ridge = model.b[i] - work.theta[j], lam * blocks.ridge[j]
-        whole += step * (work.gradient[j] + ridge * work.theta[j] + model.q[i]) / 2
-        exact += step * ridge * (work.theta[j] + model.b[i]) / 2
-        for entry in range(blocks.net_pointer[j], blocks.net_pointer[j + 1]):
-            other = blocks.net_index[entry]
-            new = model.b[work.position[other]] if work.position[other] >= 0 else 0.0
-            exact += step * blocks.net_value[entry] * (work.theta[other] + new) / 2
-    return whole, exact
-
-
-@inner
-def accept(matrix: Matrix, blocks: Blocks, point: Point, work: Work, model: Model) -> None:
+def accept(
+    codes: Indices,
+    coded: int,
+    penalty: Penalty,
+    working: WorkingSet,
+    residual: Floats,
+    model: Quadratic,
+    iterate: Iterate,
+) -> None:
     """Move theta to b, whose linear predictor and residual are at hand."""
-    s, products = work.state[0], model.vectors[RHS]
-    copy(work.trial, work.eta)
-    level_sums(matrix, point.gradient, products)
-    multiply(work.z, s.width - matrix.coded, point.gradient, products[matrix.coded :], False)
-    for i in range(s.width):
-        work.theta[model.column[i]] = model.b[i]
-    for i in range(s.width):
-        j = model.column[i]
-        work.gradient[j] = products[i] + network_product(blocks, work.theta, j)
-    s.scanned = s.fresh = False
+    _, theta, gradient, eta, trial = iterate
+    columns, entries = penalty[1:3]
+    width = working.size.width
+    column = working.column
+    products = model.q  # the model is centred anew before it is used again
+    copy(trial, eta)
+    level_sums(codes, residual, products[:coded])
+    column_products(working.z[: width - coded], residual, products[coded:width])
+    for i in range(width):
+        theta[column[i]] = model.b[i]
+        gradient[column[i]] = products[i]
+    if len(entries):
+        for j in column[:width]:
+            gradient[j] += quadratic_gradient(columns[j], entries, theta)
 
 
 @inner
-def take_step(
-    matrix: Matrix, loss: Loss, blocks: Blocks, work: Work, model: Model, scratch: Scratch,
-    point: Point, lam: float, tol: float, worst: float, direct: bool, unsure: bool, flat: int,
-) -> float:  # fmt: skip
-    """Step from theta, whose violation is `worst`. Returns the work done.
+def _predicted_changes(
+    penalty: Penalty, lam: float, working: WorkingSet, iterate: Iterate, model: Quadratic
+) -> tuple[float, float]:
+    """From theta to b: the change in the whole model, and in the penalty's quadratic parts."""
+    b, q, _ = model
+    theta, gradient = iterate[1:3]
+    columns, entries = penalty[1:3]
+    whole = quadratic = 0.0
+    for i in range(working.size.width):
+        j = working.column[i]
+        step = b[i] - theta[j]
+        ridge = lam * columns[j].ridge
+        whole += step * (gradient[j] + ridge * theta[j] + q[i]) / 2
+        quadratic += step * ridge * (theta[j] + b[i]) / 2
+        for k in range(columns[j].first_entry, columns[j].stop_entry):
+            other = entries[k].column
+            position = working.position[other]
+            new = 0.0 if position == OUTSIDE else b[position]
+            quadratic += step * entries[k].value * (theta[other] + new) / 2
+    return whole, quadratic
 
-    With `unsure`, the step is Newton's, and its length tells whether the columns `flat` separate.
-    """
-    s, n, linear = work.state[0], len(work.eta), loss.family == GAUSSIAN
-    members, b = model.members[: s.blocks], model.b[: s.width]
-    for i in range(0 if direct else s.width):
-        j = model.column[i]
-        damping = s.damping * blocks.size[j] ** 2
-        model.hessian[i, i] = model.diagonal[i] + lam * blocks.ridge[j] + damping
-    penalty = -total_penalty(blocks, members, lam, b, scratch)
-    if s.steps == 0 and blocks.shape == LASSO and s.earlier > s.previous > lam:
-        extrapolate(blocks, lam, not direct, work, model)
-    if direct:
-        predictor(matrix, loss.offset, work.z, b, work.trial)
-        evaluate(loss, work.trial, point)
-        cost = sweep_columns(blocks, lam, 2 * tol, point, work, model, scratch)
-    else:
-        # Where a sweep costs as much as a gradient, solving an inexact model exactly is a waste.
-        slack = 0.0 if linear else min(0.2 * (s.width / n) ** 2, 0.1) / (1 if s.steps else 10)
-        aim = max(0.5 * tol, slack * worst)
-        newton = unsure or s.crawled
-        cost, s.crawled = minimize_model(blocks, members, s.width, lam, aim, newton, model, scratch)
-    cost += n * (2.0 * (s.width - matrix.coded) + 80.0)
-    penalty += total_penalty(blocks, members, lam, b, scratch)
-    predicted, exact = _predicted_changes(blocks, lam, work, model)
-    s.waste += math.inf if direct else cost if s.steps > 1 else 0.0
-    s.steps += 1
-    s.worst = worst
 
-    if linear and s.width == len(work.theta) and not (s.strict or direct):
-        # The model is the loss itself, and no residual is needed for a scan.
-        s.value += predicted - exact
-        for i in range(s.width):
-            j = model.column[i]
-            work.theta[j], work.gradient[j] = b[i], model.q[i] - lam * blocks.ridge[j] * b[i]
-        s.scanned = False
+@inlined
+def _model_tolerance(plan: Plan, width: int, rows: int, steps: int) -> float:
+    """Where a sweep costs as much as a gradient, solving an inexact model exactly is a waste."""
+    slack = min(0.2 * (width / rows) ** 2, 0.1)
+    if steps == 0:  # the first step is often the only one needed
+        slack /= 10
+    return max(0.5 * plan.tolerance, slack * plan.violation)
+
+
+@inlined
+def _propose(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -> float:
+    """Minimize the model, leaving the proposal in `model.b`. Returns the work done."""
+    matrix, loss, penalty = objective
+    control, working, iterate, derivatives, _, hessian, model, equations, room, history, _ = state
+    width = working.size.width
+    members = working.members[: working.size.blocks]
+    columns = working.column[:width]
+    lam = plan.lam
+    lams = history.lams
+    on_a_path = control.steps == 0 and penalty.shape == LASSO and lams.earlier > lams.previous > lam
+    if on_a_path:
+        extrapolate(history, columns, lam, model.b)
+
+    if plan.columnwise:
+        z = working.z[:width]
+        linear_predictor(matrix.codes, loss.offset, z, model.b[:width], iterate.trial)
+        evaluate(loss, iterate.trial, derivatives)
+        gradient, diagonal = derivatives[:2]
+        tolerance = 2 * plan.tolerance
+        cost, slow = sweep_columns(
+            penalty, members, z, lam, tolerance, gradient, diagonal, iterate.trial, model, room
+        )
+        if slow:
+            control.columnwise = False
         return cost
-    predictor(matrix, loss.offset, work.z, b, work.trial)
-    value = evaluate(loss, work.trial, point)
-    promised = 0.0 if direct else 0.01 * min(predicted + penalty, 0.0)
-    rounding = 1e-11 * (abs(s.value) + abs(loss.constant) + blocks.curvature)
-    descends = value - s.value + exact + penalty <= promised + rounding
-    if linear or (descends and not _leaps(loss, work)):
-        if unsure and separable(loss) and spread(loss.w, work.trial, work.eta) > 0.1:
-            s.drifts += 1
-            for j in range(len(work.drift)):
-                at = work.position[j]
-                work.drift[j] = b[at] - work.theta[j] if at >= 0 else 0.0
-        elif unsure and s.damping == 0.0:
-            s.checked = flat
-        s.value = value
-        s.damping = s.damping / 8 if s.damping > 1e-12 * blocks.curvature else 0.0
-        accept(matrix, blocks, point, work, model)
-    elif direct:
-        s.direct, s.renew = False, True
-    elif s.fresh:
-        s.damping = max(8 * s.damping, 0.01 * worst / s.scale * blocks.curvature, 1e-300)
+
+    curvature = hessian.matrix
+    for i in range(width):
+        column = penalty.columns[columns[i]]
+        curvature[i, i] = hessian.diagonal[i] + lam * column.ridge + control.damping * column.rms**2
+    if on_a_path:
+        extrapolate_gradient(
+            history, penalty.columns, columns, lam, iterate.theta, curvature, model
+        )
+    tolerance = 0.5 * plan.tolerance
+    if not loss.quadratic:
+        tolerance = _model_tolerance(plan, width, len(loss.y), control.steps)
+    newton = plan.probing or control.needs_newton
+    cost, took_newton = minimize_model(
+        penalty, members, width, lam, tolerance, newton, curvature, model, equations, room, dpotrf
+    )
+    control.needs_newton = took_newton
+    return cost
+
+
+@inlined
+def _accept_exact_model(
+    penalty: Penalty, columns: Indices, lam: float, model: Quadratic, iterate: Iterate
+) -> None:
+    """The model is the loss itself, and no block is outside, so no residual is needed."""
+    for i in range(len(columns)):
+        j = columns[i]
+        iterate.theta[j] = model.b[i]
+        iterate.gradient[j] = model.q[i] - lam * penalty.columns[j].ridge * model.b[i]
+
+
+@inlined
+def take_step(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -> float:
+    """Step from theta. If the step is refused, prepare a better one. Returns the work done."""
+    matrix, loss, penalty = objective
+    control, working, iterate, derivatives, screening, hessian, model, _, room, _, divergence = (
+        state
+    )
+    lam = plan.lam
+    members = working.members[: working.size.blocks]
+    columns = working.column[: working.size.width]
+    z = working.z[: len(columns) - matrix.coded]
+    b = model.b[: len(columns)]
+
+    penalty_change = -total_penalty(penalty, members, lam, b, room.reals)
+    cost = _propose(objective, state, plan, dpotrf)
+    cost += len(loss.y) * (2.0 * len(z) + costs.LOSS_EVALUATION)
+    penalty_change += total_penalty(penalty, members, lam, b, room.reals)
+    predicted, quadratic_change = _predicted_changes(penalty, lam, working, iterate, model)
+    if plan.columnwise:
+        hessian.status.waste = math.inf
+    elif control.steps > 1:
+        hessian.status.waste += cost
+    control.steps += 1
+    control.violation = plan.violation
+
+    exact = loss.quadratic and not plan.columnwise and not plan.strict
+    if exact and len(columns) == len(iterate.theta):
+        iterate.status.loss += predicted - quadratic_change
+        _accept_exact_model(penalty, columns, lam, model, iterate)
+        screening.status.current = False
+        return cost
+
+    linear_predictor(matrix.codes, loss.offset, z, b, iterate.trial)
+    new_loss = evaluate(loss, iterate.trial, derivatives)
+    old_loss = iterate.status.loss
+    allowed = _ROUNDING * (abs(old_loss) + abs(loss.constant) + penalty.curvature)
+    if not plan.columnwise:
+        allowed += _SUFFICIENT_DECREASE * min(predicted + penalty_change, 0.0)
+    good = loss.quadratic or new_loss - old_loss + quadratic_change + penalty_change <= allowed
+    if good and loss.separable:
+        good = not is_leap(loss.weights, loss.offset, iterate.eta, iterate.trial)
+
+    if good:
+        if plan.probing:
+            length = range_of_difference(loss.weights, iterate.trial, iterate.eta)
+            if loss.separable and length > LONG_STEP:
+                record_drift(divergence, columns, iterate.theta, b)
+            elif control.damping == 0.0:
+                divergence.status.checked = plan.signature
+        negligible = control.damping <= 1e-12 * penalty.curvature
+        control.damping = 0.0 if negligible else control.damping / _DAMPING_FACTOR
+        iterate.status.loss = new_loss
+        accept(matrix.codes, matrix.coded, penalty, working, derivatives.gradient, model, iterate)
+        screening.status.current = False
+        hessian.status.fresh = False
+    elif plan.columnwise:
+        control.columnwise = False
+        hessian.status.invalid = True
+    elif hessian.status.fresh:
+        least = max(0.01 * plan.violation / control.scale * penalty.curvature, 1e-300)
+        control.damping = max(_DAMPING_FACTOR * control.damping, least)
     else:
-        s.renew = True
+        hessian.status.invalid = True
     return cost

@@ -7,12 +7,13 @@ from functools import cache
 
 import numpy as np
 
+from ..arrays import Array
 from ..design import Coefficients, Design
 from ..likelihood import has_constant, information_criteria, loglike
 from ..problem.route import Route
-from ..solver.arrays import FREE, FUSED, SPARSE, Array
+from ..solver.blocks.data import FREE, FUSED
 from ..solver.driver import DONE, SEPARATED
-from ..solver.path import Stretch
+from ..solver.solver import Solutions
 
 
 def df_limit(design: Design) -> float:
@@ -25,10 +26,10 @@ def gcv(design: Design, losses: Array, df: Array) -> Array:
     return np.divide(2 * losses, left**2, out=np.full(len(df), np.inf), where=left > 0)
 
 
-def path_loglike(route: Route, stretch: Stretch, df: Array) -> Array:
+def path_loglike(route: Route, stretch: Solutions, df: Array) -> Array:
     design = route.problem.design
     if design.outcome.family != "gamma":
-        return np.array([design.outcome.loglike_of_loss(value) for value in stretch.values])
+        return np.array([design.outcome.loglike_of_loss(value) for value in stretch.losses])
     rows, values = route.problem.coefficients(stretch)
     etas = (design.linear(Coefficients(rows, values[:, [k]]))[0] for k in range(len(df)))
     return np.array([loglike(design, eta, own) for eta, own in zip(etas, df)])
@@ -55,10 +56,10 @@ class ExtendedBic:
         self.route, self.problem = route, route.problem
         self.known: dict[bytes, tuple[float, int]] = {}
 
-    def __call__(self, stretch: Stretch) -> tuple[Array, Array]:
+    def __call__(self, stretch: Solutions) -> tuple[Array, Array]:
         """Each fit's score and its refit's df. The route is left where it was."""
         scores, route = [], self.route
-        for k in range(len(stretch.values)):
+        for k in range(len(stretch.losses)):
             theta = stretch.theta(k, len(route.theta))
             link = self.problem.pattern(route.blocks, theta)
             key = np.flatnonzero(link >= 0).tobytes() + link[link >= 0].tobytes()
@@ -76,7 +77,7 @@ class ExtendedBic:
         if df > df_limit(design):
             return np.inf, df
         fit = problem.unpenalized(link, theta)
-        loss = float(problem.solver.state["value"])
+        loss = float(problem.solver.loss)
         if fit.status == DONE:
             llf = path_loglike(self.route, fit, np.array([df]))[0]
         elif fit.status == SEPARATED and loss > 1e-3 * self.route.null_loss:
@@ -92,7 +93,7 @@ class ExtendedBic:
         choice = (blocks.kind != FREE) & (blocks.kind != FUSED)
         charge = 2 * log_choose(int(choice.sum()), int(inside[choice].sum()))
         members = coordinates.members[:-1]
-        open_to_choice = np.repeat(inside & (blocks.kind >= SPARSE), np.diff(blocks.start))[members]
+        open_to_choice = np.repeat(inside & (blocks.selects_within), np.diff(blocks.start))[members]
         charge += 2 * log_choose(
             int(open_to_choice.sum()), int((link[members[open_to_choice]] >= 0).sum())
         )

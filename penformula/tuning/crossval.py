@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Array
 from ..design import Coefficients, Design
 from ..errors import FitError
 from ..parallel import resample
 from ..problem.penalty import Penalty, Setting
 from ..problem.route import Prior
-from ..solver.arrays import Array
 from ..solver.driver import DONE
-from ..solver.loss import mean_losses
+from ..solver.losses.evaluate import mean_losses
 from .start import Start
 
 

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from ..arrays import Array
 from ..design import Design
 from ..errors import FitError
 from ..estimate import Estimate, Trace
 from ..folds import generator, make_folds
 from ..likelihood import Likelihood, full_structure
 from ..problem.penalty import Penalty, Setting
-from ..solver.arrays import Array
 from .crossval import CrossValidation, Folds
 from .search import Search, ending
 from .start import Start
@@ -30,9 +30,9 @@ def trace_path(design: Design, penalty: Penalty, setting: Setting, lams: Array |
     grid = route.grid() if lams is None else lams
     stretch = route.walk(grid, saturate=lams is None)
     end = ending(route.lam, route.status)
-    if not len(stretch.values):
+    if not len(stretch.losses):
         raise FitError(f"There is no fit at lam = {grid[0]:.4g}. {end}")
-    lams = grid[: len(stretch.values)]
+    lams = grid[: len(stretch.losses)]
     onsets = {prior.term: min(prior.onset, lams[0]) for prior in route.priors_at(lams[-1])}
     return Trace(lams, route.problem.coefficients(stretch), end, onsets)
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..arrays import Array
 from ..likelihood import information_criteria
-from ..problem.route import ENDINGS, GRID, Route, join
-from ..solver.arrays import LASSO, Array
+from ..problem.route import ENDINGS, GRID, Route
+from ..solver.blocks.data import LASSO
 from ..solver.driver import DONE, SEPARATED
-from ..solver.path import Stretch
+from ..solver.solver import Solutions
 from .criteria import ExtendedBic, df_limit, gcv, path_loglike
 from .crossval import CrossValidation
 
@@ -30,7 +31,7 @@ class Search:
         self.design = route.problem.design
         self.limit = np.inf if folds else df_limit(self.design)
         self.ebic = ExtendedBic(route) if criterion == "ebic" else None
-        self.stretches: list[Stretch] = []
+        self.stretches: list[Solutions] = []
         self.table: dict[str, Array] = {}
         self.allowed = np.empty(0, bool)
         self.stopped_early = False
@@ -43,7 +44,7 @@ class Search:
         stretch, df = route.walk_with_df(lams, own, most)
         aic, bic = information_criteria(self.design, path_loglike(route, stretch, df), df)
         new = {"lam": lams[: len(df)], "df": df, "aic": aic, "bic": bic}
-        new["gcv"] = gcv(self.design, stretch.values, df)
+        new["gcv"] = gcv(self.design, stretch.losses, df)
         if self.ebic:
             new["ebic"], df = self.ebic(stretch)
         self.stretches.append(stretch)
@@ -77,8 +78,8 @@ class Search:
 
     def _settled(self) -> bool:
         """Is everything in, and the fit as good as unpenalized?"""
-        problem, (*_, before, last) = self.route.problem, self.stretches[-1].values
-        full = (problem.pattern(self.route.blocks, self.route.theta) == problem.free.link).all()
+        problem, (*_, before, last) = self.route.problem, self.stretches[-1].losses
+        full = (problem.pattern(self.route.blocks, self.route.theta) == problem.free.leader).all()
         return bool(full and before - last <= 1e-8 * abs(last))
 
     def scores(self) -> Array:
@@ -102,8 +103,8 @@ class Search:
         best, scores = self.best(), self.scores()
         return int(np.argmax(scores <= scores[best] + np.nan_to_num(self.table["cv_se"][best])))
 
-    def stretch(self) -> Stretch:
-        return join(self.stretches)
+    def stretch(self) -> Solutions:
+        return Solutions.joined(self.stretches)
 
     def end_above(self, k: int) -> None:
         """Forget lam k and those below it: its fit has proved to be separated."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from ..arrays import Array
 from ..design import Coefficients, Design
 from ..problem.coordinates import UNPENALIZED, Coordinates, block_coordinates
 from ..problem.penalty import Penalty, Setting, penalized_blocks, ridge_blocks
 from ..problem.problem import Problem
 from ..problem.route import Route
-from ..solver.arrays import Array
 from ..solver.driver import DONE
 from .criteria import df_limit, gcv
 
@@ -21,7 +21,7 @@ def _for_ridge(coordinates: Coordinates) -> Coordinates:
 
 def _pilot(problem: Problem) -> tuple[Array, str]:
     """The unpenalized fit if it exists, is unique and is small enough; else ridge by GCV."""
-    design, coordinates, link = problem.design, problem.coordinates, problem.free.link
+    design, coordinates, link = problem.design, problem.coordinates, problem.free.leader
     if problem.count(link) <= df_limit(design) and (problem.independent(link) == (link >= 0)).all():
         fit = problem.unpenalized(None, problem.null, final=True)
         if fit.status == DONE:
@@ -31,7 +31,7 @@ def _pilot(problem: Problem) -> tuple[Array, str]:
     route = Route(problem, ridge_blocks(reduced))
     lams = route.grid()[::3]
     stretch, df = route.walk_with_df(lams, True, df_limit(design))
-    best = int(np.argmin(np.where(df <= df_limit(design), gcv(design, stretch.values, df), np.inf)))
+    best = int(np.argmin(np.where(df <= df_limit(design), gcv(design, stretch.losses, df), np.inf)))
     fit = route.polish(lams[best], stretch.take([best]), df[best]).stretch
     theta = Coefficients(*reduced.unrotated(fit.columns, fit.thetas)).dense(coordinates.width)
     return theta[:, 0], "a ridge fit tuned by GCV"

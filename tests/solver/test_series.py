@@ -3,7 +3,7 @@
 import numba
 import numpy as np
 
-from penformula.solver.series import exp, log1p
+from penformula.solver.losses.series import exp, log1p
 
 
 @numba.njit

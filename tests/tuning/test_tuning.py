@@ -8,7 +8,7 @@ from support import FAMILIES, clinic, model, partial_loglike, wide
 
 import penformula as pf
 from penformula.solver.driver import UNCONVERGED
-from penformula.solver.path import Solver
+from penformula.solver.solver import Solver
 
 LAMS = [0.2, 0.05, 0.01]
 
@@ -193,7 +193,7 @@ def test_a_fit_that_cannot_be_polished_is_the_paths(monkeypatch):
     want = glm.fit(select="bic")
     solve = Solver.solve
 
-    def never_exact(self, lams, tols, floor=0.0, strict=False):
+    def never_exact(self, lams, tols, floor=-np.inf, strict=False):
         stretch = solve(self, lams, tols, floor, strict)
         return replace(stretch.take([]), status=UNCONVERGED) if strict else stretch
 

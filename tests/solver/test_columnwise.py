@@ -79,5 +79,4 @@ def test_a_hessian_is_formed_only_where_it_pays(family, correlation, lams, direc
     built = model(family, "1", x.assign(**{RESPONSES[family]: y}), groups=groups)
     route = Start(built._design, built._penalty).route(built._penalty.settings(0.25)[0])
     route.walk(route.top * np.geomspace(1, 0.1 if family == "gaussian" else 0.3, lams))
-    state = route.solver.state
-    assert (state["filled"] < state["width"]) == direct
+    assert route.solver.has_hessian != direct

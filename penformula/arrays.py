@@ -1,0 +1,43 @@
+"""Names for the kinds of array, and the means to store them read-only."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Indices = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+Array = NDArray[Any]
+Records = NDArray[Any]  # an array with named fields
+Record = Any  # one element of such an array, which is changed in place
+
+AnyArray = TypeVar("AnyArray", bound=NDArray[Any])
+
+
+def read_only(array: AnyArray) -> AnyArray:
+    """A view that cannot be written to. The array's owner keeps its own rights."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class Frozen:
+    """The base of frozen dataclasses whose arrays are frozen too, also after a trip to a worker."""
+
+    def __post_init__(self) -> None:
+        for name, value in self.__getstate__().items():
+            if isinstance(value, np.ndarray):
+                object.__setattr__(self, name, read_only(value))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields, without what has been computed from them."""
+        fields = dataclasses.fields(self)  # type: ignore[arg-type]
+        return {field.name: getattr(self, field.name) for field in fields}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        self.__post_init__()

@@ -1,0 +1,229 @@
+"""One face for every kind of block. No other part of the solver looks inside one.
+
+The arguments b (coefficients), q (gradient) and h (curvature) are the block's own slices. Callers
+take short cuts for NORM blocks, which are most blocks of most models.
+"""
+
+import math
+
+from ...arrays import Floats, Indices, Record, Records
+from ..compiling import inlined, inner
+from .bilevel import bilevel_entry, shrink_members, tangents
+from .data import CURVATURES, FREE, FUSED, HELD, LASSO, NOMINAL, NORM, SLOPES, STEP, Penalty, Room
+from .free import free_step
+from .fusion import first_meeting, fuse, fusion_leader, fusion_slope, fusion_value
+from .norm import add_derivatives, norm, norm_step, shape_at, subgradient_distance
+
+
+@inlined
+def is_single(block: Record) -> bool:
+    return block.kind == NORM and block.stop == block.start + 1
+
+
+@inlined
+def is_selectable(block: Record) -> bool:
+    """Is it one that the penalty sets to zero? Its step then has one curvature for all columns."""
+    return block.kind != FREE and block.kind != FUSED
+
+
+@inlined
+def _member_width(block: Record, columns: Records, i: int) -> int:
+    """The width of the unit, zero or not as a whole, that starts at offset i of the block."""
+    if block.kind == NORM:
+        return block.stop - block.start
+    return columns[block.start + i].member_width
+
+
+@inner
+def block_penalty(
+    penalty: Penalty, block: Record, lam: float, b: Floats, reals: Floats
+) -> tuple[float, float, float]:
+    """The penalty, with its two derivatives in the block's norm where it has them."""
+    if block.kind == NORM:
+        return shape_at(penalty.shape, penalty.gamma, lam * block.weight, norm(b))
+    if block.kind == FREE:
+        return 0.0, 0.0, 0.0
+    if block.kind == FUSED:
+        return lam * fusion_value(penalty.pairs[block.start :], b), 0.0, 0.0
+    return tangents(penalty, block, lam, b, reals)
+
+
+@inner
+def block_step(
+    penalty: Penalty, block: Record, lam: float, b: Floats, q: Floats, h: Floats, room: Room
+) -> None:
+    """Put in row STEP the x that minimizes q (x - b) + sum h (x - b)^2 / 2 + the penalty."""
+    reals = room.reals
+    out = reals[STEP, : len(b)]
+    if block.kind == NORM:
+        norm_step(penalty.shape, penalty.gamma, lam * block.weight, b, q, h[0], out)
+    elif block.kind == FUSED:
+        fuse(penalty.pairs[block.start :], lam, b, q, h, out, room)
+    elif block.kind == FREE:
+        free_step(penalty.columns[block.start :], b, q, h, reals)
+    else:
+        for i in range(len(b)):
+            out[i] = b[i] - q[i] / h[0]
+        slope = tangents(penalty, block, lam, b, reals)[1]
+        shrink_members(penalty.columns[block.start :], reals[SLOPES], slope, h[0], out)
+
+
+@inlined
+def _block_violation(
+    penalty: Penalty, block: Record, lam: float, b: Floats, q: Floats, room: Room
+) -> float:
+    """How far the block is from its optimality condition, in units of the gradient.
+
+    For a norm this is the distance from -q to the subdifferential. For other kinds it is the
+    length of a step, which is zero exactly when that distance is.
+    """
+    h = room.reals[NOMINAL, : len(b)]
+    for i in range(len(b)):
+        column = penalty.columns[block.start + i]
+        h[i] = (penalty.curvature + lam * column.ridge) * column.rms**2
+    block_step(penalty, block, lam, b, q, h, room)
+    worst = 0.0
+    for i in range(len(b)):
+        move = abs(room.reals[STEP, i] - b[i])
+        worst = max(worst, move * h[i] / penalty.columns[block.start + i].rms)
+    return worst
+
+
+@inner
+def worst_violation(
+    penalty: Penalty, members: Indices, lam: float, b: Floats, q: Floats, room: Room
+) -> float:
+    """The largest violation among the blocks `members`, which lie end to end in b and q."""
+    blocks = penalty.blocks
+    worst = 0.0
+    at = 0
+    for g in members:
+        block = blocks[g]
+        stop = at + block.stop - block.start
+        threshold = lam * block.weight
+        if is_single(block):
+            slope = shape_at(penalty.shape, penalty.gamma, threshold, abs(b[at]))[1]
+            gap = abs(q[at] + math.copysign(slope, b[at])) if b[at] else abs(q[at]) - slope
+        elif block.kind == NORM:
+            size = norm(b[at:stop])
+            slope = shape_at(penalty.shape, penalty.gamma, threshold, size)[1]
+            gap = subgradient_distance(b[at:stop], q[at:stop], size, slope)
+        else:
+            gap = _block_violation(penalty, block, lam, b[at:stop], q[at:stop], room)
+        worst = max(worst, gap)
+        at = stop
+    return worst
+
+
+@inner
+def total_penalty(
+    penalty: Penalty, members: Indices, lam: float, b: Floats, reals: Floats
+) -> float:
+    """The penalty of the blocks `members`, whose coefficients lie end to end in b."""
+    blocks = penalty.blocks
+    total = 0.0
+    at = 0
+    for g in members:
+        block = blocks[g]
+        stop = at + block.stop - block.start
+        if block.kind == NORM:
+            size = abs(b[at]) if is_single(block) else norm(b[at:stop])
+            total += shape_at(penalty.shape, penalty.gamma, lam * block.weight, size)[0]
+        else:
+            total += block_penalty(penalty, block, lam, b[at:stop], reals)[0]
+        at = stop
+    return total
+
+
+@inlined
+def block_entry(block: Record, columns: Records, q: Floats) -> float:
+    """The lam below which a selectable block would leave zero."""
+    if block.kind == NORM:
+        return norm(q) / block.weight
+    return bilevel_entry(block, columns, q)
+
+
+@inlined
+def is_unrestrained(penalty: Penalty, block: Record, lam: float, theta: Floats) -> bool:
+    """Could the block grow without its penalty growing too?"""
+    if block.kind == FREE:
+        return True
+    if block.kind == FUSED or penalty.shape == LASSO:
+        return False
+    if block.kind != NORM:
+        return True
+    size = norm(theta[block.start : block.stop])
+    return shape_at(penalty.shape, penalty.gamma, lam * block.weight, size)[1] == 0
+
+
+@inlined
+def block_leaders(block: Record, columns: Records, b: Floats, out: Indices) -> None:
+    """For each column, the first that a Newton step moves it with; HELD if it is zero."""
+    stop = 0
+    nonzero = False
+    for i in range(len(b)):
+        if block.kind == FREE:
+            out[i] = columns[block.start + i].leader
+        elif block.kind == FUSED:
+            out[i] = fusion_leader(b, i)
+        else:
+            if i == stop:
+                stop = i + _member_width(block, columns, i)
+                nonzero = norm(b[i:stop]) > 0.0
+            out[i] = i if nonzero else HELD
+
+
+@inlined
+def add_block_derivatives(
+    penalty: Penalty,
+    block: Record,
+    lam: float,
+    concavity: float,
+    b: Floats,
+    slot: Indices,
+    system: Floats,
+    rhs: Floats,
+    reals: Floats,
+) -> None:
+    """Add the penalty's derivatives to Newton's equations, its concave part times `concavity`."""
+    if block.kind == FUSED:
+        w = penalty.pairs[block.start :]
+        for k in range(len(b)):
+            if slot[k] >= 0:
+                rhs[slot[k]] -= lam * fusion_slope(w, b, k)
+    elif block.kind != FREE and norm(b) > 0.0:
+        _, slope, curvature = block_penalty(penalty, block, lam, b, reals)
+        add_derivatives(b, slot, slope, concavity * curvature, system, rhs)
+        i = 0
+        while block.kind != NORM and i < len(b):
+            stop = i + penalty.columns[block.start + i].member_width
+            curvature = concavity * reals[CURVATURES, i]
+            add_derivatives(b[i:stop], slot[i:], reals[SLOPES, i], curvature, system, rhs)
+            i = stop
+
+
+@inlined
+def stop_at_kinks(
+    penalty: Penalty, block: Record, t: float, b: Floats, direction: Floats, trial: Floats
+) -> float:
+    """Set to zero what `trial`, t along the direction, has taken past zero.
+
+    Returns the length, up to 1, at which the block's zeros and ties first change.
+    """
+    if block.kind == FUSED:
+        return first_meeting(penalty.pairs[block.start :], b, direction)
+    first = 1.0
+    i = 0
+    while block.kind != FREE and i < len(b):
+        stop = i + _member_width(block, penalty.columns, i)
+        square = inward = 0.0
+        for j in range(i, stop):
+            square += b[j] * b[j]
+            inward -= b[j] * direction[j]
+        if inward > 0.0:
+            first = min(first, square / inward)
+            if square / inward <= t:
+                for j in range(i, stop):
+                    trial[j] = 0.0
+        i = stop
+    return first

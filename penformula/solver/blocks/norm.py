@@ -1,0 +1,102 @@
+"""Blocks penalized by their norm x: the lasso, MCP and SCAD, as P(x; t) with threshold t."""
+
+import math
+
+from ...arrays import Floats, Indices
+from ..compiling import inner, summing
+from .data import LASSO, MCP
+
+_CONVEXITY_MARGIN = 1.05
+
+
+@summing
+def norm(v: Floats) -> float:
+    total = 0.0
+    for i in range(len(v)):
+        total += v[i] * v[i]
+    return math.sqrt(total)
+
+
+@inner
+def shape_at(shape: int, gamma: float, t: float, x: float) -> tuple[float, float, float]:
+    """P(x; t) with its first and second derivatives."""
+    if shape == LASSO:
+        return t * x, t, 0.0
+    if shape == MCP:
+        if x < gamma * t:
+            return t * x - x * x / (2 * gamma), t - x / gamma, -1 / gamma
+        return gamma * t * t / 2, 0.0, 0.0
+    if x <= t:
+        return t * x, t, 0.0
+    if x < gamma * t:
+        value = (2 * gamma * t * x - x * x - t * t) / (2 * (gamma - 1))
+        return value, (gamma * t - x) / (gamma - 1), -1 / (gamma - 1)
+    return (gamma + 1) * t * t / 2, 0.0, 0.0
+
+
+@inner
+def convex_bound(shape: int, gamma: float, h: float) -> float:
+    """Raise a step's curvature h until it outweighs P's concavity, so that steps never jump."""
+    if shape == LASSO:
+        return h
+    if shape == MCP:
+        return max(h, _CONVEXITY_MARGIN / gamma)
+    return max(h, _CONVEXITY_MARGIN / (gamma - 1))
+
+
+@inner
+def shrink(shape: int, gamma: float, t: float, h: float, z: float) -> float:
+    """The x >= 0 that minimizes h (x - z)^2 / 2 + P(x; t)."""
+    soft = max(z - t / h, 0.0)
+    if shape == LASSO or (shape != MCP and soft <= t):
+        return soft
+    if z >= gamma * t:
+        return z
+    if shape == MCP:
+        return soft / (1 - 1 / (gamma * h))
+    return (h * z * (gamma - 1) - gamma * t) / (h * (gamma - 1) - 1)
+
+
+@inner
+def norm_step(
+    shape: int, gamma: float, t: float, b: Floats, q: Floats, h: float, out: Floats
+) -> None:
+    """The x that minimizes q (x - b) + h |x - b|^2 / 2 + P(|x|; t)."""
+    square = 0.0
+    for i in range(len(b)):
+        out[i] = b[i] - q[i] / h
+        square += out[i] * out[i]
+    z = math.sqrt(square)
+    x = shrink(shape, gamma, t, h, z)
+    for i in range(len(b)):
+        out[i] = out[i] * (x / z) if x > 0.0 else 0.0
+
+
+@inner
+def subgradient_distance(b: Floats, q: Floats, size: float, slope: float) -> float:
+    """The distance from -q to the subdifferential of P(|b|), given |b| and P's slope there."""
+    if size == 0.0:
+        return max(norm(q) - slope, 0.0)
+    square = 0.0
+    for i in range(len(b)):
+        square += (q[i] + slope * b[i] / size) ** 2
+    return math.sqrt(square)
+
+
+@inner
+def add_derivatives(
+    b: Floats, slot: Indices, slope: float, curvature: float, system: Floats, rhs: Floats
+) -> None:
+    """Add the gradient and Hessian of P(|b|) to Newton's equations, given P' and P''."""
+    size = norm(b)
+    for i in range(len(b)):
+        if slot[i] < 0:
+            continue
+        rhs[slot[i]] -= slope * b[i] / size
+        for j in range(len(b)):
+            if slot[j] >= 0:
+                radial = (b[i] / size) * (b[j] / size)
+                tangential = max(1.0 - radial, 0.0) if i == j else -radial
+                system[slot[i] * len(rhs) + slot[j]] += (
+                    slope / size * tangential + curvature * radial
+                )

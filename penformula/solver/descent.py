@@ -1,0 +1,124 @@
+"""Minimize the quadratic model plus the penalty, by block descent and Newton steps."""
+
+import math
+
+from ..arrays import Floats, Indices
+from . import costs
+from .blocks.data import NORM, STEP, Penalty, Room
+from .blocks.kinds import block_step, is_selectable, is_single
+from .blocks.norm import convex_bound, norm_step, shrink
+from .cholesky import Routine
+from .compiling import inlined, inner
+from .newton import Equations, newton_step
+from .quadratic import Quadratic
+
+_MOST_SWEEPS = 500
+_MOST_FORESEEN = 1e3  # sweeps: where progress has stopped, the forecast is no more use than that
+
+
+@inner
+def _set_bounds(penalty: Penalty, members: Indices, hessian: Floats, bound: Floats) -> None:
+    """Gershgorin's bound on each block: exact for one column, and for a factor in a GLM."""
+    at = 0
+    for g in members:
+        block = penalty.blocks[g]
+        stop = at + block.stop - block.start
+        largest = 0.0
+        for i in range(at, stop):
+            total = 1e-15 * penalty.curvature
+            for j in range(at, stop):
+                total += abs(hessian[i, j])
+            bound[i] = total
+            largest = max(largest, total)
+        if block.kind == NORM:
+            largest = convex_bound(penalty.shape, penalty.gamma, largest)
+        if is_selectable(block):
+            for i in range(at, stop):
+                bound[i] = largest
+        at = stop
+
+
+@inner
+def _sweep(
+    penalty: Penalty,
+    members: Indices,
+    width: int,
+    lam: float,
+    hessian: Floats,
+    model: Quadratic,
+    room: Room,
+) -> tuple[float, int]:
+    """Step each block once. Returns the largest move, as a gradient, and the number of moves."""
+    b, q, bound = model
+    blocks, columns = penalty[:2]
+    new = room.reals[STEP]
+    worst = 0.0
+    moves = 0
+    at = 0
+    for g in members:
+        block = blocks[g]
+        stop = at + block.stop - block.start
+        threshold = lam * block.weight
+        if is_single(block):
+            z = b[at] - q[at] / bound[at]
+            x = shrink(penalty.shape, penalty.gamma, threshold, bound[at], abs(z))
+            new[0] = math.copysign(x, z) if x > 0.0 else 0.0
+        elif block.kind == NORM:
+            norm_step(penalty.shape, penalty.gamma, threshold, b[at:stop], q[at:], bound[at], new)
+        else:
+            block_step(penalty, block, lam, b[at:stop], q[at:stop], bound[at:stop], room)
+        for i in range(at, stop):
+            step = new[i - at] - b[i]
+            if step != 0.0:
+                b[i] = new[i - at]
+                for j in range(width):
+                    q[j] += step * hessian[i, j]
+                worst = max(worst, abs(step) * bound[i] / columns[block.start + i - at].rms)
+                moves += 1
+        at = stop
+    return worst, moves
+
+
+@inlined
+def minimize_model(
+    penalty: Penalty,
+    members: Indices,
+    width: int,
+    lam: float,
+    tolerance: float,
+    newton: bool,
+    hessian: Floats,
+    model: Quadratic,
+    equations: Equations,
+    room: Room,
+    dpotrf: Routine,
+) -> tuple[float, bool]:
+    """Improve `model.b` until a sweep moves less than the tolerance.
+
+    It takes a Newton step first if `newton`, and again whenever the sweeps made and foreseen cost
+    more than one. Returns the work done, and whether it took any.
+    """
+    _set_bounds(penalty, members, hessian, model.bound)
+    spent = since_newton = 0.0
+    previous = math.inf
+    took_newton = False
+    for _ in range(_MOST_SWEEPS):
+        if newton:
+            newton_step(penalty, members, width, lam, hessian, model, equations, room.reals, dpotrf)
+            since_newton = 0.0
+            previous = math.inf
+            took_newton = True
+        worst, moves = _sweep(penalty, members, width, lam, hessian, model, room)
+        cost = (moves + 1.0) * width
+        cost += costs.BLOCK_STEP * len(members) + costs.FUSION_PAIR * penalty.pairs.size
+        newton_cost = moves**3 / costs.CHOLESKY_SPEEDUP + costs.NEWTON_SWEEPS * cost
+        spent += cost + newton * newton_cost
+        since_newton += cost
+        if worst <= tolerance or spent > costs.BUDGET:
+            break
+        foreseen = 0.0
+        if worst < previous < math.inf:
+            foreseen = math.log(tolerance / worst) / math.log(worst / previous)
+        newton = since_newton + min(foreseen, _MOST_FORESEEN) * cost > newton_cost
+        previous = worst
+    return spent, took_newton

@@ -1,0 +1,168 @@
+"""Cox's partial likelihood, with its gradient and products with its Hessian, all in O(n).
+
+At a time with d tied events of total weight W, risk-set sum S and tied sum D, the loss gains
+(W/d) sum_l log(S - f_l D), with f_l = l/d for Efron and 0 for Breslow. Each slot's sums are
+scaled by the largest exp(eta) still to leave the stratum, so that no spread of eta overflows.
+"""
+
+import math
+
+import numpy as np
+
+from ...arrays import Floats, Indices, Records
+from ..compiling import inlined, inner, summing
+from .data import ENTERS, LEAVES, Derivatives, Loss
+from .series import exp
+
+_NOBODY = -1e300  # the largest linear predictor among no rows
+
+
+@inner
+def _sum_over_risk_sets(cell: Indices, risk: Floats, sums: Records, v: Floats, out: Floats) -> None:
+    """Leave in each slot's two cells the sum of v times the risk: over its risk set, and events."""
+    for c in range(len(out)):
+        out[c] = 0.0
+    for i in range(len(v)):
+        out[cell[LEAVES, i]] += risk[LEAVES, i] * v[i]
+    if len(cell) > ENTERS:
+        for i in range(len(v)):
+            out[cell[ENTERS, i]] -= risk[ENTERS, i] * v[i]
+    at_risk = 0.0
+    for t in range(len(sums) - 1, -1, -1):
+        at_risk = sums[t].decay * at_risk + (out[2 * t] + out[2 * t + 1])
+        out[2 * t] = at_risk
+
+
+@inner
+def _sum_over_times(cell: Indices, risk: Floats, sums: Records, cells: Floats, out: Floats) -> None:
+    """The transpose of `_sum_over_risk_sets`, with the events' cells taken as negative."""
+    carried = 0.0
+    for t in range(len(sums)):
+        cumulative = carried + cells[2 * t]
+        cells[2 * t] = cumulative
+        cells[2 * t + 1] = cumulative - cells[2 * t + 1]
+        carried = sums[t].decay * cumulative
+    for i in range(len(out)):
+        out[i] = risk[LEAVES, i] * cells[cell[LEAVES, i]]
+    if len(cell) > ENTERS:
+        for i in range(len(out)):
+            out[i] -= risk[ENTERS, i] * cells[cell[ENTERS, i]]
+
+
+@inlined
+def _set_scales(loss: Loss, eta: Floats, sums: Records, tops: Floats) -> None:
+    """Find each slot's top and decay. `tops` gets the top of each cell's slot."""
+    cell = loss.cells
+    weights = loss.weights
+    slots = loss.slots
+    for c in range(len(tops)):
+        tops[c] = _NOBODY
+    for i in range(len(eta)):
+        if weights[i] > 0.0:
+            tops[cell[LEAVES, i]] = max(tops[cell[LEAVES, i]], eta[i])
+    later = _NOBODY
+    for t in range(len(slots) - 1, -1, -1):
+        top = max(tops[2 * t], tops[2 * t + 1], later)
+        sums[t].top = top
+        if later == _NOBODY:
+            sums[t].decay = 0.0
+        elif later < top:
+            sums[t].decay = math.exp(later - top)
+        else:
+            sums[t].decay = 1.0
+        tops[2 * t] = top
+        tops[2 * t + 1] = top
+        later = _NOBODY if slots[t].opens else top
+
+
+@summing
+def _exponentiate(weights: Floats, events: Floats, scaled: Floats) -> float:
+    """Turn scaled linear predictors into risks. Returns the weighted sum of the events' ones."""
+    total = 0.0
+    for i in range(len(scaled)):
+        value = min(scaled[i], 0.0)  # only a row of weight 0 can be above the top
+        total += weights[i] * events[i] * value
+        scaled[i] = weights[i] * exp(value)
+    return total
+
+
+@inlined
+def _set_risks(loss: Loss, eta: Floats, sums: Records, tops: Floats, risk: Floats) -> float:
+    """Fill `risk`. Returns the weighted sum of the events' scaled linear predictors."""
+    cell = loss.cells
+    weights = loss.weights
+    slots = loss.slots
+    leaving = risk[LEAVES]
+    for i in range(len(eta)):
+        leaving[i] = eta[i] - tops[cell[LEAVES, i]]
+    total = _exponentiate(weights, loss.y, leaving)
+    if len(cell) > ENTERS:
+        for i in range(len(eta)):
+            t = cell[ENTERS, i] // 2
+            risk[ENTERS, i] = 0.0
+            if t == cell[LEAVES, i] // 2:  # it is never at risk at an event time
+                leaving[i] = 0.0
+            elif weights[i] > 0.0 and not slots[t].opens:
+                risk[ENTERS, i] = weights[i] * exp(eta[i] - sums[t].top)
+    return total
+
+
+@inlined
+def _log_denominators(loss: Loss, sums: Records, cells: Floats) -> float:
+    """The sum of (W/d) log(S - f D). In `cells`, S and D give way to its derivatives in them."""
+    slots = loss.slots
+    scale = 1.0 / loss.total
+    total = 0.0
+    for t in range(len(slots)):
+        terms = slots[t].events if loss.efron else min(slots[t].events, 1)
+        by_risk_set = by_events = c0 = c1 = c2 = 0.0
+        for tie in range(terms):
+            f = tie / terms
+            share = scale * slots[t].weight / terms
+            u = cells[2 * t] - f * cells[2 * t + 1]
+            total += share * np.log(u)
+            by_risk_set += share / u
+            by_events += f * share / u
+            c0 += share / (u * u)
+            c1 += f * share / (u * u)
+            c2 += f * f * share / (u * u)
+        cells[2 * t] = by_risk_set
+        cells[2 * t + 1] = by_events
+        sums[t].hazard = by_risk_set * loss.total
+        sums[t].c0 = c0
+        sums[t].c1 = c1
+        sums[t].c2 = c2
+    return total
+
+
+@inner
+def partial_likelihood(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
+    """Minus the log partial likelihood, over the sum of the weights."""
+    gradient, diagonal, risk, sums, cells = derivatives
+    weights = loss.weights
+    events = loss.y
+    scale = 1.0 / loss.total
+    _set_scales(loss, eta, sums, cells)
+    numerators = scale * _set_risks(loss, eta, sums, cells, risk)
+    for i in range(len(eta)):
+        diagonal[i] = 1.0
+    _sum_over_risk_sets(loss.cells, risk, sums, diagonal, cells)
+    denominators = _log_denominators(loss, sums, cells)
+    _sum_over_times(loss.cells, risk, sums, cells, diagonal)
+    for i in range(len(eta)):
+        gradient[i] = diagonal[i] - scale * weights[i] * events[i]
+    return denominators - numerators
+
+
+@inlined
+def hessian_product(cell: Indices, derivatives: Derivatives, v: Floats, out: Floats) -> None:
+    _, diagonal, risk, sums, cells = derivatives
+    _sum_over_risk_sets(cell, risk, sums, v, cells)
+    for t in range(len(sums)):
+        at_risk = cells[2 * t]
+        tied = cells[2 * t + 1]
+        cells[2 * t] = sums[t].c0 * at_risk - sums[t].c1 * tied
+        cells[2 * t + 1] = sums[t].c1 * at_risk - sums[t].c2 * tied
+    _sum_over_times(cell, risk, sums, cells, out)
+    for i in range(len(v)):
+        out[i] = diagonal[i] * v[i] - out[i]

@@ -1,0 +1,63 @@
+"""One face for every loss: its value, gradient and curvature in the linear predictor."""
+
+import numpy as np
+
+from ...arrays import Floats
+from ..compiling import inner, kernel
+from . import cox, glm
+from .data import BINOMIAL, COX, GAMMA, GAUSSIAN, POISSON, Derivatives, Loss, new_derivatives
+
+
+@inner
+def evaluate(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
+    """The mean loss at eta, which includes the offset. It also fills `derivatives`."""
+    if loss.kernel == COX:
+        return cox.partial_likelihood(loss, eta, derivatives)
+    rows = (loss.y, eta, loss.weights, loss.total, derivatives.gradient, derivatives.diagonal)
+    if loss.kernel == GAUSSIAN:
+        return glm.gaussian(*rows) + loss.constant
+    if loss.kernel == BINOMIAL:
+        return glm.binomial(*rows) + loss.constant
+    if loss.kernel == POISSON:
+        return glm.poisson(*rows) + loss.constant
+    if loss.kernel == GAMMA:
+        return glm.gamma(*rows) + loss.constant
+    raise NotImplementedError("This loss has no kernel.")
+
+
+@kernel
+def multiply_by_hessian(loss: Loss, derivatives: Derivatives, vectors: Floats, out: Floats) -> None:
+    """Multiply each row of `vectors` by the loss's Hessian in the linear predictor."""
+    diagonal = derivatives.diagonal
+    for k in range(len(vectors)):
+        v = vectors[k]
+        product = out[k]
+        if loss.diagonal:
+            for i in range(len(v)):
+                product[i] = diagonal[i] * v[i]
+        else:
+            cox.hessian_product(loss.cells, derivatives, v, product)
+
+
+@kernel
+def _evaluate_each(loss: Loss, etas: Floats, derivatives: Derivatives, out: Floats) -> None:
+    for k in range(len(etas)):
+        out[k] = evaluate(loss, etas[k], derivatives)
+
+
+def mean_losses(loss: Loss, etas: Floats, derivatives: Derivatives | None = None) -> Floats:
+    """The mean loss at each row of `etas`. `derivatives` gets those at the last."""
+    out = np.empty(len(etas))
+    etas = np.require(etas, float, ["C", "W"])  # numba would compile anew for another kind
+    _evaluate_each(loss, etas, derivatives or new_derivatives(loss), out)
+    return out
+
+
+def mean_loss(loss: Loss, eta: Floats) -> float:
+    return float(mean_losses(loss, eta[None])[0])
+
+
+def derivatives_at(loss: Loss, eta: Floats) -> Derivatives:
+    derivatives = new_derivatives(loss)
+    mean_losses(loss, eta[None], derivatives)
+    return derivatives

@@ -1,0 +1,61 @@
+"""The losses of generalized linear models: half a row's deviance, up to a constant.
+
+Each kernel returns that, with its first two derivatives in the linear predictor eta.
+"""
+
+from collections.abc import Callable
+
+from ...arrays import Floats
+from ..compiling import inlined, summing
+from .series import exp, log1p
+
+RowLoss = Callable[[float, float], tuple[float, float, float]]
+MeanLoss = Callable[[Floats, Floats, Floats, float, Floats, Floats], float]
+
+
+def _over_rows(row_loss: RowLoss) -> MeanLoss:
+    """The weighted mean of a row's loss. A loop vectorizes only if it holds a single family."""
+    compiled = inlined(row_loss)
+
+    def mean_loss(
+        y: Floats, eta: Floats, weights: Floats, total: float, gradient: Floats, diagonal: Floats
+    ) -> float:
+        mean = 0.0
+        scale = 1.0 / total
+        for i in range(len(eta)):
+            value, slope, curvature = compiled(y[i], eta[i])
+            share = scale * weights[i]
+            # A row of weight 0 may have overflowed.
+            gradient[i] = share * slope if share > 0.0 else 0.0
+            diagonal[i] = share * curvature if share > 0.0 else 0.0
+            mean += share * value if share > 0.0 else 0.0
+        return mean
+
+    mean_loss.__qualname__ = f"mean_{row_loss.__name__}"  # numba names the machine code after it
+    return summing(mean_loss)
+
+
+@_over_rows
+def gaussian(y: float, eta: float) -> tuple[float, float, float]:
+    error = eta - y
+    return 0.5 * error * error, error, 1.0
+
+
+@_over_rows
+def binomial(y: float, eta: float) -> tuple[float, float, float]:
+    odds = exp(-abs(eta))  # of the less likely class, so that nothing overflows
+    likelier = 1.0 / (1.0 + odds)
+    mean = likelier if eta > 0.0 else odds * likelier
+    return log1p(odds) + max(eta, 0.0) - y * eta, mean - y, odds * likelier * likelier
+
+
+@_over_rows
+def poisson(y: float, eta: float) -> tuple[float, float, float]:
+    mean = exp(eta)
+    return mean - y * eta, mean - y, mean
+
+
+@_over_rows
+def gamma(y: float, eta: float) -> tuple[float, float, float]:
+    ratio = y * exp(-eta)
+    return ratio + eta, 1.0 - ratio, ratio
