@@ -1,10 +1,10 @@
 """Penalized regression by formula: group MCP, lasso Cox and collapsing ANOVA."""
 
 from . import datasets
-from .api import anova, cox, glm
+from .api.constructors import anova, cox, glm
+from .api.model import Model, Path
+from .api.results import Results
 from .errors import DataError, FitError, FormulaError, LimitError, OptionError, PenformulaError
-from .model import Model, Path
-from .results import Results
 
 __all__ = [
     "DataError",

@@ -12,9 +12,9 @@ from typing import Any, Literal
 import numpy as np
 
 from ..arrays import Array
-from ..design import Factor
 from ..errors import DataError, listing
 from .cures import Faults
+from .design import Factor
 from .factors import is_binary, observed, spells_number, tidy
 from .identifiers import find_identifiers
 from .operators import is_elementwise

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ..design import Block, Factor
 from ..errors import FormulaError, OptionError
+from .design import Block, Factor
 from .factors import check_order
 from .syntax import Variable, columns_of
 from .terms import Annotation, Key, RightSide, Terms, by_degree, single

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design import Design, Factor
 from ..errors import DataError, FormulaError
 from .audit import Uses, why_not_a_factor
 from .blocks import add_groups, make_blocks
 from .coding import find_parts
+from .columns import check_levels, lay_out, term_names
+from .design import Design, Factor
 from .encoder import Encoder
 from .expressions import Numbers
-from .layout import check_levels, lay_out, term_names
 from .response import LeftSide, Response, read_left_side
 from .rows import Sample, choose_rows, weights_column
 from .syntax import Cells, Expression, Source, Variable, split_outside_brackets

@@ -20,8 +20,8 @@ from formulaic.transforms.contrasts import (
 )
 
 from ..arrays import Array
-from ..design import Factor
 from ..errors import FormulaError
+from .design import Factor
 from .expressions import Numbers
 from .factors import check_order
 from .syntax import Variable

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..design import Factor, Layout
 from .coding import Coding, Part, product_columns
+from .design import Factor, Layout
 from .expressions import Numbers
 from .factors import recode, respell
 from .inputs import numbers_as_before, unseen_levels

@@ -20,8 +20,8 @@ from formulaic.utils.cast import as_columns
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from ..arrays import Array
-from ..design import Factor
 from ..errors import DataError, FormulaError, PenformulaError, listing
+from .design import Factor
 from .factors import as_factor, check_order, is_binary, observed
 from .functions import FUNCTIONS
 from .inputs import ColumnType, as_categorical

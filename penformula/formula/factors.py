@@ -15,8 +15,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..design import Factor
 from ..errors import DataError, listing
+from .design import Factor
 
 NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 

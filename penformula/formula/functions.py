@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from formulaic.transforms import TRANSFORMS
 
-from ..design import Factor
 from ..errors import listing
+from .design import Factor
 from .factors import as_factor, observed, recode
 from .splines import b_spline, natural_spline, polynomial
 

@@ -7,8 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..design import Factor
 from ..errors import DataError, listing
+from .design import Factor
 from .factors import observed, recode, respell, spells_number
 from .table import Table
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..design import Factor
 from ..errors import DataError, FormulaError, PenformulaError, listing
-from ..outcome import Outcome, RiskSets, tie_close_times
+from ..families.outcome import Outcome, RiskSets, tie_close_times
+from .design import Factor
 from .factors import event_meaning, is_binary, level_counts, observed
 from .syntax import Source, Variable, columns_of, split_outside_brackets
 from .table import Table, quoted

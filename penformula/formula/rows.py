@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..design import Factor
 from ..errors import DataError, listing
 from .audit import Uses, audit
 from .cures import Faults
+from .design import Factor
 from .gaps import Gap, check_gaps, count_by_column, incomplete_rows
 from .response import LeftSide
 from .table import Table, per_row

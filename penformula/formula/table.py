@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..design import Factor
 from ..errors import DataError, FormulaError, listing, nearest
+from .design import Factor
 from .factors import as_factor, as_numbers, observed
 from .frames import as_frame, bare, column_names, misreading
 

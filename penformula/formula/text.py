@@ -10,7 +10,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from ..design import Factor
+from .design import Factor
 from .factors import level_counts
 
 _DIGITS = r"\d+([.,]\d+)?"

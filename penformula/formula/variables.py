@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..design import Factor
 from ..errors import DataError, FormulaError, listing
+from .design import Factor
 from .expressions import Learnt, Numbers, learn
 from .factors import as_factor, observed
 from .syntax import Cells, Expression, Variable

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..design import MainEffect
-from ..effects import level_effects, wald_table
-from ..fitted import Fitted
-from ..problem.coordinates import Scaling
+from ..formula.design import MainEffect
+from ..penalties.coordinates import Scaling
+from ..results.effects import level_effects, wald_table
+from ..results.fit import Fitted
 
 RATIOS = {
     "binomial": "odds ratio",

@@ -7,13 +7,13 @@ import reprlib
 import numpy as np
 import pandas as pd
 
-from ..effects import effects_table
 from ..errors import FitError, listing
-from ..estimate import Structure
-from ..fitted import Fitted
-from ..likelihood import Likelihood
-from ..problem.coordinates import Scaling
-from ..problem.separation import PRIOR_SD
+from ..fitting.estimate import Structure
+from ..fitting.likelihood import Likelihood
+from ..fitting.separation import PRIOR_SD
+from ..penalties.coordinates import Scaling
+from ..results.effects import effects_table
+from ..results.fit import Fitted
 from .coefficients import RATIOS, coefficient_table, strongest, terms_in
 from .tables import Summary
 

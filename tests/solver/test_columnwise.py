@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 from support import RESPONSES, model
 
-from penformula.tuning.start import Start
+from penformula.fitting.preparation import Start
 
 N, P = 600, 480
 

@@ -1,1 +1,0 @@
-"""What one would have done anyway: unpenalized and stepwise fits, and pairwise tests."""

@@ -1,0 +1,1 @@
+"""Standard errors, tests and intervals: classical ones, and those valid after selection."""

@@ -1,1 +1,0 @@
-"""From a Design's named terms to the solver's arrays, and from its solutions back."""

@@ -1,1 +1,0 @@
-"""Judging a procedure by running it many times, each through `parallel.resample`."""

@@ -1,0 +1,1 @@
+"""A fit and the numbers that users read from it."""
