@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from .tables import plain
+from .cells import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,0 +1,97 @@
+"""A table as rows of cells, and each cell as text that stays text."""
+
+from __future__ import annotations
+
+import html
+import re
+import unicodedata
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "`": r"\textasciigrave{}",
+    "[": "{[}",  # after a line break, these two would be read as its options
+    "*": "{*}",
+}
+
+
+def plain(text: Any) -> str:
+    """One line, without control characters."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", str(text))
+
+
+def number(value: Any) -> str:
+    """Four significant digits, and no exponent at ordinary sizes."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if not isinstance(value, float):
+        return plain(value)
+    if np.isnan(value):
+        return ""
+    if value == 0 or np.isinf(value):
+        return f"{value + 0.0:g}"
+    if 1e-3 <= abs(value) < 1e7:
+        decimals = max(3 - int(np.floor(np.log10(abs(value)))), 0)
+        return f"{value:.{decimals}f}"
+    return f"{value:.3e}"
+
+
+def display_width(text: str) -> int:
+    """In a terminal's cells: East Asian characters take two, and combining marks none."""
+    wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
+    return len(text) + wide - sum(bool(unicodedata.combining(char)) for char in text)
+
+
+def for_latex(text: str) -> str:
+    return "".join(_LATEX.get(char, char) for char in plain(text)).replace("--", "-{}-")
+
+
+def for_html(text: str) -> str:
+    return html.escape(plain(text)).replace("$", "<span>$</span>")  # a notebook would see maths
+
+
+def for_spreadsheet(cell: Any) -> Any:
+    """A spreadsheet runs text that starts like a formula, unless an apostrophe leads."""
+    if isinstance(cell, Real | np.bool_):
+        return "" if pd.isna(cell) else cell
+    return re.sub(r"^(?=\s*[-=+@])", "'", plain(cell))
+
+
+class Grid(NamedTuple):
+    header: list[Any] | None  # None for a list of labelled values
+    rows: list[list[Any]]
+    numeric: list[bool]  # by column; those are rounded, and aligned to the right
+
+    @classmethod
+    def of(cls, table: pd.DataFrame) -> Grid:
+        columns = [table.iloc[:, j].tolist() for j in range(table.shape[1])]
+        header = list(table.columns)
+        numeric = [dtype.kind in "fiu" for dtype in table.dtypes]
+        if not isinstance(table.index, pd.RangeIndex) or table.index.name:
+            columns.insert(0, table.index.tolist())
+            header.insert(0, table.index.name or "")
+            numeric.insert(0, False)
+        rows = [list(row) for row in zip(*columns)]
+        return cls(None if header == ["", "value"] else header, rows, numeric)
+
+    def lines(self, escape: Callable[[str], str] = plain) -> list[list[str]]:
+        """The header, if any, and the rows. Levels are not rounded."""
+        lines = [[plain(cell) for cell in self.header]] if self.header else []
+        for row in self.rows:
+            lines.append(
+                [
+                    number(cell) if numeric or isinstance(cell, bool) else plain(cell)
+                    for cell, numeric in zip(row, self.numeric)
+                ]
+            )
+        return [[escape(cell) for cell in line] for line in lines]
