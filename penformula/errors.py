@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from numpy.linalg import LinAlgError
+import numpy as np
 
 
 class PenformulaError(ValueError):
@@ -32,12 +32,16 @@ class FitError(PenformulaError):
     """The requested fit does not exist, or could not be found."""
 
 
+class UnavailableError(OptionError, AttributeError):
+    """This kind of fit has no such attribute."""
+
+
 @contextmanager
 def numerical_failures() -> Iterator[None]:
     """Report a factorization that fails as a fit that could not be found."""
     try:
         yield
-    except LinAlgError as error:
+    except np.linalg.LinAlgError as error:
         raise FitError(
             "The fit is lost in rounding error: some columns are nearly collinear, or the weights "
             "or fitted values span too many orders of magnitude. Use fewer terms, or a larger lam."
@@ -70,3 +74,19 @@ def check_count(option: str, value: Any, least: int) -> None:
     """Refuse a value that is not a whole number, or is too small."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise OptionError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_numbers(
+    option: str, value: Any, *, at_least: float = -np.inf, above: float = -np.inf
+) -> tuple[float, ...]:
+    """One finite number or several, as a tuple without repeats."""
+    bound = f"above {above:g}" if above > at_least else f"of at least {at_least:g}"
+    error = OptionError(f"{option} must be a number {bound}, or a list of such; got {value!r}.")
+    try:
+        values = np.atleast_1d(np.asarray(value, float))
+    except (TypeError, ValueError):
+        raise error from None
+    valid = np.isfinite(values) & (values >= at_least) & (values > above)
+    if isinstance(value, str | bool) or values.ndim != 1 or not len(values) or not valid.all():
+        raise error
+    return tuple(dict.fromkeys(values.tolist()))

@@ -19,6 +19,11 @@ def birthwt() -> pd.DataFrame:
 
     From Hosmer and Lemeshow (1989), Applied Logistic Regression, through R's MASS package
     (Venables and Ripley). `race` is spelt out here.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each birth.
     """
     return _read("birthwt")
 
@@ -30,6 +35,11 @@ def pbc() -> pd.DataFrame:
     outside the randomized trial lack many of the measurements.
 
     From Therneau and Grambsch (2000), Modeling Survival Data, through R's survival package.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each patient.
     """
     return _read("pbc")
 
@@ -38,5 +48,10 @@ def chickwts() -> pd.DataFrame:
     """The `weight` in grams of 71 chicks after six weeks on one of six kinds of `feed`.
 
     From Anonymous (1948), Biometrika 35, 214, through R's datasets package.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each chick.
     """
     return _read("chickwts")

@@ -19,11 +19,10 @@ from formulaic.transforms.contrasts import (
     SumContrasts,
 )
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import FormulaError
-from .design import Factor
 from .expressions import Numbers
-from .factors import check_order
+from .factors import Factor, check_order
 from .syntax import Variable
 from .terms import Key, Terms
 
@@ -32,7 +31,7 @@ Part = list[tuple[Variable, bool]]  # a product of variables; True where a facto
 
 class Coding(NamedTuple):
     names: list[str]
-    matrix: Array | None  # levels by columns, for a factor
+    matrix: Floats | None  # levels by columns, for a factor
 
 
 def find_parts(
@@ -51,10 +50,11 @@ def find_parts(
     frame = pd.DataFrame(
         {name: pd.Categorical([0, 1]) if v in factors else [0.0, 1.0] for v, name in alias.items()}
     )
-    formula = [FormulaicTerm([FormulaicFactor("1", eval_method="literal")])] * intercept + [
-        FormulaicTerm(FormulaicFactor(alias[v], eval_method="lookup") for v in term)
-        for term in asked.values()
-    ]
+    formula = []
+    if intercept:
+        formula.append(FormulaicTerm([FormulaicFactor("1", eval_method="literal")]))
+    for term in asked.values():
+        formula.append(FormulaicTerm(FormulaicFactor(alias[v], eval_method="lookup") for v in term))
     spec = ModelSpec(SimpleFormula(formula, _ordering="none"), output="numpy")
     structure = spec.get_model_matrix(frame).model_spec.structure[intercept:]
     variable = {name: v for v, name in alias.items()}
@@ -104,7 +104,7 @@ def product_names(codings: list[Coding]) -> list[str]:
     return [":".join(reversed(choice)) for choice in choices]
 
 
-def product_columns(codings: list[Coding], values: list[Numbers | Factor]) -> Array:
+def product_columns(codings: list[Coding], values: list[Numbers | Factor]) -> Floats:
     """The columns of one part, as rows."""
     product = None
     for coding, value in zip(codings, values):

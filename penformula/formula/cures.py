@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Mask
 from ..errors import DataError
 from .frames import is_polars
 from .table import Table
@@ -30,7 +30,7 @@ class Faults:
     table: Table
     reasons: list[str] = field(default_factory=list)
     rewrites: dict[Rewrite, list[str]] = field(default_factory=dict)
-    gaps: dict[str, Array] = field(default_factory=dict)  # rows that a rewrite makes missing
+    gaps: dict[str, Mask] = field(default_factory=dict)  # rows that a rewrite makes missing
     dropped: list[str] = field(default_factory=list)  # columns
     required: list[str] = field(default_factory=list)  # columns in which a gap drops the row
 

@@ -19,10 +19,9 @@ import pandas as pd
 from formulaic.utils.cast import as_columns
 from formulaic.utils.stateful_transforms import stateful_eval
 
-from ..arrays import Array
+from ..arrays import Floats, Indices
 from ..errors import DataError, FormulaError, PenformulaError, listing
-from .design import Factor
-from .factors import as_factor, check_order, is_binary, observed
+from .factors import Factor, as_factor, check_order, is_binary, observed
 from .functions import FUNCTIONS
 from .inputs import ColumnType, as_categorical
 from .operators import HELPERS, Arithmetic, is_by_row, is_elementwise
@@ -34,7 +33,7 @@ _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
 class Numbers(NamedTuple):
-    values: Array  # fields by rows
+    values: Floats  # fields by rows
     fields: list[Any] | None  # None for one plain column
 
 
@@ -201,7 +200,7 @@ def _count_flags(learnt: Learnt, table: Table, value: Numbers | Factor) -> Numbe
     return learnt(table)
 
 
-def _parts(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Array]:
+def _parts(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Indices]:
     """Rows on which a dependence would show: the extremes alone, and scattered runs."""
     keys = [value.codes] if isinstance(value, Factor) else list(value.values[:1])
     keys += [column.to_numpy() for column in inputs if column.dtype.kind in "fb"]
@@ -214,7 +213,7 @@ def _parts(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Array]:
     yield np.argsort(keys[-1], kind="stable")[-min(_PART, rows // 2) :]
 
 
-def _agree(whole: Numbers | Factor, part: Numbers | Factor, rows: Array) -> bool:
+def _agree(whole: Numbers | Factor, part: Numbers | Factor, rows: Indices) -> bool:
     if isinstance(whole, Factor) and isinstance(part, Factor):
         return [whole.levels[k] for k in whole.codes[rows]] == [part.levels[k] for k in part.codes]
     if isinstance(whole, Factor) or isinstance(part, Factor) or whole.fields != part.fields:

@@ -8,8 +8,7 @@ import numpy as np
 from formulaic.transforms import TRANSFORMS
 
 from ..errors import listing
-from .design import Factor
-from .factors import as_factor, observed, recode
+from .factors import Factor, as_factor, observed, recode
 from .splines import b_spline, natural_spline, polynomial
 
 

@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Mask
 from .cures import Faults
 
 
 class Gap(NamedTuple):
     column: str | None  # None for weights that were given apart from the data
-    rows: Array
+    rows: Mask
 
 
 def count_by_column(gaps: list[Gap]) -> str:
@@ -26,27 +26,25 @@ def _label(gap: Gap) -> str:
     return "the weights" if gap.column is None else repr(gap.column)
 
 
-def incomplete_rows(gaps: list[Gap], rows: int) -> Array:
+def incomplete_rows(gaps: list[Gap], rows: int) -> Mask:
     incomplete = np.zeros(rows, bool)
     for gap in gaps:
         incomplete |= gap.rows
     return incomplete
 
 
-def _lost_class(classes: dict[str, Array], incomplete: Array) -> str | None:
+def _lost_class(classes: dict[str, Mask], incomplete: Mask) -> str | None:
     for name, rows in classes.items():
         if rows.any() and incomplete[rows].all():
             return name
     return None
 
 
-def _is_too_much(classes: dict[str, Array], incomplete: Array) -> bool:
+def _is_too_much(classes: dict[str, Mask], incomplete: Mask) -> bool:
     return bool(2 * incomplete.sum() > len(incomplete) or _lost_class(classes, incomplete))
 
 
-def check_gaps(
-    gaps: list[Gap], classes: dict[str, Array], dotted: set[str], faults: Faults
-) -> None:
+def check_gaps(gaps: list[Gap], classes: dict[str, Mask], dotted: set[str], faults: Faults) -> None:
     """Add a fault if most rows, or a whole class of the outcome, would be dropped.
 
     `classes` marks the rows of each class. The cure leaves out the columns of `.` that are most
@@ -93,7 +91,7 @@ def _drop_rows(gaps: list[Gap], faults: Faults) -> None:
 
 
 def _drop_columns(
-    gaps: list[Gap], classes: dict[str, Array], dotted: set[str], faults: Faults, among: Array
+    gaps: list[Gap], classes: dict[str, Mask], dotted: set[str], faults: Faults, among: Mask
 ) -> None:
     """Keep the columns with the fewest gaps, for as long as the rows `among` can bear them."""
     classes = {name: rows[among] for name, rows in classes.items()}

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats
 
 _ID_WORD = re.compile(
     r"id|ids|mrn|seqn|rownames?|idn|idn[or]|idnum|idcode"
@@ -31,7 +31,7 @@ def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
-def _numbers_the_rows(values: Array, distinct: Array) -> bool:
+def _numbers_the_rows(values: Floats, distinct: Floats) -> bool:
     n = len(values)
     span = distinct[-1] - distinct[0] + 1
     counts_up = span == len(distinct) and distinct[0] in (0, 1) and (np.diff(values) >= 0).all()
@@ -42,7 +42,7 @@ def _numbers_the_rows(values: Array, distinct: Array) -> bool:
     return bool(counts_up or consecutive or expected_ties > _UNLIKELY_TIES)
 
 
-def _is_identifier(name: str, values: Array, could_count: bool) -> bool:
+def _is_identifier(name: str, values: Floats, could_count: bool) -> bool:
     """By its name, or else by its values, which need a look only if they `could_count` rows."""
     words = _words(name)
     called_id = any(map(_ID_WORD.fullmatch, words))
@@ -61,7 +61,7 @@ def _is_identifier(name: str, values: Array, could_count: bool) -> bool:
     return _numbers_the_rows(values, distinct)
 
 
-def find_identifiers(names: list[str], x: Array) -> list[str]:
+def find_identifiers(names: list[str], x: Floats) -> list[str]:
     """The names of the columns of x that are row counters or IDs."""
     # Wide tables of counts or genotypes are common, so the first rows dismiss most columns.
     whole = np.flatnonzero(((x[:8] == np.round(x[:8])) | np.isnan(x[:8])).all(axis=0))

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import DataError, listing
-from .design import Factor
-from .factors import observed, recode, respell, spells_number
+from .factors import Factor, observed, recode, respell, spells_number
 from .table import Table
 
 

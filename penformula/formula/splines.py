@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from formulaic.transforms import basis_spline, poly, stateful_transform
 
-from ..arrays import Array
+from ..arrays import Floats
 
 
-def _quantile_knots(x: Array, count: int, lower: float, upper: float) -> Array:
+def _quantile_knots(x: Floats, count: int, lower: float, upper: float) -> Floats:
     """Knots at equally spaced quantiles, and strictly between the bounds.
 
     Where many rows sit at a bound, as non-smokers do at 0, the quantiles are those of the others.
@@ -29,7 +29,7 @@ def _quantile_knots(x: Array, count: int, lower: float, upper: float) -> Array:
 
 
 def _learn_knots(
-    x: Array, count: int, knots: Any, lower: float | None, upper: float | None
+    x: Floats, count: int, knots: Any, lower: float | None, upper: float | None
 ) -> list[float]:
     """The lower bound, the inner knots in order, and the upper bound."""
     lower = x.min() if lower is None else lower
@@ -80,7 +80,7 @@ def natural_spline(
     lower_bound: float | None = None,
     upper_bound: float | None = None,
     _state: Any = None,
-) -> dict[int, Array]:
+) -> dict[int, Floats]:
     """ns(): cubic between the bounds and linear beyond them, with `df` columns and no constant."""
     from scipy.interpolate import BSpline
 

@@ -80,10 +80,15 @@ def columns_of(variable: Variable) -> list[str]:
 
 
 def split_outside_brackets(text: str, separator: str) -> list[str]:
-    parts, depth, start = [], 0, 0
+    parts = []
+    depth = 0
+    start = 0
     for found in re.finditer(rf"[][(){{}}{separator}]", text):
-        depth += (found[0] in "([{") - (found[0] in ")]}")
-        if found[0] == separator and depth == 0:
+        if found[0] in "([{":
+            depth += 1
+        elif found[0] in ")]}":
+            depth -= 1
+        elif depth == 0:
             parts.append(text[start : found.start()])
             start = found.end()
     return [*parts, text[start:]]
@@ -93,7 +98,8 @@ class Source:
     """A formula with its columns and strings masked. `scope` holds the caller's variables."""
 
     def __init__(self, formula: str, table: Table, scope: Mapping[str, Any]) -> None:
-        self.table, self.scope = table, scope
+        self.table = table
+        self.scope = scope
         self.columns: dict[str, str] = {}
         self.strings: dict[str, str] = {}
         self.borrowed: dict[str, Any] = {}  # the caller's values that the formula uses
@@ -105,7 +111,8 @@ class Source:
         if not piece["word"]:
             name = self.literal(piece["q"]) if piece["q"] else piece["ticked"]
             return self._placeholder(self.columns, self.table.name(name))
-        word, rest = piece["word"], piece["next"] or ""
+        word = piece["word"]
+        rest = piece["next"] or ""
         if word == ".":
             return DOT + rest
         if re.fullmatch(r"[\d.]+|True|False|None", word) or word.startswith(("np.", "contr.")):
@@ -129,9 +136,9 @@ class Source:
     def unmask(self, text: str) -> str:
         def restore(found: re.Match[str]) -> str:
             name = found[0]
-            return (
-                quoted(self.columns[name]) if name in self.columns else repr(self.strings.get(name))
-            )
+            if name in self.columns:
+                return quoted(self.columns[name])
+            return repr(self.strings.get(name))
 
         return _PLACEHOLDER.sub(restore, text).replace(DOT, ".")
 
@@ -167,7 +174,8 @@ class Source:
             ) from None
         if isinstance(tree, ast.Name):
             return self.column(tree.id)
-        nodes, code = list(ast.walk(tree)), ast.unparse(tree)
+        nodes = list(ast.walk(tree))
+        code = ast.unparse(tree)
         names = [node for node in nodes if isinstance(node, ast.Name)]
         called = {node.func for node in nodes if isinstance(node, ast.Call)}
         bound = {node.id for node in names if isinstance(node.ctx, ast.Store)}

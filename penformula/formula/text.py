@@ -10,8 +10,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from .design import Factor
-from .factors import level_counts
+from .factors import Factor, level_counts
 
 _DIGITS = r"\d+([.,]\d+)?"
 _BOUND = re.compile(rf"[<>≤≥~]=?\s*-?{_DIGITS}\s*%?")

@@ -13,10 +13,13 @@ from .canvas import GREY, axes, literal, name_ticks, short
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_RULES = 60  # between groups; more would hide the cells
+
 
 def plot_selection(frequency: pd.Series, selected: list[str], ax: Axes | None) -> Axes:
     top = frequency.sort_values(ascending=False, kind="stable").head(30)
-    ax, inside = axes(ax, len(top)), top.index.isin(selected)
+    ax = axes(ax, len(top))
+    inside = top.index.isin(selected)
     for own, colour, label in ((inside, "C0", "in the fit"), (~inside, GREY, "not in the fit")):
         if own.any():
             ax.barh(np.flatnonzero(own), top.to_numpy()[own], color=colour, label=label)
@@ -27,11 +30,8 @@ def plot_selection(frequency: pd.Series, selected: list[str], ax: Axes | None) -
         ylim=(max(len(top), 1) - 0.5, -0.5),
         xlabel="share of half-samples that select it",
     )
-    ax.set_title(
-        f"The top {len(top)} of {len(frequency):,}" * (len(top) < len(frequency)),
-        fontsize=10,
-        loc="left",
-    )
+    if len(top) < len(frequency):
+        ax.set_title(f"The top {len(top)} of {len(frequency):,}", fontsize=10, loc="left")
     return ax
 
 
@@ -59,12 +59,7 @@ def plot_misgrouping(frequency: pd.DataFrame, groups: pd.Series, ax: Axes | None
     name_ticks(ax.yaxis, [f"{name} ({group})" for name, group in groups.items()])
     name_ticks(ax.xaxis, [f"{rate:.0%}" for rate in frequency.columns])
     edges = np.flatnonzero(groups.to_numpy()[1:] != groups.to_numpy()[:-1]) + 0.5
-    ax.hlines(
-        edges[: len(edges) * (len(edges) < 60)],
-        -0.5,
-        frequency.shape[1] - 0.5,
-        color="black",
-        linewidth=0.8,
-    )
+    if len(edges) < _MOST_RULES:
+        ax.hlines(edges, -0.5, frequency.shape[1] - 0.5, color="black", linewidth=0.8)
     ax.set_xlabel("variables in a wrong group")
     return ax
