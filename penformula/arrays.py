@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
-Array = NDArray[Any]
 Records = NDArray[Any]  # an array with named fields
 Record = Any  # one element of such an array, which is changed in place
 

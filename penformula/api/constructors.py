@@ -3,21 +3,22 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack, get_args
 
 from ..errors import OptionError, check_choice, nearest
+from ..families import GLM_FAMILIES, Cox, Family, Gaussian
+from ..families.cox import Ties
 from ..formula.build import build
+from ..formula.rows import Request
 from ..penalties.network import adjacency
-from ..penalties.penalty import Penalty
+from ..penalties.options import PenaltyName, PenaltyOptions
 from .model import Model
-
-_LINKS = {"gaussian": "Identity", "binomial": "Logit", "poisson": "Log", "gamma": "Log"}
 
 
 class Options(TypedDict, total=False):
     """The options that all models share. `glm` describes them."""
 
-    penalty: str
+    penalty: PenaltyName
     gamma: float | Sequence[float] | str | None
     l1_ratio: float
     adaptive: bool | None
@@ -26,7 +27,7 @@ class Options(TypedDict, total=False):
     groups: Mapping[Any, Any] | None
     network: Any
     smoothing: float | Sequence[float] | None
-    missing: str
+    missing: Literal["drop", "raise"]
 
 
 def glm(formula: str, data: Any, *, family: Any = "gaussian", **common: Unpack[Options]) -> Model:
@@ -59,6 +60,21 @@ def glm(formula: str, data: Any, *, family: Any = "gaussian", **common: Unpack[O
         The strength of the network's term. Tuned by default.
     missing : {"drop", "raise"}, default "drop"
 
+    Returns
+    -------
+    Model
+
+    References
+    ----------
+    Yuan and Lin (2006). Model selection and estimation in regression with grouped variables.
+    JRSS B 68, 49-67.
+
+    Zhang (2010). Nearly unbiased variable selection under minimax concave penalty.
+    Annals of Statistics 38, 894-942.
+
+    Breheny and Huang (2015). Group descent algorithms for nonconvex penalized linear and logistic
+    regression models with grouped predictors. Statistics and Computing 25, 173-187.
+
     Examples
     --------
     >>> import penformula as pf
@@ -66,19 +82,10 @@ def glm(formula: str, data: Any, *, family: Any = "gaussian", **common: Unpack[O
     >>> model.fit(lam=100).selected
     ['race', 'smoke', 'ui']
     """
-    if not isinstance(family, str):
-        name, link = type(family).__name__.lower(), type(getattr(family, "link", None)).__name__
-        if name in _LINKS and link.lower() != _LINKS[name].lower():
-            raise OptionError(
-                f"The {name} family has the {_LINKS[name]} link here, "
-                f"not {link}; pass family={name!r}."
-            )
-        family = name if name in _LINKS else family
-    check_choice("family", family, _LINKS)
-    return _model(formula, data, common, family)
+    return _model(formula, data, common, _glm_family(family))
 
 
-def cox(formula: str, data: Any, *, ties: str = "efron", **common: Unpack[Options]) -> Model:
+def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Options]) -> Model:
     """A penalized Cox model.
 
     Parameters
@@ -91,6 +98,15 @@ def cox(formula: str, data: Any, *, ties: str = "efron", **common: Unpack[Option
     **common
         As for `glm`.
 
+    Returns
+    -------
+    Model
+
+    References
+    ----------
+    Tibshirani (1997). The lasso method for variable selection in the Cox model.
+    Statistics in Medicine 16, 385-395.
+
     Examples
     --------
     >>> import penformula as pf
@@ -98,8 +114,8 @@ def cox(formula: str, data: Any, *, ties: str = "efron", **common: Unpack[Option
     >>> model.fit(lam=0.1).selected
     ['age', 'log(bili)']
     """
-    check_choice("ties", ties, ("efron", "breslow"))
-    return _model(formula, data, common, "cox", ties)
+    check_choice("ties", ties, get_args(Ties))
+    return _model(formula, data, common, Cox(ties))
 
 
 def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
@@ -114,39 +130,61 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
     **common
         As for `glm`.
 
+    Returns
+    -------
+    Model
+
+    References
+    ----------
+    Bondell and Reich (2009). Simultaneous factor selection and collapsing levels in ANOVA.
+    Biometrics 65, 169-177.
+
     Examples
     --------
     >>> import penformula as pf
     >>> pf.anova("weight ~ feed", pf.datasets.chickwts()).fit().partition("feed")
     [['horsebean'], ['linseed', 'soybean'], ['meatmeal'], ['casein', 'sunflower']]
     """
-    return _model(formula, data, common, "gaussian", anova=True)
+    return _model(formula, data, common, Gaussian(), anova=True)
 
 
-def _model(
-    formula: str, data: Any, options: Options, family: str, ties: str = "efron", anova: bool = False
-) -> Model:
-    for name in options.keys() - Options.__annotations__.keys():
+def _glm_family(family: Any) -> Family:
+    """From its name, or from statsmodels' family with the same link."""
+    name = type(family).__name__.lower()
+    if name not in GLM_FAMILIES:
+        check_choice("family", family, GLM_FAMILIES)
+        return GLM_FAMILIES[family]
+    ours = GLM_FAMILIES[name]
+    link = type(getattr(family, "link", None)).__name__
+    if link.lower() != ours.link_name.lower():
         raise OptionError(
-            f"There is no option {name!r} here. {nearest(name, Options.__annotations__)}"
+            f"The {name} family has the {ours.link_name} link here, not {link}; "
+            f"pass family={name!r}."
         )
-    get, caller = options.get, sys._getframe(2)
-    check_choice("missing", get("missing", "drop"), ("drop", "raise"))
-    built = build(
-        formula,
-        data,
-        ChainMap(caller.f_locals, caller.f_globals),
-        family=family,
-        ties=ties,
-        anova=anova,
-        weights=get("weights"),
-        groups=get("groups"),
-        missing=options.get("missing", "drop"),
+    return ours
+
+
+def _model(formula: str, data: Any, given: Options, family: Family, anova: bool = False) -> Model:
+    known = Options.__annotations__
+    for name in given:
+        if name not in known:
+            raise OptionError(f"There is no option {name!r} here. {nearest(name, known)}")
+    missing = given.get("missing", "drop")
+    check_choice("missing", missing, ("drop", "raise"))
+    caller = sys._getframe(2)  # of glm, cox or anova
+    scope = ChainMap(caller.f_locals, caller.f_globals)
+    request = Request(data, given.get("weights"), missing, scope)
+    training = build(formula, family, request, given.get("groups"), anova)
+    layout = training.spec.layout
+    network = given.get("network")
+    options = PenaltyOptions.checked(
+        layout,
+        name=given.get("penalty", "lasso"),
+        gamma=given.get("gamma"),
+        l1_ratio=given.get("l1_ratio", 1.0),
+        adaptive=given.get("adaptive"),
+        standardize=given.get("standardize", True),
+        network=None if network is None else adjacency(network, layout),
+        smoothing=given.get("smoothing"),
     )
-    layout = built.design.layout
-    network = None if get("network") is None else adjacency(get("network"), layout)
-    penalty = Penalty.checked(
-        layout, get("penalty", "lasso"), get("gamma"), get("l1_ratio", 1.0), get("adaptive"),
-        get("standardize", True), network, get("smoothing"),
-    )  # fmt: skip
-    return Model(formula, built, penalty, "ebic" if anova else "cv")
+    return Model(training, options)

@@ -2,29 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..errors import OptionError, check_choice, check_count
-from ..fitting.estimate import Procedure, Trace
+from ..arrays import Floats
+from ..errors import OptionError, check_choice, check_count, check_numbers
+from ..fitting.estimate import CoefficientPath, Procedure
 from ..fitting.folds import check_folds
 from ..fitting.parallel import running
-from ..fitting.penalized import SELECTIONS, Penalized, trace_path
-from ..fitting.stepwise import Stepwise
+from ..fitting.penalized import Penalized, Selection, fit_path
+from ..fitting.stepwise import StepRule, Stepwise
 from ..fitting.unpenalized import Unpenalized
-from ..formula.build import Built
-from ..formula.design import Layout, check_cells
-from ..penalties.penalty import Penalty, numbers
+from ..formula.build import Training
+from ..formula.layout import Layout
+from ..penalties.options import PenaltyOptions
+from ..results.fit import Fit
 from .results import Results
 
+Lams = float | Sequence[float] | Floats | None
 
-def _descending(lam: Any) -> Array | None:
-    return None if lam is None else np.array(sorted(numbers("lam", lam, 0, True), reverse=True))
+
+def _descending(lam: Lams) -> Floats | None:
+    if lam is None:
+        return None
+    return np.array(sorted(check_numbers("lam", lam, at_least=0), reverse=True))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,26 +49,31 @@ class Path:
     """
 
     _layout: Layout
-    _trace: Trace
+    _path: CoefficientPath
 
     @property
-    def lam(self) -> Array:
-        return self._trace.lams
+    def lam(self) -> Floats:
+        """The lams, from the largest down."""
+        return self._path.lams.copy()
 
     @property
     def ending(self) -> str | None:
-        return self._trace.ending
+        """Where and why the path ended early, if it did."""
+        return self._path.ending
 
     @property
     def separating(self) -> dict[str, float]:
-        onsets = self._trace.onsets or {}
-        return {self._layout.terms[t].name: float(lam) for t, lam in onsets.items()}
+        """The lam from which each separating term has a weak ridge."""
+        return {self._layout.terms[t].name: float(lam) for t, lam in self._path.onsets.items()}
 
     @cached_property
     def params(self) -> pd.DataFrame:
-        rows, values = self._trace.coefficients
-        params = self._layout.to_params[:, rows] @ values
-        return pd.DataFrame(params.T, pd.Index(self.lam, name="lam"), self._layout.names)
+        """A row for each lam."""
+        coefficients = self._path.coefficients
+        params = self._layout.to_params[:, coefficients.rows] @ coefficients.values
+        return pd.DataFrame(
+            params.T, pd.Index(self.lam, name="lam"), self._layout.names, copy=False
+        )
 
     def __repr__(self) -> str:
         span = f"{len(self.lam)} lams from {self.lam[0]:.4g} to {self.lam[-1]:.4g}"
@@ -70,35 +81,41 @@ class Path:
 
 
 class Model:
-    """Made by `glm`, `cox` or `anova`."""
+    """A formula on its data. It is made by `glm`, `cox` or `anova`.
 
-    def __init__(self, formula: str, built: Built, penalty: Penalty, select: str) -> None:
-        self.formula, self.family = formula, built.design.outcome.family
-        self._built, self._design, self._penalty, self._select = (
-            built,
-            built.design,
-            penalty,
-            select,
-        )
+    Attributes
+    ----------
+    formula : str
+    family : str
+    exog : DataFrame
+    """
+
+    def __init__(self, training: Training, options: PenaltyOptions) -> None:
+        self.formula = training.spec.formula
+        self.family = training.spec.family.name
+        self._training = training
+        self._default = Penalized(options, None, "ebic" if training.anova else "cv")
 
     def __repr__(self) -> str:
-        return f"<Model: {self.formula} ({self.family}, {self._design.outcome.nobs:,} rows)>"
+        rows = self._training.design.outcome.nobs
+        return f"<Model: {self.formula} ({self.family}, {rows:,} rows)>"
 
     @property
     def exog(self) -> pd.DataFrame:
         """The design, with sum-to-zero contrasts."""
-        layout, x = self._design.layout, self._design.x
-        check_cells(len(x), len(layout.names))
-        parts = [x[:, layout.span(t)] for t in range(len(layout.terms))]
-        for t in layout.collapsed.values():
-            parts[t] = layout.factors[t].coding[layout.factors[t].factor.codes]
-        ones = np.ones((len(x), len(layout.names) - sum(part.shape[1] for part in parts)))
-        return pd.DataFrame(np.hstack([ones, *parts]), self._built.sample.index, layout.names)
+        design = self._training.design
+        return pd.DataFrame(design.exog(), self._training.sample.index, design.layout.names)
 
     def fit(
-        self, lam: Any = None, *, select: str | None = None, folds: Any = 10, seed: int = 0,
-        n_jobs: int | None = None, progress: bool | None = None,
-    ) -> Results:  # fmt: skip
+        self,
+        lam: Lams = None,
+        *,
+        select: Selection | None = None,
+        folds: Any = 10,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Results[Model]:
         """Fit at one lam, or tune it.
 
         Parameters
@@ -108,61 +125,123 @@ class Model:
             By default lam is tuned over the model's own grid.
         select : {"cv", "cv1se", "aic", "bic", "ebic", "gcv"}, optional
             The default is "ebic" for `anova`, and "cv" otherwise.
-        folds : int, "loo" or array of labels
-        seed : int
+        folds : int, "loo" or array of labels, default 10
+        seed : int, default 0
             For dealing rows into folds.
         n_jobs : int, optional
             joblib's number of workers. It never changes the result.
         progress : bool, optional
             By default a bar shows for long work, in a terminal or a notebook.
-        """
-        lams, rule = _descending(lam), self._select if select is None else select
-        check_choice("select", rule, SELECTIONS)
-        check_count("seed", seed, 0)
-        if rule == "ebic" and self._penalty.l1_ratio == 0:
-            raise OptionError('Ridge selects nothing for ebic to score; use select="cv" or "gcv".')
-        spec, fixed = check_folds(folds, self._built.sample), lam is not None and np.ndim(lam) == 0
-        if (fixed and lam == 0) or not self._design.layout.choices:
-            return self.fit_unpenalized()
-        alone = fixed and len(self._penalty.settings(1.0)) == 1
-        with running(n_jobs, progress):
-            return self._run(Penalized(self._penalty, lams, None if alone else rule, spec, seed))
 
-    def fit_path(self, lam: Any = None) -> Path:
-        """The solutions at each of the given lams, or on the model's own grid."""
-        setting, *others = self._penalty.settings(self._design.outcome.curvature)
+        Returns
+        -------
+        Results
+
+        References
+        ----------
+        Verweij and van Houwelingen (1993). Cross-validation in survival analysis.
+        Statistics in Medicine 12, 2305-2314.
+
+        Chen and Chen (2008). Extended Bayesian information criteria for model selection with
+        large model spaces. Biometrika 95, 759-771.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> pf.glm("bwt ~ age + lwt + ui", pf.datasets.birthwt()).fit(select="bic").selected
+        ['lwt', 'ui']
+        """
+        options = self._default.options
+        lams = _descending(lam)
+        select = self._default.select if select is None else select
+        check_choice("select", select, get_args(Selection))
+        check_count("seed", seed, 0)
+        if select == "ebic" and options.is_ridge:
+            raise OptionError('Ridge selects nothing for ebic to score; use select="cv" or "gcv".')
+        spec = check_folds(folds, self._training.sample)
+        one_lam = lam is not None and np.ndim(lam) == 0
+        if (one_lam and lam == 0) or not self._training.spec.layout.choices:
+            return self.fit_unpenalized()
+        if one_lam and len(options.settings(curvature=1.0)) == 1:
+            select = None
+        with running(n_jobs, progress):
+            return self._run(Penalized(options, lams, select, spec, seed))
+
+    def fit_path(self, lam: Lams = None) -> Path:
+        """The solutions along a path, with no choice among them.
+
+        Parameters
+        ----------
+        lam : list of float, optional
+            By default, the model's own grid.
+
+        Returns
+        -------
+        Path
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> pf.glm("bwt ~ age + lwt", pf.datasets.birthwt()).fit_path([10, 100]).params.shape
+        (2, 3)
+        """
+        design = self._training.design
+        options = self._default.options
+        setting, *others = options.settings(design.outcome.curvature)
         if others:
             raise OptionError(
                 "A path has one gamma and one smoothing; give the model a number for each."
             )
         with running():
-            return Path(
-                self._design.layout,
-                trace_path(self._design, self._penalty, setting, _descending(lam)),
-            )
+            return Path(design.layout, fit_path(design, options, setting, _descending(lam)))
 
-    def fit_unpenalized(self) -> Results:
-        """Maximum likelihood, with classical standard errors, intervals and p-values."""
+    def fit_unpenalized(self) -> Results[Model]:
+        """Maximum likelihood, with classical standard errors, intervals and p-values.
+
+        Returns
+        -------
+        Results
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.glm("bwt ~ lwt", pf.datasets.birthwt()).fit_unpenalized()
+        >>> print(round(fit.pvalues["lwt"], 4))
+        0.0105
+        """
         with running():
             return self._run(Unpenalized())
 
     def fit_stepwise(
-        self, criterion: str = "pvalue", *, enter: float = 0.05, remove: float = 0.10
-    ) -> Results:
+        self, criterion: StepRule = "pvalue", *, enter: float = 0.05, remove: float = 0.10
+    ) -> Results[Model]:
         """Stepwise selection of whole blocks, from the model of the free terms.
 
         Parameters
         ----------
-        criterion : {"pvalue", "aic", "bic"}
+        criterion : {"pvalue", "aic", "bic"}, default "pvalue"
             "pvalue" is SAS's rule; the others follow R's ``step``.
-        enter, remove : float
+        enter, remove : float, default 0.05 and 0.10
             The levels of the score test to enter, and of the Wald test to leave.
+
+        Returns
+        -------
+        Results
+            Its `steps` lists the moves.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> pf.glm("bwt ~ age + lwt + ui", pf.datasets.birthwt()).fit_stepwise().selected
+        ['lwt', 'ui']
         """
-        check_choice("criterion", criterion, ("pvalue", "aic", "bic"))
-        if not numbers("enter", enter, 0, False) <= numbers("remove", remove, 0, False) <= (1,):
+        check_choice("criterion", criterion, get_args(StepRule))
+        levels = check_numbers("enter", enter, above=0) + check_numbers("remove", remove, above=0)
+        if len(levels) != 2 or not enter <= remove <= 1:
             raise OptionError(f"enter ({enter}) must not exceed remove ({remove}), nor remove 1.")
         with running():
             return self._run(Stepwise(criterion, enter, remove))
 
-    def _run(self, procedure: Procedure) -> Results:
-        return Results(self, procedure(self._design), procedure)
+    def _run(self, procedure: Procedure) -> Results[Model]:
+        estimate = procedure(self._training.design)
+        return Results(Fit(self._training, procedure, estimate, self._default), self)

@@ -1,21 +1,25 @@
-"""Results: a thin face on the modules that report, compare and judge a fit."""
+"""Results: a thin face on the modules that predict from, report on and judge a fit."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
 import pandas as pd
 
+from ..errors import OptionError, UnavailableError, check_choice, check_count, check_numbers
+from ..fitting.criteria import residual_df
 from ..fitting.parallel import running
-from ..fitting.unpenalized import Refit, refit
-from ..inference import export
-from ..inference.posthoc import Posthoc, posthoc
-from ..inference.splitting import infer
-from ..report import lam_plots as plots
+from ..inference import export, splitting, wald
+from ..inference.posthoc import Method
+from ..report import forest, lam_plots
+from ..report.posthoc import Posthoc, posthoc
 from ..report.summary import summarize
 from ..report.tables import Summary
-from ..results.fit import Fitted
+from ..results import effects
+from ..results.fit import Fit
+from ..results.predictor import Scale
 from ..validation.compare import compare
 from ..validation.misgrouping import Misgrouping, misgrouping
 from ..validation.stability import Stability, stability
@@ -24,15 +28,21 @@ from ..validation.validate import validate
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+ModelType = TypeVar("ModelType")  # the model is kept for users, and never used here
 
-class Results(Fitted):
+
+def _check_resampling(repeats: int, seed: int) -> None:
+    check_count("repeats", repeats, 1)
+    check_count("seed", seed, 0)
+
+
+class Results(Generic[ModelType]):
     """A fitted model.
-
-    The resampling methods repeat the whole procedure, tuning included, in every resample. They
-    take `seed`, `n_jobs` and `progress` as `Model.fit` does.
 
     Attributes
     ----------
+    model : Model
+    method : str
     params : Series
         In the data's units, aligned with ``model.exog``. Zeros are exact.
     selected : list of str
@@ -53,68 +63,305 @@ class Results(Fitted):
     ['penalized', 'unpenalized', 'stepwise']
     """
 
-    def summary(self) -> Summary:
-        """The model, the fit and its coefficients, as tables that print and render."""
-        with running():
-            return summarize(self)
+    def __init__(self, fit: Fit, model: ModelType) -> None:
+        self._fit = fit
+        self._predictor = fit.predictor
+        self.model = model
+        self.params = fit.predictor.params
+        self.selected = fit.selected
+        estimate = fit.estimate
+        self.method = estimate.method
+        self.lam = estimate.lam
+        self.gamma = estimate.gamma
+        self.smoothing = estimate.smoothing
+        self.tuning = estimate.tuning
+        self.steps = estimate.steps
+        self.nobs = fit.design.outcome.nobs
+        self.df_model = estimate.df
+        self.df_resid = residual_df(fit.design, estimate.df)
+        statistics = fit.statistics
+        self.llf = statistics.llf
+        self.llnull = statistics.llnull
+        self.aic = statistics.aic
+        self.bic = statistics.bic
+        self.rsquared = statistics.rsquared
 
-    def refit(self) -> Results:
-        """The selected structure, with fused levels merged, fitted without shrinkage."""
+    def __repr__(self) -> str:
+        return (
+            f"<Results: {self.method}, lam = {self.lam:.4g}, "
+            f"{len(self.selected):,} of {self._fit.layout.choices:,} selected>"
+        )
+
+    @property
+    def rsquared_nagelkerke(self) -> float:
+        """R squared over the largest that it could be, for binomial, poisson and Cox models."""
+        if self._fit.statistics.rsquared_nagelkerke is None:
+            raise UnavailableError(
+                "Nagelkerke's R squared is for binomial, poisson and Cox models."
+            )
+        return self._fit.statistics.rsquared_nagelkerke
+
+    @cached_property
+    def fittedvalues(self) -> pd.Series:
+        """`predict` on the training rows."""
+        return self.predict()
+
+    @cached_property
+    def resid(self) -> pd.Series:
+        """Response minus fit; for Cox, the martingale residuals."""
+        outcome = self._fit.design.outcome
+        return pd.Series(outcome.family.residuals(outcome, self._fit.eta), self._fit.index)
+
+    @property
+    def bse(self) -> pd.Series:
+        """Standard errors, for the unpenalized fit."""
+        return wald.params_table(self._fit)["std err"].rename(None)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Wald p-values, for the unpenalized fit."""
+        return wald.params_table(self._fit)["p"].rename(None)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Wald intervals, for the unpenalized fit.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+
+        Returns
+        -------
+        DataFrame
+            The lower bounds in column 0, and the upper ones in column 1.
+        """
+        if not 0 < alpha < 1:
+            raise OptionError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        return wald.params_table(self._fit, alpha)[["lower", "upper"]].set_axis([0, 1], axis=1)
+
+    def cov_params(self) -> pd.DataFrame:
+        """The covariance of `params`, for the unpenalized fit.
+
+        Returns
+        -------
+        DataFrame
+        """
+        root = wald.params_root(self._fit)
+        return pd.DataFrame(root @ root.T, self.params.index, self.params.index)
+
+    def effects(self, factor: str) -> pd.DataFrame:
+        """A factor's effects, which sum to zero.
+
+        Parameters
+        ----------
+        factor : str
+            Its column, or its term.
+
+        Returns
+        -------
+        DataFrame
+            A row for every level: its count `n`, its `effect` and its `cluster`.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> pf.glm("bwt ~ race", pf.datasets.birthwt()).fit(10).effects("race")["n"].tolist()
+        [26, 67, 96]
+        """
+        layout = self._fit.layout
+        return effects.effects_table(
+            layout, layout.find_factor(factor), self._predictor.coefficients
+        )
+
+    def partition(self, factor: str) -> list[list[Any]]:
+        """A factor's levels, in clusters of exactly equal effect.
+
+        Parameters
+        ----------
+        factor : str
+            Its column, or its term.
+
+        Returns
+        -------
+        list of list
+            From the lowest effect up.
+        """
+        layout = self._fit.layout
+        return effects.partition(layout, layout.find_factor(factor), self._predictor.coefficients)
+
+    def predict(self, new: Any = None, which: Scale = "mean") -> pd.Series:
+        """Predictions for new rows, or by default for the training rows.
+
+        Parameters
+        ----------
+        new : DataFrame or dict, optional
+            It needs only the columns that the fit selected. A row that lacks one gets NaN.
+        which : {"mean", "linear"}, default "mean"
+            For Cox, "mean" is the hazard ratio to the average training row.
+
+        Returns
+        -------
+        Series
+            On the index of `new`.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.glm("bwt ~ lwt", pf.datasets.birthwt()).fit_unpenalized()
+        >>> fit.predict({"lwt": [100, 150]}).round().tolist()
+        [2813.0, 3034.0]
+        """
+        check_choice("which", which, get_args(Scale))
+        if new is None:
+            return self._predictor.on_scale(self._fit.eta, self._fit.index, which)
+        return self._predictor.predict(new, which)
+
+    def predict_survival_function(self, new: Any, times: Any = None) -> pd.DataFrame:
+        """Survival curves of a Cox fit.
+
+        Parameters
+        ----------
+        new : DataFrame or dict
+        times : float or list of float, optional
+            By default, all those of the training rows. Durations are taken as days.
+
+        Returns
+        -------
+        DataFrame
+            A row for each time, and a column for each row of `new`. Past the longest follow-up in
+            a row's stratum, its survival is NaN.
+        """
+        return self._predictor.survival_function(new, times)
+
+    def summary(self) -> Summary:
+        """The model, the fit and its coefficients.
+
+        Returns
+        -------
+        Summary
+            Tables and notes that print, render in a notebook, and export.
+        """
         with running():
-            return Results(self.model, refit(self._design, self._estimate), Refit(self._procedure))
+            return summarize(self._fit)
+
+    def refit(self) -> Results[ModelType]:
+        """The selected structure, with fused levels merged, fitted without shrinkage.
+
+        Returns
+        -------
+        Results
+        """
+        with running():
+            return Results(self._fit.refit(), self.model)
 
     def to_statsmodels(self) -> Any:
-        """statsmodels' own unpenalized fit of the selected structure: OLS, WLS, GLM or PHReg."""
+        """statsmodels' own unpenalized fit of the selected structure.
+
+        Returns
+        -------
+        results of OLS, WLS, GLM or PHReg
+            Its p-values take no account of the selection.
+        """
         with running():
-            return export.to_statsmodels(self)
+            return export.to_statsmodels(self._fit)
 
     def to_lifelines(self) -> Any:
         """lifelines' own unpenalized fit of the selected structure.
 
-        Its ``training_data`` is the frame to pass to ``check_assumptions``.
+        Returns
+        -------
+        CoxPHFitter
+            Its ``training_data`` is the frame to pass to ``check_assumptions``.
         """
         with running():
-            return export.to_lifelines(self)
+            return export.to_lifelines(self._fit)
 
     def posthoc(
-        self, factor: str, method: str = "tukey", control: Any = None, alpha: float = 0.05
+        self, factor: str, method: Method = "tukey", control: Any = None, alpha: float = 0.05
     ) -> Posthoc:
         """Classical pairwise tests of a factor's adjusted means, beside this fit's clusters.
 
         Parameters
         ----------
         factor : str
-        method : {"tukey", "bonferroni", "snk", "dunnett"}
+        method : {"tukey", "bonferroni", "snk", "dunnett"}, default "tukey"
         control : optional
             The level that Dunnett's test compares the others with.
-        alpha : float
+        alpha : float, default 0.05
+
+        Returns
+        -------
+        Posthoc
+            A summary with `anova`, `variances`, `means`, `pairs` and `contradictions`.
+
+        References
+        ----------
+        Hochberg and Tamhane (1987). Multiple Comparison Procedures. Wiley.
         """
         with running():
-            return posthoc(self, factor, method, control, alpha)
+            return posthoc(self._fit, factor, method, control, alpha)
 
     def validate(
-        self, folds: Any = 5, repeats: int = 1, *, seed: int = 0, n_jobs: int | None = None,
+        self,
+        folds: Any = 5,
+        repeats: int = 1,
+        *,
+        seed: int = 0,
+        n_jobs: int | None = None,
         progress: bool | None = None,
-    ) -> pd.DataFrame:  # fmt: skip
-        """Held-out metrics: `mean` and `sd` over the `folds` scored, and the number `failed`."""
+    ) -> pd.DataFrame:
+        """Held-out metrics. The whole procedure, tuning included, is run again in each fold.
+
+        Parameters
+        ----------
+        folds : int, "loo" or array of labels, default 5
+        repeats : int, default 1
+        seed, n_jobs, progress
+            As for `Model.fit`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each metric: its `mean` and `sd` over the `folds` scored, and the number
+            `failed`.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> pf.glm("bwt ~ lwt + ui", pf.datasets.birthwt()).fit(10).validate().index.tolist()
+        ['bias', 'residual_variance', 'mse', 'deviance']
+        """
+        _check_resampling(repeats, seed)
         with running(n_jobs, progress):
-            return validate(self, folds, repeats, seed)
+            return validate(self._fit, folds, repeats, seed)
 
     def compare(
-        self, *others: Any, folds: Any = 5, seed: int = 0, n_jobs: int | None = None,
+        self,
+        *others: Any,
+        folds: Any = 5,
+        seed: int = 0,
+        n_jobs: int | None = None,
         progress: bool | None = None,
-    ) -> pd.DataFrame:  # fmt: skip
+    ) -> pd.DataFrame:
         """This fit beside the unpenalized and stepwise fits, in sample and held out.
 
         Parameters
         ----------
         *others
             More fits to the same rows: penformula's, statsmodels' or lifelines'.
-        folds : int, array of labels or None
+        folds : int, array of labels or None, default 5
             None skips the held-out columns.
+        seed, n_jobs, progress
+            As for `Model.fit`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each fit. One that does not exist has its reason in `note`.
         """
+        check_count("seed", seed, 0)
+        fits = [other._fit if isinstance(other, Results) else other for other in others]
         with running(n_jobs, progress):
-            return compare(self, others, folds, seed)
+            return compare(self._fit, fits, folds, seed)
 
     def stability(
         self,
@@ -124,9 +371,25 @@ class Results(Fitted):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Stability:
-        """How often each block is selected, and each pair of levels fused, over half-samples."""
+        """How often each block is selected, and each pair of levels fused, over half-samples.
+
+        Parameters
+        ----------
+        repeats : int, default 200
+        seed, n_jobs, progress
+            As for `Model.fit`.
+
+        Returns
+        -------
+        Stability
+
+        References
+        ----------
+        Meinshausen and Bühlmann (2010). Stability selection. JRSS B 72, 417-473.
+        """
+        _check_resampling(repeats, seed)
         with running(n_jobs, progress):
-            return stability(self, repeats, seed)
+            return stability(self._fit, repeats, seed)
 
     def infer(
         self,
@@ -136,29 +399,95 @@ class Results(Fitted):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:
-        """A `pvalue` for each block that is valid after selection, by repeated sample splitting.
+        """P-values that are valid after selection, by repeated sample splitting.
 
-        The p-values are adjusted for all blocks together, so they need no further correction.
+        Parameters
+        ----------
+        repeats : int, default 50
+        seed, n_jobs, progress
+            As for `Model.fit`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each block: its `pvalue`, which is adjusted for all blocks together, the
+            share of splits that `tested` it, and the number of splits that `failed`.
+
+        References
+        ----------
+        Meinshausen, Meier and Bühlmann (2009). P-values for high-dimensional regression.
+        JASA 104, 1671-1681.
         """
+        _check_resampling(repeats, seed)
         with running(n_jobs, progress):
-            return infer(self, repeats, seed)
+            return splitting.infer(self._fit, repeats, seed)
 
     def misgrouping(
-        self, rates: Sequence[float] = (0, 0.05, 0.1, 0.2), repeats: int = 100, *, seed: int = 0,
-        n_jobs: int | None = None, progress: bool | None = None,
-    ) -> Misgrouping:  # fmt: skip
-        """What is selected, and how well it predicts, when variables are put in wrong groups."""
+        self,
+        rates: Sequence[float] = (0, 0.05, 0.1, 0.2),
+        repeats: int = 100,
+        *,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Misgrouping:
+        """What is selected, and how well it predicts, when variables are put in wrong groups.
+
+        Parameters
+        ----------
+        rates : list of float, default (0, 0.05, 0.1, 0.2)
+            The shares of the grouped variables to move.
+        repeats : int, default 100
+            Regroupings at each rate.
+        seed, n_jobs, progress
+            As for `Model.fit`.
+
+        Returns
+        -------
+        Misgrouping
+        """
+        _check_resampling(repeats, seed)
+        shares = check_numbers("rates", rates, at_least=0)
         with running(n_jobs, progress):
-            return misgrouping(self, rates, repeats, seed)
+            return misgrouping(self._fit, shares, repeats, seed)
 
     def plot_path(self, ax: Axes | None = None) -> Axes:
-        """The coefficients against lam, with the selected terms labelled and the choice marked."""
-        return plots.plot_path(self, ax)
+        """Draw the coefficients against lam, with the selected terms named and the choice marked.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        with running():
+            return lam_plots.plot_path(self._fit, ax)
 
     def plot_tuning(self, ax: Axes | None = None) -> Axes:
-        """The criterion against lam, with a curve for each gamma."""
-        return plots.plot_tuning(self, ax)
+        """Draw the criterion against lam, with a curve for each gamma.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        return lam_plots.plot_tuning(self._fit, ax)
 
     def plot_effects(self, factor: str | None = None, ax: Axes | None = None) -> Axes:
-        """A forest plot of the selected terms, or of one factor's levels."""
-        return plots.plot_effects(self, factor, ax)
+        """Draw a forest plot of the selected terms, or of one factor's levels.
+
+        Parameters
+        ----------
+        factor : str, optional
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        return forest.plot_effects(self._fit, factor, ax)

@@ -1,1 +1,15 @@
 """One object for each family. Nothing outside this package asks which one it has."""
+
+from .base import Family
+from .binomial import Binomial
+from .cox import Cox
+from .gamma import Gamma
+from .gaussian import Gaussian
+from .glm import Glm
+from .poisson import Poisson
+
+GLM_FAMILIES: dict[str, Glm] = {
+    family.name: family for family in (Gaussian(), Binomial(), Poisson(), Gamma())
+}
+
+__all__ = ["GLM_FAMILIES", "Cox", "Family", "Gaussian", "Glm"]

@@ -1,56 +1,54 @@
-"""Survival curves from a Cox fit."""
+"""The baseline hazard of a Cox fit."""
 
-from typing import Any
+from __future__ import annotations
+
+from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from ..arrays import Array
-from ..errors import OptionError
-from ..formula.table import in_days
-from .outcome import Outcome, time_tolerance
+from ..arrays import Floats, Frozen, Indices
+from .risk_sets import RiskSets, time_tolerance
 
 
-def read_times(times: Any) -> Array:
-    """One time or several, as numbers. Durations are days."""
-    try:
-        values = in_days(pd.Series(times if np.ndim(times) else [times]))
-        numbers = values.to_numpy(float) if values.dtype.kind != "M" else np.array([np.nan])
-    except (TypeError, ValueError):
-        numbers = np.array([np.nan])
-    if np.isnan(numbers).any():
-        raise OptionError("times must be a number or a list of numbers.")
-    return numbers
+@dataclass(frozen=True, eq=False)
+class BaselineHazard(Frozen):
+    """A step function for each stratum, for a linear predictor of zero."""
 
+    edges: Indices  # where each stratum's steps begin, and one past the last
+    times: Floats  # of the steps; each stratum's first is -inf
+    log_cumulative: Floats  # the log of H from each step on
+    follow_up: Floats  # by stratum: the longest
+    observed: Floats  # the distinct times at which training rows ended
 
-def log_cumulative_hazards(outcome: Outcome, fitted: Array, times: Array) -> Array:
-    """The baseline's, as times by strata. `fitted` is the training rows' linear predictor."""
-    risk = outcome.risk
-    assert risk is not None
-    jumps = outcome.log_hazard(fitted)
-    edges = np.append(np.flatnonzero(np.isinf(risk.times)), len(jumps))
-    reached = times + time_tolerance(times, risk.stop.mean())
-    hazards = np.empty((len(times), len(edges) - 1))
-    for s in range(len(edges) - 1):
-        own = slice(edges[s], edges[s + 1])
-        latest = np.searchsorted(risk.times[own], reached, "right") - 1
-        hazards[:, s] = np.logaddexp.accumulate(jumps[own])[latest]
-    return hazards
+    @classmethod
+    def of(cls, risk_sets: RiskSets, log_jumps: Floats) -> BaselineHazard:
+        edges = np.append(np.flatnonzero(np.isinf(risk_sets.times)), len(log_jumps))
+        by_stratum = [np.logaddexp.accumulate(own) for own in np.split(log_jumps, edges[1:-1])]
+        follow_up = np.zeros(len(by_stratum))
+        np.maximum.at(follow_up, risk_sets.stratum, risk_sets.stop)
+        observed = np.unique(risk_sets.stop)
+        return cls(edges, risk_sets.times, np.concatenate(by_stratum), follow_up, observed)
 
+    def _reached_by(self, times: Floats) -> Floats:
+        """The latest times that differ from these only by rounding."""
+        return times + time_tolerance(times, float(self.observed.mean()))
 
-def survival_curves(
-    outcome: Outcome, fitted: Array, eta: Array, stratum: Array, times: Array
-) -> Array:
-    """exp(-H(t) exp(eta)), as times by subjects. Past a stratum's follow-up it is not known."""
-    risk = outcome.risk
-    assert risk is not None
-    hazards = log_cumulative_hazards(outcome, fitted, times)
-    follow_up = np.zeros(hazards.shape[1])
-    np.maximum.at(follow_up, risk.stratum, risk.stop)
-    follow_up += time_tolerance(follow_up, risk.stop.mean())
-    hazards[times[:, None] > follow_up] = np.nan
-    curves = np.full((len(times), len(eta)), np.nan)
-    for s in np.unique(stratum[stratum >= 0]):
-        with np.errstate(over="ignore"):
-            curves[:, stratum == s] = np.exp(-np.exp(hazards[:, [s]] + eta[stratum == s]))
-    return curves
+    def log_cumulative_at(self, times: Floats) -> Floats:
+        """Times by strata."""
+        reached = self._reached_by(times)
+        hazards = np.empty((len(times), len(self.follow_up)))
+        for s in range(len(self.follow_up)):
+            own = slice(self.edges[s], self.edges[s + 1])
+            latest = np.searchsorted(self.times[own], reached, "right") - 1
+            hazards[:, s] = self.log_cumulative[own][latest]
+        return hazards
+
+    def survival(self, eta: Floats, stratum: Indices, times: Floats) -> Floats:
+        """exp(-H(t) exp(eta)), as times by subjects. Past a stratum's follow-up it is not known."""
+        hazards = self.log_cumulative_at(times)
+        hazards[times[:, None] > self._reached_by(self.follow_up)] = np.nan
+        curves = np.full((len(times), len(eta)), np.nan)
+        for s in np.unique(stratum[stratum >= 0]):
+            with np.errstate(over="ignore"):
+                curves[:, stratum == s] = np.exp(-np.exp(hazards[:, [s]] + eta[stratum == s]))
+        return curves

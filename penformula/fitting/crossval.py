@@ -6,114 +6,122 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Indices, Mask
 from ..errors import FitError
 from ..formula.design import Coefficients, Design
-from ..penalties.penalty import Penalty, Setting
+from ..penalties.options import PenaltyOptions, Setting
 from ..solver.driver import DONE
 from ..solver.losses.evaluate import mean_losses
 from .parallel import resample
-from .path import Prior
-from .preparation import Start
+from .path import Position
+from .preparation import Preparation
+
+_MOST_CELLS = 2_000_000  # of linear predictors that are held at once
 
 
-def held_out_loss(design: Design, training: Design, coefficients: Coefficients) -> Array:
-    """For each coefficient vector, half the deviance of the rows that `training` leaves out.
-
-    For Cox that is Verweij and van Houwelingen's l_training - l_all.
-    """
-    outcome, (places, values) = design.outcome, coefficients
-    rows: Array | slice = slice(None)
-    signed = [(1, outcome.loss), (-1, training.outcome.loss)]
-    if not outcome.risk:
-        rows = np.flatnonzero(outcome.rows & ~training.outcome.rows)
-        signed = [(1, outcome.subset(rows).loss)]
-    losses, step = np.zeros(values.shape[1]), max(2_000_000 // len(signed[0][1].y), 1)
-    for at in range(0, len(losses), step):
-        etas = design.linear(Coefficients(places, values[:, at : at + step]), rows)
-        for sign, loss in signed:
-            losses[at : at + step] += sign * loss.total * mean_losses(loss, etas)
-    return losses
+def held_out_loss(design: Design, test: Mask, coefficients: Coefficients) -> Floats:
+    """For each coefficient vector, half the deviance of the rows in `test`."""
+    outcome = design.outcome
+    rows, terms = outcome.family.held_out_losses(outcome, test)
+    total = np.zeros(coefficients.values.shape[1])
+    at_once = max(_MOST_CELLS // len(outcome.y[rows]), 1)
+    for start in range(0, len(total), at_once):
+        vectors = slice(start, start + at_once)
+        etas = design.linear(coefficients.take(vectors), rows)
+        for sign, loss in terms:
+            total[vectors] += sign * loss.total * mean_losses(loss, etas)
+    return total
 
 
 class Folds(NamedTuple):
     design: Design
-    penalty: Penalty
-    labels: Array
+    options: PenaltyOptions
+    labels: Indices
 
 
-class Progress(NamedTuple):
+class _Progress(NamedTuple):
     """How far one fold's path has come."""
 
-    lam: float
-    theta: Coefficients
-    priors: list[Prior]
-    losses: Array
+    position: Position
+    losses: Floats
     reached: int  # how many of `losses` are at their own lam
 
 
-def _walk_fold(folds: Folds, job: tuple[int, Setting, Array, bool, Progress | None]) -> Progress:
-    """Go on along `lams`. Past the end of the fold's path, its last fit stands in."""
-    fold, setting, lams, saturate, before = job
+class _Job(NamedTuple):
+    fold: int
+    setting: Setting
+    lams: Floats
+    saturate: bool
+    before: _Progress | None
+
+
+def _walk_fold(folds: Folds, job: _Job) -> _Progress:
+    """Go on along the lams. Past the end of the fold's path, its last fit stands in."""
+    before = job.before
     if before and before.reached < len(before.losses):
-        return before._replace(
-            losses=np.append(before.losses, np.full(len(lams), before.losses[-1]))
-        )
-    training = folds.design.take(folds.labels != fold)
-    route = Start(training, folds.penalty).route(setting)
+        return before._replace(losses=np.pad(before.losses, (0, len(job.lams)), mode="edge"))
+    test = folds.labels == job.fold
+    walker = Preparation(folds.design.take(~test), folds.options).walker(job.setting)
     if before:
-        route.priors = before.priors
-        route.resume(before.lam, before.theta.dense(len(route.theta))[:, 0])
-    stretch = route.walk(lams, saturate)
-    losses = held_out_loss(folds.design, training, route.problem.coefficients(stretch))
+        walker.resume(before.position)
+    solutions = walker.walk(job.lams, job.saturate)
+    losses = held_out_loss(folds.design, test, walker.problem.coefficients(solutions))
     reached = len(losses)
-    if route.status != DONE:
-        last = route.problem.coordinates.coefficients(
-            *Coefficients.of(route.theta), route.problem.shift
-        )
-        losses = np.append(
-            losses, np.repeat(held_out_loss(folds.design, training, last), len(lams) - reached)
-        )
+    if walker.status != DONE:
+        last = Coefficients.of(walker.problem.vector(walker.theta))
+        stand_in = held_out_loss(folds.design, test, last)
+        losses = np.append(losses, np.repeat(stand_in, len(job.lams) - reached))
     if before:
-        losses, reached = np.append(before.losses, losses), before.reached + reached
-    return Progress(route.lam, Coefficients.of(route.theta), route.priors, losses, reached)
+        losses = np.append(before.losses, losses)
+        reached += before.reached
+    return _Progress(walker.position, losses, reached)
 
 
 class CrossValidation:
     """One setting's folds, which can be taken further down the path in stages."""
 
     def __init__(self, folds: Folds, setting: Setting) -> None:
-        self.folds, self.setting, outcome = folds, setting, folds.design.outcome
-        self.weights = np.bincount(folds.labels[outcome.rows], outcome.weights[outcome.rows])
-        self.progress: dict[int, Progress | None] = dict.fromkeys(range(len(self.weights)))
-        self.failures: list[FitError] = []
+        outcome = folds.design.outcome
+        self._folds = folds
+        self._setting = setting
+        self._weights = np.bincount(folds.labels[outcome.rows], outcome.weights[outcome.rows])
+        self._progress: dict[int, _Progress | None] = dict.fromkeys(range(len(self._weights)))
+        self._failures: list[FitError] = []
 
-    def extend(self, lams: Array, saturate: bool) -> None:
-        jobs = [(fold, self.setting, lams, saturate, done) for fold, done in self.progress.items()]
-        for job, result in zip(jobs, resample(_walk_fold, self.folds, jobs, "cross-validation")):
+    def extend(self, lams: Floats, saturate: bool) -> None:
+        jobs = [
+            _Job(fold, self._setting, lams, saturate, before)
+            for fold, before in self._progress.items()
+        ]
+        for job, result in zip(jobs, resample(_walk_fold, self._folds, jobs, "cross-validation")):
             if isinstance(result, FitError):
-                self.failures.append(result)
-                del self.progress[job[0]]
+                self._failures.append(result)
+                del self._progress[job.fold]
             else:
-                self.progress[job[0]] = result
-        if len(self.progress) < 2:
-            raise FitError(f'Too few folds have a fit; try select="bic". {self.failures[0]}')
+                self._progress[job.fold] = result
+        if len(self._progress) < 2:
+            raise FitError(f'Too few folds have a fit; try select="bic". {self._failures[0]}')
 
-    def _losses(self) -> Array:
-        return np.array([done.losses for done in self.progress.values() if done])
+    def _losses(self) -> Floats:
+        """Folds by lams."""
+        return np.array([progress.losses for progress in self._progress.values() if progress])
 
-    def _mean_and_error(self, losses: Array) -> tuple[Array, Array]:
-        weights = self.weights[list(self.progress)]
-        share, means = weights / weights.sum(), 2 * losses / weights[:, None]
+    def _mean_and_error(self, losses: Floats) -> tuple[Floats, Floats]:
+        weights = self._weights[list(self._progress)]
+        share = weights / weights.sum()
+        deviances = 2 * losses / weights[:, None]
         with np.errstate(invalid="ignore", over="ignore"):  # a held-out prediction may overflow
-            mean = share @ means
-            return mean, np.sqrt(share @ (means - mean) ** 2 / (len(share) - 1))
+            mean = share @ deviances
+            return mean, np.sqrt(share @ (deviances - mean) ** 2 / (len(share) - 1))
 
-    def columns(self) -> dict[str, Array]:
-        """The mean held-out deviance, its standard error, and for Cox the cvl."""
-        cv, error = self._mean_and_error(self._losses())
-        cvl = {"cvl": -self._losses().sum(axis=0)} if self.folds.design.outcome.risk else {}
-        return {"cv": cv, "cv_se": error} | cvl
+    def columns(self) -> dict[str, Floats]:
+        """The mean held-out deviance, its standard error, and the cvl where the family has one."""
+        losses = self._losses()
+        mean, error = self._mean_and_error(losses)
+        columns = {"cv": mean, "cv_se": error}
+        if "cvl" in self._folds.design.outcome.family.metrics:
+            columns["cvl"] = -losses.sum(axis=0)
+        return columns
 
     def clearly_worse(self, k: int, best: int) -> bool:
         """Is lam k's score over two standard errors of the difference above the best's?"""
@@ -122,15 +130,17 @@ class CrossValidation:
         return not excess[0] <= 2 * error[0]
 
     def notes(self, k: int) -> list[str]:
-        notes, count = [], len(self.weights)
-        if self.failures:
+        count = len(self._weights)
+        notes = []
+        if self._failures:
             notes.append(
-                f"{len(self.failures)} of {count} folds have no fit and "
-                f"were left out. {self.failures[0]}"
+                f"{len(self._failures)} of {count} folds have no fit and were left out. "
+                f"{self._failures[0]}"
             )
-        if short := sum(done.reached <= k for done in self.progress.values() if done):
+        short = sum(progress.reached <= k for progress in self._progress.values() if progress)
+        if short:
             notes.append(
-                f"In {short} of {count} folds the path ends above this "
-                "lam; their last fits stand in."
+                f"In {short} of {count} folds the path ends above this lam; "
+                "their last fits stand in."
             )
         return notes

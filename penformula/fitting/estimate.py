@@ -2,58 +2,80 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..formula.design import Coefficients, Design, Layout
+from ..arrays import Floats, Frozen, Indices
+from ..formula.design import Coefficients, Design
+from ..formula.layout import Layout
 
 
-class Structure(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Structure(Frozen):
     """A model without its values: the dense columns that are in, and the levels that are tied."""
 
-    columns: Array
-    clusters: dict[int, Array]  # by collapsed block: a label for each level
+    columns: Indices
+    clusters: dict[int, Indices]  # by collapsed block: a label for each level
 
     @classmethod
-    def of_blocks(cls, layout: Layout, blocks: Any) -> Structure:
+    def full(cls, layout: Layout) -> Structure:
+        return cls(np.arange(layout.dense), cls.of_blocks(layout, layout.collapsed).clusters)
+
+    @classmethod
+    def empty(cls, layout: Layout) -> Structure:
+        """Without even the free terms."""
+        return cls(np.empty(0, np.int64), cls.of_blocks(layout, []).clusters)
+
+    @classmethod
+    def of_blocks(cls, layout: Layout, blocks: Iterable[int]) -> Structure:
         """These blocks whole, and the free ones."""
         blocks = set(blocks)
         dense = [layout.columns(b) for b in blocks if b not in layout.collapsed]
-        clusters = {
-            b: np.arange(len(layout.factors[t].factor.levels)) * (b in blocks)
+        clusters: dict[int, Indices] = {}
+        for b, t in layout.collapsed.items():
+            levels = len(layout.factors[t].levels)
+            clusters[b] = np.arange(levels) if b in blocks else np.zeros(levels, int)
+        return cls(np.unique(np.concatenate([layout.free_columns, *dense])), clusters)
+
+    @classmethod
+    def of_fit(cls, layout: Layout, coefficients: Floats) -> Structure:
+        """The terms that are not zero, and the free ones."""
+        terms = layout.nonzero_terms(coefficients)
+        dense = [layout.places(t) for t in terms if not layout.is_collapsed(t)]
+        clusters: dict[int, Indices] = {
+            b: np.unique(coefficients[layout.span(t)], return_inverse=True)[1]
             for b, t in layout.collapsed.items()
         }
         return cls(np.unique(np.concatenate([layout.free_columns, *dense])), clusters)
 
-    @classmethod
-    def of_fit(cls, layout: Layout, coefficients: Array) -> Structure:
-        """The terms that are not zero, and the free ones."""
-        terms = layout.nonzero_terms(coefficients)
-        spans = [layout.places(t) for t in terms if t not in layout.collapsed.values()]
+    def without(self, layout: Layout, terms: Iterable[int]) -> Structure:
+        terms = set(terms)
+        gone = [j for t in terms for j in layout.places(t)]
         clusters = {
-            b: np.unique(coefficients[layout.span(t)], return_inverse=True)[1]
-            for b, t in layout.collapsed.items()
+            b: np.zeros_like(labels) if layout.collapsed[b] in terms else labels
+            for b, labels in self.clusters.items()
         }
-        return cls(np.unique(np.concatenate([layout.free_columns, *spans])), clusters)
-
-
-class Trace(NamedTuple):
-    """The path on which a fit was chosen."""
-
-    lams: Array
-    coefficients: Coefficients
-    ending: str | None = None
-    onsets: dict[int, float] | None = None  # by separating term: the largest lam with its prior
+        return Structure(np.setdiff1d(self.columns, np.array(gone, np.int64)), clusters)
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate:
+class CoefficientPath(Frozen):
+    """The fits at descending lams."""
+
+    lams: Floats
+    coefficients: Coefficients
+    ending: str | None = None  # where and why it ended early
+    onsets: dict[int, float] = field(default_factory=dict)  # by separating term: its prior's lam
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate(Frozen):
     method: str
-    coefficients: Array
+    coefficients: Floats
     active: tuple[int, ...]  # the penalized blocks that are in
     df: float  # without the intercept
     lam: float = 0.0
@@ -66,11 +88,14 @@ class Estimate:
     root: Coefficients | None = None  # of the classical covariance: root @ root.T
     tuning: pd.DataFrame | None = field(default=None, repr=False)
     criterion: str | None = None  # the column of `tuning` that decided
-    trace: Trace | None = field(default=None, repr=False)
+    path: CoefficientPath | None = field(default=None, repr=False)
     steps: pd.DataFrame | None = field(default=None, repr=False)
+
+    @property
+    def is_classical(self) -> bool:
+        """Are ordinary standard errors valid for it?"""
+        return self.root is not None
 
 
 class Procedure(Protocol):
-    """Rows in, fit out: tuning and selection included, so that resampling can repeat all of it."""
-
     def __call__(self, design: Design) -> Estimate: ...

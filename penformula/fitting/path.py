@@ -1,30 +1,48 @@
-"""A Route: one penalty's solutions on one Problem, found from the largest lam down."""
+"""One penalty's solutions on one Problem, found from the largest lam down."""
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import FitError
 from ..formula.design import Coefficients
 from ..limits import MAX_ACTIVE
 from ..penalties.coordinates import UNPENALIZED
-from ..solver.blocks.data import FREE, LASSO, NORM, Blocks
+from ..penalties.prior import prior_precision
+from ..solver.blocks.data import FREE, LASSO, Blocks
 from ..solver.driver import DONE, FULL, INFINITE, SATURATED, SEPARATED, UNCONVERGED
 from ..solver.solver import Solutions
-from .problem import FINAL_TOLERANCE, PATH_TOLERANCE, Problem
-from .separation import find_runaway, prior_precision, with_priors
+from .degrees import smoother_trace
+from .problem import FINAL_TOLERANCE, PATH_TOLERANCE, Problem, maximize
+from .separation import find_separation
 
 GRID = 100  # lams in the grid, before any extension
+SATURATION = 1e-3  # the share of the null deviance at which a wide model's path ends
 ENDINGS = {
     SEPARATED: "the outcome is separated, so some coefficients would be infinite",
     SATURATED: "the fit is saturated, with as many parameters as the rows can bear",
     UNCONVERGED: "the optimality conditions could not be met",
     FULL: f"more than {MAX_ACTIVE:,} columns would be in play",
 }
+
+_RIDGE_RATIO = 1e-7  # of the last lam to the first
+_RIDGE_FIRST_DF = 0.01
+_TOLERANCE_PER_LAM = 2e-4  # far down a path, the tolerance has to stay small beside lam itself
+_LEAST_TOLERANCE = 1e-13
+_LASSO_STRIDE = 0.7  # the ratio of one lam to the last, below which screening does poorly
+_LEAST_RATIO = 1e-14  # of any lam that is put in, to the first
+_LAMS_PER_LOOK = 10  # between looks at the df, where a limit on them may end the walk
+
+
+def ending(lam: float, status: int) -> str | None:
+    if status == DONE:
+        return None
+    return f"The path ends at lam = {lam:.4g}: below it {ENDINGS[status]}."
 
 
 class Prior(NamedTuple):
@@ -35,173 +53,213 @@ class Prior(NamedTuple):
     precision: sparse.csr_array
 
 
+class Position(NamedTuple):
+    """Where a walk stands. Another walker on the same rows can go on from it."""
+
+    lam: float
+    theta: Coefficients
+    priors: tuple[Prior, ...]
+
+
 class Polished(NamedTuple):
-    stretch: Solutions  # of one solution
+    theta: Floats
     df: float
     exact: bool  # it meets the final tolerance, and not only the path's
 
 
-class Route:
-    """`top` is the smallest lam at which everything penalized is zero or fused."""
+class PathWalker:
+    """It has a solver of its own, which stands at the solution `theta` for `lam`.
+
+    `lam_max` is the smallest lam at which everything penalized is zero or fused.
+    """
 
     def __init__(self, problem: Problem, blocks: Blocks, adaptive: bool = False) -> None:
-        self.problem, self.blocks, self.solver = problem, blocks, problem.solver
+        self.problem = problem
+        self.blocks = blocks
+        self.solver = problem.new_solver()
         self.wide = problem.parameters >= problem.design.outcome.nobs
-        self.priors: list[Prior] = []
-        self.resume(INFINITE, problem.null)
+        self.priors: tuple[Prior, ...] = ()
+        self.status = DONE
+        self.lam = INFINITE
+        self.theta: Floats = problem.null
+        self._load(INFINITE)
         null = self._solve(np.array([INFINITE]), np.array([FINAL_TOLERANCE]))
         if null.status != DONE:
             raise FitError(
                 f"The free terms alone have no fit: {ENDINGS[null.status]}. "
                 "Penalize them, or merge rare levels."
             )
-        self.null_loss, self.top = float(null.losses[0]), self.solver.highest_entry()
-        self.pull = self.solver.largest_gradient()
-        self.ratio = 10.0 ** -(
-            (2 if self.wide else 4) + adaptive - (blocks.shape != LASSO) * (0.7 if self.wide else 1)
-        )
-        ridge = blocks.ridge[np.repeat(blocks.kind == FREE, np.diff(blocks.start))]
-        if ridge.any():  # ridge is never zero: start where its df is 0.01
-            top = max(self.top, 100 * blocks.curvature * (1 / ridge[ridge > 0]).sum())
-            self.top, self.ratio = top, min(1e-7, self.ratio * (self.top or top) / top)
-        elif self.pull < 1e-12:  # the free terms leave only rounding error, which nothing may fit
-            self.top = problem.design.outcome.unit ** (1 + adaptive)
-        self.top = self.top * (1 + 1e-10) or 1.0
-        self.lam = self.top
-        self.status = DONE
-        shaped = (blocks.kind == NORM) | (blocks.selects_within)
-        self.smooth = bool(
-            (np.diff(blocks.start)[shaped] > 1).any()
-            or blocks.ridge.any()
-            or blocks.quadratic is not None
-        )
+        self.null_loss = float(null.losses[0])
+        self._null_gradient = self.solver.largest_gradient()
+        self.lam_max, self._ratio = self._grid_range(adaptive)
+        self.lam = self.lam_max
+        widths = np.diff(blocks.start)[blocks.selectable]
+        # Otherwise the df are just the number of free parameters.
+        self._needs_trace = (widths > 1).any() or blocks.ridge.any() or blocks.quadratic is not None
 
-    def grid(self, start: int = 0, stop: int = GRID) -> Array:
-        return self.top * self.ratio ** (np.arange(start, stop) / (GRID - 1))
+    def _grid_range(self, adaptive: bool) -> tuple[float, float]:
+        """The first lam, and the ratio of the last to it."""
+        blocks = self.blocks
+        decades = (2.0 if self.wide else 4.0) + adaptive
+        if blocks.shape != LASSO:  # MCP and SCAD stop shrinking sooner
+            decades -= 0.7 if self.wide else 1.0
+        ratio = 10.0**-decades
+        first = self.solver.highest_entry()
+        ridge = blocks.ridge[blocks.by_column(blocks.kind == FREE)]
+        if ridge.any():  # pure ridge is never zero
+            nearly_zero = blocks.curvature * (1 / ridge[ridge > 0]).sum() / _RIDGE_FIRST_DF
+            if 0 < first < nearly_zero:  # the grid still has to reach down to a fusion's end
+                ratio *= first / nearly_zero
+            ratio = min(ratio, _RIDGE_RATIO)
+            first = max(first, nearly_zero)
+        elif self._null_gradient < 1e-12:  # the free terms leave only rounding error to fit
+            first = blocks.unit ** (1 + adaptive)
+        return first * (1 + 1e-10) or 1.0, ratio
 
-    def resume(self, lam: float, theta: Array) -> None:
-        self.lam, self.theta = lam, theta
-        self._load(lam)
+    def grid(self, start: int = 0, stop: int = GRID) -> Floats:
+        return self.lam_max * self._ratio ** (np.arange(start, stop) / (GRID - 1))
+
+    @property
+    def position(self) -> Position:
+        return Position(self.lam, Coefficients.of(self.theta), self.priors)
+
+    def resume(self, position: Position) -> None:
+        self.lam = position.lam
+        self.theta = position.theta.vector(self.blocks.width)
+        self.priors = position.priors
+        self._load(self.lam)
 
     def priors_at(self, lam: float) -> list[Prior]:
         return [prior for prior in self.priors if prior.onset >= lam]
 
     def _load(self, lam: float) -> None:
-        precisions = (prior.precision for prior in self.priors_at(lam))
-        self.solver.load(with_priors(self.blocks, precisions), self.theta)
+        blocks = self.blocks
+        for prior in self.priors_at(lam):
+            blocks = blocks.plus(prior.precision)
+        self.solver.load(blocks, self.theta)
 
     def _solve(
-        self, lams: Array, tolerances: Array, floor: float = -np.inf, strict: bool = False
+        self, lams: Floats, tolerances: Floats, floor: float = -np.inf, strict: bool = False
     ) -> Solutions:
         """Solve at each lam in turn. A term that runs away gets a prior, and is tried again."""
-        stretches = []
+        parts = []
         solved = 0
         while True:
-            stretch = self.solver.solve(lams[solved:], tolerances[solved:], floor, strict)
-            stretches.append(stretch)
-            if len(stretch.losses):
-                solved += len(stretch.losses)
+            part = self.solver.solve(lams[solved:], tolerances[solved:], floor, strict)
+            parts.append(part)
+            if len(part):
+                solved += len(part)
                 self.lam = lams[solved - 1]
-                self.theta = stretch.theta(-1, len(self.theta))
-            if stretch.status != SEPARATED or not self._add_priors(lams[solved]):
-                return Solutions.joined(stretches)
+                self.theta = part.theta(-1, self.blocks.width)
+            if part.status != SEPARATED or not self._add_priors(lams[solved]):
+                return Solutions.joined(parts)
             self._load(lams[solved])
 
     def _add_priors(self, lam: float) -> bool:
         """Give the terms that just ran away their priors. False if that cannot mend the fit."""
-        runaway = find_runaway(self.problem)
-        terms = set(runaway.terms) - {prior.term for prior in self.priors_at(lam)}
-        if not (runaway.partial and terms):
+        separation = find_separation(self.problem, self.solver)
+        terms = set(separation.terms) - {prior.term for prior in self.priors_at(lam)}
+        if not (separation.partial and terms):
             return False
-        self.priors = [prior for prior in self.priors if prior.term not in terms]
-        for term in sorted(terms):
-            self.priors.append(Prior(term, lam, prior_precision(self.problem.coordinates, term)))
+        others = [prior for prior in self.priors if prior.term not in terms]
+        new = [Prior(t, lam, prior_precision(self.problem.coordinates, t)) for t in sorted(terms)]
+        self.priors = (*others, *new)
         return True
 
-    def _tolerances(self, lams: Array, tolerance: float) -> Array:
-        """Far down the path, the tolerance has to stay small beside lam itself."""
-        return np.clip(2e-4 * self.pull * lams / self.top, 1e-13, tolerance)
+    def _tolerances(self, lams: Floats, most: float) -> Floats:
+        beside_lam = _TOLERANCE_PER_LAM * self._null_gradient * lams / self.lam_max
+        return np.clip(beside_lam, _LEAST_TOLERANCE, most)
 
-    def _stepping_stones(self, lams: Array) -> Array:
+    def _with_gaps_filled(self, lams: Floats) -> Floats:
         """Add lams in long gaps: screening needs them, and a nonconvex fit is defined by them."""
-        step = np.log(0.7) if self.blocks.shape == LASSO else 1.5 * np.log(self.ratio) / (GRID - 1)
-        above = np.minimum(np.append(self.lam, lams[:-1]), self.top)
-        gaps = np.flatnonzero(np.log(lams / above) < step)
+        if self.blocks.shape == LASSO:
+            longest = np.log(_LASSO_STRIDE)
+            stride = longest
+        else:  # the lams of the grid itself
+            stride = np.log(self._ratio) / (GRID - 1)
+            longest = 1.5 * stride
+        above = np.minimum(np.append(self.lam, lams[:-1]), self.lam_max)
+        gaps = np.flatnonzero(np.log(lams / above) < longest)
         if not len(gaps):
             return lams
-        stride = step if self.blocks.shape == LASSO else step / 1.5
-        stones = self.top * np.exp(stride * np.arange(1, 1 + np.log(1e-14) / stride))
-        inside = (
-            (stones[:, None] < above[gaps] * 0.999) & (stones[:, None] > lams[gaps] * 1.001)
-        ).any(axis=1)
-        return np.sort(np.append(lams, stones[inside]))[::-1].copy()
+        extra = self.lam_max * np.exp(stride * np.arange(1, 1 + np.log(_LEAST_RATIO) / stride))
+        inside = (extra[:, None] < above[gaps] * 0.999) & (extra[:, None] > lams[gaps] * 1.001)
+        return np.sort(np.append(lams, extra[inside.any(axis=1)]))[::-1]
 
-    def walk(self, lams: Array, saturate: bool = False) -> Solutions:
+    def walk(self, lams: Floats, saturate: bool = False) -> Solutions:
         """Solve at the descending lams, of which the last may be 0. It ends early if it must.
 
-        With `saturate`, it also ends when a wide model leaves under 0.1% of the deviance.
+        With `saturate`, a wide model also ends once it leaves almost none of the deviance.
         """
-        stretches, positive = [], lams[lams > 0]
+        positive = lams[lams > 0]
+        parts = []
         if len(positive):
-            stones = self._stepping_stones(positive)
-            floor = 1e-3 * self.null_loss if saturate and self.wide else -np.inf
-            found = self._solve(stones, self._tolerances(stones, PATH_TOLERANCE), floor)
-            if len(stones) > len(positive):
-                found = found.take(np.isin(stones[: len(found.losses)], positive))
-            stretches.append(found)
+            filled = self._with_gaps_filled(positive)
+            floor = SATURATION * self.null_loss if saturate and self.wide else -np.inf
+            found = self._solve(filled, self._tolerances(filled, PATH_TOLERANCE), floor)
+            if len(filled) > len(positive):
+                found = found.take(np.isin(filled[: len(found)], positive))
+            self.status = found.status
             if found.status == DONE and found.losses[-1] < floor:
                 self.status = SATURATED
+            if self.status != DONE or len(positive) == len(lams):
                 return found
-        if len(positive) < len(lams) and all(stretch.status == DONE for stretch in stretches):
-            nothing = Solutions(np.empty(0, int), np.empty((0, 0)), np.empty(0), SATURATED)
-            stretches.append(nothing if self.wide else self.problem.unpenalized(None, self.theta))
-        self.status = stretches[-1].status
-        return Solutions.joined(stretches)
+            parts.append(found)
+        if self.wide:
+            parts.append(Solutions(np.empty(0, int), np.empty((0, 0)), np.empty(0), SATURATED))
+        else:
+            parts.append(maximize(self.solver, self.problem.free, self.theta, final=False))
+        self.status = parts[-1].status
+        return Solutions.joined(parts)
 
     def walk_with_df(
-        self, lams: Array, saturate: bool, most: float = np.inf
-    ) -> tuple[Solutions, Array]:
+        self, lams: Floats, saturate: bool, most: float = np.inf
+    ) -> tuple[Solutions, Floats]:
         """`walk`, with each fit's degrees of freedom. It pauses soon after they pass `most`."""
-        stretches, dfs = [], []
-        step = 1 if self.smooth else 10 if most < self.problem.parameters else len(lams)
-        for at in range(0, len(lams), step):
-            stretch = self.walk(lams[at : at + step], saturate)
-            stretches.append(stretch)
-            dfs += [self._df(stretch, k, lams[at + k]) for k in range(len(stretch.losses))]
+        if self._needs_trace:  # which only the solver's present solution can give
+            at_once = 1
+        elif most < self.problem.parameters:
+            at_once = _LAMS_PER_LOOK
+        else:
+            at_once = len(lams)
+        parts = []
+        dfs = []
+        for at in range(0, len(lams), at_once):
+            part = self.walk(lams[at : at + at_once], saturate)
+            parts.append(part)
+            for k in range(len(part)):
+                dfs.append(self._df(part.theta(k, self.blocks.width), lams[at + k]))
             if self.status != DONE or dfs[-1] > most:
                 break
-        return Solutions.joined(stretches), np.array(dfs)
+        return Solutions.joined(parts), np.array(dfs)
 
-    def _df(self, stretch: Solutions, k: int, lam: float) -> float:
-        if lam == 0:  # which drops a network too
-            return self.problem.smoother_trace(self.problem.free, lam)
-        if self.smooth:
-            return self.problem.smoother_trace(self.blocks, lam)
-        return self.problem.count(
-            self.problem.pattern(self.blocks, stretch.theta(k, len(self.theta)))
-        )
+    def _df(self, theta: Floats, lam: float) -> float:
+        """Without the intercept."""
+        problem = self.problem
+        if lam > 0 and not self._needs_trace:
+            return problem.count(problem.pattern(self.blocks, theta))
+        blocks = self.blocks if lam > 0 else problem.free  # lam = 0 drops a network too
+        return max(smoother_trace(self.solver, blocks, lam) - problem.design.has_constant, 0.0)
 
-    def polish(self, lam: float, rough: Solutions, df: float) -> Polished:
+    def polish(self, lam: float, theta: Floats, df: float) -> Polished:
         """Take the path's solution at lam, which has `df`, to the final tolerance.
 
         If rounding error keeps that out of reach, the path's solution stands.
         """
-        self.resume(lam, rough.theta(0, len(self.theta)))
+        self.resume(Position(lam, Coefficients.of(theta), self.priors))
         lams = np.array([lam])
-        stretch = self._solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True)
-        if stretch.status == SEPARATED:
+        status = self._solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True).status
+        if status == SEPARATED:
             raise FitError(f"There is no fit at lam = {lam:.4g}: {ENDINGS[SEPARATED]}.")
-        if stretch.status != DONE:
-            return Polished(rough, df, exact=False)
-        return Polished(stretch, self._df(stretch, 0, lam), exact=True)
+        if status != DONE:
+            return Polished(theta, df, exact=False)
+        return Polished(self.theta, self._df(self.theta, lam), exact=True)
 
-    def active(self, stretch: Solutions) -> tuple[int, ...]:
-        """The Layout's blocks that the stretch's one solution has in."""
+    def active(self, theta: Floats) -> tuple[int, ...]:
+        """The Layout's blocks that a solution has in."""
         coordinates = self.problem.coordinates
-        full = coordinates.full or coordinates
-        theta = Coefficients(*coordinates.unrotated(stretch.columns, stretch.thetas)).dense(
-            full.width
-        )[:, 0]
-        for start, stop in zip(full.start, full.start[1 : len(full.levels) + 1]):
-            theta[start:stop] -= theta[start]
-        return tuple(sorted(set(full.column_owner[theta != 0].tolist()) - {UNPENALIZED}))
+        original = coordinates.original
+        theta = coordinates.unrotate(Coefficients.of(theta)).vector(original.width)
+        for start, stop in pairwise(original.start[: len(original.levels) + 1]):
+            theta[start:stop] -= theta[start]  # a factor is in if its levels differ
+        return tuple(sorted(set(original.column_owner[theta != 0].tolist()) - {UNPENALIZED}))

@@ -2,55 +2,68 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..formula.design import Coefficients, Design
-from ..penalties.coordinates import UNPENALIZED, Coordinates, block_coordinates
-from ..penalties.penalty import Penalty, Setting, penalized_blocks, ridge_blocks
+from ..penalties.coordinates import penalized_coordinates
+from ..penalties.options import PenaltyOptions, Setting
+from ..penalties.penalty import penalized_blocks
+from ..penalties.ridge import in_row_space, pilot_ridge
+from ..solver.blocks.data import HELD
 from ..solver.driver import DONE
 from .criteria import df_limit, gcv
-from .path import Route
-from .problem import Problem
+from .path import PathWalker
+from .problem import Problem, maximize
+
+_PILOT_STRIDE = 3  # a pilot needs no fine grid
 
 
-def _for_ridge(coordinates: Coordinates) -> Coordinates:
-    penalized = (coordinates.column_owner != UNPENALIZED).sum() - coordinates.matrix.coded
-    return coordinates.row_space() if penalized > len(coordinates.design.x) else coordinates
+class Pilot(NamedTuple):
+    theta: Floats
+    name: str
 
 
-def _pilot(problem: Problem) -> tuple[Array, str]:
-    """The unpenalized fit if it exists, is unique and is small enough; else ridge by GCV."""
-    design, coordinates, link = problem.design, problem.coordinates, problem.free.leader
-    if problem.count(link) <= df_limit(design) and (problem.independent(link) == (link >= 0)).all():
-        fit = problem.unpenalized(None, problem.null, final=True)
-        if fit.status == DONE:
-            return fit.theta(0, coordinates.width), "the unpenalized fit"
-    reduced = _for_ridge(coordinates)
-    problem = problem if reduced is coordinates else Problem(reduced)
-    route = Route(problem, ridge_blocks(reduced))
-    lams = route.grid()[::3]
-    stretch, df = route.walk_with_df(lams, True, df_limit(design))
-    best = int(np.argmin(np.where(df <= df_limit(design), gcv(design, stretch.losses, df), np.inf)))
-    fit = route.polish(lams[best], stretch.take([best]), df[best]).stretch
-    theta = Coefficients(*reduced.unrotated(fit.columns, fit.thetas)).dense(coordinates.width)
-    return theta[:, 0], "a ridge fit tuned by GCV"
+def _unpenalized_pilot(problem: Problem) -> Pilot | None:
+    """If that fit exists, is unique and is small enough."""
+    pattern = problem.free.leader
+    if problem.count(pattern) > df_limit(problem.design):
+        return None
+    solver = problem.new_solver()
+    if (problem.independent(solver, pattern) != (pattern != HELD)).any():
+        return None
+    if maximize(solver, problem.free, problem.null, final=True).status != DONE:
+        return None
+    return Pilot(solver.theta, "the unpenalized fit")
 
 
-class Start:
-    def __init__(self, design: Design, penalty: Penalty) -> None:
-        coordinates = block_coordinates(
-            design, penalty.standardize, penalty.name == "composite_mcp"
-        )
-        self.design, self.penalty, self.problem = design, penalty, Problem(coordinates)
-        self.pilot: Array | None = None
-        self.pilot_name: str | None = None
-        if penalty.adaptive and (penalty.l1_ratio > 0 or design.layout.collapsed):
-            self.pilot, self.pilot_name = _pilot(self.problem)
-        if penalty.l1_ratio == 0 and penalty.network is None:
-            self.problem = Problem(_for_ridge(coordinates))
+def _ridge_pilot(problem: Problem) -> Pilot:
+    design = problem.design
+    rotated = in_row_space(problem.coordinates)
+    walker = PathWalker(Problem(rotated), pilot_ridge(rotated))
+    lams = walker.grid()[::_PILOT_STRIDE]
+    solutions, df = walker.walk_with_df(lams, saturate=True, most=df_limit(design))
+    scores = np.where(df <= df_limit(design), gcv(design, solutions.losses, df), np.inf)
+    best = int(np.argmin(scores))
+    theta = walker.polish(lams[best], solutions.theta(best, rotated.width), df[best]).theta
+    theta = rotated.unrotate(Coefficients.of(theta)).vector(problem.coordinates.width)
+    return Pilot(theta, "a ridge fit tuned by GCV")
 
-    def route(self, setting: Setting) -> Route:
-        """A new path. It takes over the solver from any earlier one."""
-        blocks = penalized_blocks(self.problem.coordinates, self.penalty, setting, self.pilot)
-        return Route(self.problem, blocks, self.pilot is not None)
+
+class Preparation:
+    def __init__(self, design: Design, options: PenaltyOptions) -> None:
+        self.options = options
+        coordinates = penalized_coordinates(design, options.standardize, options.is_composite)
+        self.problem = Problem(coordinates)
+        self.pilot = None
+        if options.adaptive and (design.layout.collapsed or not options.is_ridge):
+            self.pilot = _unpenalized_pilot(self.problem) or _ridge_pilot(self.problem)
+        if options.is_ridge and options.network is None:
+            self.problem = Problem(in_row_space(coordinates))
+
+    def walker(self, setting: Setting) -> PathWalker:
+        pilot = self.pilot.theta if self.pilot else None
+        blocks = penalized_blocks(self.problem.coordinates, self.options, setting, pilot)
+        return PathWalker(self.problem, blocks, adaptive=self.pilot is not None)

@@ -2,139 +2,176 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Mask
 from ..solver.blocks.data import LASSO
 from ..solver.driver import DONE, SEPARATED
 from ..solver.solver import Solutions
-from .criteria import ExtendedBic, df_limit, gcv, path_loglike
+from .criteria import df_limit, gcv, information_criteria, path_loglike
 from .crossval import CrossValidation
-from .likelihood import information_criteria
-from .path import ENDINGS, GRID, Route
+from .ebic import ExtendedBic
+from .path import GRID, PathWalker, ending
 
-FIRST_STAGE, STAGE = 40, 20  # lams walked before, and between, looks at the criterion
-PATIENCE = 15  # lams past the best one, before cross-validation may stop early
+Criterion = Literal["cv", "aic", "bic", "ebic", "gcv"]
+
+# Near saturation fits are slow and poor, so there cross-validation looks before it goes on.
+_CROWDED_COLUMNS = 100
+_CROWDED_ROWS_PER_COLUMN = 4
+_FIRST_STAGE = 40  # lams walked before the first look
+_STAGE = 20  # and between looks
+_PATIENCE = 15  # lams past the best one, before it may stop
+_LEAST_RATIO = 1e-10  # of the last lam to the first, however far the grid is extended
 
 
-def ending(lam: float, status: int) -> str | None:
-    if status == DONE:
-        return None
-    return f"The path ends at lam = {lam:.4g}: below it {ENDINGS[status]}."
+def tie_tolerance(criterion: Criterion, score: float) -> float:
+    """Scores within this of each other are equal, up to the precision of the fits."""
+    return 1e-9 * abs(score) if criterion in ("cv", "gcv") else 1e-7
 
 
 class Search:
-    """Walks a route while its criterion may still improve. `table` has a row for each lam."""
+    """Walks a path while its criterion may still improve. `table` has a row for each lam."""
 
-    def __init__(self, route: Route, criterion: str, folds: CrossValidation | None) -> None:
-        self.route, self.criterion, self.folds = route, criterion, folds
-        self.design = route.problem.design
-        self.limit = np.inf if folds else df_limit(self.design)
-        self.ebic = ExtendedBic(route) if criterion == "ebic" else None
-        self.stretches: list[Solutions] = []
-        self.table: dict[str, Array] = {}
-        self.allowed = np.empty(0, bool)
-        self.stopped_early = False
+    def __init__(
+        self, walker: PathWalker, criterion: Criterion, folds: CrossValidation | None
+    ) -> None:
+        self.walker = walker
+        self.criterion = criterion
+        self.table: dict[str, Floats] = {}
         self.ending: str | None = None  # where and why the path ended early
+        self._folds = folds
+        self._design = walker.problem.design
+        self._limit = np.inf if folds else df_limit(self._design)
+        self._ebic = None
+        if criterion == "ebic":
+            self._ebic = ExtendedBic(walker.problem, walker.blocks, walker.null_loss)
+        self._parts: list[Solutions] = []
+        self._allowed: Mask = np.empty(0, bool)  # by the limit on df
+        self._stopped_early = False
 
-    def walk(self, lams: Array, own: bool) -> bool:
+    def __len__(self) -> int:
+        return len(self._allowed)
+
+    def walk(self, lams: Floats, own_grid: bool) -> bool:
         """Score these lams too. False if the path cannot, or need not, go further."""
-        route = self.route
-        most = self.limit + 1 if own and route.wide else np.inf
-        stretch, df = route.walk_with_df(lams, own, most)
-        aic, bic = information_criteria(self.design, path_loglike(route, stretch, df), df)
-        new = {"lam": lams[: len(df)], "df": df, "aic": aic, "bic": bic}
-        new["gcv"] = gcv(self.design, stretch.losses, df)
-        if self.ebic:
-            new["ebic"], df = self.ebic(stretch)
-        self.stretches.append(stretch)
-        self.ending = ending(route.lam, route.status)
-        self.allowed = np.append(self.allowed, df <= self.limit)
-        self.table |= {name: np.append(self.table.get(name, []), new[name]) for name in new}
-        if self.folds and len(df):
-            self.folds.extend(new["lam"], own)
-            self.table |= self.folds.columns()
-        return route.status == DONE and len(df) == len(lams)
+        walker = self.walker
+        design = self._design
+        most = self._limit + 1 if own_grid and walker.wide else np.inf
+        solutions, df = walker.walk_with_df(lams, own_grid, most)
+        self._parts.append(solutions)
+        self.ending = ending(walker.lam, walker.status)
+        criteria = information_criteria(design, path_loglike(walker.problem, solutions, df), df)
+        new = {
+            "lam": lams[: len(df)],
+            "df": df,
+            "aic": criteria.aic,
+            "bic": criteria.bic,
+            "gcv": gcv(design, solutions.losses, df),
+        }
+        if self._ebic:
+            scores = [self._ebic(solutions.theta(k, walker.blocks.width)) for k in range(len(df))]
+            new["ebic"] = np.array([score.ebic for score in scores])
+            df = np.array([score.df for score in scores])
+        self._allowed = np.append(self._allowed, df <= self._limit)
+        for name, values in new.items():
+            self.table[name] = np.append(self.table.get(name, []), values)
+        if self._folds and len(df):
+            self._folds.extend(new["lam"], own_grid)
+            self.table |= self._folds.columns()
+        return walker.status == DONE and len(df) == len(lams)
 
     def walk_own_grid(self) -> None:
-        route = self.route
-        # Near saturation fits are slow and poor, so there it pays to look before going on.
-        crowded = self.folds and 4 * route.problem.parameters > self.design.outcome.information
-        at, stop = 0, FIRST_STAGE if crowded and route.problem.parameters > 100 else GRID
-        while self.walk(route.grid(at, stop), own=True):
-            at, stop, best = stop, stop + STAGE, self.best()
-            if at < GRID:
-                if self.folds and at - best > PATIENCE and self.folds.clearly_worse(at - 1, best):
-                    self.stopped_early = True
+        walker = self.walker
+        columns = walker.problem.parameters
+        few_rows = _CROWDED_ROWS_PER_COLUMN * columns > self._design.outcome.effective_size
+        crowded = self._folds is not None and few_rows and columns > _CROWDED_COLUMNS
+        start = 0
+        stop = _FIRST_STAGE if crowded else GRID
+        while self.walk(walker.grid(start, stop), own_grid=True):
+            if stop < GRID:
+                self._stopped_early = self._has_clearly_turned()
+                if self._stopped_early:
                     return
-            elif not self._tied()[-1]:
+            elif not self._tied_for_best()[-1]:
                 return
-            elif not route.wide and self._settled():
-                if not route.priors:  # with them, there is no unpenalized fit
-                    self.walk(np.zeros(1), own=True)
+            elif not walker.wide and self._is_as_good_as_unpenalized():
+                if not walker.priors:  # with them, there is no unpenalized fit
+                    self.walk(np.zeros(1), own_grid=True)
                 return
-            elif route.lam < 1e-10 * route.top:
+            elif walker.lam < _LEAST_RATIO * walker.lam_max:
                 return
+            start = stop
+            stop += _STAGE
 
-    def _settled(self) -> bool:
-        """Is everything in, and the fit as good as unpenalized?"""
-        problem, (*_, before, last) = self.route.problem, self.stretches[-1].losses
-        full = (problem.pattern(self.route.blocks, self.route.theta) == problem.free.leader).all()
-        return bool(full and before - last <= 1e-8 * abs(last))
+    def _has_clearly_turned(self) -> bool:
+        best = self.best()
+        if self._folds is None or len(self) - best <= _PATIENCE:
+            return False
+        return self._folds.clearly_worse(len(self) - 1, best)
 
-    def scores(self) -> Array:
+    def _is_as_good_as_unpenalized(self) -> bool:
+        walker = self.walker
+        pattern = walker.problem.pattern(walker.blocks, walker.theta)
+        everything_in = (pattern == walker.problem.free.leader).all()
+        before, last = self._parts[-1].losses[-2:]
+        return bool(everything_in and before - last <= 1e-8 * abs(last))
+
+    def scores(self) -> Floats:
+        """Infinite where a fit may not be chosen. If none may, the first is."""
         scores = self.table[self.criterion]
-        scores = np.where(self.allowed & np.isfinite(scores), scores, np.inf)
-        return scores if np.isfinite(scores).any() else np.where(np.arange(len(scores)), np.inf, 0)
+        scores = np.where(self._allowed & np.isfinite(scores), scores, np.inf)
+        if np.isinf(scores).all():
+            scores[0] = 0.0
+        return scores
 
-    def _tied(self) -> Array:
-        """The lams whose score is the best, up to the precision of the fits."""
+    def _tied_for_best(self) -> Mask:
         scores = self.scores()
-        relative = self.criterion in ("cv", "gcv")
-        return scores <= scores.min() + (1e-9 * abs(scores.min()) if relative else 1e-7)
+        return scores <= scores.min() + tie_tolerance(self.criterion, scores.min())
 
     def best(self) -> int:
         """Of tied lams the largest; but the smallest for ebic, or where a lasso tends to 0."""
-        tied = np.flatnonzero(self._tied())
-        limit = self.table["lam"][tied[-1]] == 0 and self.route.blocks.shape == LASSO
-        return int(tied[-1] if self.ebic or limit else tied[0])
+        tied = np.flatnonzero(self._tied_for_best())
+        tends_to_zero = self.table["lam"][tied[-1]] == 0 and self.walker.blocks.shape == LASSO
+        return int(tied[-1] if self._ebic or tends_to_zero else tied[0])
 
     def within_one_error(self) -> int:
-        best, scores = self.best(), self.scores()
+        best = self.best()
+        scores = self.scores()
         return int(np.argmax(scores <= scores[best] + np.nan_to_num(self.table["cv_se"][best])))
 
-    def stretch(self) -> Solutions:
-        return Solutions.joined(self.stretches)
+    def solutions(self) -> Solutions:
+        return Solutions.joined(self._parts)
 
     def end_above(self, k: int) -> None:
         """Forget lam k and those below it: its fit has proved to be separated."""
-        self.stretches = [self.stretch().take(slice(k))]
+        self._parts = [self.solutions().take(slice(k))]
+        self._allowed = self._allowed[:k]
+        self._stopped_early = False
         self.table = {name: column[:k] for name, column in self.table.items()}
-        self.allowed = self.allowed[:k]
-        self.stopped_early = False
         self.ending = ending(self.table["lam"][-1], SEPARATED)
 
     def at_the_end(self, k: int) -> bool:
         """Is lam k the last that has a fit, so that the criterion could not turn?"""
-        return self.ending is not None and k == len(self.allowed) - 1
+        return self.ending is not None and k == len(self) - 1
 
     def notes(self, k: int) -> list[str]:
-        notes = self.folds.notes(k) if self.folds else []
-        scores, after = self.table[self.criterion], self.allowed[k + 1 : k + 2]
-        beaten = (scores[~self.allowed] < scores[k]).any()
-        if beaten or (len(after) and not after[0]):
-            rows = "events" if self.design.outcome.risk else "n"
+        notes = self._folds.notes(k) if self._folds else []
+        scores = self.table[self.criterion]
+        beaten = (scores[~self._allowed] < scores[k]).any()
+        next_is_barred = k + 1 < len(self) and not self._allowed[k + 1]
+        if beaten or next_is_barred:
+            size = self._design.outcome.family.size_name
             notes.append(
-                f"The limit df <= {rows}/2 = {self.limit:g} decided: "
+                f"The limit df <= {size}/2 = {self._limit:g} decided: "
                 "larger fits were not considered."
             )
-        if self.ebic and np.isinf(scores[self.allowed]).any():
+        if self._ebic and np.isinf(scores[self._allowed]).any():
             notes.append("Structures whose refit is completely separated were not considered.")
-        if self.stopped_early:
-            notes.append(
-                f"The search stopped at lam = {self.table['lam'][-1]:.4g}, "
-                "well past the best score."
-            )
+        if self._stopped_early:
+            last = self.table["lam"][-1]
+            notes.append(f"The search stopped at lam = {last:.4g}, well past the best score.")
         if self.ending:
             notes.append(self.ending)
         return notes

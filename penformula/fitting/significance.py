@@ -1,96 +1,108 @@
-"""Score and Wald tests of whole blocks, at an unpenalized fit."""
+"""Score, Wald and likelihood-ratio tests of whole blocks, at unpenalized fits."""
 
 from __future__ import annotations
 
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ..arrays import Array
+from ..arrays import Floats, Indices
 from ..formula.design import Design
-from ..results.effects import residual_df
 from ..solver.losses.evaluate import derivatives_at, multiply_by_hessian
-from .likelihood import Likelihood, has_constant
+from .criteria import residual_df
+from .likelihood import Likelihood
 
-_RANK = 1e-9
+_NO_INFORMATION = 1e-9  # a variance, relative to the null model's curvature
+_ROUNDING = 1e-24  # the dispersion of a perfect fit, relative to the response's variance
 
 
-def _quadratic_form(vector: Array, covariance: Array, least: float) -> tuple[float, int]:
+def _quadratic_form(vector: Floats, covariance: Floats, least: float) -> tuple[float, int]:
+    """v' C^+ v, and the rank of C, counting the eigenvalues above `least`."""
     values, vectors = np.linalg.eigh(covariance)
-    keep = values > least
-    return float(((vector @ vectors[:, keep]) ** 2 / values[keep]).sum()), int(keep.sum())
+    kept = values > least
+    return float(((vector @ vectors[:, kept]) ** 2 / values[kept]).sum()), int(kept.sum())
 
 
-def tail(design: Design, statistic: Array | float, df: Array | float, left: Array | float) -> Array:
-    """The p-value of a chi-squared statistic; by F with `left` df if a variance was estimated."""
-    count = np.maximum(df, 1)
-    if design.outcome.family in ("gaussian", "gamma"):
-        p = fdtrc(count, np.maximum(left, 1), np.maximum(statistic, 0) / count)
+def tail(
+    design: Design, statistic: Floats | float, df: Floats | float, residual: Floats | float
+) -> Floats:
+    """The p-value of a chi-squared statistic; by F if a dispersion was estimated."""
+    statistic = np.maximum(statistic, 0)
+    numerator = np.maximum(df, 1)
+    if design.outcome.family.has_dispersion:
+        p = fdtrc(numerator, np.maximum(residual, 1), statistic / numerator)
     else:
-        p = chdtrc(count, np.maximum(statistic, 0))
+        p = chdtrc(numerator, statistic)
     return np.where(np.greater(df, 0), p, 1.0)
 
 
-def wald_test(fit: Likelihood, columns: Array) -> tuple[float, float]:
-    """The statistic and p-value for these coefficients being zero."""
+def wald_test(fit: Likelihood, columns: Indices) -> float:
+    """The p-value for these coefficients being zero."""
     root = fit.root.dense(fit.design.layout.size)[columns]
     error = np.linalg.norm(root, axis=1)
-    root, z = (
-        root[error > 0] / error[error > 0, None],
-        fit.coefficients[columns[error > 0]] / error[error > 0],
-    )
+    estimated = error > 0
+    z = fit.coefficients[columns[estimated]] / error[estimated]
+    root = root[estimated] / error[estimated, None]
     statistic, df = _quadratic_form(z, root @ root.T, 1e-13)
-    return statistic, float(tail(fit.design, statistic, df, residual_df(fit.design, fit.df)))
+    return float(tail(fit.design, statistic, df, residual_df(fit.design, fit.df)))
 
 
 def likelihood_ratio_test(smaller: Likelihood, larger: Likelihood) -> float:
-    """The p-value for nested fits of a family that has no dispersion. Either may be separated."""
-    statistic = 2 * larger.design.outcome.loss.total * (smaller.loss - larger.loss)
-    return float(tail(larger.design, statistic, larger.df - smaller.df, np.inf))
+    """The p-value for nested fits. A separated one counts with the bound that it approaches."""
+    design = larger.design
+    dispersion = max(larger.dispersion, _ROUNDING * design.outcome.unit**2)
+    statistic = 2 * design.outcome.total * (smaller.loss - larger.loss) / dispersion
+    return float(tail(design, statistic, larger.df - smaller.df, residual_df(design, larger.df)))
 
 
 class ScoreTests:
     """Tests every block for entry at once, from one product with the loss's Hessian."""
 
     def __init__(self, design: Design) -> None:
-        self.design, layout, share = design, design.layout, design.outcome.share
-        self.x = design.matrix(np.arange(layout.size))  # the last row is the intercept's
+        layout = design.layout
+        share = design.outcome.share
+        x = design.matrix(np.arange(layout.size))  # the last row is the intercept's
         if layout.centred:
-            self.x[:-1] -= self.x[:-1, [np.argmax(share)]]  # makes a constant exactly zero
-            self.x[:-1] -= (self.x[:-1] @ share)[:, None]
-        size = np.sqrt(np.einsum("ji,ji,i->j", self.x, self.x, share))
-        self.x /= np.where(size > 0, size, np.inf)[:, None]
-        self.singles, self.columns, _, wider = layout.penalized
-        self.wider = {b: layout.columns(b) for b in [*wider, *layout.collapsed]}
+            x[:-1] -= x[:-1, [np.argmax(share)]]  # makes a constant exactly zero
+            x[:-1] -= (x[:-1] @ share)[:, None]
+        rms = np.sqrt(np.einsum("ji,ji,i->j", x, x, share))
+        x /= np.where(rms > 0, rms, np.inf)[:, None]
+        self._design = design
+        self._x = x
+        self._wider = {b: layout.columns(b) for b in [*layout.wider, *layout.collapsed]}
 
-    def __call__(self, fit: Likelihood, inside: Array) -> tuple[Array, Array]:
+    def __call__(self, fit: Likelihood, inside: Indices) -> tuple[Floats, Floats]:
         """By block, the statistic and the p-value. `inside` lists the fit's coefficients."""
-        design, outcome, x = self.design, self.design.outcome, self.x
-        eta, curved = design.eta(fit.limit), np.empty_like(x)
-        point = derivatives_at(outcome.loss, eta)
-        if outcome.family == "gamma":
-            point.diagonal[:] = outcome.share  # expected information
-        multiply_by_hessian(outcome.loss, point, x, curved)
-        least = _RANK * outcome.curvature
-        inside = np.append(inside, np.arange(len(x) - has_constant(design), len(x)))
-        cross = curved @ x[inside].T
-        values, vectors = np.linalg.eigh(cross[inside])
-        explained = cross @ (
-            vectors[:, values > 1e-3 * least] / np.sqrt(values[values > 1e-3 * least])
-        )
-        score = x @ point.gradient
-        variance = (np.einsum("ji,ji->j", x, curved) - (explained**2).sum(axis=1))[self.columns]
+        design = self._design
+        outcome = design.outcome
+        x = self._x
+        eta = design.eta(fit.limit)
+        score = x @ derivatives_at(outcome.loss, eta).gradient
+        expected = outcome.family.fisher_loss(outcome.loss)
+        hx = np.empty_like(x)
+        multiply_by_hessian(expected, derivatives_at(expected, eta), x, hx)
 
-        statistic, df = np.zeros((2, len(design.layout.blocks)))
-        df[self.singles] = variance > least
-        statistic[self.singles] = score[self.columns] ** 2 / np.where(
-            variance > least, variance, np.inf
-        )
-        for b, own in self.wider.items():
-            covariance = x[own] @ curved[own].T - explained[own] @ explained[own].T
+        # The score's covariance is x H x', less what the columns inside explain of it.
+        if design.has_constant:
+            inside = np.append(inside, len(x) - 1)
+        least = _NO_INFORMATION * outcome.curvature
+        cross = hx @ x[inside].T
+        values, vectors = np.linalg.eigh(cross[inside])
+        kept = values > 1e-3 * least
+        explained = cross @ (vectors[:, kept] / np.sqrt(values[kept]))
+
+        statistic = np.zeros(len(design.layout.blocks))
+        df = np.zeros(len(design.layout.blocks))
+        blocks, columns, _ = design.layout.singles
+        variance = (np.einsum("ji,ji->j", x, hx) - (explained**2).sum(axis=1))[columns]
+        df[blocks] = variance > least
+        statistic[blocks] = score[columns] ** 2 / np.where(variance > least, variance, np.inf)
+        for b, own in self._wider.items():
+            covariance = x[own] @ hx[own].T - explained[own] @ explained[own].T
             statistic[b], df[b] = _quadratic_form(score[own], covariance, least)
-        left = residual_df(design, fit.df) - df
-        if outcome.family == "gaussian":  # the statistic is the fall in the mean squared residual
-            statistic *= left / np.maximum(2 * fit.loss - statistic, 1e-20 * outcome.unit**2)
+
+        residual = residual_df(design, fit.df) - df
+        if outcome.family.least_squares:  # the statistic is the fall in the mean squared residual
+            statistic *= residual / np.maximum(2 * fit.loss - statistic, 1e-20 * outcome.unit**2)
         else:
-            statistic *= outcome.loss.total / outcome.dispersion(eta, fit.df + has_constant(design))
-        return statistic, tail(design, statistic, df, left)
+            statistic *= outcome.total / fit.dispersion
+        return statistic, tail(design, statistic, df, residual)

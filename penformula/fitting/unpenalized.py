@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 
 from ..formula.design import Design
 from .estimate import Estimate, Procedure, Structure
-from .likelihood import Likelihood, full_structure
+from .likelihood import Likelihood
 
 
 @dataclass(frozen=True)
 class Unpenalized:
     def __call__(self, design: Design) -> Estimate:
-        return Likelihood(design, full_structure(design)).estimate("unpenalized", classical=True)
+        likelihood = Likelihood(design, Structure.full(design.layout))
+        return likelihood.estimate("unpenalized", classical=True)
 
 
 def refit(design: Design, selection: Estimate) -> Estimate:

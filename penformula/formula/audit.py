@@ -11,11 +11,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Mask
 from ..errors import DataError, listing
 from .cures import Faults
-from .design import Factor
-from .factors import is_binary, observed, spells_number, tidy
+from .factors import Factor, is_binary, observed, spells_number, tidy
 from .identifiers import find_identifiers
 from .operators import is_elementwise
 from .response import event_question
@@ -41,7 +40,7 @@ class Uses:
     """The columns that a model reads, and what for."""
 
     plain: list[str]  # numeric terms, which are checked together
-    x: Array  # their values
+    x: Floats  # their values
     dotted: set[str]  # columns that only `.` brings in
     event_template: str  # the response, with ? in the place of the event
     roles: dict[str, set[Role]] = field(default_factory=lambda: defaultdict(set))
@@ -100,7 +99,7 @@ class _Audit:
             value for value in self.table.given(name).dropna().unique() if tidy(value) in levels
         ]
 
-    def _lose(self, name: str, factor: Factor, lost: Array) -> None:
+    def _lose(self, name: str, factor: Factor, lost: Mask) -> None:
         """Record that a cure makes the levels marked `lost` missing."""
         self.faults.gaps[name] = np.append(lost, True)[factor.codes]
 
@@ -127,7 +126,7 @@ class _Audit:
         elif roles & {"term", "number"}:
             self.numbers(name, column)
 
-    def numbers(self, name: str, values: Array) -> None:
+    def numbers(self, name: str, values: Floats) -> None:
         infinite = np.isinf(values)
         if infinite.any():
             self.faults.reasons.append(f"{name!r} is infinite in {self.table.at(infinite)}.")
@@ -135,7 +134,7 @@ class _Audit:
             self.faults.rewrite(name, code, "makes them missing")
             self.faults.gaps[name] = infinite
 
-    def identifiers(self, names: list[str], x: Array) -> None:
+    def identifiers(self, names: list[str], x: Floats) -> None:
         if len(self.uses.dotted) < 2:
             return
         for name in find_identifiers(names, x):

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..errors import FormulaError, OptionError
-from .design import Block, Factor
-from .factors import check_order
+from .factors import Factor, check_order
+from .layout import Block
 from .syntax import Variable, columns_of
 from .terms import Annotation, Key, RightSide, Terms, by_degree, single
 
@@ -45,7 +45,8 @@ def add_groups(groups: Any, terms: Terms, side: RightSide, taken: set[str]) -> T
 
 
 def _group(note: Annotation, members: tuple[int, ...]) -> Block:
-    weight, sparse = note.options.get("weight", 1.0), note.options.get("sparse", 0.0)
+    weight = note.options.get("weight", 1.0)
+    sparse = note.options.get("sparse", 0.0)
     if not (isinstance(weight, Real) and 0 < float(weight) < np.inf):
         raise FormulaError(f"{note.written}: weight must be positive. For no penalty, use free().")
     if not (isinstance(sparse, Real) and 0 <= float(sparse) <= 1):

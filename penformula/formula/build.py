@@ -1,40 +1,54 @@
-"""Formula text and a frame in; a Design, and the means to encode new rows, out."""
+"""Formula text and a frame in; a Spec and a Design out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from ..arrays import Floats
 from ..errors import DataError, FormulaError
+from ..families import Family
 from .audit import Uses, why_not_a_factor
 from .blocks import add_groups, make_blocks
-from .coding import find_parts
-from .columns import check_levels, lay_out, term_names
-from .design import Design, Factor
+from .coding import Part, code_variable, find_parts
+from .columns import Values, check_levels, lay_out, term_names
+from .design import Design
 from .encoder import Encoder
 from .expressions import Numbers
-from .response import LeftSide, Response, read_left_side
-from .rows import Sample, choose_rows, weights_column
+from .factors import Factor
+from .response import LeftSide, read_left_side, read_outcome
+from .rows import Request, Sample, choose_rows, weights_column
+from .spec import Spec
 from .syntax import Cells, Expression, Source, Variable, split_outside_brackets
 from .table import Table, quoted
-from .terms import RightSide, read_right_side
+from .terms import RightSide, Terms, read_right_side
 from .variables import Reader
 
 
 @dataclass(frozen=True, eq=False)
-class Built:
+class Training:
+    """A formula on its data."""
+
+    spec: Spec
     design: Design
-    encoder: Encoder
     sample: Sample
-    response: str  # as written
-    left: list[Variable]
-    event: str | None
-    weights: str | None  # how they were given, if they were
-    borrowed: dict[str, Any]  # values that the formula took from the calling code
-    unused: dict[str, list[Any]]  # categories that no row has
+    anova: bool
     owner: pd.DataFrame | None  # see Table.numbers
+
+
+class _Parsed(NamedTuple):
+    """What the text of a formula says, before any row is read."""
+
+    source: Source
+    left: LeftSide
+    right: RightSide
+    terms: Terms
+    centred: bool  # there is no `0 +`, or the family needs no intercept
+    offsets: list[Variable]
+    strata: list[Variable]
+    fused: set[Variable]
 
 
 def _arguments(side: RightSide, kind: str) -> list[Variable]:
@@ -42,125 +56,157 @@ def _arguments(side: RightSide, kind: str) -> list[Variable]:
     return list(dict.fromkeys(term[0] for note in notes for term in note.terms.values()))
 
 
-def _weights_label(weights: Any, column: str | None) -> str | None:
-    if weights is None:
-        return None
-    return "the weights given" if column is None else repr(column)
-
-
-def _add_response(uses: Uses, left: LeftSide, table: Table) -> None:
-    event = left.event(table)
-    for variable in left.variables:
-        uses.add(variable, "event" if variable is event else "number")
-
-
-def build(
-    formula: str, data: Any, scope: Mapping[str, Any], *, family: str, ties: str, anova: bool,
-    weights: Any, groups: Any, missing: str,
-) -> Built:  # fmt: skip
-    table, reader = Table(data), Reader()
-    if not len(table):
-        raise DataError("The data has no rows.")
-    source = Source(formula, table, scope) if isinstance(formula, str) else None
-    if source is None or len(sides := split_outside_brackets(source.text, "~")) != 2:
+def _parse(formula: str, table: Table, family: Family, request: Request, groups: Any) -> _Parsed:
+    source = Source(formula, table, request.scope) if isinstance(formula, str) else None
+    sides = split_outside_brackets(source.text, "~") if source else []
+    if source is None or len(sides) != 2:
         raise FormulaError(
             f'A formula is text with one ~ and paired brackets, like "y ~ a + b", not {formula!r}.'
         )
-    left = read_left_side(source, sides[0], family, weights is not None)
-    weights_name = weights_column(weights, table)
-    taken = left.columns if weights_name is None else left.columns | {weights_name}
-    terms, side = read_right_side(source, sides[1], taken)
-    intercept = terms.pop(frozenset(), None) is not None or family == "cox"
+    left = read_left_side(source, sides[0], family, request.weights is not None)
+    weights = weights_column(request.weights, table)
+    taken = left.columns if weights is None else left.columns | {weights}
+    terms, right = read_right_side(source, sides[1], taken)
+    centred = terms.pop(frozenset(), None) is not None or not family.has_intercept
     if groups is not None:
-        terms = add_groups(groups, terms, side, taken)
-    offsets, strata = _arguments(side, "offset"), _arguments(side, "strata")
-    if strata and family != "cox":
+        terms = add_groups(groups, terms, right, taken)
+    strata = _arguments(right, "strata")
+    if strata and family.response != "survival":
         raise FormulaError(
             "strata() belongs in a Cox model. To adjust for a factor, use free(C(f))."
         )
-    if not terms and not intercept:
+    if not terms and not centred:
         raise FormulaError("The formula has neither terms nor an intercept.")
-    for variable in left.variables:
-        if frozenset([variable]) in terms and (family != "cox" or variable == left.variables[-1]):
+    # A survival time may be a predictor too, as the age at entry is.
+    outcomes = left.variables[-1:] if family.response == "survival" else left.variables
+    for variable in outcomes:
+        if frozenset([variable]) in terms:
             raise FormulaError(f"The response {str(variable)!r} is also a term; remove it.")
+    offsets = _arguments(right, "offset")
+    fused = set(_arguments(right, "collapse"))
+    return _Parsed(source, left, right, terms, centred, offsets, strata, fused)
 
-    # Numeric columns that are terms of their own are taken in one slice; the rest are evaluated.
-    fused = set(_arguments(side, "collapse"))
-    simple = {
+
+def _plain_terms(parsed: _Parsed, table: Table) -> dict[int, str]:
+    """The numeric columns that are terms of their own. They are taken in one slice."""
+    numeric = table.numeric_names() - parsed.fused
+    return {
         t: term[0]
-        for t, term in enumerate(terms.values())
-        if len(term) == 1
-        and isinstance(term[0], str)
-        and term[0] not in fused
-        and table.is_numeric(term[0])
+        for t, term in enumerate(parsed.terms.values())
+        if len(term) == 1 and isinstance(term[0], str) and term[0] in numeric
     }
-    plain = list(simple.values())
-    others = dict.fromkeys(
-        v for t, term in enumerate(terms.values()) if t not in simple for v in term
-    )
-    owner, x = table.numbers(plain)
-    dotted = set(side.dot) - side.named - set(source.columns.values())
-    uses = Uses(plain, x, dotted, left.event_template)
-    _add_response(uses, left, table)
-    for variable in others:
-        uses.add(variable, "levels" if variable in fused else "term")
-    for variable in offsets if weights_name is None else [*offsets, weights_name]:
-        uses.add(variable, "number")
-    for variable in strata:
-        uses.add(variable, "levels")
-    sample, row_weights = choose_rows(table, uses, left, weights, missing, data, scope)
-    table = table.select(sample.kept)
-    x = x if sample.kept.all() else x.T.compress(sample.kept, axis=1).T
 
-    values = {v: reader.read(v, table, categorical=v in fused) for v in others}
-    factors = {v: value for v, value in values.items() if isinstance(value, Factor)}
+
+def _uses(
+    parsed: _Parsed, table: Table, plain: list[str], x: Floats, others: list[Variable], weights: Any
+) -> Uses:
+    dotted = set(parsed.right.dot) - parsed.right.named - set(parsed.source.columns.values())
+    uses = Uses(plain, x, dotted, parsed.left.event_template)
+    event = parsed.left.event(table)
+    for variable in parsed.left.variables:
+        uses.add(variable, "event" if variable is event else "number")
+    for variable in others:
+        uses.add(variable, "levels" if variable in parsed.fused else "term")
+    for variable in parsed.offsets:
+        uses.add(variable, "number")
+    for variable in parsed.strata:
+        uses.add(variable, "levels")
+    if (name := weights_column(weights, table)) is not None:
+        uses.add(name, "number")
+    return uses
+
+
+def _check_factors(
+    parsed: _Parsed, factors: dict[Variable, Factor], plain: list[str], anova: bool
+) -> None:
     for variable, factor in factors.items():
-        undeclared = isinstance(variable, Expression) and variable not in fused
+        undeclared = isinstance(variable, Expression) and variable not in parsed.fused
         if undeclared and (reason := why_not_a_factor(factor)):
             raise DataError(f"{variable} {reason}. If it is a factor, write C({variable}).")
+        main_effect = frozenset([variable]) in parsed.terms
+        check_levels(variable, factor, variable in parsed.fused or (anova and main_effect))
     if anova and not factors:
         example = quoted(plain[0]) if plain else "code"
         raise FormulaError(
             f"anova needs a factor. If numbers stand for levels, write C({example})."
         )
-    for variable, factor in factors.items():
-        check_levels(
-            variable, factor, variable in fused or (anova and frozenset([variable]) in terms)
-        )
-    names = term_names(terms)
-    blocks = make_blocks(terms, names, side.annotations, factors, anova)
-    mixed = find_parts(terms, factors, intercept) if factors else {}
-    parts = {
-        t: mixed.get(key, [[(v, False) for v in term]])
-        for t, (key, term) in enumerate(terms.items())
-        if t not in simple
-    }
-    cells = Cells(tuple(strata)) if strata else None
-    stratum = reader.factor(cells, table) if cells else None
-    levels = {v: factor.levels for v, factor in factors.items()}
-    if cells and stratum:
-        levels[cells] = stratum.levels
-    means = {
-        v: value.values.mean(axis=1) for v, value in values.items() if isinstance(value, Numbers)
-    }
-    encoder = Encoder(reader, levels, parts, {}, means, offsets, cells)
 
-    response = Response(left, table, reader)
-    if family == "cox":
-        outcome = response.survival(row_weights, encoder.offset(table), stratum, ties)
-    else:
-        outcome = response.glm(row_weights, encoder.offset(table))
-    layout, x = lay_out(terms, names, blocks, encoder, values, x, intercept, family == "cox")
-    shared = np.may_share_memory(x, owner.iloc[:, 0].to_numpy()) if plain else False
-    return Built(
-        design=Design(layout, x, outcome),
-        encoder=encoder,
-        sample=sample,
-        response=source.unmask(sides[0]).strip(),
-        left=left.variables,
-        event=response.event,
-        weights=_weights_label(weights, weights_name),
-        borrowed=source.borrowed,
-        unused=reader.unused,
-        owner=owner if shared else None,
+
+def _encoder(
+    parsed: _Parsed,
+    names: list[str],
+    plain: dict[int, str],
+    values: Values,
+    strata: Mapping[Variable, Factor],
+    reader: Reader,
+) -> Encoder:
+    factors = {variable: value for variable, value in values.items() if isinstance(value, Factor)}
+    with_factors = find_parts(parsed.terms, factors, parsed.centred) if factors else {}
+    parts: dict[int, list[Part]] = {}
+    labels = {}  # a variable that is a term has that term's name, backticks and all
+    for t, (key, term) in enumerate(parsed.terms.items()):
+        if t not in plain:
+            parts[t] = with_factors.get(key, [[(variable, False) for variable in term]])
+            if len(term) == 1:
+                labels[term[0]] = names[t]
+    codings = {}
+    for variable, reduced in dict.fromkeys(key for own in parts.values() for p in own for key in p):
+        label = labels.get(variable, str(variable))
+        codings[variable, reduced] = code_variable(label, values[variable], reduced)
+    return Encoder(
+        reader=reader,
+        levels={variable: factor.levels for variable, factor in {**factors, **strata}.items()},
+        parts=parts,
+        codings=codings,
+        means={v: own.values.mean(axis=1) for v, own in values.items() if isinstance(own, Numbers)},
     )
+
+
+def build(formula: str, family: Family, request: Request, groups: Any, anova: bool) -> Training:
+    table = Table(request.data)
+    if not len(table):
+        raise DataError("The data has no rows.")
+    parsed = _parse(formula, table, family, request, groups)
+    terms = parsed.terms
+
+    plain = _plain_terms(parsed, table)
+    plain_names = list(plain.values())
+    other_terms = (term for t, term in enumerate(terms.values()) if t not in plain)
+    others = list(dict.fromkeys(variable for term in other_terms for variable in term))
+    owner, x = table.numbers(plain_names)
+    uses = _uses(parsed, table, plain_names, x, others, request.weights)
+    sample, weights = choose_rows(table, uses, parsed.left, request)
+    table = table.select(sample.kept)
+    if not sample.kept.all():
+        x = x.T.compress(sample.kept, axis=1).T
+
+    reader = Reader()
+    values = {v: reader.read(v, table, categorical=v in parsed.fused) for v in others}
+    factors = {variable: value for variable, value in values.items() if isinstance(value, Factor)}
+    _check_factors(parsed, factors, plain_names, anova)
+    names = term_names(terms)
+    blocks = make_blocks(terms, names, parsed.right.annotations, factors, anova)
+    cells = Cells(tuple(parsed.strata)) if parsed.strata else None
+    strata: dict[Variable, Factor] = {cells: reader.factor(cells, table)} if cells else {}
+    encoder = _encoder(parsed, names, plain, values, strata, reader)
+
+    offset = reader.total(parsed.offsets, table, "The offset")
+    stratum = strata[cells] if cells else None
+    outcome, event = read_outcome(parsed.left, table, reader, weights, offset, stratum)
+    intercept = parsed.centred and family.has_intercept
+    layout, x, codes = lay_out(terms, names, blocks, encoder, values, x, parsed.centred, intercept)
+    spec = Spec(
+        formula=formula,
+        family=family,
+        layout=layout,
+        encoder=encoder,
+        offsets=parsed.offsets,
+        strata=cells,
+        response=parsed.left.written,
+        response_variables=parsed.left.variables,
+        event=event,
+        borrowed=parsed.source.borrowed,
+    )
+    shared = bool(plain) and np.may_share_memory(x, owner.iloc[:, 0].to_numpy())
+    design = Design(layout, x, codes, outcome)
+    return Training(spec, design, sample, anova, owner if shared else None)

@@ -1,20 +1,25 @@
 """Lay terms out as columns: the dense matrix, the names, and the map to `params`."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array
+from ..arrays import Floats, Indices, read_only
 from ..errors import FormulaError, LimitError
 from ..limits import MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
-from .coding import code_variable, product_names, width
-from .design import Block, Factor, Layout, MainEffect, Term, check_cells
+from .coding import product_names, width
+from .design import check_cells
 from .encoder import Encoder
 from .expressions import Numbers
+from .factors import Factor, level_counts
+from .layout import Block, Layout, MainEffect, Term
 from .syntax import Cells, Expression, Variable, columns_of
 from .table import quoted
 from .terms import Terms
+
+Values = dict[Variable, Numbers | Factor]
 
 
 def term_names(terms: Terms) -> list[str]:
@@ -23,10 +28,25 @@ def term_names(terms: Terms) -> list[str]:
         str(term[0]) if len(term) == 1 else ":".join(map(str, term)) for term in terms.values()
     ]
     counts = Counter([*names, "Intercept"])
+    if len(counts) > len(names):
+        return names
     return [
         f"`{name}`" if counts[name] > 1 and term == (name,) else name
         for name, term in zip(names, terms.values())
     ]
+
+
+def check_levels(variable: Variable, factor: Factor, collapsed: bool) -> None:
+    most = MAX_COLLAPSED_LEVELS if collapsed else MAX_LEVELS
+    if len(factor.levels) <= most:
+        return
+    name = str(variable)
+    written = quoted(name) if isinstance(variable, str) else name
+    kind = " for a collapsed factor" if collapsed else ""
+    raise LimitError(
+        f"{name!r} has {len(factor.levels):,} levels; the limit is {most:,}{kind}. "
+        f"Merge levels, or leave it out (- {written})."
+    )
 
 
 def _keeps_levels(variable: Variable) -> bool:
@@ -36,37 +56,42 @@ def _keeps_levels(variable: Variable) -> bool:
     return not isinstance(variable, Expression) or variable.factor_of is not None
 
 
-def check_levels(variable: Variable, factor: Factor, collapsed: bool) -> None:
-    name = str(variable)
-    written = quoted(name) if isinstance(variable, str) else name
-    most = MAX_COLLAPSED_LEVELS if collapsed else MAX_LEVELS
-    if len(factor.levels) > most:
-        raise LimitError(
-            f"{name!r} has {len(factor.levels):,} levels; the limit is {most:,}"
-            f"{' for a collapsed factor' * collapsed}. Merge levels, "
-            f"or leave it out (- {written})."
-        )
+def _main_effect(name: str, variable: Variable, factor: Factor, coding: Floats) -> MainEffect:
+    source = ":".join(dict.fromkeys(columns_of(variable)))
+    return MainEffect(
+        levels=factor.levels,
+        counts=level_counts(factor),
+        coding=coding,
+        sums_to_zero=factor.contrasts is None,
+        label=source if _keeps_levels(variable) else name,
+        source=source,
+    )
 
 
-def lay_out(
-    terms: Terms, names: list[str], blocks: list[Block], encoder: Encoder,
-    values: dict[Variable, Numbers | Factor], plain: Array, intercept: bool, cox: bool,
-) -> tuple[Layout, Array]:  # fmt: skip
-    """`plain` holds the terms that are numeric columns; it is not copied if they are all."""
-    collapsed = {block.terms[0] for block in blocks if block.role == "collapsed"}
-    variables = list(terms.values())
-    labels = {variables[t][0]: names[t] for t in encoder.parts if len(variables[t]) == 1}
-    for parts in encoder.parts.values():
-        for variable, reduced in (key for part in parts for key in part):
-            if (variable, reduced) not in encoder.codings:
-                label = labels.get(variable, str(variable))
-                encoder.codings[variable, reduced] = code_variable(label, values[variable], reduced)
-    coded = {
-        t: [[encoder.codings[key] for key in part] for part in parts]
-        for t, parts in encoder.parts.items()
-    }
-    widths = [sum(map(width, coded[t])) if t in coded else 1 for t in range(len(names))]
-    dense = sum(widths) - sum(widths[t] for t in collapsed)
+class _Placed(NamedTuple):
+    """The terms, in the coefficient vector and among the columns of `exog`."""
+
+    terms: list[Term]
+    factors: dict[int, MainEffect]
+    collapsed: set[int]
+    dense: int
+    size: int
+    names: list[str]
+    firsts: list[int]
+
+
+def _place(
+    terms: Terms,
+    names: list[str],
+    collapsed: set[int],
+    encoder: Encoder,
+    values: Values,
+    intercept: bool,
+    plain: Floats,
+) -> _Placed:
+    codings = {t: encoder.term_codings(t) for t in encoder.parts}
+    widths = {t: sum(map(width, parts)) for t, parts in codings.items()}
+    dense = plain.shape[1] + sum(widths[t] for t in widths.keys() - collapsed)
     if dense > plain.shape[1]:
         check_cells(len(plain), dense)
         if dense > MAX_TERMS:
@@ -74,81 +99,63 @@ def lay_out(
                 f"The design would have {dense:,} columns; the limit is {MAX_TERMS:,}."
             )
 
-    laid, factors, columns = [], {}, ["Intercept"] * (intercept and not cox)
-    firsts, at, size = [], 0, dense
-    for t, (name, term) in enumerate(zip(names, variables)):
+    placed = []
+    factors = {}
+    columns = ["Intercept"] if intercept else []
+    firsts = []
+    next_dense = 0
+    next_level = dense
+    for t, (name, variables) in enumerate(zip(names, terms.values())):
         firsts.append(len(columns))
-        if t not in coded:
+        if t not in codings:
             columns.append(name)
-        else:
-            columns += [column for part in coded[t] for column in product_names(part)]
-            factor = values[term[0]]
-            if len(term) == 1 and isinstance(factor, Factor):
-                coding = np.asarray(coded[t][0][0].matrix)
-                columns_used = ":".join(dict.fromkeys(columns_of(term[0])))
-                label = columns_used if _keeps_levels(term[0]) else name
-                factors[t] = MainEffect(factor, coding, label, columns_used)
+            placed.append(Term(name, variables, next_dense, next_dense + 1))
+            next_dense += 1
+            continue
+        columns += [column for part in codings[t] for column in product_names(part)]
+        value = values[variables[0]]
+        if len(variables) == 1 and isinstance(value, Factor):
+            coding = np.asarray(codings[t][0][0].matrix)
+            factors[t] = _main_effect(name, variables[0], value, coding)
         if t in collapsed:
-            laid.append(Term(name, term, size, size + len(factors[t].factor.levels)))
-            size = laid[-1].stop
+            placed.append(Term(name, variables, next_level, next_level + len(factors[t].levels)))
+            next_level = placed[-1].stop
         else:
-            laid.append(Term(name, term, at, at + widths[t]))
-            at += widths[t]
-
-    x = plain
-    if dense > plain.shape[1]:
-        x = np.empty((len(plain), dense), order="F")
-        x[:, [term.start for t, term in enumerate(laid) if t not in coded]] = plain
-        for t in coded.keys() - collapsed:
-            x.T[laid[t].start : laid[t].stop] = np.concatenate(
-                [np.empty((0, len(x))), *encoder.term_columns(t, values)]
-            )
-    constant, height = (None, 1.0) if intercept else _find_constant(laid, factors, collapsed, x)
-    to_params = _map_to_params(laid, factors, collapsed, firsts, (len(columns), size + 1))
-    if intercept and not cox:
-        to_params += _in_last_column([0], 1.0, to_params.shape)
-    elif constant is not None:
-        rows = list(range(firsts[constant], firsts[constant] + widths[constant]))
-        to_params += _in_last_column(rows, 1 / height, to_params.shape)
-    to_params = _absorb_shifts(to_params, laid, factors, collapsed, firsts)
-    centred = intercept or constant is not None
-    return Layout(
-        laid,
-        blocks,
-        factors,
-        dense,
-        size + 1,
-        columns,
-        [*firsts, len(columns)],
-        to_params,
-        constant,
-        centred,
-    ), x
+            placed.append(Term(name, variables, next_dense, next_dense + widths[t]))
+            next_dense = placed[-1].stop
+    firsts.append(len(columns))
+    return _Placed(placed, factors, collapsed, dense, next_level + 1, columns, firsts)
 
 
-def _find_constant(
-    terms: list[Term], factors: dict[int, MainEffect], collapsed: set[int], x: Array
-) -> tuple[int | None, float]:
+def _dense_matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Floats) -> Floats:
+    """`plain` holds the terms that are numeric columns. It is not copied if they are all."""
+    if placed.dense == plain.shape[1]:
+        return plain
+    x = np.empty((len(plain), placed.dense), order="F")
+    x[:, [term.start for t, term in enumerate(placed.terms) if t not in encoder.parts]] = plain
+    for t in encoder.parts.keys() - placed.collapsed:
+        term = placed.terms[t]
+        if term.stop > term.start:
+            x.T[term.start : term.stop] = encoder.term_columns(t, values)
+    return x
+
+
+def _find_constant(placed: _Placed, x: Floats) -> tuple[int | None, float]:
     """With `0 +`, the first term whose columns add up to a constant, and that constant."""
-    for t, term in enumerate(terms):
-        total = (
-            factors[t].coding.sum(axis=1)
-            if t in collapsed
-            else x[:, term.start : term.stop].sum(axis=1)
-        )
+    for t, term in enumerate(placed.terms):
+        if t in placed.collapsed:
+            total = placed.factors[t].coding.sum(axis=1)
+        else:
+            total = x[:, term.start : term.stop].sum(axis=1)
         if total[0] != 0 and np.ptp(total) <= 1e-13 * abs(total[0]):
             return t, total[0]
     return None, 1.0
 
 
-def _in_last_column(rows: list[int], value: float, shape: tuple[int, int]) -> sparse.csr_array:
-    return sparse.csr_array(([value] * len(rows), (rows, [shape[1] - 1] * len(rows))), shape)
-
-
-def _level_map(term: Term, main: MainEffect) -> Array:
+def _level_map(term: Term, main: MainEffect) -> Floats:
     """From centred level effects to a shift of the intercept (first row) and the term's params."""
     levels, columns = main.coding.shape
-    if main.factor.contrasts is None or columns == levels:
+    if main.sums_to_zero or columns == levels:
         return np.eye(columns + 1, levels, k=-1)
     square = np.column_stack([np.ones(levels), main.coding])
     if columns != levels - 1 or np.linalg.matrix_rank(square) < levels:
@@ -156,27 +163,64 @@ def _level_map(term: Term, main: MainEffect) -> Array:
     return np.linalg.inv(square)
 
 
-def _map_to_params(
-    terms: list[Term], factors: dict[int, MainEffect], collapsed: set[int], firsts: list[int],
-    shape: tuple[int, int],
-) -> sparse.csr_array:  # fmt: skip
-    outside = np.ones(shape[0], bool)
-    outside[: firsts[0] if firsts else None] = False
-    for t in collapsed:
-        outside[firsts[t] : firsts[t] + factors[t].coding.shape[1]] = False
-    rows = np.flatnonzero(outside)
-    return sparse.csr_array((np.ones(len(rows)), (rows, np.arange(len(rows)))), shape)
+def _map_to_params(placed: _Placed, constant_rows: range, height: float) -> sparse.csr_array:
+    """The intercept goes to `constant_rows`, whose columns add up to `height`."""
+    shape = (len(placed.names), placed.size)
+    is_dense = np.ones(len(placed.names), bool)
+    is_dense[: placed.firsts[0]] = False
+    for t in placed.collapsed:
+        is_dense[placed.firsts[t] : placed.firsts[t + 1]] = False
+    rows = np.append(np.flatnonzero(is_dense), constant_rows).astype(int)
+    columns = np.append(np.arange(placed.dense), np.full(len(constant_rows), placed.size - 1))
+    entries = np.append(np.ones(placed.dense), np.full(len(constant_rows), 1 / height))
+    to_params = sparse.csr_array((entries, (rows, columns)), shape)
 
-
-def _absorb_shifts(
-    to_params: sparse.csr_array, terms: list[Term], factors: dict[int, MainEffect],
-    collapsed: set[int], firsts: list[int],
-) -> sparse.csr_array:  # fmt: skip
-    """Add the collapsed factors, whose contrasts may move part of an effect to the intercept."""
-    for t in collapsed:
-        level_map = sparse.coo_array(_level_map(terms[t], factors[t]))
-        carriers = sparse.eye_array(to_params.shape[0], level_map.shape[0] - 1, k=-firsts[t])
-        left = sparse.hstack([to_params[:, [-1]], carriers])
-        right = sparse.eye_array(level_map.shape[1], to_params.shape[1], k=terms[t].start)
-        to_params = sparse.csr_array(to_params + left @ level_map @ right)
+    # A collapsed factor's contrasts may move part of an effect to the intercept.
+    for t in placed.collapsed:
+        level_map = sparse.coo_array(_level_map(placed.terms[t], placed.factors[t]))
+        own_rows = sparse.eye_array(shape[0], level_map.shape[0] - 1, k=-placed.firsts[t])
+        targets = sparse.hstack([to_params[:, [-1]], own_rows])
+        own_levels = sparse.eye_array(level_map.shape[1], shape[1], k=placed.terms[t].start)
+        to_params = sparse.csr_array(to_params + targets @ level_map @ own_levels)
     return to_params
+
+
+def lay_out(
+    terms: Terms,
+    names: list[str],
+    blocks: list[Block],
+    encoder: Encoder,
+    values: Values,
+    plain: Floats,
+    centred: bool,
+    intercept: bool,
+) -> tuple[Layout, Floats, dict[int, Indices]]:
+    """The layout, the dense matrix, and the factors' codes.
+
+    `centred` is False after `0 +`. `intercept` says whether `params` has one.
+    """
+    collapsed = {block.terms[0] for block in blocks if block.role == "collapsed"}
+    placed = _place(terms, names, collapsed, encoder, values, intercept, plain)
+    x = _dense_matrix(placed, encoder, values, plain)
+    constant, height = (None, 1.0) if centred else _find_constant(placed, x)
+    constant_rows = range(placed.firsts[0])
+    if constant is not None:
+        constant_rows = range(placed.firsts[constant], placed.firsts[constant + 1])
+    layout = Layout(
+        terms=placed.terms,
+        blocks=blocks,
+        factors=placed.factors,
+        dense=placed.dense,
+        size=placed.size,
+        names=placed.names,
+        firsts=placed.firsts,
+        to_params=_map_to_params(placed, constant_rows, height),
+        constant=constant,
+        centred=centred or constant is not None,
+    )
+    codes = {}
+    for t in placed.factors:
+        factor = values[placed.terms[t].variables[0]]
+        assert isinstance(factor, Factor)
+        codes[t] = read_only(factor.codes)
+    return layout, x, codes

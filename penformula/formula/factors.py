@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from itertools import pairwise
 from numbers import Real
@@ -14,15 +14,26 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Floats, Indices
 from ..errors import DataError, listing
-from .design import Factor
 
 NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 _WORDS = {"yes": 1, "true": 1, "1": 1, "1.0": 1, "no": 0, "false": 0, "0": 0, "0.0": 0}
 _ROMAN = {text: k for k, text in enumerate(["I", "II", "III", "IV", "V", "VI", "VII", "VIII"], 1)}
 _UNITS = re.compile(r"(?<![a-z])(min|h|hour|d|day|w|wk|week|m|mo|month|y|yr|year|[mkuµ]?[gl])s?\b")
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """A categorical variable on some rows."""
+
+    codes: Indices  # by row; -1 is missing
+    levels: tuple[Any, ...]
+    ordered: bool = False
+    declared: bool = False  # by a Categorical column
+    arranged: bool = False  # the order of the levels is the user's, not the alphabet's
+    contrasts: Any = None  # as given to C(); None is sum-to-zero
 
 
 def tidy(value: Any) -> Any:
@@ -58,7 +69,7 @@ def recode(factor: Factor, levels: tuple[Any, ...]) -> Factor:
     return replace(factor, codes=codes[factor.codes], levels=levels)
 
 
-def level_counts(factor: Factor) -> Array:
+def level_counts(factor: Factor) -> Indices:
     return np.bincount(factor.codes + 1, minlength=len(factor.levels) + 1)[1:]
 
 
@@ -75,7 +86,7 @@ def spells_number(level: Any) -> bool:
     return isinstance(level, Real | Decimal)
 
 
-def as_numbers(factor: Factor) -> Array | None:
+def as_numbers(factor: Factor) -> Floats | None:
     """The values, if all are numbers or spell one."""
     if factor.declared or not all(map(spells_number, factor.levels)):
         return None

@@ -3,15 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats, Mask
 from ..errors import DataError, FormulaError, PenformulaError, listing
-from ..families.outcome import Outcome, RiskSets, tie_close_times
-from .design import Factor
-from .factors import event_meaning, is_binary, level_counts, observed
+from ..families import Family
+from ..families.outcome import Outcome
+from ..families.risk_sets import RiskSets, tie_close_times
+from .factors import Factor, event_meaning, is_binary, level_counts, observed
 from .syntax import Source, Variable, columns_of, split_outside_brackets
 from .table import Table, quoted
 from .text import is_placeholder
@@ -38,8 +39,13 @@ def _written(variable: Variable) -> str:
 @dataclass(frozen=True)
 class LeftSide:
     variables: list[Variable]  # y; successes and failures; or Surv's arguments
-    family: str
+    written: str
+    family: Family
     weighted: bool
+
+    @property
+    def name(self) -> str:
+        return " + ".join(map(str, self.variables))
 
     @property
     def columns(self) -> set[str]:
@@ -48,29 +54,29 @@ class LeftSide:
     @property
     def event_template(self) -> str:
         """The response, with ? in the place of its event."""
-        if self.family == "cox":
+        if self.family.response == "survival":
             return f"Surv({', '.join(map(_written, self.variables[:-1]))}, ?)"
         return "I(?)"
 
     def event(self, table: Table) -> Variable | None:
         """The variable that has to be 0 or 1, if there is one."""
         last = self.variables[-1]
-        if self.family == "cox":
+        if self.family.response == "survival":
             return last
-        if self.family != "binomial" or len(self.variables) == 2:
+        if self.family.response != "binary" or len(self.variables) == 2:
             return None
         if isinstance(last, str) and not isinstance(values := table.column(last), Factor):
             return None if ((values > 0) & (values < 1)).any() else last
         return last
 
-    def has_trials(self, table: Table) -> Array:
+    def has_trials(self, table: Table) -> Mask:
         """False for a row of no successes and no failures, which weighs nothing."""
-        if self.family != "binomial" or len(self.variables) == 1:
+        if self.family.response != "binary" or len(self.variables) == 1:
             return np.ones(len(table), bool)
         wins, losses = (Reader().vector(v, table, "The count") for v in self.variables)
         return (wins != 0) | (losses != 0)
 
-    def classes(self, table: Table) -> dict[str, Array]:
+    def classes(self, table: Table) -> dict[str, Mask]:
         """The rows of each class of a binary outcome, under the words that an error would use."""
         event = self.event(table)
         if event is None:
@@ -92,14 +98,15 @@ class LeftSide:
         )
         if not others.any():  # a column that marks the events, and is blank otherwise
             others = ~known
-        if self.family == "cox":
+        if self.family.response == "survival":
             return {"event": events, "censored row": others}
         return {"row of the class 1 (yes)": events, "row of the class 0 (no)": others}
 
 
 def _surv_arguments(inside: str) -> list[str]:
     """In Surv's own order, if some are given by name."""
-    positional, named = [], {}
+    positional = []
+    named = {}
     for part in split_outside_brackets(inside, ","):
         if keyword := re.fullmatch(r"\s*(time|time2|event)\s*=(?!=)(.*)", part, re.DOTALL):
             named[_SURV_ORDER[keyword[1]]] = keyword[2]
@@ -110,22 +117,22 @@ def _surv_arguments(inside: str) -> list[str]:
     return positional
 
 
-def read_left_side(source: Source, text: str, family: str, weighted: bool) -> LeftSide:
+def read_left_side(source: Source, text: str, family: Family, weighted: bool) -> LeftSide:
     written = source.unmask(text).strip()
     surv = re.fullmatch(r"\s*Surv\((.*)\)\s*", text, re.DOTALL)
-    if surv and family != "cox":
+    if surv and family.response != "survival":
         raise FormulaError(f"{written} is a survival response: use penformula.cox.")
-    if family == "cox":
+    if family.response == "survival":
         parts = _surv_arguments(surv[1]) if surv else []
         if len(parts) not in (2, 3):
             raise FormulaError(
                 f"A Cox response is Surv(time, event) or Surv(start, stop, event), not {written!r}."
             )
-        return LeftSide([source.variable(part) for part in parts], family, weighted)
+        return LeftSide([source.variable(part) for part in parts], written, family, weighted)
     bound = re.fullmatch(r"\s*cbind\((.*)\)\s*", text, re.DOTALL)
     parts = split_outside_brackets(bound[1], ",") if bound else split_outside_brackets(text, "+")
     parts = [part.strip() for part in parts]
-    if not all(parts) or len(parts) > (2 if family == "binomial" else 1):
+    if not all(parts) or len(parts) > (2 if family.response == "binary" else 1):
         raise FormulaError(
             f"The response {written!r} must be one column, I(...) for arithmetic, or with "
             'family="binomial" successes + failures.'
@@ -136,105 +143,118 @@ def read_left_side(source: Source, text: str, family: str, weighted: bool) -> Le
         else source.variable(re.sub(r"^{(.*)}$", r"\1", part))
         for part in parts
     ]
-    return LeftSide(variables, family, weighted)
+    return LeftSide(variables, written, family, weighted)
 
 
-@dataclass
-class Response:
-    """Reads the outcome from the rows in use. `event` then says what counts as one."""
+def _refuse(faults: Mask, what: str, table: Table) -> None:
+    if faults.any():
+        raise DataError(f"{what}: see {table.at(faults)}.")
 
-    left: LeftSide
-    table: Table
-    reader: Reader
-    event: str | None = None
 
-    def _refuse(self, faults: Array, what: str) -> None:
-        if faults.any():
-            raise DataError(f"{what}: see {self.table.at(faults)}.")
+class _Response(NamedTuple):
+    y: Floats
+    event: str | None = None  # what counts as one, in words
+    trials: Floats | None = None
+    risk_sets: RiskSets | None = None
 
-    def _binary(self, variable: Variable) -> Array:
-        name = str(variable)
-        plain = isinstance(variable, str)
-        factor = self.table.factor(name) if plain else self.reader.factor(variable, self.table)
-        factor = observed(factor)
-        if not is_binary(factor.levels):
-            template = self.left.event_template
-            raise DataError(event_question(name, _written(variable), factor.levels, template))
-        meanings = [event_meaning(level) for level in factor.levels]
-        if plain:
-            shown = next((level for level in factor.levels if event_meaning(level)), "")
-            self.event = f"{name} = {shown:g}" if isinstance(shown, float) else f"{name} = {shown}"
-        else:
-            self.event = re.sub(r"^I\((.*)\)$", r"\1", name)
-        return np.array(meanings, float)[factor.codes]
 
-    def survival(self, weights: Array, offset: Array, strata: Factor | None, ties: str) -> Outcome:
-        *times, status = self.left.variables
-        names = [_written(variable) for variable in times]
-        values = np.array([self.reader.vector(v, self.table, "The time") for v in times])
-        event = self._binary(status)
-        for name, value in zip(names, values):
-            self._refuse(value < 0, f"The time {name} is negative")
-        values = tie_close_times(values)
-        start = values[0] if len(values) == 2 else None
-        stop = values[-1]
-        if start is not None:
-            self._refuse(start >= stop, f"The start {names[0]} is not before the stop {names[1]}")
-        if not event.any():
-            raise DataError(f"There are no events: {str(status)!r} is 0 or false in every row.")
-        stratum = strata.codes.astype(np.int64) if strata else np.zeros(len(stop), np.int64)
-        risk = RiskSets.of(start, stop, event, stratum, ties == "efron")
-        return Outcome("cox", event, weights, offset, risk=risk)
-
-    def glm(self, weights: Array, offset: Array) -> Outcome:
-        family = self.left.family
-        variables = self.left.variables
-        name = " + ".join(map(str, variables))
-        trials = None
-        if len(variables) == 2:
-            wins, losses = (self.reader.vector(v, self.table, "The count") for v in variables)
-            self._refuse((wins < 0) | (losses < 0), f"A count in {name} is negative")
-            trials = wins + losses
-            y = wins / trials
-            weights = weights * trials
-            self.event = str(variables[0])
-        elif family != "binomial":
-            y = self.reader.vector(variables[0], self.table, f"For family={family!r}, the response")
-        elif (share := self._share()) is None:
-            y = self._binary(variables[0])
-        else:
-            y = share
-            if np.array_equal(weights, np.round(weights)):
-                trials = weights
-        if family == "poisson":
-            self._refuse(y < 0, f"The count {name!r} is negative")
-        if family == "gamma":
-            self._refuse(y <= 0, f"The gamma response {name!r} is not positive")
-        level = y - offset if family == "gaussian" else y
-        varies = np.ptp(level) > 0 or (
-            family in ("poisson", "gamma") and y[0] > 0 and np.ptp(offset) > 0
+def _read_binary(left: LeftSide, table: Table, reader: Reader) -> _Response:
+    variable = left.variables[-1]
+    name = str(variable)
+    plain = isinstance(variable, str)
+    factor = observed(table.factor(name) if plain else reader.factor(variable, table))
+    if not is_binary(factor.levels):
+        raise DataError(
+            event_question(name, _written(variable), factor.levels, left.event_template)
         )
-        if not varies:
-            what = "has only one class" if family == "binomial" else "is constant"
-            raise DataError(
-                f"The response {name!r} {what}: it is {y[0]:g} in {self.table.at(y == y[0])}."
-            )
-        return Outcome(family, y, weights, offset, trials)
+    if plain:
+        shown = next((level for level in factor.levels if event_meaning(level)), "")
+        event = f"{name} = {shown:g}" if isinstance(shown, float) else f"{name} = {shown}"
+    else:
+        event = re.sub(r"^I\((.*)\)$", r"\1", name)
+    meanings = np.array([event_meaning(level) for level in factor.levels], float)
+    return _Response(meanings[factor.codes], event)
 
-    def _share(self) -> Array | None:
-        """A share of successes, whose weights are the trials, as R allows."""
-        (variable,) = self.left.variables
-        value = self.reader.read(variable, self.table)
-        if isinstance(value, Factor):
-            return None
-        y = self.reader.vector(variable, self.table, "The response")
-        if not ((y > 0) & (y < 1)).any():
-            return None
-        self._refuse((y < 0) | (y > 1), f"The share {str(variable)!r} is not between 0 and 1")
-        if not self.left.weighted:
-            raise DataError(
-                f"{str(variable)!r} is a share, not 0/1. Pass its numbers of trials as weights=, "
-                "or write successes + failures ~ ..."
-            )
-        self.event = str(variable)
-        return y
+
+def _read_survival(
+    left: LeftSide, table: Table, reader: Reader, strata: Factor | None
+) -> _Response:
+    *variables, status = left.variables
+    names = [_written(variable) for variable in variables]
+    times = np.array([reader.vector(variable, table, "The time") for variable in variables])
+    response = _read_binary(left, table, reader)
+    for name, time in zip(names, times):
+        _refuse(time < 0, f"The time {name} is negative", table)
+    times = tie_close_times(times)
+    start = times[0] if len(times) == 2 else None
+    stop = times[-1]
+    if start is not None:
+        _refuse(start >= stop, f"The start {names[0]} is not before the stop {names[1]}", table)
+    if not response.y.any():
+        raise DataError(f"There are no events: {str(status)!r} is 0 or false in every row.")
+    stratum = strata.codes.astype(np.int64) if strata else np.zeros(len(stop), np.int64)
+    return response._replace(risk_sets=RiskSets.of(start, stop, response.y, stratum))
+
+
+def _read_counts(left: LeftSide, table: Table, reader: Reader) -> _Response:
+    """Successes and failures."""
+    successes, failures = (reader.vector(v, table, "The count") for v in left.variables)
+    _refuse((successes < 0) | (failures < 0), f"A count in {left.name} is negative", table)
+    trials = successes + failures
+    return _Response(successes / trials, str(left.variables[0]), trials)
+
+
+def _read_share(left: LeftSide, table: Table, reader: Reader, weights: Floats) -> _Response | None:
+    """A share of successes, whose weights are the trials, as R allows. None if it is not one."""
+    (variable,) = left.variables
+    if isinstance(reader.read(variable, table), Factor):
+        return None
+    y = reader.vector(variable, table, "The response")
+    if not ((y > 0) & (y < 1)).any():
+        return None
+    if not left.weighted:
+        raise DataError(
+            f"{left.name!r} is a share, not 0/1. Pass its numbers of trials as weights=, "
+            "or write successes + failures ~ ..."
+        )
+    whole = np.array_equal(weights, np.round(weights))
+    return _Response(y, left.name, weights if whole else None)
+
+
+def read_outcome(
+    left: LeftSide,
+    table: Table,
+    reader: Reader,
+    weights: Floats,
+    offset: Floats,
+    strata: Factor | None,
+) -> tuple[Outcome, str | None]:
+    """The outcome of the rows in use, and what counts as an event."""
+    family = left.family
+    if family.response == "survival":
+        response = _read_survival(left, table, reader, strata)
+    elif family.response == "number":
+        role = f"For family={family.name!r}, the response"
+        response = _Response(reader.vector(left.variables[0], table, role))
+    elif len(left.variables) == 2:
+        response = _read_counts(left, table, reader)
+        weights = weights * np.asarray(response.trials)
+    else:
+        response = _read_share(left, table, reader, weights) or _read_binary(left, table, reader)
+    y = response.y
+    outcome = Outcome(
+        family=family,
+        y=y,
+        weights=weights,
+        offset=offset,
+        trials=response.trials,
+        risk_sets=response.risk_sets,
+    )
+    impossible, what = family.check(outcome)
+    _refuse(impossible, what.format(repr(left.name)), table)
+    if not family.varies(outcome):
+        what = "has only one class" if family.response == "binary" else "is constant"
+        raise DataError(
+            f"The response {left.name!r} {what}: it is {y[0]:g} in {table.at(y == y[0])}."
+        )
+    return outcome, response.event

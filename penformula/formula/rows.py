@@ -2,27 +2,37 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Floats, Frozen, Mask
 from ..errors import DataError, listing
 from .audit import Uses, audit
 from .cures import Faults
-from .design import Factor
+from .factors import Factor
 from .gaps import Gap, check_gaps, count_by_column, incomplete_rows
 from .response import LeftSide
 from .table import Table, per_row
 
 
+class Request(NamedTuple):
+    """What the user passed about the data."""
+
+    data: Any
+    weights: Any
+    missing: Literal["drop", "raise"]
+    scope: Mapping[str, Any]  # the caller's variables
+
+
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(Frozen):
     given: pd.Index  # of the user's frame
-    kept: Array
+    kept: Mask
     incomplete: int
     gaps: str  # the columns that made rows incomplete, in words
+    weighted_by: str | None  # likewise
 
     @property
     def index(self) -> pd.Index:
@@ -38,7 +48,7 @@ def weights_column(weights: Any, table: Table) -> str | None:
     return table.name(weights) if weights is not None and np.ndim(weights) == 0 else None
 
 
-def read_weights(weights: Any, table: Table) -> Array:
+def read_weights(weights: Any, table: Table) -> Floats:
     if weights is None:
         return np.ones(len(table))
     name = weights_column(weights, table)
@@ -54,7 +64,7 @@ def read_weights(weights: Any, table: Table) -> Array:
     return values
 
 
-def _find_gaps(table: Table, uses: Uses) -> dict[str, Array]:
+def _find_gaps(table: Table, uses: Uses) -> dict[str, Mask]:
     gaps = {}
     for name in uses.roles:
         try:
@@ -68,7 +78,7 @@ def _find_gaps(table: Table, uses: Uses) -> dict[str, Array]:
     return {name: rows for name, rows in gaps.items() if rows.any()}
 
 
-def _all_faults(table: Table, uses: Uses, left: LeftSide, found: dict[str, Array]) -> Faults:
+def _all_faults(table: Table, uses: Uses, left: LeftSide, found: dict[str, Mask]) -> Faults:
     """The columns' own faults, and those of the gaps that mending them would leave."""
     faults = audit(table, uses)
     none = np.zeros(len(table), bool)
@@ -82,48 +92,58 @@ def _all_faults(table: Table, uses: Uses, left: LeftSide, found: dict[str, Array
     return faults
 
 
+def _weights_label(weights: Any, table: Table) -> str | None:
+    if weights is None:
+        return None
+    name = weights_column(weights, table)
+    return "the weights given" if name is None else repr(name)
+
+
 def choose_rows(
-    table: Table,
-    uses: Uses,
-    left: LeftSide,
-    weights: Any,
-    missing: str,
-    data: Any,
-    scope: Mapping[str, Any],
-) -> tuple[Sample, Array]:
+    table: Table, uses: Uses, left: LeftSide, request: Request
+) -> tuple[Sample, Floats]:
     """The complete rows of positive weight, and their weights.
 
-    If the data has faults, one error lists them all. `data` and `scope` serve to word its cure.
+    If the data has faults, one error lists them all.
     """
     found = _find_gaps(table, uses)
     try:
-        row_weights = read_weights(weights, table)
+        weights = read_weights(request.weights, table)
     except DataError:
-        if (faults := _all_faults(table, uses, left, found)).reasons:
-            raise faults.error(data, scope) from None
+        faults = _all_faults(table, uses, left, found)
+        if faults.reasons:
+            raise faults.error(request.data, request.scope) from None
         raise
     gaps = [Gap(name, rows) for name, rows in found.items()]
-    if np.ndim(weights) and np.isnan(row_weights).any():
-        gaps.append(Gap(None, np.isnan(row_weights)))
+    if np.ndim(request.weights) and np.isnan(weights).any():
+        gaps.append(Gap(None, np.isnan(weights)))
     incomplete = incomplete_rows(gaps, len(table))
-    kept = ~incomplete & (row_weights > 0)
+    kept = ~incomplete & (weights > 0)
 
     # What stands in a row that is dropped anyway does not matter, unless a cure brings it back.
     faults = audit(table.select(kept), uses) if kept.any() else Faults(table)
-    if missing == "raise" and gaps and not faults.reasons:
-        raise DataError(
-            f"Values are missing in {count_by_column(gaps)}: see {table.at(incomplete)}. "
-            'Fill them in, or pass missing="drop".'
-        )
     if gaps and not faults.reasons:
-        check_gaps(gaps, left.classes(table), uses.dotted, faults := Faults(table))
+        if request.missing == "raise":
+            raise DataError(
+                f"Values are missing in {count_by_column(gaps)}: see {table.at(incomplete)}. "
+                'Fill them in, or pass missing="drop".'
+            )
+        faults = Faults(table)
+        check_gaps(gaps, left.classes(table), uses.dotted, faults)
     if faults.reasons:
-        whole = _all_faults(table, uses, left, found)
-        raise (whole if whole.reasons else faults).error(data, scope)
+        on_all_rows = _all_faults(table, uses, left, found)
+        faults = on_all_rows if on_all_rows.reasons else faults
+        raise faults.error(request.data, request.scope)
 
     if kept.any():
         kept[kept] = left.has_trials(table.select(kept))
     if kept.sum() < 2:
         raise DataError("The data has fewer than two complete rows of positive weight.")
-    sample = Sample(table.frame.index, kept, int(incomplete.sum()), count_by_column(gaps))
-    return sample, row_weights[kept]
+    sample = Sample(
+        given=table.frame.index,
+        kept=kept,
+        incomplete=int(incomplete.sum()),
+        gaps=count_by_column(gaps),
+        weighted_by=_weights_label(request.weights, table),
+    )
+    return sample, weights[kept]

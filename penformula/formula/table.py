@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Floats, Indices, Mask
 from ..errors import DataError, FormulaError, listing, nearest
-from .design import Factor
-from .factors import as_factor, as_numbers, observed
+from .factors import Factor, as_factor, as_numbers, observed
 from .frames import as_frame, bare, column_names, misreading
 
 # What pandas infers of a column of Python objects, as the kind of dtype that would hold them.
@@ -54,27 +53,27 @@ class Table:
         self._repeated = {name for i, name in enumerate(names) if self.places[name] != i}
         self._kinds = [dtype.kind for dtype in self.frame.dtypes.tolist()]
         self._factors: dict[str, Factor] = {}
-        self.rows: Array | slice = slice(None)
+        self.rows: Indices | slice = slice(None)
 
     def __len__(self) -> int:
         return len(self.frame) if isinstance(self.rows, slice) else len(self.rows)
 
-    def select(self, keep: Array) -> Table:
+    def select(self, keep: Mask) -> Table:
         """The table on the frame's rows that are marked True."""
         table = copy(self)
         table.rows = slice(None) if keep.all() else np.flatnonzero(keep)
         return table
 
-    def take(self, rows: Array) -> Table:
+    def take(self, rows: Indices) -> Table:
         """The table on these of its own rows, by position."""
         table = copy(self)
         table.rows = rows if isinstance(self.rows, slice) else self.rows[rows]
         return table
 
-    def at(self, faults: Array) -> str:
+    def at(self, faults: Mask) -> str:
         """Name the first rows at fault."""
         labels = self.frame.index[self.rows][faults]
-        return f"row{'s' * (len(labels) > 1)} {listing(labels)}"
+        return f"rows {listing(labels)}" if len(labels) > 1 else f"row {listing(labels)}"
 
     def name(self, written: Any) -> str:
         """The name of the column that was asked for, which has to exist."""
@@ -114,10 +113,14 @@ class Table:
             values = values.astype(object)
         return pd.to_datetime(values) if self.is_date(name) else pd.to_timedelta(values)
 
+    def numeric_names(self) -> set[str]:
+        names = {name for name, place in self.places.items() if self._kinds[place] in "fiub"}
+        return names - self._repeated
+
     def is_numeric(self, name: str) -> bool:
         return self._kinds[self.place(name)] in "fiub"
 
-    def numbers(self, names: list[str]) -> tuple[pd.DataFrame, Array]:
+    def numbers(self, names: list[str]) -> tuple[pd.DataFrame, Floats]:
         """Numeric columns as one column-major array of all rows, with the frame that it may view.
 
         While that frame lives, pandas copies before any write to the user's own.
@@ -136,7 +139,7 @@ class Table:
             self._factors[name] = as_factor(self.given(name), name)
         return replace(self._factors[name], codes=self._factors[name].codes[self.rows])
 
-    def column(self, name: str) -> Array | Factor:
+    def column(self, name: str) -> Floats | Factor:
         """Numbers where the column holds numbers or durations, else a factor."""
         if self.is_numeric(name):
             return self.given(name).to_numpy(float, na_value=np.nan)[self.rows]
@@ -151,14 +154,14 @@ class Table:
             return self._kinds[self.place(name)] == "b"
         return all(isinstance(level, bool) for level in observed(self.factor(name)).levels)
 
-    def missing(self, name: str) -> Array:
+    def missing(self, name: str) -> Mask:
         if self.is_numeric(name):
             return np.isnan(np.asarray(self.column(name)))
         if self._kind(name) in "Mm":
             return self.times(name).isna().to_numpy()
         return self.factor(name).codes < 0
 
-    def complete(self, names: Iterable[str]) -> Array:
+    def complete(self, names: Iterable[str]) -> Mask:
         """Marks the rows that have a value in each of these columns."""
         complete = np.ones(len(self), bool)
         for name in set(names):

@@ -8,17 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Floats
 from ..errors import DataError, FormulaError, listing
-from .design import Factor
 from .expressions import Learnt, Numbers, learn
-from .factors import as_factor, observed
+from .factors import Factor, as_factor, observed
 from .syntax import Cells, Expression, Variable
 from .table import Table
 
 
-def check_finite(values: Array, name: str, table: Table) -> None:
-    faults = ~np.isfinite(np.atleast_2d(values)).all(axis=0)
+def check_finite(values: Floats, name: str, table: Table) -> None:
+    faults = np.asarray(~np.isfinite(np.atleast_2d(values)).all(axis=0))
     if faults.any():
         raise DataError(
             f"{name!r} is infinite or undefined in {table.at(faults)}; mend or drop them."
@@ -79,7 +78,7 @@ class Reader:
         assert isinstance(value, Factor)
         return value
 
-    def vector(self, variable: Variable, table: Table, role: str) -> Array:
+    def vector(self, variable: Variable, table: Table, role: str) -> Floats:
         """One number for each row."""
         value = self.read(variable, table)
         if isinstance(value, Factor):
@@ -89,6 +88,10 @@ class Reader:
         if len(value.values) != 1:
             raise FormulaError(f"{role} {str(variable)!r} must be one column.")
         return value.values[0]
+
+    def total(self, variables: list[Variable], table: Table, role: str) -> Floats:
+        """The sum of several such."""
+        return sum((self.vector(v, table, role) for v in variables), np.zeros(len(table)))
 
     def cells(self, parts: tuple[Variable, ...], table: Table) -> Factor:
         return cross([self.factor(part, table) for part in parts])

@@ -2,89 +2,103 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..formula.design import MainEffect
-from ..penalties.coordinates import Scaling
-from ..results.effects import level_effects, wald_table
-from ..results.fit import Fitted
-
-RATIOS = {
-    "binomial": "odds ratio",
-    "poisson": "rate ratio",
-    "gamma": "mean ratio",
-    "cox": "hazard ratio",
-}
+from ..arrays import Floats
+from ..formula.layout import Layout, MainEffect
+from ..inference.wald import params_root, wald_table
+from ..penalties.scaling import Scaling
+from ..results.effects import level_effects
+from ..results.fit import Fit
 
 
-def spreads(fit: Fitted) -> Array:
+def spreads(fit: Fit) -> Floats:
     """By coefficient, what puts it on the scale of the linear predictor: a column's sd, or 1."""
-    return np.append(Scaling(fit._design).sd, np.ones(fit._layout.size - fit._layout.dense))
+    return np.append(Scaling(fit.design).sd, np.ones(fit.layout.size - fit.layout.dense))
 
 
-def strongest(fit: Fitted, terms: list[int], rows: int) -> list[int]:
+def strongest(fit: Fit, terms: list[int], rows: int) -> list[int]:
     """The terms with the largest standardized coefficients that fill `rows`, in their own order."""
-    layout, size = fit._layout, np.abs(fit._estimate.coefficients) * spreads(fit)
+    layout = fit.layout
+    size = np.abs(fit.estimate.coefficients) * spreads(fit)
     order = sorted(terms, key=lambda t: -size[layout.span(t)].max(initial=0))
-    used = np.cumsum([layout.terms[t].stop - layout.terms[t].start for t in order])
+    used = np.cumsum([len(layout.places(t)) for t in order])
     return sorted(order[: max(int((used <= rows).sum()), 1)])
 
 
-def terms_in(fit: Fitted) -> list[int]:
-    return fit._layout.nonzero_terms(fit._estimate.coefficients)
-
-
-def _by_level(main: MainEffect) -> bool:
+def _is_by_level(main: MainEffect) -> bool:
     """Do the contrasts give each level a value of its own: sum, treatment, or none at all?"""
     levels = len(main.coding)
-    deviation = np.eye(levels, levels - 1) - (np.arange(levels) == levels - 1)[:, None]
+    deviation = np.eye(levels, levels - 1)
+    deviation[-1] = -1
     return bool(np.array_equal(main.coding, deviation) or np.isin(main.coding, (0, 1)).all())
 
 
-def coefficient_table(fit: Fitted, terms: list[int], intercept: bool) -> pd.DataFrame:
-    """A row for each column of these terms, or for each level where the contrasts are by level."""
-    layout, estimate = fit._layout, fit._estimate
+class _Rows(NamedTuple):
+    """Those of one term. Their values are `coding` times its slice of `params`."""
+
+    labels: list[str]
+    params: slice
+    coding: Floats
+    values: Floats
+    group: str
+
+
+def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
+    layout = fit.layout
+    own = slice(layout.firsts[term], layout.firsts[term + 1])
+    labels = layout.names[own]
+    coding: Floats = np.eye(len(labels))
+    main = layout.factors.get(term)
+    if main and _is_by_level(main):
+        labels = [f"{layout.terms[term].name}[{level}]" for level in main.levels]
+        coding = main.coding
+    if main and main.sums_to_zero and term != layout.constant:
+        values = level_effects(layout, term, fit.estimate.coefficients)  # whose ties are exact
+    else:
+        values = coding @ params[own] + 0.0  # which turns -0.0 into 0.0
+    return _Rows(labels, own, coding, values, group)
+
+
+def _blocks_of_terms(layout: Layout) -> tuple[dict[int, int], dict[int, list[str]]]:
+    """Each term's first block, and the names of its groups."""
+    first: dict[int, int] = {}
     groups: dict[int, list[str]] = {}
-    rank: dict[int, int] = {}
     for b, block in enumerate(layout.blocks):
         for t in block.terms:
-            rank.setdefault(t, b)
-            if block.grouped or block.role == "free":
-                groups.setdefault(t, []).append(block.name if block.grouped else "(free)")
-    intercept = intercept and layout.firsts[0] == 1
-    labels, names, maps = ["Intercept"] * intercept, [""] * intercept, [(0, np.eye(1))] * intercept
-    values = [fit.params.to_numpy()[:intercept]]
-    for t in sorted(terms, key=rank.__getitem__):
-        first, stop = layout.firsts[t : t + 2]
-        own, coding, main = layout.names[first:stop], np.eye(stop - first), layout.factors.get(t)
-        if main and _by_level(main):
-            own, coding = (
-                [f"{layout.terms[t].name}[{level}]" for level in main.factor.levels],
-                main.coding,
-            )
-        values.append(coding @ fit.params.to_numpy()[first:stop] + 0.0)
-        if main and main.factor.contrasts is None and t != layout.constant:
-            values[-1] = level_effects(layout, t, estimate.coefficients)
-        labels += own
-        names += [", ".join(groups.get(t, []))] * len(own)
-        maps.append((first, coding))
-    table = pd.DataFrame({"coef": np.concatenate(values)}, pd.Index(labels, dtype=object))
-    if any(names):
-        table.insert(0, "group", names)
-    if estimate.root is not None and maps:
-        root = fit._root()
-        roots = np.vstack(
-            [coding @ root[first : first + coding.shape[1]] for first, coding in maps]
-        )
-        table = table.assign(
-            **wald_table(fit._design, fit.df_model, table["coef"].to_numpy(), roots).set_axis(
-                table.index
-            )
-        )
-    if fit.model.family in RATIOS:
+            first.setdefault(t, b)
+            if block.grouped:
+                groups.setdefault(t, []).append(block.name)
+            elif block.role == "free":
+                groups[t] = ["(free)"]
+    return first, groups
+
+
+def coefficient_table(fit: Fit, terms: list[int], intercept: bool) -> pd.DataFrame:
+    """A row for each column of these terms, or for each level where the contrasts are by level."""
+    params = fit.predictor.params.to_numpy()
+    intercept = intercept and fit.layout.firsts[0] == 1
+    parts = [_Rows(["Intercept"], slice(1), np.eye(1), params[:1], "")] if intercept else []
+    first_block, groups = _blocks_of_terms(fit.layout)
+    for t in sorted(terms, key=first_block.__getitem__):
+        parts.append(_term_rows(fit, params, t, ", ".join(groups.get(t, []))))
+
+    values = np.concatenate([np.empty(0), *(part.values for part in parts)])
+    index = pd.Index([label for part in parts for label in part.labels], dtype=object)
+    table = pd.DataFrame({"coef": values}, index)
+    group_names = [part.group for part in parts for _ in part.labels]
+    if any(group_names):
+        table.insert(0, "group", group_names)
+    if fit.estimate.is_classical and parts:
+        root = params_root(fit)
+        root = np.vstack([part.coding @ root[part.params] for part in parts])
+        table = table.assign(**wald_table(fit, values, root).set_axis(index))
+    if ratio := fit.design.outcome.family.ratio:
         with np.errstate(over="ignore"):
-            table[RATIOS[fit.model.family]] = np.exp(table["coef"].to_numpy())
-        table.iloc[:intercept, -1] = np.nan
+            table[ratio] = np.exp(values)
+        if intercept:
+            table.iloc[0, -1] = np.nan
     return table

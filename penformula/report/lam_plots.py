@@ -1,221 +1,188 @@
-"""Plots of one fit: its path, its tuning curve and its effects."""
+"""Plots against lam: a fit's path, and its tuning curve."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Floats, Mask
 from ..errors import OptionError
-from ..fitting.estimate import Trace
-from ..fitting.parallel import running
-from ..fitting.penalized import trace_path
-from ..formula.design import Coefficients
-from ..penalties.penalty import Setting
-from ..results.effects import effects_table, level_effects
-from ..results.fit import Fitted
-from .canvas import GREY, axes, literal, log_x, name_ticks, short
-from .coefficients import RATIOS, coefficient_table, spreads, strongest, terms_in
+from ..fitting.estimate import CoefficientPath
+from ..fitting.penalized import fit_path
+from ..penalties.options import Setting
+from ..results.effects import level_effects
+from ..results.fit import Fit
+from .canvas import GREY, axes, literal, log_x, short
+from .coefficients import spreads, strongest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MOST_LABELS = 24
+_FEWEST_LAMS = 5
+_MARGIN = 1.15  # of the lam axis
 _CRITERIA = {"cv": "held-out deviance (band: 1 SE)", "cvl": "cross-validated partial likelihood"}
 
 
-def _lam_axis(ax: Axes, fit: Fitted, lams: Array) -> None:
+def _lam_axis(ax: Axes, fit: Fit, lams: Floats) -> None:
+    estimate = fit.estimate
+    last = lams.min() if len(lams) > 1 else lams.min() / _MARGIN
     ax.set_xscale("log")
-    ax.set_xlim(max(lams.max(), fit.lam) * 1.15, lams.min() / (1.0 if len(lams) > 1 else 1.15))
+    ax.set_xlim(max(lams.max(), estimate.lam) * _MARGIN, last)
     log_x(ax)
     ax.set_xlabel("lam")
-    ax.axvline(fit.lam or lams.min(), color="black", linestyle="--", linewidth=1)
-    ax.set_title(
-        f"{fit.method}: lam = {fit.lam:.4g} ({fit._estimate.chosen_by or 'given'})", fontsize=10
-    )
+    ax.axvline(estimate.lam or lams.min(), color="black", linestyle="--", linewidth=1)
+    rule = estimate.chosen_by or "given"
+    ax.set_title(f"{estimate.method}: lam = {estimate.lam:.4g} ({rule})", fontsize=10)
 
 
-def _whole_trace(fit: Fitted) -> Trace:
-    trace = fit._estimate.trace
-    if trace is None:
+def _whole_path(fit: Fit) -> CoefficientPath:
+    """The path on which the fit was chosen, or for a lam that was given, the usual grid."""
+    estimate = fit.estimate
+    if estimate.path is None:
         raise OptionError("Only a penalized fit has a path.")
-    if (trace.lams > 0).sum() > 1:
-        return trace
-    with running():
-        return trace_path(fit._design, fit.model._penalty, Setting(fit.gamma, fit.smoothing), None)
+    if np.count_nonzero(estimate.path.lams) > 1:
+        return estimate.path
+    setting = Setting(estimate.gamma, estimate.smoothing)
+    return fit_path(fit.design, fit.default.options, setting, None)
 
 
-def _label_ends(ax: Axes, x: float, ends: list[tuple[float, str, str]]) -> None:
+def _lams_worth_showing(fit: Fit, path: CoefficientPath, scale: Floats) -> Mask:
+    """Those at which something still moves, and those near the choice."""
+    lam = fit.estimate.lam
+    rows = path.coefficients.rows
+    slopes = rows < fit.layout.size - 1
+    sizes = path.coefficients.values[slopes] * scale[rows[slopes], None]
+    to_go = np.abs(sizes - sizes[:, -1:]).max(axis=0, initial=0)
+    first = np.arange(len(path.lams)) < _FEWEST_LAMS
+    shown = first | (to_go > 0.01 * np.abs(sizes).max(initial=0))
+    if lam > 0:
+        shown |= path.lams >= lam / 2
+    if len(fit.layout.terms) > MOST_LABELS:  # the crowded far end would dwarf the chosen part
+        shown &= first | (path.lams >= lam / 3)
+    return shown & (path.lams > 0)
+
+
+def _curves(fit: Fit, term: int, paths: Floats, scale: Floats) -> tuple[Floats, list[str]]:
+    """A curve and a label for each column of a term, or for each level of a factor."""
+    layout = fit.layout
+    span = layout.span(term)
+    if term not in layout.factors:
+        return paths[span] * scale[span, None], layout.labels[span]
+    labels = [str(level) for level in layout.factors[term].levels]
+    if len(layout.terms) > 1:
+        labels = [f"{layout.terms[term].name}[{label}]" for label in labels]
+    return level_effects(layout, term, paths), labels
+
+
+class _End(NamedTuple):
+    height: float
+    label: str
+    colour: str
+
+
+def _label_ends(ax: Axes, x: float, ends: list[_End]) -> None:
     """Names in the right margin, moved apart just enough, each with a line to its curve."""
-    ends = sorted(ends)
+    ends = sorted(ends)[:: math.ceil(len(ends) / (MOST_LABELS + 2)) or 1]
     low, high = ax.get_ylim()
-    gap = 1 / max(MOST_LABELS + 2, len(ends))
+    gap = 1 / (MOST_LABELS + 2)
     steps = gap * np.arange(len(ends))
-    wanted = (np.array([y for y, _, _ in ends]) - low) / (high - low) - steps
-    up, down = np.maximum.accumulate(wanted), np.minimum.accumulate(wanted[::-1])[::-1]
-    places = np.clip((up + down) / 2, 0, 1 - gap * len(ends)) + steps
-    for (y, label, colour), place in zip(ends, places):
-        line = {
-            "arrowstyle": "-",
-            "color": colour,
-            "linewidth": 0.5,
-            "relpos": (0, 0.5),
-            "shrinkB": 0,
-        }
+    wanted = (np.array([end.height for end in ends]) - low) / (high - low) - steps
+    pushed_up = np.maximum.accumulate(wanted)
+    pushed_down = np.minimum.accumulate(wanted[::-1])[::-1]
+    places = np.clip((pushed_up + pushed_down) / 2, 0, 1 - gap * len(ends)) + steps
+    line = {"arrowstyle": "-", "linewidth": 0.5, "relpos": (0, 0.5), "shrinkB": 0}
+    for end, place in zip(ends, places):
         ax.annotate(
-            short(label), (x, y), (1.04, place), textcoords="axes fraction", color=colour,
-            fontsize=8, va="center", arrowprops=line, annotation_clip=False, **literal(),
-        )  # fmt: skip
+            short(end.label),
+            (x, end.height),
+            (1.04, place),
+            textcoords="axes fraction",
+            color=end.colour,
+            fontsize=8,
+            va="center",
+            arrowprops={**line, "color": end.colour},
+            annotation_clip=False,
+            **literal(),
+        )
 
 
-def plot_path(fit: Fitted, ax: Axes | None) -> Axes:
+def plot_path(fit: Fit, ax: Axes | None) -> Axes:
     from matplotlib.collections import LineCollection
 
-    layout, trace, scale = fit._layout, _whole_trace(fit), spreads(fit)
-    rows, values = trace.coefficients
-    sizes = values[rows < layout.size - 1] * scale[rows[rows < layout.size - 1], None]
-    moving = np.abs(sizes - sizes[:, -1:]).max(axis=0, initial=0) > 0.01 * np.abs(sizes).max(
-        initial=0
-    )
-    shown = (trace.lams > 0) & (
-        moving | (trace.lams >= fit.lam / 2) & (fit.lam > 0) | (np.arange(len(moving)) < 5)
-    )
-    if len(layout.terms) > MOST_LABELS:  # the crowded far end would dwarf the part that was chosen
-        shown &= (trace.lams >= fit.lam / 3) | (np.arange(len(moving)) < 5)
-    lams, paths = trace.lams[shown], Coefficients(rows, values[:, shown]).dense(layout.size)
-    inside, ax = terms_in(fit), axes(ax)
-    named = strongest(fit, inside, MOST_LABELS) if len(inside) > 1 else inside
-    named = named or list(layout.collapsed.values())[:1]
+    layout = fit.layout
+    path = _whole_path(fit)
+    scale = spreads(fit)
+    shown = _lams_worth_showing(fit, path, scale)
+    lams = path.lams[shown]
+    paths = path.coefficients.take(shown).dense(layout.size)
+    named = strongest(fit, fit.nonzero_terms, MOST_LABELS) or list(layout.collapsed.values())[:1]
     block = {t: b for b, own in enumerate(layout.blocks) for t in own.terms}
-    colours: dict[Any, str] = {}
-    others, ends = [], []
-    for t, term in enumerate(layout.terms):
-        span = layout.span(t)
-        if t not in named and not paths[span].any():
+
+    ax = axes(ax)
+    colours: dict[Any, str] = {}  # one for each block, or for each cluster of levels
+    unnamed = []
+    ends = []
+    for t in range(len(layout.terms)):
+        if t not in named and not paths[layout.span(t)].any():
             continue
-        curves, labels = paths[span] * scale[span, None], layout.labels[span]
-        if t in layout.factors:
-            curves = level_effects(layout, t, paths)
-            labels = [
-                f"{term.name}[{level}]" if len(layout.terms) > 1 else str(level)
-                for level in layout.factors[t].factor.levels
-            ]
+        curves, labels = _curves(fit, t, paths, scale)
         if t not in named:
-            others += [np.column_stack([lams, curve]) for curve in curves]
+            unnamed += [np.column_stack([lams, curve]) for curve in curves]
             continue
-        clusters = (
-            fit._estimate.coefficients[span]
-            if t in layout.collapsed.values()
-            else np.zeros(len(curves))
-        )
         for k, (curve, label) in enumerate(zip(curves, labels)):
-            colour = colours.setdefault((block[t], clusters[k]), f"C{len(colours)}")
+            cluster = fit.estimate.coefficients[layout.span(t)][k] if layout.is_collapsed(t) else 0
+            colour = colours.setdefault((block[t], cluster), f"C{len(colours)}")
             ax.plot(lams, curve, color=colour, linewidth=1.3)
-            ends.append((curve[-1], label, colour))
-    ax.add_collection(LineCollection(others, colors=GREY, linewidths=0.6, zorder=1))
+            ends.append(_End(curve[-1], label, colour))
+    ax.add_collection(LineCollection(unnamed, colors=GREY, linewidths=0.6, zorder=1))
     ax.axhline(0, color="0.4", linewidth=0.6)
     ax.autoscale_view()
     _lam_axis(ax, fit, lams)
-    ax.set_ylabel(
-        "effect" if len(layout.factors) == len(layout.terms) else "effect (numeric terms: per sd)"
-    )
-    _label_ends(ax, lams[-1], sorted(ends)[:: -(-len(ends) // (MOST_LABELS + 2)) or 1])
+    all_factors = len(layout.factors) == len(layout.terms)
+    ax.set_ylabel("effect" if all_factors else "effect (numeric terms: per sd)")
+    _label_ends(ax, lams[-1], ends)
     return ax
 
 
-def plot_tuning(fit: Fitted, ax: Axes | None) -> Axes:
-    criterion, tuning = fit._estimate.criterion, fit.tuning
-    if criterion is None or tuning is None or not tuning["lam"].any():
-        raise OptionError("This fit was not tuned, so it has no tuning curve.")
-    column, ax = "cvl" if "cvl" in tuning else criterion, axes(ax)
-    tuning = tuning[tuning["lam"] > 0]
-    settings = [
-        name for name in ("gamma", "smoothing") if name in tuning and tuning[name].nunique() > 1
-    ]
-    for key, rows in tuning.groupby(settings) if settings else [((), tuning)]:
-        label = ", ".join(f"{name} = {value:.3g}" for name, value in zip(settings, key))
-        (line,) = ax.plot(
-            rows["lam"], rows[column], marker=".", markersize=3, linewidth=1, label=label
-        )
-        if column == "cv" and list(key) == [getattr(fit, name) for name in settings]:
-            low, high = rows["cv"] - rows["cv_se"], rows["cv"] + rows["cv_se"]
-            ax.fill_between(rows["lam"], low, high, color=line.get_color(), alpha=0.15, linewidth=0)
-    if settings:
-        ax.legend(fontsize=8, frameon=False)
-    # A curve that runs off towards saturation must not flatten the part around the best lam.
+def _frame_the_best(ax: Axes, tuning: pd.DataFrame, column: str) -> None:
+    """A curve that runs off towards saturation must not flatten the part around the best lam."""
     sign = -1 if column == "cvl" else 1
     scores = sign * tuning[column].to_numpy()
     best = np.nanmin(scores)
-    worst = max(scores[0] + 2 * (scores[0] - best), np.quantile(scores[np.isfinite(scores)], 0.5))
+    worst = max(scores[0] + 2 * (scores[0] - best), np.median(scores[np.isfinite(scores)]))
     if np.nanmax(scores) > worst > best:
-        margin = 0.1 * (worst - best) + (
-            tuning["cv_se"].iloc[np.nanargmin(scores)] if column == "cv" else 0
-        )
+        margin = 0.1 * (worst - best)
+        if column == "cv":
+            margin += tuning["cv_se"].iloc[np.nanargmin(scores)]
         ax.set_ylim(*sorted([sign * (best - margin), sign * (worst + margin)]))
+
+
+def plot_tuning(fit: Fit, ax: Axes | None) -> Axes:
+    estimate = fit.estimate
+    tuning = estimate.tuning
+    if estimate.criterion is None or tuning is None or not tuning["lam"].any():
+        raise OptionError("This fit was not tuned, so it has no tuning curve.")
+    column = "cvl" if "cvl" in tuning else estimate.criterion
+    tuning = tuning[tuning["lam"] > 0]
+    tuned = [name for name in Setting._fields if name in tuning and tuning[name].nunique() > 1]
+    chosen = [getattr(estimate, name) for name in tuned]
+
+    ax = axes(ax)
+    for setting, rows in tuning.groupby(tuned) if tuned else [((), tuning)]:
+        label = ", ".join(f"{name} = {value:.3g}" for name, value in zip(tuned, setting))
+        lams = rows["lam"]
+        (line,) = ax.plot(lams, rows[column], marker=".", markersize=3, linewidth=1, label=label)
+        if column == "cv" and list(setting) == chosen:
+            low = rows["cv"] - rows["cv_se"]
+            high = rows["cv"] + rows["cv_se"]
+            ax.fill_between(lams, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
+    if tuned:
+        ax.legend(fontsize=8, frameon=False)
+    _frame_the_best(ax, tuning, column)
     _lam_axis(ax, fit, tuning["lam"].to_numpy())
     ax.set_ylabel(_CRITERIA.get(column, column.upper()))
-    return ax
-
-
-def _forest_rows(fit: Fitted, terms: list[int]) -> pd.DataFrame:
-    """The coefficient table, with a `kind` to colour by; collapsed levels are sorted by effect."""
-    layout, parts = fit._layout, []
-    for t in terms:
-        part = coefficient_table(fit, [t], intercept=False)
-        part["kind"] = part.get("group", "")
-        if t in layout.collapsed.values() and fit._estimate.root is None:
-            clusters = effects_table(layout, t, fit._estimate.coefficients)["cluster"]
-            part = part.assign(kind=[f"{t} {cluster}" for cluster in clusters]).sort_values(
-                "coef", kind="stable"
-            )
-        parts.append(part)
-    return pd.concat(parts)
-
-
-def plot_effects(fit: Fitted, factor: str | None, ax: Axes | None) -> Axes:
-    layout, inside = fit._layout, terms_in(fit)
-    terms = strongest(fit, inside, 40) if inside else list(layout.collapsed.values())[:1]
-    terms = terms if factor is None else [layout.find_factor(factor)]
-    if not terms:
-        ax = axes(ax)
-        ax.text(0.5, 0.5, "No term is selected.", ha="center", transform=ax.transAxes)
-        return ax
-    table, ratio = _forest_rows(fit, terms), RATIOS.get(fit.model.family)
-    ax, places = axes(ax, min(len(table), 60)), np.arange(len(table))
-
-    def x(column: str) -> Array:
-        return (
-            np.exp(np.clip(table[column].to_numpy(), -50, 50))
-            if ratio
-            else table[column].to_numpy()
-        )
-
-    colours = [f"C{k}" for k in table["kind"].factorize()[0]]
-    low, high = (
-        (x("lower"), x("upper"))
-        if "lower" in table
-        else (np.full(len(table), float(bool(ratio))), x("coef"))
-    )
-    ax.hlines(
-        places,
-        low,
-        high,
-        colors=colours,
-        linewidth=1.2 if "lower" in table else 0.4,
-        linestyles="solid" if "lower" in table else "dotted",
-    )
-    ax.scatter(x("coef"), places, c=colours, s=24, zorder=3)
-    ax.axvline(float(bool(ratio)), color="0.4", linewidth=0.8)
-    if ratio:
-        ax.set_xscale("log")
-        log_x(ax)
-    name_ticks(ax.yaxis, table.index.tolist())
-    ax.set_ylim(len(table) - 0.5, -0.5)
-    ax.set_xlabel((ratio or "effect") + " (95% interval)" * ("lower" in table))
-    hidden = f": the {len(terms)} strongest of {len(inside):,} terms" * (
-        factor is None and len(terms) < len(inside)
-    )
-    ax.set_title(fit.method + hidden, fontsize=10)
     return ax

@@ -4,97 +4,108 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Indices
 from ..errors import FitError, PenformulaError, numerical_failures
-from ..families.ranking import METRICS
 from ..fitting.estimate import Estimate, Procedure
-from ..fitting.likelihood import Statistics
 from ..fitting.parallel import successes
 from ..fitting.penalized import Penalized
+from ..fitting.regrouping import ungrouped
 from ..fitting.stepwise import Stepwise
 from ..fitting.unpenalized import Refit, Unpenalized
 from ..formula.design import Design
-from ..results.fit import Fitted
-from .foreign import foreign_fit, match_rows, response_of
-from .misgrouping import regroup
+from ..results.fit import Fit
+from ..results.statistics import Statistics
+from .foreign import check_family, foreign_fit, match_rows, response_of
 from .validate import draw_splits, score_folds
+
+Row = dict[str, Any]
 
 _ROLES = {Penalized: "penalized", Unpenalized: "unpenalized", Stepwise: "stepwise", Refit: "refit"}
 _IN_SAMPLE = ["terms", "df", "llf", "aic", "bic", "rsquared"]
 
 
-def _row(
-    design: Design, procedure: Procedure, estimate: Estimate | None, splits: list[Array]
-) -> dict[str, Any]:
-    row: dict[str, Any] = {}
+class _Rival(NamedTuple):
+    design: Design
+    procedure: Procedure
+    estimate: Estimate | None = None  # if it has been fitted already
+
+
+def _held_out(rival: _Rival, splits: list[Indices]) -> tuple[Row, list[str]]:
+    scores, failures = successes(score_folds(rival.design, rival.procedure, splits), "folds")
+    if failures:  # a mean over fewer folds could not be set beside the others'
+        raise FitError(
+            f"No held-out figures: {len(failures)} of the folds have no fit. {failures[0]}"
+        )
+    table = pd.DataFrame(scores)
+    notes = []
+    # A fold without cases or comparable pairs lacks the same metrics for every fit.
+    if undefined := int(table.isna().any(axis=1).sum()):
+        names = ", ".join(table.columns[table.isna().any()])
+        notes.append(f"{undefined} of the folds have too few events for {names}.")
+    return table.mean().to_dict(), notes
+
+
+def _row(rival: _Rival, splits: list[Indices]) -> Row:
+    """As much as can be had. The note says why the rest cannot."""
+    design = rival.design
+    row: Row = {}
     try:
         with numerical_failures():
-            estimate = estimate or procedure(design)
+            estimate = rival.estimate or rival.procedure(design)
             statistics = Statistics.of(design, design.eta(estimate.coefficients), estimate.df)
         row = asdict(statistics) | {"terms": len(estimate.active), "df": estimate.df}
-        notes = list(estimate.notes if isinstance(procedure, Stepwise) else ())
+        notes = list(estimate.notes) if isinstance(rival.procedure, Stepwise) else []
         if splits:
-            scores, failures = successes(score_folds(design, procedure, splits), "folds")
-            if failures:  # a mean over fewer folds could not be set beside the others'
-                raise FitError(
-                    f"No held-out figures: {len(failures)} of the folds have no fit. {failures[0]}"
-                )
-            table = pd.DataFrame(scores)
-            row |= table.mean().to_dict()
-            # A fold without cases or comparable pairs lacks the same metrics for every fit.
-            if undefined := int(table.isna().any(axis=1).sum()):
-                names = ", ".join(table.columns[table.isna().any()])
-                notes.append(f"{undefined} of the folds have too few events for {names}.")
+            metrics, more = _held_out(rival, splits)
+            row |= metrics
+            notes += more
     except PenformulaError as error:
         notes = [str(error)]
     return row | {"note": " ".join(notes)}
 
 
-def _rivals(fit: Fitted) -> dict[str, tuple[Design, Procedure, Estimate | None]]:
-    design, model = fit._design, fit.model
-    own = fit._procedure.selection if isinstance(fit._procedure, Refit) else fit._procedure
-    penalized = (
-        own if isinstance(own, Penalized) else Penalized(model._penalty, None, model._select, 10, 0)
-    )
-    rivals: dict[str, tuple[Design, Procedure, Estimate | None]] = {
-        "penalized": (design, penalized, None),
-        "unpenalized": (design, Unpenalized(), None),
-        "stepwise": (design, own if isinstance(own, Stepwise) else Stepwise(), None),
+def _rivals(fit: Fit) -> dict[str, _Rival]:
+    """The usual procedures, with the fit's own options where it is one of them."""
+    design = fit.design
+    own = fit.procedure.selection if isinstance(fit.procedure, Refit) else fit.procedure
+    penalized = own if isinstance(own, Penalized) else fit.default
+    rivals = {
+        "penalized": _Rival(design, penalized),
+        "unpenalized": _Rival(design, Unpenalized()),
+        "stepwise": _Rival(design, own if isinstance(own, Stepwise) else Stepwise()),
     }
-    if any(block.grouped for block in design.layout.blocks):
-        name = penalized.penalty.name.removeprefix("composite_")
-        ungrouped = replace(penalized, penalty=replace(penalized.penalty, name=name))
-        rivals["ungrouped"] = (regroup(design, None), ungrouped, None)
-    return rivals | {_ROLES[type(fit._procedure)]: (design, fit._procedure, fit._estimate)}
+    if design.layout.has_groups:
+        options = penalized.options
+        if options.is_composite:
+            options = replace(options, name="mcp")
+        rivals["ungrouped"] = _Rival(ungrouped(design), replace(penalized, options=options))
+    rivals[_ROLES[type(fit.procedure)]] = _Rival(design, fit.procedure, fit.estimate)
+    return rivals
 
 
-def compare(fit: Fitted, others: Sequence[Any], folds: Any, seed: int) -> pd.DataFrame:
+def _other_row(fit: Fit, other: Any, splits: list[Indices]) -> tuple[str, Row]:
+    if not isinstance(other, Fit):
+        name, eta, df = foreign_fit(fit, other)
+        return name, asdict(Statistics.of(fit.design, eta, df)) | {
+            "df": df,
+            "note": "In sample only.",
+        }
+    name = other.estimate.method
+    check_family(fit, name, other.design.outcome.family.name)
+    order = match_rows(fit, name, response_of(other), other.index)
+    their_splits = [labels[order.argsort()] for labels in splits]
+    return name, _row(_Rival(other.design, other.procedure, other.estimate), their_splits)
+
+
+def compare(fit: Fit, others: Sequence[Any], folds: Any, seed: int) -> pd.DataFrame:
     splits = [] if folds is None else draw_splits(fit, folds, 1, seed)
-    rows = []
-    for other in others:
-        if isinstance(other, Fitted):
-            order = match_rows(
-                fit, other.method, other.model.family, response_of(other), other._built.sample.index
-            )
-            theirs = [labels[order.argsort()] for labels in splits]
-            rows.append(
-                (other.method, _row(other._design, other._procedure, other._estimate, theirs))
-            )
-        else:
-            name, eta, df = foreign_fit(fit, other)
-            rows.append(
-                (
-                    name,
-                    asdict(Statistics.of(fit._design, eta, df))
-                    | {"df": df, "note": "In sample only."},
-                )
-            )
-    table = {name: _row(*rival, splits) for name, rival in _rivals(fit).items()}
-    for k, (name, row) in enumerate(rows, 1):
-        table[f"{name} ({k})" if name in table else name] = row
-    columns = [*_IN_SAMPLE, *(METRICS[fit.model.family] if splits else ()), "note"]
-    return pd.DataFrame(list(table.values()), list(table), columns)
+    given = [_other_row(fit, other, splits) for other in others]  # first, since one may be refused
+    rows = {name: _row(rival, splits) for name, rival in _rivals(fit).items()}
+    for k, (name, row) in enumerate(given, 1):
+        rows[f"{name} ({k})" if name in rows else name] = row
+    metrics = fit.design.outcome.family.metrics if splits else ()
+    return pd.DataFrame(list(rows.values()), list(rows), [*_IN_SAMPLE, *metrics, "note"])

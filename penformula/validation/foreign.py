@@ -1,16 +1,17 @@
 """Other libraries' fits as a linear predictor on our rows, so that one definition serves."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import logit
 
-from ..arrays import Array
+from ..arrays import Floats, Indices
 from ..errors import OptionError
-from ..families.outcome import TIME_DIGITS
-from ..results.fit import Fitted
+from ..families import GLM_FAMILIES
+from ..families.risk_sets import TIME_DIGITS
+from ..results.fit import Fit
 
+# statsmodels' models, and the family of each. Its GLM names its own.
 _STATSMODELS = {
     "OLS": "gaussian",
     "WLS": "gaussian",
@@ -21,28 +22,39 @@ _STATSMODELS = {
 }
 
 
-def response_of(fit: Fitted) -> Array:
-    outcome = fit._design.outcome
-    return np.column_stack([outcome.risk.stop, outcome.y] if outcome.risk else [outcome.y])
+class Foreign(NamedTuple):
+    name: str
+    eta: Floats
+    df: float  # without the intercept
 
 
-def match_rows(fit: Fitted, name: str, family: str, response: Array, labels: Any) -> Array:
-    """Where each of our rows stands in another fit, which must have the same rows and family."""
-    if family != fit.model.family:
-        raise OptionError(
-            f"Cannot compare a {fit.model.family} model with {name}, which is {family}."
-        )
-    ours, index = response_of(fit), fit._built.sample.index
-    orders, theirs = [np.arange(len(response))], pd.Index([] if labels is None else labels)
-    if (
-        theirs.is_unique
-        and index.is_unique
-        and theirs.nlevels == index.nlevels
-        and index.isin(theirs).all()
-    ):
-        orders.insert(0, theirs.get_indexer(index))
-    tolerance = TIME_DIGITS if family == "cox" else 1e-9  # close times have been tied
-    for order in orders if len(response) == len(ours) else []:  # by label, else by position
+def response_of(fit: Fit) -> Floats:
+    """A column for y, or columns for the time and the event."""
+    outcome = fit.design.outcome
+    if outcome.risk_sets is None:
+        return outcome.y[:, None]
+    return np.column_stack([outcome.risk_sets.stop, outcome.y])
+
+
+def check_family(fit: Fit, name: str, family: str) -> None:
+    ours = fit.design.outcome.family.name
+    if family != ours:
+        raise OptionError(f"Cannot compare a {ours} model with {name}, which is {family}.")
+
+
+def match_rows(fit: Fit, name: str, response: Floats, labels: Any) -> Indices:
+    """Where each of our rows stands in another fit: by label if that serves, else by position."""
+    ours = response_of(fit)
+    index = fit.index
+    theirs = pd.Index([] if labels is None else labels)
+    orders = []
+    if len(response) == len(ours):
+        comparable = theirs.is_unique and index.is_unique and theirs.nlevels == index.nlevels
+        if comparable and index.isin(theirs).all():
+            orders.append(theirs.get_indexer(index))
+        orders.append(np.arange(len(response)))
+    tolerance = TIME_DIGITS if fit.design.outcome.risk_sets else 1e-9  # close times have been tied
+    for order in orders:
         if np.allclose(response[order], ours, rtol=tolerance, atol=1e-12 * np.abs(ours).max()):
             return order
     raise OptionError(
@@ -51,42 +63,46 @@ def match_rows(fit: Fitted, name: str, family: str, response: Array, labels: Any
     )
 
 
-def _from_statsmodels(fit: Fitted, other: Any) -> tuple[str, Array, float]:
-    model, kind = other.model, type(other.model).__name__
+def _from_statsmodels(fit: Fit, other: Any) -> Foreign:
+    model = other.model
+    kind = type(model).__name__
+    name = f"statsmodels {kind}"
     family = type(model.family).__name__.lower() if kind == "GLM" else _STATSMODELS[kind]
-    name, params, response = f"statsmodels {kind}", np.asarray(other.params), model.endog[:, None]
+    check_family(fit, name, family)
+    params = np.asarray(other.params)
     df = np.linalg.matrix_rank(model.exog[:, params != 0]) if params.any() else 0
-    if family == "cox":
+    if kind == "PHReg":
         response = np.column_stack([model.endog, model.status])
         eta = model.exog @ params + (0 if model.offset is None else model.offset)
     else:
-        link = {"gaussian": np.asarray, "binomial": logit}.get(family, np.log)
-        eta, df = (
-            link(np.asarray(other.fittedvalues if kind == "GLM" else other.predict())),
-            df - fit._layout.centred,
-        )
-    if kind in ("OLS", "WLS") and fit._design.outcome.offset.any() and len(eta) == fit.nobs:
-        offset = fit._design.outcome.offset  # least squares takes an offset off the response
-        if not np.allclose(model.endog, fit._design.outcome.y):
-            eta, response = eta + offset, response + offset[:, None]
-    return name, eta[match_rows(fit, name, family, response, model.data.row_labels)], df
+        response = model.endog[:, None]
+        mean = other.fittedvalues if kind == "GLM" else other.predict()
+        eta = GLM_FAMILIES[family].link(np.asarray(mean))
+        df -= fit.layout.centred
+    outcome = fit.design.outcome
+    could_be_ours = kind in ("OLS", "WLS") and outcome.offset.any() and len(eta) == outcome.nobs
+    if could_be_ours and not np.allclose(model.endog, outcome.y):
+        # Least squares takes an offset off the response.
+        eta = eta + outcome.offset
+        response = response + outcome.offset[:, None]
+    return Foreign(name, eta[match_rows(fit, name, response, model.data.row_labels)], df)
 
 
-def _from_lifelines(fit: Fitted, other: Any) -> tuple[str, Array, float]:
-    # lifelines keeps no training frame, only its rows' hazards, sorted by stratum and time.
+def _from_lifelines(fit: Fit, other: Any) -> Foreign:
     name = "lifelines CoxPHFitter"
+    check_family(fit, name, _STATSMODELS["PHReg"])
+    # lifelines keeps no training frame, only its rows' hazards, sorted by stratum and time.
     columns = {
         "time": other.durations.to_numpy(float),
         "event": other.event_observed.to_numpy(float),
         "hazard": other._predicted_partial_hazards_["P"].to_numpy(),
     }
     rows = pd.DataFrame(columns, other.durations.index).sort_index()
-    order = match_rows(fit, name, "cox", rows[["time", "event"]].to_numpy(), rows.index)
-    return name, np.log(rows["hazard"].to_numpy())[order], len(other.params_)
+    order = match_rows(fit, name, rows[["time", "event"]].to_numpy(), rows.index)
+    return Foreign(name, np.log(rows["hazard"].to_numpy())[order], len(other.params_))
 
 
-def foreign_fit(fit: Fitted, other: Any) -> tuple[str, Array, float]:
-    """Its name, its linear predictor, and its df without the intercept."""
+def foreign_fit(fit: Fit, other: Any) -> Foreign:
     if type(other).__name__ == "CoxPHFitter" and hasattr(other, "params_"):
         return _from_lifelines(fit, other)
     if type(getattr(other, "model", None)).__name__ in {"GLM", *_STATSMODELS}:

@@ -2,31 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..errors import FitError, OptionError, check_count
-from ..families.ranking import held_out_metrics
+from ..errors import OptionError
 from ..fitting.estimate import Procedure
 from ..fitting.folds import balanced_folds
 from ..fitting.parallel import resample, successes
-from ..formula.design import Block, Design, Layout
-from ..penalties.penalty import numbers
+from ..fitting.regrouping import group_members, regrouped
+from ..formula.design import Design
+from ..formula.layout import Layout
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
-from ..results.fit import Fitted
+from ..results.fit import Fit
+from .validate import Metrics, held_out_metrics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_FOLDS = 5  # one of which is held out
+
 
 @dataclass(frozen=True, repr=False)
 class Misgrouping(Summarized):
-    """
+    """What `Results.misgrouping` returns.
+
     Attributes
     ----------
     frequency : DataFrame
@@ -50,100 +53,102 @@ class Misgrouping(Summarized):
     failures: list[str]
 
     def summary(self) -> Summary:
-        by_group = (
-            self.frequency.groupby(self.groups, sort=False).mean().rename(columns="{:.0%}".format)
-        )
-        scores = pd.concat([self.moved, self.scores], axis=1).rename(index="{:.0%}".format)
+        """Selection by group, and the held-out metrics, at each rate.
+
+        Returns
+        -------
+        Summary
+        """
+        percent = "{:.0%}".format
+        by_group = self.frequency.groupby(self.groups, sort=False).mean().rename(columns=percent)
+        scores = pd.concat([self.moved, self.scores], axis=1).rename(index=percent)
         sections = [
             ("Share of each group's variables selected, by rate", by_group),
             ("Held out", scores),
         ]
-        return Summary(
-            f"Misgrouping: {self.repeats} regroupings at each rate",
-            sections,
-            failure_notes(self.failures),
-        )
+        title = f"Misgrouping: {self.repeats} regroupings at each rate"
+        return Summary(title, sections, failure_notes(self.failures))
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Each variable's selection frequency at each rate, in the order of the groups."""
+        """Draw each variable's selection frequency at each rate, in the order of the groups.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         return frequencies.plot_misgrouping(self.frequency, self.groups, ax)
-
-
-def regroup(design: Design, members: dict[int, list[int]] | None) -> Design:
-    """The design with new terms in its groups; with None, each of those terms stands alone."""
-    layout = design.layout
-    blocks = [block for block in layout.blocks if not block.grouped]
-    if members is None:
-        terms = {t for block in layout.blocks if block.grouped for t in block.terms}
-        blocks += [Block(layout.terms[t].name, (t,)) for t in sorted(terms)]
-    else:
-        blocks += [layout.blocks[b]._replace(terms=tuple(own)) for b, own in members.items() if own]
-    return replace(
-        design, layout=replace(layout, blocks=sorted(blocks, key=lambda block: min(block.terms)))
-    )
-
-
-def _members(layout: Layout) -> dict[int, list[int]]:
-    return {b: list(block.terms) for b, block in enumerate(layout.blocks) if block.grouped}
 
 
 def _shuffle(layout: Layout, count: int, random: np.random.Generator) -> dict[int, list[int]]:
     """Move `count` variables, each from one of its groups to one that does not hold it."""
-    members = _members(layout)
-    for t in random.choice(sorted(set().union(*members.values())), count, replace=False).tolist():
-        homes, others = (
-            [b for b in members if (t in members[b]) == inside] for inside in (True, False)
-        )
+    members = group_members(layout)
+    grouped = sorted(set().union(*members.values()))
+    for t in random.choice(grouped, count, replace=False).tolist():
+        homes = [b for b in members if t in members[b]]
+        others = [b for b in members if t not in members[b]]
         if others:
             members[random.choice(homes)].remove(t)
             members[random.choice(others)].append(t)
     return members
 
 
-def _fit_regrouped(
-    shared: tuple[Design, Procedure, int], job: tuple[int, int]
-) -> tuple[list[str], dict[str, float]]:
-    (design, procedure, seed), (count, repeat) = shared, job
-    test = (
-        balanced_folds(design, 5, np.random.default_rng([seed, repeat])) == 0
-    )  # the same at every rate
-    design = regroup(
-        design, _shuffle(design.layout, count, np.random.default_rng([seed, repeat, count]))
-    )
+class _Regrouping(NamedTuple):
+    design: Design
+    procedure: Procedure
+    seed: int
+
+
+class _Trial(NamedTuple):
+    terms: list[int]  # those that a fit to all rows has in; not asked for if nothing was moved
+    metrics: Metrics
+
+
+def _fit_regrouped(regrouping: _Regrouping, job: tuple[int, int]) -> _Trial:
+    design, procedure, seed = regrouping
+    count, repeat = job
+    # The rows held out are the same at every rate.
+    test = balanced_folds(design, _FOLDS, np.random.default_rng([seed, repeat])) == 0
+    random = np.random.default_rng([seed, repeat, count])
+    design = regrouped(design, _shuffle(design.layout, count, random))
     terms = design.layout.nonzero_terms(procedure(design).coefficients) if count else []
-    return design.layout.term_names(terms), held_out_metrics(design, procedure, test)
+    return _Trial(terms, held_out_metrics(design, procedure, test))
 
 
-def misgrouping(fit: Fitted, rates: Sequence[float], repeats: int, seed: int) -> Misgrouping:
-    check_count("repeats", repeats, 1)
-    check_count("seed", seed, 0)
-    layout, rates, members = fit._layout, numbers("rates", rates, 0, True), _members(fit._layout)
+def misgrouping(fit: Fit, rates: tuple[float, ...], repeats: int, seed: int) -> Misgrouping:
+    layout = fit.layout
+    members = group_members(layout)
     if len(members) < 2 or max(rates) > 1:
         raise OptionError(
             "misgrouping() needs at least two groups (group() or groups=), and rates from 0 to 1."
         )
-    home: dict[str, str] = {}
+    home: dict[int, str] = {}  # each term's first group
     for b, terms in members.items():
-        home |= {
-            layout.terms[t].name: home.get(layout.terms[t].name, layout.blocks[b].name)
-            for t in terms
-        }
+        for t in terms:
+            home.setdefault(t, layout.blocks[b].name)
     moved = {rate: max(round(rate * len(home)), int(rate > 0)) for rate in rates}
     jobs = [(count, repeat) for count in moved.values() for repeat in range(repeats)]
-    results: list[tuple[list[str], dict[str, float]] | FitError]
-    results = resample(_fit_regrouped, (fit._design, fit._procedure, seed), jobs, "misgrouping")
-    frequency, scores, failures, index = {}, {}, [], pd.Index(list(home), name="variable")
-    own = layout.term_names(layout.nonzero_terms(fit._estimate.coefficients))
+    regrouping = _Regrouping(fit.design, fit.procedure, seed)
+    results = resample(_fit_regrouped, regrouping, jobs, "misgrouping")
+
+    frequency = {}
+    scores = {}
+    failures = []
     for k, rate in enumerate(rates):
-        fits, failed = successes(results[k * repeats : (k + 1) * repeats], "regroupings")
-        frequency[rate] = np.mean([index.isin(names if rate else own) for names, _ in fits], axis=0)
-        scores[rate] = pd.DataFrame([metrics for _, metrics in fits]).mean()
+        trials, failed = successes(results[k * repeats : (k + 1) * repeats], "regroupings")
+        selections = [trial.terms for trial in trials] if rate else [fit.nonzero_terms]
+        frequency[rate] = np.mean([np.isin(list(home), terms) for terms in selections], axis=0)
+        scores[rate] = pd.DataFrame([trial.metrics for trial in trials]).mean()
         failures += failed
+    variables = pd.Index(layout.term_names(home), name="variable")
     return Misgrouping(
-        pd.DataFrame(frequency, index).rename_axis(columns="rate"),
-        pd.DataFrame(scores).T.rename_axis("rate"),
-        pd.Series(list(home.values()), index, name="group"),
-        pd.Series(moved, name="moved").rename_axis("rate"),
-        repeats,
-        failures,
+        frequency=pd.DataFrame(frequency, variables).rename_axis(columns="rate"),
+        scores=pd.DataFrame(scores).T.rename_axis("rate"),
+        groups=pd.Series(list(home.values()), variables, name="group"),
+        moved=pd.Series(moved, name="moved").rename_axis("rate"),
+        repeats=repeats,
+        failures=failures,
     )

@@ -6,28 +6,32 @@ Halves are drawn without replacement: a bootstrap's duplicates would leak across
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..errors import check_count
+from ..arrays import Floats
 from ..fitting.estimate import Procedure
 from ..fitting.folds import half_sample
 from ..fitting.parallel import resample, successes
 from ..formula.design import Design
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
-from ..results.fit import Fitted
+from ..results.effects import effects_table
+from ..results.fit import Fit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MOST_BLOCKS = 30  # that a summary lists
+_MOST_LEVELS = 12  # whose pairs it lists
+
 
 @dataclass(frozen=True, repr=False)
 class Stability(Summarized):
-    """
+    """What `Results.stability` returns.
+
     Attributes
     ----------
     frequency : Series
@@ -48,29 +52,40 @@ class Stability(Summarized):
     failures: list[str]
 
     def summary(self) -> Summary:
-        top = self.frequency.sort_values(ascending=False, kind="stable").head(30)
-        table = top.to_frame().assign(**{"in the fit": top.index.isin(self.selected)})
+        """The blocks most often selected, and the pairs of levels fused.
+
+        Returns
+        -------
+        Summary
+        """
+        top = self.frequency.sort_values(ascending=False, kind="stable").head(_MOST_BLOCKS)
+        table = top.to_frame()
+        table["in the fit"] = top.index.isin(self.selected)
         sections = [("Share selected", table)]
-        sections += [
-            (f"Share fused: {name}", pairs)
-            for name, pairs in self.fused.items()
-            if len(pairs) <= 12
-        ]
-        rest = len(self.frequency) - len(top)
-        notes = [f"{rest:,} more blocks are in .frequency."] * (rest > 0)
-        notes += [
-            f"The pairs of {name} are in .fused."
-            for name, pairs in self.fused.items()
-            if len(pairs) > 12
-        ]
-        return Summary(
-            f"Stability over {self.repeats} half-samples",
-            sections,
-            notes + failure_notes(self.failures),
-        )
+        notes = []
+        if rest := len(self.frequency) - len(top):
+            notes.append(f"{rest:,} more blocks are in .frequency.")
+        for name, pairs in self.fused.items():
+            if len(pairs) <= _MOST_LEVELS:
+                sections.append((f"Share fused: {name}", pairs))
+            else:
+                notes.append(f"The pairs of {name} are in .fused.")
+        title = f"Stability over {self.repeats} half-samples"
+        return Summary(title, sections, notes + failure_notes(self.failures))
 
     def plot(self, factor: str | None = None, ax: Axes | None = None) -> Axes:
-        """The blocks most often selected; or how often a collapsed factor's levels are fused."""
+        """Draw the blocks most often selected, or how often a collapsed factor's levels are fused.
+
+        Parameters
+        ----------
+        factor : str, optional
+            A collapsed factor. It may be left out if the model has nothing else.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
         if factor is None and len(self.fused) == len(self.frequency) == 1:
             (factor,) = self.fused
         if factor is None:
@@ -78,38 +93,49 @@ class Stability(Summarized):
         return frequencies.plot_fusion(self.fused, factor, ax)
 
 
-def _fit_half(
-    shared: tuple[Design, Procedure, int], repeat: int
-) -> tuple[tuple[int, ...], list[Array]]:
-    """The blocks selected, and each collapsed factor's effects, with NaN for an absent level."""
-    design, procedure, seed = shared
-    layout, half = design.layout, half_sample(design, seed, repeat)
-    estimate, effects = procedure(design.take(half)), []
-    for t in layout.collapsed.values():
-        present = np.bincount(layout.factors[t].factor.codes, half) > 0
-        effects.append(np.where(present, estimate.coefficients[layout.span(t)], np.nan))
-    return estimate.active, effects
+class _Halving(NamedTuple):
+    design: Design
+    procedure: Procedure
+    seed: int
 
 
-def stability(fit: Fitted, repeats: int, seed: int) -> Stability:
-    check_count("repeats", repeats, 1)
-    check_count("seed", seed, 0)
-    layout = fit._layout
-    results = resample(_fit_half, (fit._design, fit._procedure, seed), range(repeats), "stability")
-    fits, failures = successes(results, "half-samples")
-    counts = np.bincount([b for active, _ in fits for b in active], minlength=len(layout.blocks))
-    frequency = pd.Series(
-        counts / len(fits), [block.name for block in layout.blocks], name="frequency"
-    )
-    fused = {}
-    for f, t in enumerate(layout.collapsed.values()):
-        effects = np.array([own[f] for _, own in fits])
-        together, present = sum(row[:, None] == row for row in effects), np.isfinite(effects) * 1.0
-        table = fit.effects(layout.terms[t].name)
-        order = np.argsort(table["effect"].to_numpy(), kind="stable")
-        shares = pd.DataFrame(together, table.index, table.index.rename(None)) / (
-            present.T @ present
-        )
-        fused[str(table.index.name)] = shares.iloc[order, order]
-    chosen = [block.role != "free" for block in layout.blocks]
-    return Stability(frequency.loc[chosen], fused, fit.selected, repeats, failures)
+class _Choices(NamedTuple):
+    active: tuple[int, ...]
+    effects: dict[int, Floats]  # by collapsed term, with NaN for a level that the half lacks
+
+
+def _fit_half(halving: _Halving, repeat: int) -> _Choices:
+    design = halving.design
+    half = half_sample(design, halving.seed, repeat)
+    estimate = halving.procedure(design.take(half))
+    effects = {}
+    for t in design.layout.collapsed.values():
+        present = np.bincount(design.codes[t], half) > 0
+        effects[t] = np.where(present, estimate.coefficients[design.layout.span(t)], np.nan)
+    return _Choices(estimate.active, effects)
+
+
+def _fused_shares(fit: Fit, term: int, halves: list[_Choices]) -> pd.DataFrame:
+    """Levels by levels, in the order of their effects in the fit to all rows."""
+    effects = np.array([half.effects[term] for half in halves])
+    together = sum(row[:, None] == row for row in effects)
+    present = np.isfinite(effects).astype(float)
+    table = effects_table(fit.layout, term, fit.estimate.coefficients)
+    shares = pd.DataFrame(together, table.index, table.index.rename(None)) / (present.T @ present)
+    order = np.argsort(table["effect"].to_numpy(), kind="stable")
+    return shares.iloc[order, order]
+
+
+def stability(fit: Fit, repeats: int, seed: int) -> Stability:
+    layout = fit.layout
+    halving = _Halving(fit.design, fit.procedure, seed)
+    results = resample(_fit_half, halving, range(repeats), "stability")
+    halves, failures = successes(results, "half-samples")
+    counts = np.bincount([b for half in halves for b in half.active], minlength=len(layout.blocks))
+    names = [block.name for block in layout.blocks]
+    frequency = pd.Series(counts / len(halves), names, name="frequency")
+    frequency = frequency.loc[[block.role != "free" for block in layout.blocks]]
+    fused = {
+        layout.factors[t].label: _fused_shares(fit, t, halves) for t in layout.collapsed.values()
+    }
+    return Stability(frequency, fused, fit.selected, repeats, failures)

@@ -1,49 +1,64 @@
 """Honest validation: the whole procedure is run again in each training fold."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from ..arrays import Array
-from ..errors import FitError, check_count
-from ..families.ranking import held_out_metrics
+from ..arrays import Indices, Mask
+from ..errors import FitError
+from ..fitting.crossval import held_out_loss
 from ..fitting.estimate import Procedure
-from ..fitting.folds import check_folds, generator, make_folds
+from ..fitting.folds import check_folds, make_folds
 from ..fitting.parallel import resample, successes
-from ..formula.design import Design
-from ..results.fit import Fitted
+from ..formula.design import Coefficients, Design
+from ..results.fit import Fit
+
+Metrics = dict[str, float]
 
 
-def _score_fold(
-    shared: tuple[Design, Procedure, list[Array]], job: tuple[int, int]
-) -> dict[str, float]:
-    (design, procedure, splits), (repeat, fold) = shared, job
-    metrics = held_out_metrics(design, procedure, splits[repeat] == fold)
+def held_out_metrics(design: Design, procedure: Procedure, test: Mask) -> Metrics:
+    """Run the procedure without the rows marked in `test`, and score it on them."""
+    coefficients = procedure(design.take(~test)).coefficients
+    eta = design.eta(coefficients)
+    loss = float(held_out_loss(design, test, Coefficients.of(coefficients))[0])
+    if not (np.isfinite(loss) and np.isfinite(eta[test]).all()):
+        raise FitError("The held-out deviance is not finite: a prediction overflows.")
+    return design.outcome.family.score(design.outcome, eta, test, loss)
+
+
+class _Validation(NamedTuple):
+    design: Design
+    procedure: Procedure
+    splits: list[Indices]
+
+
+def _score_fold(validation: _Validation, job: tuple[int, int]) -> Metrics:
+    repeat, fold = job
+    labels = validation.splits[repeat]
+    metrics = held_out_metrics(validation.design, validation.procedure, labels == fold)
     if "cvl" in metrics:  # so that its mean over the folds is the cvl of all rows
-        metrics["cvl"] *= splits[repeat].max() + 1
+        metrics["cvl"] *= labels.max() + 1
     return metrics
 
 
-def draw_splits(fit: Fitted, folds: Any, repeats: int, seed: int) -> list[Array]:
-    check_count("repeats", repeats, 1)
-    spec, random = check_folds(folds, fit._built.sample), generator(seed)
-    return [
-        make_folds(fit._design, spec, random)
-        for _ in range(repeats if isinstance(spec, int) else 1)
-    ]
+def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
+    """Folds that are not drawn at random are not repeated."""
+    spec = check_folds(folds, fit.training.sample)
+    random = np.random.default_rng(seed)
+    count = repeats if isinstance(spec, int) else 1
+    return [make_folds(fit.design, spec, random) for _ in range(count)]
 
 
 def score_folds(
-    design: Design, procedure: Procedure, splits: list[Array]
-) -> list[dict[str, float] | FitError]:
-    jobs = [
-        (repeat, fold) for repeat, labels in enumerate(splits) for fold in range(labels.max() + 1)
-    ]
-    return resample(_score_fold, (design, procedure, splits), jobs, "validation")
+    design: Design, procedure: Procedure, splits: list[Indices]
+) -> list[Metrics | FitError]:
+    jobs = [(k, fold) for k, labels in enumerate(splits) for fold in range(labels.max() + 1)]
+    return resample(_score_fold, _Validation(design, procedure, splits), jobs, "validation")
 
 
-def validate(fit: Fitted, folds: Any, repeats: int, seed: int) -> pd.DataFrame:
-    results = score_folds(fit._design, fit._procedure, draw_splits(fit, folds, repeats, seed))
+def validate(fit: Fit, folds: Any, repeats: int, seed: int) -> pd.DataFrame:
+    results = score_folds(fit.design, fit.procedure, draw_splits(fit, folds, repeats, seed))
     scored, _ = successes(results, "folds")
     scores = pd.DataFrame(scored)
     columns = {

@@ -6,7 +6,8 @@ import pytest
 from scipy.special import expit
 from support import RESPONSES, model
 
-from penformula.fitting.preparation import Start
+from penformula.fitting.preparation import Preparation
+from penformula.penalties.options import PenaltyOptions, Setting
 
 N, P = 600, 480
 
@@ -77,6 +78,6 @@ def test_a_hessian_is_formed_only_where_it_pays(family, correlation, lams, direc
     x, y, _ = study(family, correlation)
     groups = dict(enumerate(x.columns.to_numpy().reshape(-1, 6).tolist()))
     built = model(family, "1", x.assign(**{RESPONSES[family]: y}), groups=groups)
-    route = Start(built._design, built._penalty).route(built._penalty.settings(0.25)[0])
-    route.walk(route.top * np.geomspace(1, 0.1 if family == "gaussian" else 0.3, lams))
-    assert route.solver.has_hessian != direct
+    walker = Preparation(built._training.design, PenaltyOptions()).walker(Setting())
+    walker.walk(walker.lam_max * np.geomspace(1, 0.1 if family == "gaussian" else 0.3, lams))
+    assert walker.solver.has_hessian != direct

@@ -1,0 +1,152 @@
+"""What every family has to say. One that leaves anything out cannot be made."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import pandas as pd
+
+from ..arrays import Floats, Mask
+from ..solver.losses.data import Loss
+from ..solver.losses.evaluate import mean_loss
+from .baseline import BaselineHazard
+from .observations import Observations
+
+
+class Export(NamedTuple):
+    """What another library needs to fit a model again."""
+
+    exog: pd.DataFrame
+    start: Floats  # the solution: from zero, Newton's method can diverge on a skewed column
+    response: str  # as written
+    variables: list[str]  # of the response
+
+
+class HeldOut(NamedTuple):
+    """The held-out loss is a signed sum of total losses, at the linear predictor of `rows`."""
+
+    rows: Any  # positions, or a slice
+    terms: list[tuple[int, Loss]]
+
+
+class LogLikelihood(NamedTuple):
+    """That of one set of observations."""
+
+    at: Callable[[Floats, float], float]  # a linear predictor and a dispersion
+    of_loss: Callable[[Any], Any] | None  # from the mean loss alone, if that determines it
+
+    @classmethod
+    def through(cls, loss: Loss, of_loss: Callable[[Any], Any]) -> LogLikelihood:
+        return cls(lambda eta, dispersion: float(of_loss(mean_loss(loss, eta))), of_loss)
+
+
+class Family(ABC):
+    """A likelihood, with all that depends on which one it is."""
+
+    name: str
+    title: str  # of the model, in a summary
+    ratio: str | None  # what exp(coefficient) is called, if it is a ratio
+    response: Literal["number", "binary", "survival"]  # the form of a formula's left side
+    metrics: tuple[str, ...]  # of held-out rows
+    has_intercept: bool
+    has_dispersion: bool  # so tests are F tests, and the likelihood is a density
+    least_squares: bool  # so t and F tests are exact
+    size_name: str  # what `effective_size` counts
+    cv_name: str  # the held-out criterion
+
+    def __init__(self) -> None:
+        declared = (name for cls in type(self).__mro__ for name in inspect.get_annotations(cls))
+        if missing := [name for name in declared if not hasattr(self, name)]:
+            raise TypeError(f"{type(self).__name__} does not say: {', '.join(missing)}.")
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """The inverse link."""
+
+    @abstractmethod
+    def check(self, data: Observations) -> tuple[Mask, str]:
+        """The rows whose response is impossible, and what is wrong with a response called {}."""
+
+    @abstractmethod
+    def varies(self, data: Observations) -> bool:
+        """Do the rows in use leave anything to explain?"""
+
+    @abstractmethod
+    def loss(self, data: Observations) -> Loss:
+        """The solver's mean loss: half the deviance over the sum of the weights."""
+
+    @abstractmethod
+    def fisher_loss(self, loss: Loss) -> Loss:
+        """A loss whose Hessian is the expected information."""
+
+    @abstractmethod
+    def unit(self, data: Observations) -> float:
+        """The unit of the linear predictor."""
+
+    @abstractmethod
+    def curvature(self, data: Observations) -> float:
+        """The null model's mean curvature, v."""
+
+    @abstractmethod
+    def null_intercept(self, data: Observations) -> tuple[float, bool]:
+        """The intercept of the null model, and whether it is exact or only a start."""
+
+    @abstractmethod
+    def effective_size(self, data: Observations) -> int:
+        """The n of BIC, and of the limit on degrees of freedom."""
+
+    @abstractmethod
+    def most_parameters(self, data: Observations) -> int:
+        """That maximum likelihood can estimate."""
+
+    @abstractmethod
+    def testable_parameters(self, data: Observations) -> float:
+        """As many as tests can be trusted with."""
+
+    @abstractmethod
+    def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
+        """If so many terms of a model of `size` parameters run away, is the rest ordinary?
+
+        `loss` is the bound that the mean loss approaches.
+        """
+
+    @abstractmethod
+    def dispersion(self, data: Observations, eta: Floats, parameters: float) -> float:
+        """Its estimate, or 1 if it is known."""
+
+    @abstractmethod
+    def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
+        """As statsmodels defines it."""
+
+    @abstractmethod
+    def residuals(self, data: Observations, eta: Floats) -> Floats: ...
+
+    @abstractmethod
+    def baseline(self, data: Observations, eta: Floats) -> BaselineHazard | None:
+        """What survival curves need beside the linear predictor, if the family has them."""
+
+    @abstractmethod
+    def held_out_losses(self, data: Observations, test: Mask) -> HeldOut:
+        """How to find half the deviance of the rows in `test`, for a fit to the others."""
+
+    @abstractmethod
+    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
+        """The `metrics` of the rows in `test`, whose held-out loss is given."""
+
+    @abstractmethod
+    def to_statsmodels(self, data: Observations, export: Export) -> Any:
+        """Its fit, on copies of the arrays, so that nothing done to it can reach the model."""
+
+
+# Shares of the null model's deviance that the limit of a separated fit leaves unexplained.
+_COMPLETE = 1e-3  # below this, the separation is complete
+_ORDINARY = 0.05  # above this, there is an ordinary model beside the terms that run away
+
+
+def leaves_enough(deviance: float, null_deviance: float, terms: int) -> bool:
+    """The usual test for `is_ordinary_limit`. Both are measured from a perfect fit."""
+    least = _COMPLETE if terms == 1 else _ORDINARY
+    return deviance > least * null_deviance

@@ -1,0 +1,104 @@
+"""Logistic regression, for a 0/1 response or for successes out of trials."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit, gammaln, logit, xlogy
+
+from ..arrays import Floats, Mask
+from ..solver.losses.data import BINOMIAL, Loss
+from .base import Export, LogLikelihood, leaves_enough
+from .glm import ROWS_PER_PARAMETER, Glm
+from .observations import Observations
+from .ranking import auc, ratio, youden_cutoff
+
+
+class Binomial(Glm):
+    name = "binomial"
+    title = "Logistic"
+    ratio = "odds ratio"
+    response = "binary"
+    metrics = ("auc", "sensitivity", "specificity", "brier", "deviance")
+    has_dispersion = False
+    least_squares = False
+    kernel = BINOMIAL
+    link_name = "Logit"
+    separable = True
+
+    def link(self, mean: Floats) -> Floats:
+        return logit(mean)
+
+    def mean(self, eta: Floats) -> Floats:
+        return expit(eta)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean * (1 - mean)
+
+    def deviance_constant(self, data: Observations) -> float:
+        y = data.y
+        if np.array_equal(y, y > 0):
+            return 0.0
+        return float(data.share @ (xlogy(y, y) + xlogy(1 - y, 1 - y)))
+
+    def check(self, data: Observations) -> tuple[Mask, str]:
+        return (data.y < 0) | (data.y > 1), "The share {} is not between 0 and 1"
+
+    def varies(self, data: Observations) -> bool:
+        return bool(np.ptp(data.y[data.rows]) > 0)
+
+    def fisher_loss(self, loss: Loss) -> Loss:
+        return loss
+
+    def unit(self, data: Observations) -> float:
+        return 1.0
+
+    def curvature(self, data: Observations) -> float:
+        return data.average * (1 - data.average)
+
+    def null_intercept(self, data: Observations) -> tuple[float, bool]:
+        return float(logit(data.average) - data.share @ data.offset), not data.offset.any()
+
+    def most_parameters(self, data: Observations) -> int:
+        """Shares have a saturated fit, and single trials have none."""
+        return data.nobs - 1 if data.trials is None else data.nobs
+
+    def testable_parameters(self, data: Observations) -> float:
+        """Fewer for an unbalanced 0/1 response."""
+        balance = 2 * min(data.average, 1 - data.average) if data.trials is None else 1.0
+        return data.nobs / ROWS_PER_PARAMETER * balance
+
+    def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
+        perfect = self.deviance_constant(data)  # the loss of a model that foretells every trial
+        return leaves_enough(loss - perfect, self.null_loss(data) - perfect, terms)
+
+    def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
+        saturated = loss.constant * data.total
+        if data.trials is not None:
+            n = data.trials[data.rows]
+            successes = n * data.y[data.rows]
+            log_choose = gammaln(n + 1) - gammaln(successes + 1) - gammaln(n - successes + 1)
+            saturated += data.weights[data.rows] / n @ log_choose
+        return LogLikelihood.through(loss, lambda value: saturated - value * data.total)
+
+    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
+        y = data.y[test]
+        share = data.weights[test] / data.weights[test].sum()
+        risk = self.mean(eta[test])
+        called = eta[test] > youden_cutoff(eta[~test], data.y[~test], data.weights[~test])
+        cases = share * y
+        controls = share * (1 - y)
+        return {
+            "auc": auc(eta[test], y, share),
+            "sensitivity": ratio(cases[called].sum(), cases.sum()),
+            "specificity": ratio(controls[~called].sum(), controls.sum()),
+            "brier": float(cases @ (1 - risk) ** 2 + controls @ risk**2),
+            "deviance": self.held_out_deviance(data, test, loss),
+        }
+
+    def to_statsmodels(self, data: Observations, export: Export) -> Any:
+        if data.trials is None:
+            return self.statsmodels_glm(data, export)
+        counts = np.column_stack([data.y, 1 - data.y]) * data.trials[:, None]
+        names = export.variables if len(export.variables) == 2 else ["successes", "failures"]
+        return self.statsmodels_glm(data, export, pd.DataFrame(counts, export.exog.index, names))

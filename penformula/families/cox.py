@@ -1,0 +1,160 @@
+"""Cox's proportional hazards model."""
+
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from ..arrays import Floats, Indices, Mask, read_only
+from ..errors import OptionError
+from ..solver.losses.data import COX, SLOT, Loss
+from ..solver.losses.evaluate import derivatives_at, mean_loss
+from .base import Export, Family, HeldOut, LogLikelihood, leaves_enough
+from .baseline import BaselineHazard
+from .glm import ROWS_PER_PARAMETER, exp
+from .observations import Observations
+from .ranking import concordance
+from .risk_sets import RiskSets
+
+Ties = Literal["efron", "breslow"]
+
+
+def _risk_sets(data: Observations) -> RiskSets:
+    assert data.risk_sets is not None
+    return data.risk_sets
+
+
+class Cox(Family):
+    name = "cox"
+    ratio = "hazard ratio"
+    response = "survival"
+    metrics = ("concordance", "cvl")
+    has_intercept = False
+    has_dispersion = False
+    least_squares = False
+    size_name = "events"
+    cv_name = "CVL"
+
+    def __init__(self, ties: Ties) -> None:
+        self.ties = ties
+        self.title = f"Cox ({ties.capitalize()} ties)"
+        super().__init__()
+
+    def mean(self, eta: Floats) -> Floats:
+        """The hazard ratio."""
+        return exp(eta)
+
+    def check(self, data: Observations) -> tuple[Mask, str]:
+        return _risk_sets(data).stop < 0, "The time of {} is negative"
+
+    def varies(self, data: Observations) -> bool:
+        """Rows without events are allowed, as in a fold: every fit to them is the null one."""
+        return True
+
+    def loss(self, data: Observations) -> Loss:
+        risk_sets = _risk_sets(data)
+        cells: list[Floats | Indices] = [2 * risk_sets.leaves + data.y]
+        if risk_sets.start is not None:
+            cells.append(2 * risk_sets.enters)
+        events = data.weights * data.y
+        slots = np.empty(len(risk_sets.times), SLOT)
+        slots["opens"] = np.isinf(risk_sets.times)
+        slots["events"] = np.bincount(risk_sets.leaves[events > 0], minlength=len(slots))
+        slots["weight"] = np.bincount(risk_sets.leaves, events, len(slots))
+        return Loss(
+            kernel=COX,
+            quadratic=False,
+            diagonal=False,
+            separable=True,
+            y=read_only(np.ascontiguousarray(data.y)),
+            weights=read_only(np.ascontiguousarray(data.weights)),
+            offset=read_only(np.ascontiguousarray(data.offset)),
+            total=data.total,
+            constant=0.0,
+            efron=self.ties == "efron",
+            cells=read_only(np.array(cells, np.uint32)),
+            slots=read_only(slots),
+        )
+
+    def fisher_loss(self, loss: Loss) -> Loss:
+        return loss
+
+    def unit(self, data: Observations) -> float:
+        return 1.0
+
+    def curvature(self, data: Observations) -> float:
+        return data.average or 1.0
+
+    def null_intercept(self, data: Observations) -> tuple[float, bool]:
+        return 0.0, True
+
+    def effective_size(self, data: Observations) -> int:
+        return int(data.y[data.rows].sum())
+
+    def most_parameters(self, data: Observations) -> int:
+        return data.nobs - 2  # the constant, which it does not need, still takes a row
+
+    def testable_parameters(self, data: Observations) -> float:
+        return self.effective_size(data) / ROWS_PER_PARAMETER
+
+    def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
+        # If a model foretells the order of events, each risk set is its tied events alone.
+        partial = self.loss(data)
+        slots = partial.slots[partial.slots["events"] > 0]
+        per_event = np.log(slots["weight"])
+        if self.ties == "efron":
+            per_event += gammaln(slots["events"] + 1) / slots["events"] - np.log(slots["events"])
+        perfect = float(slots["weight"] @ per_event / data.total)
+        return leaves_enough(loss - perfect, mean_loss(partial, data.offset) - perfect, terms)
+
+    def dispersion(self, data: Observations, eta: Floats, parameters: float) -> float:
+        return 1.0
+
+    def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
+        return LogLikelihood.through(loss, lambda value: -value * data.total)
+
+    def residuals(self, data: Observations, eta: Floats) -> Floats:
+        """The martingale residuals."""
+        return -derivatives_at(self.loss(data), eta).gradient / data.share
+
+    def baseline(self, data: Observations, eta: Floats) -> BaselineHazard:
+        """With this family's rule for ties."""
+        sums = derivatives_at(self.loss(data), eta).sums
+        with np.errstate(divide="ignore"):
+            log_jumps = np.log(np.maximum(sums["hazard"], 0.0)) - sums["top"]
+        return BaselineHazard.of(_risk_sets(data), log_jumps)
+
+    def held_out_losses(self, data: Observations, test: Mask) -> HeldOut:
+        """Verweij and van Houwelingen's l_training - l_all."""
+        return HeldOut(slice(None), [(1, self.loss(data)), (-1, self.loss(data.take(~test)))])
+
+    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
+        risk_sets = _risk_sets(data)
+        harrell = concordance(
+            risk_sets.enters[test],
+            risk_sets.leaves[test],
+            data.y[test] > 0,
+            data.weights[test],
+            eta[test],
+        )
+        return {"concordance": harrell, "cvl": -loss}
+
+    def to_statsmodels(self, data: Observations, export: Export) -> Any:
+        import statsmodels.api as sm
+
+        if (data.weights != 1).any():
+            raise OptionError("statsmodels' Cox model takes no weights; use to_lifelines().")
+        risk_sets = _risk_sets(data)
+        time = pd.Series(risk_sets.stop, export.exog.index, name=export.variables[-2], copy=True)
+        model = sm.PHReg(
+            time,
+            export.exog,
+            status=data.y.copy(),
+            # PHReg counts a row as at risk at its entry time; here it is at risk only after it.
+            entry=None if risk_sets.start is None else np.nextafter(risk_sets.start, np.inf),
+            strata=risk_sets.stratum.copy() if risk_sets.stratum.any() else None,
+            offset=data.offset.copy() if data.offset.any() else None,
+            ties=self.ties,
+        )
+        return model.fit(start_params=export.start)

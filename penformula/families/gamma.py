@@ -1,0 +1,87 @@
+"""Positive amounts, with the log link."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+
+from ..arrays import Floats, Mask
+from ..solver.losses.data import GAMMA, GAUSSIAN, Loss
+from .base import Export, LogLikelihood
+from .glm import ROWS_PER_PARAMETER, Glm, exp, positive_response_varies
+from .observations import Observations
+
+_ROUNDING = 1e-28  # the dispersion of a perfect fit
+
+
+class Gamma(Glm):
+    name = "gamma"
+    title = "Gamma (log link)"
+    ratio = "mean ratio"
+    response = "number"
+    metrics = ("deviance",)
+    has_dispersion = True
+    least_squares = False
+    kernel = GAMMA
+    link_name = "Log"
+    separable = False
+
+    def link(self, mean: Floats) -> Floats:
+        return np.log(mean)
+
+    def mean(self, eta: Floats) -> Floats:
+        return exp(eta)
+
+    def variance(self, mean: Floats) -> Floats:
+        return mean**2
+
+    def pearson_residuals(self, y: Floats, eta: Floats) -> Floats:
+        """In a form that cannot give infinity over infinity."""
+        return y * np.exp(-eta) - 1
+
+    def deviance_constant(self, data: Observations) -> float:
+        return float(-data.share @ np.log(data.y) - 1)
+
+    def check(self, data: Observations) -> tuple[Mask, str]:
+        return data.y <= 0, "The gamma response {} is not positive"
+
+    def varies(self, data: Observations) -> bool:
+        return positive_response_varies(data)
+
+    def fisher_loss(self, loss: Loss) -> Loss:
+        """With the log link, the expected information is that of least squares."""
+        return loss._replace(kernel=GAUSSIAN, quadratic=True)
+
+    def unit(self, data: Observations) -> float:
+        return 1.0
+
+    def curvature(self, data: Observations) -> float:
+        return 1.0
+
+    def null_intercept(self, data: Observations) -> tuple[float, bool]:
+        return float(np.log(data.share @ (data.y * np.exp(-data.offset)))), True
+
+    def most_parameters(self, data: Observations) -> int:
+        return data.nobs - 1  # one is left for the dispersion
+
+    def testable_parameters(self, data: Observations) -> float:
+        return data.nobs / ROWS_PER_PARAMETER
+
+    def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
+        raise NotImplementedError("Positive amounts are never separated.")
+
+    def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
+        y = data.y[data.rows]
+
+        def at(eta: Floats, dispersion: float) -> float:
+            shape = data.weights[data.rows] / max(dispersion, _ROUNDING)
+            log_ratio = np.log(shape * y) - eta[data.rows]
+            return float((shape * log_ratio - np.exp(log_ratio) - gammaln(shape) - np.log(y)).sum())
+
+        return LogLikelihood(at, of_loss=None)
+
+    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
+        return {"deviance": self.held_out_deviance(data, test, loss)}
+
+    def to_statsmodels(self, data: Observations, export: Export) -> Any:
+        return self.statsmodels_glm(data, export)

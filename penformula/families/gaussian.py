@@ -1,0 +1,98 @@
+"""The linear model."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Mask
+from ..solver.losses.data import GAUSSIAN, Loss
+from .base import Export, LogLikelihood
+from .glm import Glm
+from .observations import Observations
+
+_ROUNDING = 1e-28  # the variance of a perfect fit, relative to the response's
+
+
+class Gaussian(Glm):
+    name = "gaussian"
+    title = "Linear"
+    ratio = None
+    response = "number"
+    metrics = ("bias", "residual_variance", "mse", "deviance")
+    has_dispersion = True
+    least_squares = True
+    kernel = GAUSSIAN
+    link_name = "Identity"
+    separable = False
+
+    def link(self, mean: Floats) -> Floats:
+        return mean
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def variance(self, mean: Floats) -> Floats:
+        return np.ones_like(mean)
+
+    def deviance_constant(self, data: Observations) -> float:
+        return 0.0
+
+    def check(self, data: Observations) -> tuple[Mask, str]:
+        return ~np.isfinite(data.y), "The response {} is not finite"
+
+    def varies(self, data: Observations) -> bool:
+        return bool(np.ptp((data.y - data.offset)[data.rows]) > 0)
+
+    def fisher_loss(self, loss: Loss) -> Loss:
+        return loss
+
+    def unit(self, data: Observations) -> float:
+        """sd(y)."""
+        y = data.y - data.offset
+        return float(np.sqrt(data.share @ (y - data.share @ y) ** 2))
+
+    def curvature(self, data: Observations) -> float:
+        return 1.0
+
+    def null_intercept(self, data: Observations) -> tuple[float, bool]:
+        return float(data.average - data.share @ data.offset), True
+
+    def most_parameters(self, data: Observations) -> int:
+        return data.nobs - 1  # one is left for the variance
+
+    def testable_parameters(self, data: Observations) -> float:
+        return data.nobs / 2
+
+    def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
+        raise NotImplementedError("Least squares is never separated.")
+
+    def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
+        """At the variance that maximizes it, whatever the dispersion."""
+        least = _ROUNDING * self.unit(data) ** 2  # or a perfect fit's would be infinite
+        constant = np.log(data.weights[data.rows]).sum() / 2
+
+        def of_loss(value: Floats) -> Floats:
+            variance = np.maximum(2 * value, least) * data.total / data.nobs
+            return constant - data.nobs / 2 * (np.log(2 * np.pi * variance) + 1)
+
+        return LogLikelihood.through(loss, of_loss)
+
+    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
+        share = data.weights[test] / data.weights[test].sum()
+        error = eta[test] - data.y[test]
+        bias = float(share @ error)
+        return {
+            "bias": bias,
+            "residual_variance": float(share @ (error - bias) ** 2),
+            "mse": float(share @ error**2),
+            "deviance": self.held_out_deviance(data, test, loss),
+        }
+
+    def to_statsmodels(self, data: Observations, export: Export) -> Any:
+        import statsmodels.api as sm
+
+        endog = pd.Series(data.y - data.offset, export.exog.index, name=export.response)
+        if (data.weights == 1).all():
+            return sm.OLS(endog, export.exog).fit()
+        return sm.WLS(endog, export.exog, data.weights.copy()).fit()

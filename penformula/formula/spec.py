@@ -1,0 +1,70 @@
+"""A Spec: a formula as fitted. It has the names, codings and learnt constants, and no rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats, Indices, Mask
+from ..families import Family
+from .encoder import Encoder
+from .factors import Factor
+from .layout import Layout
+from .syntax import Cells, Variable, columns_of
+from .table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    formula: str
+    family: Family
+    layout: Layout
+    encoder: Encoder
+    offsets: list[Variable]
+    strata: Cells | None
+    response: str  # as written
+    response_variables: list[Variable]
+    event: str | None  # what counts as one, in words
+    borrowed: dict[str, Any]  # values that the formula took from the calling code
+
+    def _complete_rows(self, table: Table, variables: list[Variable]) -> Mask:
+        self.encoder.reader.require_by_row(variables)
+        return table.complete(name for variable in variables for name in columns_of(variable))
+
+    def linear_predictor(self, coefficients: Floats, table: Table) -> Floats:
+        """NaN where a column that it needs is missing."""
+        layout = self.layout
+        encoder = self.encoder
+        terms = layout.nonzero_terms(coefficients)
+        needed = list(dict.fromkeys(v for t in terms for v in layout.terms[t].variables))
+        complete = self._complete_rows(table, needed + self.offsets)
+        eta = np.full(len(table), np.nan)
+        if not complete.any():
+            return eta
+        rows = table.select(complete)
+        values = {variable: encoder.read(variable, rows) for variable in needed}
+        total = encoder.reader.total(self.offsets, rows, "The offset") + coefficients[-1]
+        for t in terms:
+            own = coefficients[layout.span(t)]
+            value = values[layout.terms[t].variables[0]]
+            if t in encoder.parts and not layout.is_collapsed(t):
+                total += own @ encoder.term_columns(t, values)
+            elif isinstance(value, Factor):
+                total += own[value.codes]
+            else:
+                total += own @ value.values
+        eta[complete] = total
+        return eta
+
+    def stratum(self, table: Table) -> Indices:
+        """Each row's stratum, or -1 if it is missing."""
+        if self.strata is None:
+            return np.zeros(len(table), int)
+        complete = self._complete_rows(table, [self.strata])
+        factor = self.encoder.read(self.strata, table.select(complete))
+        assert isinstance(factor, Factor)
+        codes = np.full(len(table), -1)
+        codes[complete] = factor.codes
+        return codes

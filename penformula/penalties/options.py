@@ -1,0 +1,153 @@
+"""The penalty's options, checked once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, get_args
+
+import numpy as np
+from scipy import sparse
+
+from ..errors import OptionError, check_choice, check_numbers
+from ..formula.layout import Layout
+
+PenaltyName = Literal["lasso", "mcp", "scad", "composite_mcp"]
+
+# These are for a loss of curvature 1, and are scaled by the null model's.
+_USUAL_GAMMA = 3.0
+_TUNED_GAMMAS = (1.5, 3.0, 6.0, 12.0)
+_SCAD_PER_MCP = 0.9  # so that MCP's 3 is SCAD's usual 3.7
+_TUNED_SMOOTHINGS = (0, 0.01, 0.1, 1)
+
+
+class Setting(NamedTuple):
+    """What is tuned besides lam."""
+
+    gamma: float | None = None
+    smoothing: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class PenaltyOptions:
+    name: PenaltyName = "lasso"
+    gamma: tuple[float, ...] | Literal["auto"] | None = None
+    l1_ratio: float = 1.0
+    adaptive: bool = False
+    standardize: bool = True
+    network: sparse.csr_array | None = None  # adjacency of the dense columns
+    smoothing: tuple[float, ...] | None = None
+
+    @classmethod
+    def checked(
+        cls,
+        layout: Layout,
+        *,
+        name: Any,
+        gamma: Any,
+        l1_ratio: Any,
+        adaptive: Any,
+        standardize: Any,
+        network: sparse.csr_array | None,
+        smoothing: Any,
+    ) -> PenaltyOptions:
+        check_choice("penalty", name, get_args(PenaltyName))
+        ratios = check_numbers("l1_ratio", l1_ratio, at_least=0)
+        if len(ratios) > 1 or ratios[0] > 1:
+            raise OptionError("l1_ratio must be one number between 0 and 1.")
+        if gamma is not None and not (isinstance(gamma, str) and gamma == "auto"):
+            gamma = check_numbers("gamma", gamma, above=1 if name == "scad" else 0)
+        if smoothing is not None:
+            smoothing = check_numbers("smoothing", smoothing, at_least=0)
+        if adaptive is None:
+            adaptive = bool(layout.collapsed)
+        if not all(isinstance(flag, bool | np.bool_) for flag in (adaptive, standardize)):
+            raise OptionError("adaptive and standardize must be True or False.")
+        options = cls(name, gamma, ratios[0], bool(adaptive), bool(standardize), network, smoothing)
+        if conflict := options._conflict(layout):
+            raise OptionError(conflict)
+        return options
+
+    def _conflict(self, layout: Layout) -> str | None:
+        """Why these options make no sense together, or for this formula."""
+        sparse_groups = any(block.sparse for block in layout.blocks)
+        if self.name == "lasso" and self.gamma:
+            return 'gamma belongs to penalty="mcp" or "scad"; the lasso has none.'
+        if self.is_ridge and (self.name != "lasso" or sparse_groups):
+            return "l1_ratio=0 is ridge, which leaves nothing for penalty= or sparse= to shape."
+        if (self.name != "lasso" or self.l1_ratio < 1) and not layout.having("penalized"):
+            return (
+                "Fusion is always L1, and the model has no other penalized term for penalty, "
+                "gamma or l1_ratio to govern. Leave them out, or add such a term."
+            )
+        if self.is_composite and sparse_groups:
+            return "composite_mcp selects within groups already; remove sparse=."
+        if self.is_composite and self.adaptive:
+            return "composite_mcp has no adaptive form; pass adaptive=False."
+        if self.is_composite and not layout.has_groups:
+            return "composite_mcp needs groups: write group(...), or pass groups=."
+        if self.network is not None and layout.has_groups:
+            return "A network takes the place of groups; use one or the other."
+        if self.smoothing and self.network is None:
+            return "smoothing is the strength of a network; pass network= too."
+        return None
+
+    @property
+    def is_ridge(self) -> bool:
+        return self.l1_ratio == 0
+
+    @property
+    def is_composite(self) -> bool:
+        return self.name == "composite_mcp"
+
+    def settings(self, curvature: float) -> list[Setting]:
+        """Defaults scale with the null model's curvature, which keeps each block's step convex."""
+        smoothings = self._smoothings(curvature)
+        return [Setting(g, smoothing) for g in self._gammas(curvature) for smoothing in smoothings]
+
+    def _gammas(self, curvature: float) -> list[float | None]:
+        if self.name == "lasso":
+            return [None]
+        if isinstance(self.gamma, tuple):
+            return list(self.gamma)
+        gammas = _TUNED_GAMMAS if self.gamma == "auto" else (_USUAL_GAMMA,)
+        if self.name == "scad":
+            return [1 + _SCAD_PER_MCP * gamma / curvature for gamma in gammas]
+        return [gamma / curvature for gamma in gammas]
+
+    def _smoothings(self, curvature: float) -> list[float | None]:
+        if self.network is None:
+            return [None]
+        if self.smoothing:
+            return list(self.smoothing)
+        degrees = abs(self.network).sum(axis=1)
+        mean_degree = degrees[degrees > 0].mean()
+        return [smoothing * curvature / mean_degree for smoothing in _TUNED_SMOOTHINGS]
+
+    def method(self, layout: Layout) -> str:
+        """The method's usual name."""
+        parts = []
+        if layout.having("penalized"):
+            parts.append(self._selection_name(layout))
+        if layout.collapsed:
+            parts.append("fusion")
+        name = " and ".join(parts)
+        if self.adaptive:
+            name = f"adaptive {name}"
+        if self.network is not None:
+            name += " with a network"
+        return name
+
+    def _selection_name(self, layout: Layout) -> str:
+        if self.is_ridge:
+            return "ridge"
+        if self.name == "lasso":
+            name = "lasso" if self.l1_ratio == 1 else "elastic net"
+        else:
+            name = {"mcp": "MCP", "scad": "SCAD", "composite_mcp": "composite MCP"}[self.name]
+            if self.l1_ratio < 1:
+                name += " with ridge"
+        if any(block.sparse for block in layout.blocks):
+            return f"sparse group {name}"
+        if not self.is_composite and any(len(layout.columns(b)) > 1 for b in layout.wider):
+            return f"group {name}"
+        return name

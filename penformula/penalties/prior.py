@@ -1,0 +1,41 @@
+"""The weak normal prior that keeps a separating term finite.
+
+Its scale is that of Gelman, Jakulin, Pittau and Su (2008).
+"""
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Floats
+from .coordinates import ABSENT, Coordinates
+
+PRIOR_SD = 2.5  # of the log ratio between two of a term's levels or values
+
+
+def _distinct_rows(coordinates: Coordinates, term: int) -> tuple[Floats, sparse.csr_array]:
+    """The distinct values of a term's columns, and the map from theta to their coefficients."""
+    design = coordinates.design
+    if term in coordinates.levels:
+        place = coordinates.levels[term]
+        clusters = np.unique(place[place != ABSENT])
+        return np.eye(len(clusters)), sparse.eye_array(coordinates.width, format="csr")[clusters]
+    span = design.layout.span(term)
+    rows = np.unique(design.x[design.outcome.rows, span], axis=0)
+    # Ridge may have rotated the penalized columns, but never the free ones, which come first.
+    return rows, sparse.csr_array(coordinates.original.transform[span, : coordinates.width])
+
+
+def prior_precision(coordinates: Coordinates, term: int) -> sparse.csr_array:
+    """Q such that theta' Q theta / 2 is minus the term's log prior, on the scale of the mean loss.
+
+    With S the covariance of the term's distinct rows, the precision of its coefficients is
+    2 rank(S) S / sd^2. The log ratio between two such rows then has variance sd^2, whatever the
+    contrasts or units: exactly for a flag or a factor, and otherwise on average.
+    """
+    rows, to_coefficients = _distinct_rows(coordinates, term)
+    centred = rows - rows.mean(axis=0)
+    spread = np.ptp(rows, axis=0)
+    rank = np.linalg.matrix_rank(centred / np.where(spread > 0, spread, 1.0))
+    covariance = centred.T @ centred / max(len(rows) - 1, 1)
+    precision = 2 * rank * covariance / (PRIOR_SD**2 * coordinates.design.outcome.represented)
+    return sparse.csr_array(to_coefficients.T @ sparse.csr_array(precision) @ to_coefficients)

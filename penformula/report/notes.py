@@ -1,0 +1,129 @@
+"""The notes under a summary: what a reader must know about the data and the fit."""
+
+from __future__ import annotations
+
+import reprlib
+
+import numpy as np
+
+from ..errors import FitError, listing
+from ..fitting.likelihood import Likelihood
+from ..penalties.prior import PRIOR_SD
+from ..penalties.scaling import Scaling
+from ..results.fit import Fit
+
+_MOST_DF_TO_REFIT = 200  # in looking for separation, which a summary should not wait for
+_MOST_LEVELS = 10  # that an order is spelt out for
+
+
+def _separating_in_refit(fit: Fit) -> tuple[int, ...]:
+    if not fit.design.outcome.loss.separable or fit.estimate.df > _MOST_DF_TO_REFIT:
+        return ()
+    try:
+        return Likelihood(fit.design, fit.structure).partly_separated_by
+    except FitError:
+        return ()
+
+
+def separation_notes(fit: Fit) -> list[str]:
+    with_prior = fit.estimate.separating
+    notes = []
+    if with_prior:
+        notes.append(
+            f"The outcome is separated by {listing(fit.layout.term_names(with_prior), 20)}, "
+            "as by a level with no events. A weak ridge on each such term (a normal prior with sd "
+            f"{PRIOR_SD:g} on its log ratios) keeps it finite: the data give only a bound."
+        )
+    if fit.estimate.lam > 0:
+        others = [t for t in _separating_in_refit(fit) if t not in with_prior]
+        if others:
+            notes.append(
+                f"The outcome is separated by {listing(fit.layout.term_names(others), 20)}. Only "
+                "the penalty keeps such a term finite, so its size depends on lam."
+            )
+    return notes
+
+
+def cluster_notes(fit: Fit) -> list[str]:
+    terms = fit.layout.terms
+    notes = [
+        "Levels in one cluster were not told apart by these data. "
+        "That is not a test that they are equal."
+    ]
+    if fit.estimate.lam > 0:
+        notes.append(
+            "The effects are shrunken; refit() gives the clusters' effects without shrinkage."
+        )
+    for t in fit.layout.collapsed.values():
+        for u in fit.nonzero_terms:
+            if set(terms[t].variables) < set(terms[u].variables):
+                notes.append(
+                    f"{terms[u].name} is selected, so the clusters of {terms[t].name} "
+                    "describe main effects only."
+                )
+    return notes
+
+
+def _order_notes(fit: Fit) -> list[str]:
+    layout = fit.layout
+    notes = []
+    for b, t in layout.collapsed.items():
+        if layout.blocks[b].ordered:
+            levels = [str(level) for level in layout.factors[t].levels]
+            if len(levels) > _MOST_LEVELS:
+                levels = [*levels[: _MOST_LEVELS // 2], "...", levels[-1]]
+            notes.append(
+                f"{layout.factors[t].label} is taken as ordered ({' < '.join(levels)}): "
+                "only neighbours are fused."
+            )
+    return notes
+
+
+def _uninformative_notes(fit: Fit) -> list[str]:
+    layout = fit.layout
+    scaling = Scaling(fit.design)
+    constant = np.flatnonzero(scaling.sd == 0).tolist()
+    if layout.constant is not None:  # which stands in for the intercept
+        constant = [j for j in constant if j not in layout.places(layout.constant)]
+    one_level = [t for t, main in layout.factors.items() if len(main.levels) == 1]
+    notes = []
+    if names := [layout.labels[j] for j in constant] + layout.term_names(one_level):
+        notes.append(f"No information (constant in these rows): {listing(names, 10)}.")
+    if names := [layout.labels[j] for j in fit.estimate.aliased if j not in constant]:
+        notes.append(
+            f"No information (aliased with earlier columns, and set to 0): {listing(names, 10)}."
+        )
+    if fit.estimate.lam > 0:
+        sets = {layout.blocks[b].name: layout.columns(b) for b in layout.wider}
+        sets["the free terms"] = layout.free_columns
+        redundant = [
+            name
+            for name, columns in sets.items()
+            if scaling.basis(columns).rank < np.count_nonzero(scaling.sd[columns])
+        ]
+        if redundant:
+            notes.append(
+                "Duplicate or aliased columns add no information, and share "
+                f"one effect, in {listing(redundant)}."
+            )
+    return notes
+
+
+def data_notes(fit: Fit) -> list[str]:
+    spec = fit.training.spec
+    sample = fit.training.sample
+    notes = _order_notes(fit)
+    if sample.weighted_by:
+        notes.append(f"The rows are weighted by {sample.weighted_by}.")
+    if sample.incomplete:
+        notes.append(
+            f"Rows dropped for missing values: {sample.incomplete:,}. They are in {sample.gaps}."
+        )
+    if sample.weightless:
+        notes.append(f"Rows dropped for a weight of 0: {sample.weightless:,}.")
+    for name, value in spec.borrowed.items():
+        notes.append(f"{name} = {reprlib.repr(value)} comes from the calling code, not the data.")
+    for name, levels in spec.encoder.reader.unused.items():
+        if levels:
+            notes.append(f"No information (no rows) for levels of {name}: {listing(levels)}.")
+    return notes + _uninformative_notes(fit)

@@ -1,0 +1,60 @@
+"""A Predictor: all that a fit needs to predict. It holds no training rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Frozen
+from ..errors import OptionError
+from ..families.baseline import BaselineHazard
+from ..formula.spec import Spec
+from ..formula.table import Table, in_days
+
+Scale = Literal["mean", "linear"]
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor(Frozen):
+    spec: Spec
+    coefficients: Floats
+    baseline: BaselineHazard | None
+
+    @property
+    def params(self) -> pd.Series:
+        layout = self.spec.layout
+        return pd.Series(layout.to_params @ self.coefficients, layout.names)
+
+    def on_scale(self, eta: Floats, index: pd.Index, which: Scale) -> pd.Series:
+        values = self.spec.family.mean(eta) if which == "mean" else eta
+        return pd.Series(values, index, copy=True)
+
+    def predict(self, new: Any, which: Scale) -> pd.Series:
+        table = Table(new)
+        eta = self.spec.linear_predictor(self.coefficients, table)
+        return self.on_scale(eta, table.frame.index, which)
+
+    def survival_function(self, new: Any, times: Any) -> pd.DataFrame:
+        if self.baseline is None:
+            raise OptionError("Survival curves need a Cox model.")
+        table = Table(new)
+        eta = self.spec.linear_predictor(self.coefficients, table)
+        times = self.baseline.observed if times is None else _read_times(times)
+        curves = self.baseline.survival(eta, self.spec.stratum(table), times)
+        return pd.DataFrame(curves, times, table.frame.index)
+
+
+def _read_times(times: Any) -> Floats:
+    """One time or several, as numbers. Durations are days."""
+    error = OptionError("times must be a number or a list of numbers.")
+    try:
+        values = in_days(pd.Series(times if np.ndim(times) else [times]))
+        numbers = values.to_numpy(float)
+    except (TypeError, ValueError):
+        raise error from None
+    if values.dtype.kind == "M" or np.isnan(numbers).any():
+        raise error
+    return numbers
