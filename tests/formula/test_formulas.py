@@ -212,14 +212,45 @@ RIGHTS = st.recursive(
 )
 
 
-@settings(max_examples=400)
-@given(RIGHTS, st.sampled_from(["gaussian", "cox", "anova"]))
-def test_any_formula_gives_a_fit_or_a_clear_error(right, family):
-    data = DATA[[*"abfgw", *(["time", "event"] if family == "cox" else ["y"])]]
-    try:
-        fit = model(family, right, data).fit(0.05)
-    except pf.PenformulaError as error:
-        assert "_pf" not in str(error)
-    else:
-        np.testing.assert_allclose(fit.predict(data), fit.fittedvalues, rtol=1e-6, atol=1e-8)
-        assert "_pf" not in str(fit.summary())
+def check_fit(fit, data):
+    np.testing.assert_allclose(fit.predict(data), fit.fittedvalues, rtol=1e-6, atol=1e-8)
+    assert "_pf" not in str(fit.summary())
+
+
+def test_any_formula_gives_a_fit_or_a_clear_error():
+    fitted = []
+
+    @settings(max_examples=400)
+    @given(RIGHTS, st.sampled_from(["gaussian", "cox", "anova"]))
+    def attempt(right, family):
+        data = DATA[[*"abfgw", *(["time", "event"] if family == "cox" else ["y"])]]
+        try:
+            fit = model(family, right, data).fit(0.05)
+        except pf.PenformulaError as error:
+            assert "_pf" not in str(error)
+            fitted.append(False)
+        else:
+            check_fit(fit, data)
+            fitted.append(True)
+
+    attempt()
+    assert 0.1 < np.mean(fitted) < 0.9
+
+
+SOUND_TERMS = ["a", "log(w)", "bs(b, df=3)", "f", "C(g)", "c:d", "I(e**2)"]
+
+
+@settings(max_examples=60)
+@given(
+    st.lists(st.sampled_from(SOUND_TERMS), min_size=1, max_size=4, unique=True),
+    st.sampled_from(["{}", "({})", "group({})", "free({})", "count * ({})"]),
+)
+def test_a_sound_formula_is_fitted_and_spans_formulaics_design(terms, frame):
+    right = frame.format(" + ".join(terms))
+    fit = model("gaussian", right, DATA).fit_unpenalized()
+    check_fit(fit, DATA)
+    plain = re.sub(r"^(group|free)", "", right)
+    x = np.asarray(formulaic.model_matrix(plain, DATA.astype({"f": object, "g": object})), float)
+    np.testing.assert_allclose(
+        fit.fittedvalues, x @ np.linalg.lstsq(x, DATA.y, rcond=None)[0], atol=1e-6
+    )
