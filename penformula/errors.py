@@ -80,13 +80,12 @@ def check_numbers(
     option: str, value: Any, *, at_least: float = -np.inf, above: float = -np.inf
 ) -> tuple[float, ...]:
     """One finite number or several, as a tuple without repeats."""
-    bound = f"above {above:g}" if above > at_least else f"of at least {at_least:g}"
-    error = OptionError(f"{option} must be a number {bound}, or a list of such; got {value!r}.")
     try:
         values = np.atleast_1d(np.asarray(value, float))
     except (TypeError, ValueError):
-        raise error from None
+        values = np.empty(0)
     valid = np.isfinite(values) & (values >= at_least) & (values > above)
     if isinstance(value, str | bool) or values.ndim != 1 or not len(values) or not valid.all():
-        raise error
+        bound = f"above {above:g}" if above > at_least else f"of at least {at_least:g}"
+        raise OptionError(f"{option} must be a number {bound}, or a list of such; got {value!r}.")
     return tuple(dict.fromkeys(values.tolist()))

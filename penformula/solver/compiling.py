@@ -25,6 +25,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False}
 _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+_READY: set[Any] = set()  # kernels that have run; asking numba would slow every call
 
 
 def kernel(function: Function) -> Function:
@@ -101,7 +102,7 @@ def announcing(compiled: Any) -> Iterator[None]:
 
     Meanwhile the garbage collector rests, since its passes over numba's objects add a tenth.
     """
-    if not is_jitted(compiled) or compiled.signatures:
+    if compiled in _READY:
         yield
         return
     collecting = gc.isenabled()
@@ -109,6 +110,7 @@ def announcing(compiled: Any) -> Iterator[None]:
     try:
         with event.install_listener("numba:compile", _Announcer(compiled)):
             yield
+        _READY.add(compiled)
     finally:
         if collecting:
             gc.enable()
