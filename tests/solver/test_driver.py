@@ -65,6 +65,7 @@ def small_fits():
     return [[*fit.params.tolist(), float(fit.df_model)] for fit in fits]
 
 
+@pytest.mark.skipif(np.__version__.startswith("1."), reason="there, uint64 + int is a float")
 def test_the_kernels_run_as_plain_python(monkeypatch, pytestconfig):
     monkeypatch.setenv("NUMBA_DISABLE_JIT", "1")
     folders = [str(pytestconfig.rootpath / folder) for folder in ("tests", "tests/solver", ".")]
