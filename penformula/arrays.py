@@ -28,8 +28,8 @@ class Frozen:
     """The base of frozen dataclasses whose arrays are frozen too, also after a trip to a worker."""
 
     def __post_init__(self) -> None:
-        for name, value in self.__getstate__().items():
-            if isinstance(value, np.ndarray):
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray) and value.flags.writeable:
                 object.__setattr__(self, name, read_only(value))
 
     def __getstate__(self) -> dict[str, Any]:
