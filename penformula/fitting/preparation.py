@@ -65,5 +65,6 @@ class Preparation:
 
     def walker(self, setting: Setting) -> PathWalker:
         pilot = self.pilot.theta if self.pilot else None
-        blocks = penalized_blocks(self.problem.coordinates, self.options, setting, pilot)
-        return PathWalker(self.problem, blocks, adaptive=self.pilot is not None)
+        problem = self.problem
+        blocks = penalized_blocks(problem.coordinates, problem.free, self.options, setting, pilot)
+        return PathWalker(problem, blocks, adaptive=self.pilot is not None)

@@ -4,7 +4,6 @@ from ..arrays import Floats
 from ..solver.blocks.data import Blocks
 from .bilevel import as_composite, with_sparse_groups
 from .coordinates import Coordinates
-from .free import free_blocks
 from .fusion import with_fusion
 from .network import laplacian
 from .norm import selected_blocks, with_norms
@@ -13,10 +12,14 @@ from .ridge import with_ridge
 
 
 def penalized_blocks(
-    coordinates: Coordinates, options: PenaltyOptions, setting: Setting, pilot: Floats | None
+    coordinates: Coordinates,
+    free: Blocks,
+    options: PenaltyOptions,
+    setting: Setting,
+    pilot: Floats | None,
 ) -> Blocks:
-    """`pilot` is the solution whose sizes make the penalty adaptive."""
-    blocks = free_blocks(coordinates)
+    """Penalize the blocks `free`. `pilot` is the solution whose sizes make that adaptive."""
+    blocks = free
     if coordinates.levels:
         blocks = with_fusion(blocks, coordinates, pilot)
     if options.l1_ratio < 1:
