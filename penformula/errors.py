@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -74,6 +75,12 @@ def check_count(option: str, value: Any, least: int) -> None:
     """Refuse a value that is not a whole number, or is too small."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise OptionError(f"{option} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_alpha(alpha: Any) -> None:
+    """Refuse what cannot be the level of a test."""
+    if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
+        raise OptionError(f"alpha must be between 0 and 1, not {alpha!r}.")
 
 
 def check_numbers(

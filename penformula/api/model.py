@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..errors import OptionError, check_choice, check_count, check_numbers
+from ..errors import OptionError, check_alpha, check_choice, check_count, check_numbers
 from ..fitting.estimate import CoefficientPath, Procedure
+from ..fitting.fewest import ALPHA, FewestClusters
 from ..fitting.folds import check_folds
 from ..fitting.parallel import running
 from ..fitting.penalized import Penalized, Selection, fit_path
@@ -94,7 +95,9 @@ class Model:
         self.formula = training.spec.formula
         self.family = training.spec.family.name
         self._training = training
-        self._default = Penalized(options, None, "ebic" if training.anova else "cv")
+        self._default: Penalized | FewestClusters = Penalized(options, None, "cv")
+        if training.anova:
+            self._default = FewestClusters(options)
 
     def __repr__(self) -> str:
         rows = self._training.design.outcome.nobs
@@ -110,7 +113,8 @@ class Model:
         self,
         lam: Lams = None,
         *,
-        select: Selection | None = None,
+        select: Selection | Literal["test"] | None = None,
+        alpha: float | None = None,
         folds: Any = 10,
         seed: int = 0,
         n_jobs: int | None = None,
@@ -123,8 +127,12 @@ class Model:
         lam : float or list of float, optional
             A number is fitted as it is (0 is the unpenalized fit), and a list is tuned over.
             By default lam is tuned over the model's own grid.
-        select : {"cv", "cv1se", "aic", "bic", "ebic", "gcv"}, optional
-            The default is "ebic" for `anova`, and "cv" otherwise.
+        select : {"cv", "cv1se", "aic", "bic", "ebic", "gcv", "test"}, optional
+            The default is "cv"; for `anova` it is "test", or "ebic" if lams are given. "test"
+            gives each collapsed factor the fewest clusters that a lack-of-fit test allows. It and
+            "ebic" return the structure that they choose without shrinkage.
+        alpha : float, optional
+            The level of the tests of ``select="test"``. The default is 0.05.
         folds : int, "loo" or array of labels, default 10
         seed : int, default 0
             For dealing rows into folds.
@@ -153,19 +161,41 @@ class Model:
         """
         options = self._default.options
         lams = _descending(lam)
-        select = self._default.select if select is None else select
-        check_choice("select", select, get_args(Selection))
+        select = self._rule(select, lams, alpha)
         check_count("seed", seed, 0)
-        if select == "ebic" and options.is_ridge:
-            raise OptionError('Ridge selects nothing for ebic to score; use select="cv" or "gcv".')
         spec = check_folds(folds, self._training.sample)
         one_lam = lam is not None and np.ndim(lam) == 0
         if (one_lam and lam == 0) or not self._training.spec.layout.choices:
             return self.fit_unpenalized()
+        if select == "test":
+            with running(n_jobs, progress):
+                return self._run(FewestClusters(options, alpha or ALPHA))
         if one_lam and len(options.settings(curvature=1.0)) == 1:
             select = None
         with running(n_jobs, progress):
             return self._run(Penalized(options, lams, select, spec, seed))
+
+    def _rule(self, select: Any, lams: Floats | None, alpha: Any) -> Selection | Literal["test"]:
+        """The rule that was asked for, or the default, checked against the other arguments."""
+        if select is None and not self._training.anova:
+            select = "cv"
+        elif select is None:
+            select = "test" if lams is None else "ebic"
+        check_choice("select", select, (*get_args(Selection), "test"))
+        if select in ("ebic", "test") and self._default.options.is_ridge:
+            raise OptionError(
+                f'Ridge selects nothing for select="{select}"; use select="cv" or "gcv".'
+            )
+        if select == "test" and lams is not None:
+            raise OptionError('select="test" takes no lam; its strictness is alpha.')
+        if alpha is not None and select != "test":
+            raise OptionError(
+                'alpha is the level of select="test". The strength of a penalty is lam, and its '
+                "mix with ridge is the model's l1_ratio."
+            )
+        if alpha is not None:
+            check_alpha(alpha)
+        return select
 
     def fit_path(self, lam: Lams = None) -> Path:
         """The solutions along a path, with no choice among them.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
 
 import pandas as pd
 
-from ..errors import OptionError, UnavailableError, check_choice, check_count, check_numbers
+from ..errors import UnavailableError, check_alpha, check_choice, check_count, check_numbers
 from ..fitting.criteria import residual_df
 from ..fitting.parallel import running
 from ..inference import export, splitting, wald
@@ -134,8 +134,7 @@ class Results(Generic[ModelType]):
         DataFrame
             The lower bounds in column 0, and the upper ones in column 1.
         """
-        if not 0 < alpha < 1:
-            raise OptionError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        check_alpha(alpha)
         return wald.params_table(self._fit, alpha)[["lower", "upper"]].set_axis([0, 1], axis=1)
 
     def cov_params(self) -> pd.DataFrame:

@@ -21,6 +21,11 @@ class Structure(Frozen):
     columns: Indices
     clusters: dict[int, Indices]  # by collapsed block: a label for each level
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Structure) or not np.array_equal(self.columns, other.columns):
+            return False
+        return all(np.array_equal(own, other.clusters[b]) for b, own in self.clusters.items())
+
     @classmethod
     def full(cls, layout: Layout) -> Structure:
         return cls(np.arange(layout.dense), cls.of_blocks(layout, layout.collapsed).clusters)
@@ -79,6 +84,7 @@ class Estimate(Frozen):
     active: tuple[int, ...]  # the penalized blocks that are in
     df: float  # without the intercept
     lam: float = 0.0
+    shrunken: bool = False  # by the penalty at that lam
     gamma: float | None = None
     smoothing: float | None = None
     chosen_by: str | None = None
@@ -90,6 +96,8 @@ class Estimate(Frozen):
     criterion: str | None = None  # the column of `tuning` that decided
     path: CoefficientPath | None = field(default=None, repr=False)
     steps: pd.DataFrame | None = field(default=None, repr=False)
+    alpha: float | None = None  # the level of the tests, if they decided
+    cluster_tests: pd.DataFrame | None = field(default=None, repr=False)
 
     @property
     def is_classical(self) -> bool:

@@ -6,14 +6,15 @@ from functools import cached_property
 
 import numpy as np
 from scipy.linalg import solve_triangular
+from scipy.linalg.lapack import dpstrf
 
 from ..arrays import Floats, Indices, read_only
 from ..errors import FitError, listing
 from ..formula.design import Coefficients, Design
 from ..limits import MAX_ACTIVE
-from ..penalties.coordinates import UNPENALIZED, assemble
+from ..penalties.coordinates import ABSENT, UNPENALIZED, assemble
 from ..penalties.prior import prior_precision
-from ..penalties.scaling import Scaling
+from ..penalties.scaling import ALIASED, Scaling
 from ..solver.blocks.data import HELD
 from ..solver.driver import DONE, SEPARATED
 from .estimate import Estimate, Structure
@@ -26,6 +27,15 @@ _MOST_ALIASING = 3  # columns per row: beyond that, too few could be aliased for
 
 def _not_found(status: int) -> FitError:
     return FitError(f"The unpenalized fit was not found: {ENDINGS[status]}.")
+
+
+def _explained(hessian: Floats, cross: Floats) -> Floats:
+    """C' H^- C, for an H that may be singular."""
+    root = np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
+    factor, order, rank, _ = dpstrf(hessian / root / root[:, None], tol=ALIASED, lower=True)
+    kept = order[:rank] - 1  # LAPACK counts from 1
+    half = solve_triangular(factor[:rank, :rank], cross[kept] / root[kept, None], lower=True)
+    return half.T @ half
 
 
 class Likelihood:
@@ -101,7 +111,7 @@ class Likelihood:
         self.require()
         return self.limit
 
-    @property
+    @cached_property
     def dispersion(self) -> float:
         outcome = self.design.outcome
         if not outcome.family.has_dispersion:
@@ -154,6 +164,24 @@ class Likelihood:
         variance = self.dispersion / self.design.outcome.total
         root = Coefficients(columns, inverse.T * np.sqrt(variance))
         return self._problem.coordinates.coefficients(root)
+
+    def level_information(self, term: int, eta: Floats) -> tuple[Floats, Floats]:
+        """The Hessian at eta on a factor's clusters, with the other columns profiled out.
+
+        Second comes its diagonal before that.
+        """
+        problem = self._problem
+        solver = self._solver
+        if not problem.loss.quadratic:
+            solver = problem.solver_at(eta)
+        columns, hessian = solver.hessian()
+        levels = problem.coordinates.levels[term]
+        order = np.argsort(columns)
+        own = order[np.isin(columns[order], levels[levels != ABSENT])]
+        rest = np.setdiff1d(order, own)
+        block = hessian[np.ix_(own, own)]
+        explained = _explained(hessian[np.ix_(rest, rest)], hessian[np.ix_(rest, own)])
+        return block - explained, block.diagonal()
 
     def aliased(self, every: bool = False) -> tuple[int, ...]:
         """The coefficients that the rows cannot tell from the others.

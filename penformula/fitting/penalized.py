@@ -19,6 +19,7 @@ from .likelihood import Likelihood
 from .path import ending
 from .preparation import Preparation
 from .search import Criterion, Search, tie_tolerance
+from .unpenalized import fit_structure
 
 Selection = Literal["cv", "cv1se", "aic", "bic", "ebic", "gcv"]
 
@@ -79,7 +80,7 @@ class Penalized(Frozen):
             smoothing=setting.smoothing,
             chosen_by=rule,
             notes=(*notes, *estimate.notes),
-            tuning=_tuning_table(searches),
+            tuning=tuning_table(searches),
             criterion=self.criterion if self.select else None,
             path=CoefficientPath(search.table["lam"], coefficients),
         )
@@ -131,6 +132,10 @@ class Penalized(Frozen):
         if lam == 0:
             return Likelihood(design, Structure.full(design.layout)).estimate(method)
         rough = search.solutions().theta(k, walker.blocks.width)
+        if self.select == "ebic":  # which scored the refit
+            structure = Structure.of_fit(design.layout, walker.problem.vector(rough))
+            refit = fit_structure(design, structure, f"refit after {method}")
+            return replace(refit, active=walker.active(rough), lam=lam)
         fit = walker.polish(lam, rough, search.table["df"][k])
         coefficients = walker.problem.vector(fit.theta)
         separating = [prior.term for prior in walker.priors_at(lam)]
@@ -140,6 +145,7 @@ class Penalized(Frozen):
             walker.active(fit.theta),
             fit.df,
             lam,
+            shrunken=True,
             notes=() if fit.exact else (_ROUGH,),
             separating=tuple(
                 t for t in sorted(separating) if coefficients[design.layout.span(t)].any()
@@ -159,7 +165,7 @@ class Penalized(Frozen):
         return f"{rule}, 1-SE rule" if self.select == "cv1se" else rule
 
 
-def _tuning_table(searches: dict[Setting, Search]) -> pd.DataFrame:
+def tuning_table(searches: dict[Setting, Search]) -> pd.DataFrame:
     frames = []
     for setting, search in searches.items():
         head = {"gamma": setting.gamma or np.nan}

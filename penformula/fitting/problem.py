@@ -56,6 +56,16 @@ class Problem:
         scale = outcome.unit * np.sqrt(outcome.curvature)
         return Solver(self.coordinates.matrix, loss or self.loss, self.free, scale)
 
+    def solver_at(self, eta: Floats) -> Solver:
+        """One that stands at this linear predictor, with every column in its working set."""
+        solver = self.new_solver(self.loss._replace(offset=read_only(eta)))
+        self._hold(solver, np.zeros(len(self.null)), np.ones(len(self.null), bool))
+        return solver
+
+    def _hold(self, solver: Solver, theta: Floats, admit: Mask) -> None:
+        solver.load(self.restricted(np.full(len(theta), HELD)), theta, admit)
+        solver.solve(np.ones(1), np.ones(1))
+
     def coefficients(self, solutions: Solutions) -> Coefficients:
         thetas = Coefficients(solutions.columns, solutions.thetas)
         return self.coordinates.coefficients(thetas, self.shift)
@@ -91,8 +101,7 @@ class Problem:
         It leaves the solver at the null model, with the Hessian of those columns.
         """
         moving = pattern != HELD
-        solver.load(self.restricted(np.full(len(pattern), HELD)), self.null, admit=moving)
-        solver.solve(np.ones(1), np.ones(1))
+        self._hold(solver, self.null, moving)
         columns, hessian = solver.hessian()
         order = np.argsort(np.where(columns == self.coordinates.intercept, -1, columns))
         order = order[moving[columns[order]]]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
@@ -46,12 +48,25 @@ def wald_test(fit: Likelihood, columns: Indices) -> float:
     return float(tail(fit.design, statistic, df, residual_df(fit.design, fit.df)))
 
 
-def likelihood_ratio_test(smaller: Likelihood, larger: Likelihood) -> float:
-    """The p-value for nested fits. A separated one counts with the bound that it approaches."""
-    design = larger.design
-    dispersion = max(larger.dispersion, _ROUNDING * design.outcome.unit**2)
-    statistic = 2 * design.outcome.total * (smaller.loss - larger.loss) / dispersion
-    return float(tail(design, statistic, larger.df - smaller.df, residual_df(design, larger.df)))
+class Test(NamedTuple):
+    deviance: float  # its fall; for least squares, the sum of squares
+    statistic: float  # chi-squared, or F times its df
+    df: int
+    pvalue: float
+
+
+def nested_test(smaller: Likelihood, larger: Likelihood, full: Likelihood | None = None) -> Test:
+    """The likelihood-ratio test, with the dispersion of `full`, or else of `larger`.
+
+    A separated fit counts with the bound that it approaches.
+    """
+    full = full or larger
+    design = full.design
+    df = larger.df - smaller.df
+    deviance = max(2 * design.outcome.total * (smaller.loss - larger.loss), 0.0) if df else 0.0
+    statistic = deviance / max(full.dispersion, _ROUNDING * design.outcome.unit**2)
+    pvalue = float(tail(design, statistic, df, residual_df(design, full.df)))
+    return Test(deviance, statistic, df, pvalue)
 
 
 class ScoreTests:

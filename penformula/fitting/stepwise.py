@@ -17,7 +17,7 @@ from ..penalties.scaling import Scaling
 from .criteria import df_limit, information_criteria, loglike
 from .estimate import Estimate, Structure
 from .likelihood import Likelihood
-from .significance import ScoreTests, likelihood_ratio_test, wald_test
+from .significance import ScoreTests, nested_test, wald_test
 
 StepRule = Literal["pvalue", "aic", "bic"]
 
@@ -105,7 +105,7 @@ class _Selection:
         for block in self.leavers():
             rest = self.inside - {block}
             if self.fit.separation:  # Wald's statistic falls to 0 as a coefficient runs away
-                p = likelihood_ratio_test(self._likelihood(rest), self.fit)
+                p = nested_test(self._likelihood(rest), self.fit).pvalue
             else:
                 own = np.setdiff1d(self.layout.columns(block), self._places(rest))
                 p = wald_test(self.fit, own)
@@ -122,7 +122,7 @@ class _Selection:
                 moves.append(move)
                 break
             larger = self._likelihood(self.inside | {move.block})
-            moves.append(_Move(likelihood_ratio_test(self.fit, larger), move.block))
+            moves.append(_Move(nested_test(self.fit, larger).pvalue, move.block))
         return min(moves, key=lambda move: move.pvalue, default=None)
 
     def _separates(self, block: int) -> bool:

@@ -2,7 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Floats
+from ..errors import listing
 from ..formula.design import Design
+from ..penalties.scaling import ALIASED
 from .estimate import Estimate, Procedure, Structure
 from .likelihood import Likelihood
 
@@ -14,10 +20,60 @@ class Unpenalized:
         return likelihood.estimate("unpenalized", classical=True)
 
 
+def _with_least_interactions(design: Design, structure: Structure, coefficients: Floats) -> Floats:
+    """Of the coefficients that give this fit, those whose interactions add the least to it."""
+    layout = design.layout
+    # A parameter for each dense column, each cluster and the constant, as columns of `spread`.
+    unit = sparse.eye_array(layout.size, format="csc")
+    parts = [unit[:, structure.columns], unit[:, [-1]]]
+    for b, labels in structure.clusters.items():
+        members = np.equal.outer(labels, np.unique(labels)[1:])
+        parts.append(unit[:, layout.span(layout.collapsed[b])] @ (members - members.mean(axis=0)))
+    spread = sparse.hstack([sparse.csc_array(part) for part in parts]).toarray()
+    x = design.matrix(np.arange(layout.size)) * np.sqrt(design.outcome.share)
+    gram = x @ x.T
+    information = spread.T @ gram @ spread
+    size = np.sqrt(np.maximum(information.diagonal(), 1e-300))
+    values, vectors = np.linalg.eigh(information / size / size[:, None])
+    null = (spread / np.where(size > 1e-100, size, np.inf)) @ vectors[:, values < ALIASED]
+
+    upper = np.concatenate([layout.places(t) for t in layout.interactions])
+    move = np.linalg.lstsq(x[upper].T @ null[upper], coefficients[upper] @ x[upper], rcond=1e-8)[0]
+    moved = coefficients - null @ move
+    for b, labels in structure.clusters.items():  # ties have to be exact
+        effects = moved[layout.span(layout.collapsed[b])]
+        _, first, cluster = np.unique(labels, return_index=True, return_inverse=True)
+        effects[:] = effects[first][cluster]
+    return moved
+
+
+def fit_structure(design: Design, structure: Structure, method: str) -> Estimate:
+    """Maximum likelihood for a structure that the data chose.
+
+    An interaction with empty cells spans part of its main effects. A collapsed factor gets that
+    part, so that its clusters have a meaning.
+    """
+    layout = design.layout
+    estimate = Likelihood(design, structure).estimate(method)
+    lost = set(estimate.aliased)
+    incomplete = [t for t in layout.interactions if not lost.isdisjoint(layout.places(t).tolist())]
+    if not incomplete or not any(labels.any() for labels in structure.clusters.values()):
+        return estimate
+    coefficients = _with_least_interactions(design, structure, estimate.coefficients)
+    note = (
+        f"Empty cells leave {listing(layout.term_names(incomplete))} partly aliased with the main "
+        "effects, which take all that they can explain."
+    )
+    aliased = tuple(j for j in estimate.aliased if coefficients[j] == 0)
+    return replace(estimate, coefficients=coefficients, aliased=aliased, notes=(note,))
+
+
 def refit(design: Design, selection: Estimate) -> Estimate:
     structure = Structure.of_fit(design.layout, selection.coefficients)
-    estimate = Likelihood(design, structure).estimate(f"refit after {selection.method}")
-    return replace(estimate, active=selection.active)
+    method = selection.method
+    if selection.shrunken or selection.path is None:
+        method = f"refit after {method}"
+    return replace(fit_structure(design, structure, method), active=selection.active)
 
 
 @dataclass(frozen=True)

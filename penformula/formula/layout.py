@@ -108,6 +108,10 @@ class Layout(Frozen):
         return len(self.blocks) - len(self.having("free"))
 
     @cached_property
+    def interactions(self) -> list[int]:
+        return [t for t, term in enumerate(self.terms) if len(term.variables) > 1]
+
+    @cached_property
     def overlaps(self) -> bool:
         return sum(len(block.terms) for block in self.blocks) > len(self.terms)
 

@@ -15,7 +15,7 @@ from ..fitting.folds import half_sample
 from ..fitting.likelihood import Likelihood
 from ..fitting.parallel import resample, successes
 from ..fitting.path import SATURATION
-from ..fitting.significance import likelihood_ratio_test
+from ..fitting.significance import nested_test
 from ..formula.design import Design
 from ..penalties.scaling import Scaling
 from ..results.fit import Fit
@@ -61,7 +61,7 @@ def _split_pvalues(splitting: _Splitting, repeat: int) -> dict[int, float]:
     pvalues = {}
     for b in tested:
         rest = Likelihood(testing, structure.without(layout, layout.blocks[b].terms), scaling)
-        pvalues[b] = len(tested) * likelihood_ratio_test(rest, full)
+        pvalues[b] = len(tested) * nested_test(rest, full).pvalue
     return pvalues
 
 

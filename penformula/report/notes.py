@@ -34,7 +34,7 @@ def separation_notes(fit: Fit) -> list[str]:
             "as by a level with no events. A weak ridge on each such term (a normal prior with sd "
             f"{PRIOR_SD:g} on its log ratios) keeps it finite: the data give only a bound."
         )
-    if fit.estimate.lam > 0:
+    if fit.estimate.shrunken:
         others = [t for t in _separating_in_refit(fit) if t not in with_prior]
         if others:
             notes.append(
@@ -50,7 +50,7 @@ def cluster_notes(fit: Fit) -> list[str]:
         "Levels in one cluster were not told apart by these data. "
         "That is not a test that they are equal."
     ]
-    if fit.estimate.lam > 0:
+    if fit.estimate.shrunken:
         notes.append(
             "The effects are shrunken; refit() gives the clusters' effects without shrinkage."
         )
@@ -93,7 +93,7 @@ def _uninformative_notes(fit: Fit) -> list[str]:
         notes.append(
             f"No information (aliased with earlier columns, and set to 0): {listing(names, 10)}."
         )
-    if fit.estimate.lam > 0:
+    if fit.estimate.shrunken:
         sets = {layout.blocks[b].name: layout.columns(b) for b in layout.wider}
         sets["the free terms"] = layout.free_columns
         redundant = [

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..arrays import Floats, Frozen, read_only
 from ..fitting.estimate import Estimate, Procedure, Structure
+from ..fitting.fewest import FewestClusters
 from ..fitting.penalized import Penalized
 from ..fitting.unpenalized import Refit, refit
 from ..formula.build import Training
@@ -25,7 +26,7 @@ class Fit(Frozen):
     training: Training
     procedure: Procedure
     estimate: Estimate
-    default: Penalized  # what the model's fit() does with no arguments
+    default: Penalized | FewestClusters  # what the model's fit() does with no arguments
 
     @property
     def design(self) -> Design:

@@ -11,6 +11,7 @@ import pandas as pd
 from ..arrays import Indices
 from ..errors import FitError, PenformulaError, numerical_failures
 from ..fitting.estimate import Estimate, Procedure
+from ..fitting.fewest import FewestClusters
 from ..fitting.parallel import successes
 from ..fitting.penalized import Penalized
 from ..fitting.regrouping import ungrouped
@@ -24,7 +25,13 @@ from .validate import draw_splits, score_folds
 
 Row = dict[str, Any]
 
-_ROLES = {Penalized: "penalized", Unpenalized: "unpenalized", Stepwise: "stepwise", Refit: "refit"}
+_ROLES = {
+    Penalized: "penalized",
+    FewestClusters: "penalized",
+    Unpenalized: "unpenalized",
+    Stepwise: "stepwise",
+    Refit: "refit",
+}
 _IN_SAMPLE = ["terms", "df", "llf", "aic", "bic", "rsquared"]
 
 
@@ -72,7 +79,7 @@ def _rivals(fit: Fit) -> dict[str, _Rival]:
     """The usual procedures, with the fit's own options where it is one of them."""
     design = fit.design
     own = fit.procedure.selection if isinstance(fit.procedure, Refit) else fit.procedure
-    penalized = own if isinstance(own, Penalized) else fit.default
+    penalized = own if isinstance(own, Penalized | FewestClusters) else fit.default
     rivals = {
         "penalized": _Rival(design, penalized),
         "unpenalized": _Rival(design, Unpenalized()),

@@ -93,7 +93,8 @@ def test_a_column_that_the_strata_absorb_is_aliased():
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_export_is_the_refit(family):
     data = clinic(300, seed=1)
-    fit = model(family, "a + b + c + d + collapse(f)", data).fit(select="ebic")
+    chosen = model(family, "a + b + c + d + collapse(f)", data).fit(select="ebic")
+    fit = chosen.model.fit(chosen.lam)
     refit, other = fit.refit(), fit.to_statsmodels()
     assert refit.partition("f") == fit.partition("f") and 1 < len(fit.partition("f")) < 4
     assert refit.selected == fit.selected and refit.llf > fit.llf
