@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ from .factors import Factor
 from .response import LeftSide, read_left_side, read_outcome
 from .rows import Request, Sample, choose_rows, weights_column
 from .spec import Spec
-from .syntax import Cells, Expression, Source, Variable, split_outside_brackets
+from .syntax import Cells, Expression, Source, Variable, columns_of, split_outside_brackets
 from .table import Table, quoted
 from .terms import RightSide, Terms, read_right_side
 from .variables import Reader
@@ -35,6 +36,7 @@ class Training:
     design: Design
     sample: Sample
     anova: bool
+    inputs: pd.DataFrame  # the columns of the terms that are not plain numbers, and of offsets
     owner: pd.DataFrame | None  # see Table.numbers
 
 
@@ -132,6 +134,26 @@ def _check_factors(
         )
 
 
+def _to_centre(parsed: _Parsed, values: Values, anova: bool) -> dict[int, list[Variable]]:
+    """The covariates in interactions that are centred, so that clusters describe their means.
+
+    That is done only where the formula has the margins, since then it changes no fitted value.
+    """
+    known = set(parsed.terms)
+    if parsed.centred:
+        known.add(frozenset())
+    centred = {}
+    for t, (key, term) in enumerate(parsed.terms.items()):
+        if len(term) < 2 or not (anova or key & parsed.fused):
+            continue
+        numeric = [v for v in term if isinstance(values[v], Numbers) and key - {v} in known]
+        sizes = range(2, len(numeric) + 1)
+        others = (key - set(some) for size in sizes for some in combinations(numeric, size))
+        if numeric and known.issuperset(others):
+            centred[t] = numeric
+    return centred
+
+
 def _encoder(
     parsed: _Parsed,
     names: list[str],
@@ -139,6 +161,7 @@ def _encoder(
     values: Values,
     strata: Mapping[Variable, Factor],
     reader: Reader,
+    anova: bool,
 ) -> Encoder:
     factors = {variable: value for variable, value in values.items() if isinstance(value, Factor)}
     with_factors = find_parts(parsed.terms, factors, parsed.centred) if factors else {}
@@ -159,6 +182,7 @@ def _encoder(
         parts=parts,
         codings=codings,
         means={v: own.values.mean(axis=1) for v, own in values.items() if isinstance(own, Numbers)},
+        centred=_to_centre(parsed, values, anova),
     )
 
 
@@ -188,7 +212,7 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     blocks = make_blocks(terms, names, parsed.right.annotations, factors, anova)
     cells = Cells(tuple(parsed.strata)) if parsed.strata else None
     strata: dict[Variable, Factor] = {cells: reader.factor(cells, table)} if cells else {}
-    encoder = _encoder(parsed, names, plain, values, strata, reader)
+    encoder = _encoder(parsed, names, plain, values, strata, reader, anova)
 
     offset = reader.total(parsed.offsets, table, "The offset")
     stratum = strata[cells] if cells else None
@@ -209,4 +233,5 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     )
     shared = bool(plain) and np.may_share_memory(x, owner.iloc[:, 0].to_numpy())
     design = Design(layout, x, codes, outcome)
-    return Training(spec, design, sample, anova, owner if shared else None)
+    inputs = table.extract(name for v in others + parsed.offsets for name in columns_of(v))
+    return Training(spec, design, sample, anova, inputs, owner if shared else None)

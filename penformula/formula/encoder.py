@@ -24,12 +24,18 @@ class Encoder:
     parts: dict[int, list[Part]]  # by term; plain numeric columns have none
     codings: dict[tuple[Variable, bool], Coding]
     means: dict[Variable, Floats]  # of the numeric variables in `parts`
+    centred: dict[int, list[Variable]]  # by interaction: the variables taken less their means
 
     def term_codings(self, term: int) -> list[list[Coding]]:
         return [[self.codings[key] for key in part] for part in self.parts[term]]
 
     def term_columns(self, term: int, values: dict[Variable, Numbers | Factor]) -> Floats:
         """The term's columns, as rows."""
+        values = {variable: values[variable] for part in self.parts[term] for variable, _ in part}
+        for variable in self.centred.get(term, ()):
+            own = values[variable]
+            assert isinstance(own, Numbers)
+            values[variable] = Numbers(own.values - self.means[variable][:, None], own.fields)
         products = [
             product_columns(codings, [values[variable] for variable, _ in part])
             for part, codings in zip(self.parts[term], self.term_codings(term))

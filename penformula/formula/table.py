@@ -70,6 +70,12 @@ class Table:
         table.rows = rows if isinstance(self.rows, slice) else self.rows[rows]
         return table
 
+    def extract(self, names: Iterable[str]) -> pd.DataFrame:
+        """A copy of these columns, on the rows in use."""
+        names = list(dict.fromkeys(names))
+        part = self.frame.iloc[:, [self.place(name) for name in names]].iloc[self.rows].copy()
+        return part.set_axis(names, axis=1).reset_index(drop=True)
+
     def at(self, faults: Mask) -> str:
         """Name the first rows at fault."""
         labels = self.frame.index[self.rows][faults]
