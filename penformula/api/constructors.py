@@ -121,7 +121,8 @@ def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Optio
 def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
     """Collapsing ANOVA: factors' levels are fused into clusters that never overlap.
 
-    Factors collapse, numeric covariates are free, and interactions are blocks.
+    Factors collapse, numeric covariates are free, and interactions are blocks. By default, each
+    factor gets the fewest clusters that a lack-of-fit F test allows.
 
     Parameters
     ----------
@@ -143,7 +144,7 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
     --------
     >>> import penformula as pf
     >>> pf.anova("weight ~ feed", pf.datasets.chickwts()).fit().partition("feed")
-    [['horsebean'], ['linseed', 'soybean'], ['meatmeal'], ['casein', 'sunflower']]
+    [['horsebean'], ['linseed', 'meatmeal', 'soybean'], ['casein', 'sunflower']]
     """
     return _model(formula, data, common, Gaussian(), anova=True)
 

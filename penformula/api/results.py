@@ -12,6 +12,7 @@ from ..errors import UnavailableError, check_alpha, check_choice, check_count, c
 from ..fitting.criteria import residual_df
 from ..fitting.parallel import running
 from ..inference import export, splitting, wald
+from ..inference.means import Levels, means_table
 from ..inference.posthoc import Method
 from ..report import forest, lam_plots
 from ..report.posthoc import Posthoc, posthoc
@@ -187,6 +188,41 @@ class Results(Generic[ModelType]):
         layout = self._fit.layout
         return effects.partition(layout, layout.find_factor(factor), self._predictor.coefficients)
 
+    def means(self, factor: str, by: str | None = None) -> pd.DataFrame:
+        """A factor's adjusted means in the unpenalized model, as R's emmeans gives them.
+
+        Other factors' levels count equally, and covariates are at their means.
+
+        Parameters
+        ----------
+        factor : str
+            Its column, or its term.
+        by : str, optional
+            Another factor, for means at each of its levels.
+
+        Returns
+        -------
+        DataFrame
+            A row for each level: its count `n`, its `raw` mean, the adjusted `mean` with its 95%
+            interval from `lower` to `upper`, and its `cluster` in this fit. Means are on the
+            response's scale; for Cox they are hazard ratios to the average row. One that the data
+            leave open, as in an empty cell, is NaN.
+
+        References
+        ----------
+        Searle, Speed and Milliken (1980). Population marginal means in the linear model.
+        The American Statistician 34, 216-221.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.anova("bwt ~ race + lwt", pf.datasets.birthwt()).fit()
+        >>> fit.means("race")["mean"].round().tolist()
+        [2640.0, 2851.0, 3092.0]
+        """
+        with running():
+            return means_table(self._fit, Levels.of(self._fit, factor, by))
+
     def predict(self, new: Any = None, which: Scale = "mean") -> pd.Series:
         """Predictions for new rows, or by default for the training rows.
 
@@ -282,7 +318,8 @@ class Results(Generic[ModelType]):
         Parameters
         ----------
         factor : str
-        method : {"tukey", "bonferroni", "snk", "dunnett"}, default "tukey"
+        method : {"tukey", "games-howell", "bonferroni", "snk", "dunnett"}, default "tukey"
+            Games-Howell allows each level its own variance, in a model of one factor.
         control : optional
             The level that Dunnett's test compares the others with.
         alpha : float, default 0.05
@@ -290,7 +327,8 @@ class Results(Generic[ModelType]):
         Returns
         -------
         Posthoc
-            A summary with `anova`, `variances`, `means`, `pairs` and `contradictions`.
+            A summary with `anova`, `variances`, `means`, `pairs` and `contradictions`. Levels
+            that share one of the `letters` in `means` do not differ in the tests.
 
         References
         ----------
@@ -467,6 +505,8 @@ class Results(Generic[ModelType]):
     def plot_tuning(self, ax: Axes | None = None) -> Axes:
         """Draw the criterion against lam, with a curve for each gamma.
 
+        After ``select="test"``, draw the tests that decided, against the number of clusters.
+
         Parameters
         ----------
         ax : Axes, optional
@@ -479,6 +519,8 @@ class Results(Generic[ModelType]):
 
     def plot_effects(self, factor: str | None = None, ax: Axes | None = None) -> Axes:
         """Draw a forest plot of the selected terms, or of one factor's levels.
+
+        A collapsed factor, or any in `anova`, is drawn as its `means`, with its clusters.
 
         Parameters
         ----------

@@ -125,6 +125,10 @@ class Family(ABC):
     def residuals(self, data: Observations, eta: Floats) -> Floats: ...
 
     @abstractmethod
+    def exposure(self, data: Observations) -> Floats:
+        """By row. The sum of y over the sum of this is a raw mean, on the scale of `mean`."""
+
+    @abstractmethod
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard | None:
         """What survival curves need beside the linear predictor, if the family has them."""
 

@@ -118,6 +118,10 @@ class Cox(Family):
         """The martingale residuals."""
         return -derivatives_at(self.loss(data), eta).gradient / data.share
 
+    def exposure(self, data: Observations) -> Floats:
+        """The events expected if no term mattered, as in the log-rank test."""
+        return data.y - self.residuals(data, data.offset)
+
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard:
         """With this family's rule for ties."""
         sums = derivatives_at(self.loss(data), eta).sums

@@ -72,6 +72,9 @@ class Glm(Family):
     def residuals(self, data: Observations, eta: Floats) -> Floats:
         return data.y - self.mean(eta)
 
+    def exposure(self, data: Observations) -> Floats:
+        return np.ones(len(data.y))
+
     def baseline(self, data: Observations, eta: Floats) -> None:
         return None
 

@@ -123,15 +123,15 @@ class _Splitter:
         return k
 
 
-def _are_associated(design: Design, first: int, second: int) -> bool:
-    """By Pearson's test on the table of two factors' counts."""
+def _overlap_by_chance(design: Design, first: int, second: int) -> bool:
+    """Are two factors not balanced against each other, yet independent by Pearson's test?"""
     rows = design.outcome.rows
     a, b = (np.unique(design.codes[t][rows], return_inverse=True)[1] for t in (first, second))
     counts = np.zeros((a.max() + 1, b.max() + 1))
     np.add.at(counts, (a, b), 1)
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
     statistic = ((counts - expected) ** 2 / expected).sum()
-    return bool(chdtrc(max(a.max() * b.max(), 1), statistic) < _ASSOCIATED)
+    return bool(statistic > 1e-9 and chdtrc(a.max() * b.max(), statistic) > _ASSOCIATED)
 
 
 class _Selection:
@@ -199,7 +199,7 @@ class _Selection:
         levels = sum(len(layout.factors[t].levels) - 1 for t in others.values())
         if levels <= _CROWDED * design.outcome.nobs:
             return outer
-        independent = [b for b, t in others.items() if not _are_associated(design, term, t)]
+        independent = [b for b, t in others.items() if _overlap_by_chance(design, term, t)]
         self.pooled |= bool(independent)
         return outer + independent
 

@@ -16,10 +16,13 @@ from .likelihood import Likelihood
 from .significance import Test, nested_test
 
 _EXACT_FIT = 1e-24  # a mean loss, relative to the response's variance
+_FIRST_LOOK = 2_000  # rows, which usually settle that two factors are crossed
 
 
 def determines(inner: Indices, outer: Indices) -> bool:
     """Do the rows with one code in `inner` all have one code in `outer`?"""
+    if len(inner) > _FIRST_LOOK and not determines(inner[:_FIRST_LOOK], outer[:_FIRST_LOOK]):
+        return False
     outer_of = np.zeros(inner.max() + 1, outer.dtype)
     outer_of[inner] = outer
     return bool(np.array_equal(outer_of[inner], outer))

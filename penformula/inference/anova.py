@@ -1,37 +1,50 @@
-"""The classical analysis of variance of a linear model."""
+"""The classical analysis of variance, or of deviance."""
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Indices
-from ..fitting.criteria import residual_df
-from ..fitting.estimate import Structure
 from ..fitting.likelihood import Likelihood
-from ..fitting.significance import tail
+from ..fitting.term_tests import TermTests
+from ..formula.layout import Layout
 
 
-def anova_table(full: Likelihood) -> pd.DataFrame:
-    """Type II sums of squares: each term after all those that do not contain it."""
-    design = full.design
-    layout = design.layout
-    structure = Structure.full(layout)
-    to_squares = 2 * design.outcome.total  # from a mean loss
-    error_df = residual_df(design, full.df)
-    error_squares = to_squares * full.loss
-    rows: list[tuple[float, float, float, float]] = []
-    for t, term in enumerate(layout.terms):
-        variables = set(term.variables)
-        above = [u for u, other in enumerate(layout.terms) if variables < set(other.variables)]
-        smaller = Likelihood(design, structure.without(layout, [t, *above]))
-        larger = Likelihood(design, structure.without(layout, above)) if above else full
-        squares = to_squares * (smaller.loss - larger.loss)
-        df = larger.df - smaller.df
-        statistic = squares / (error_squares / error_df)
-        f = statistic / df if df else np.nan
-        rows.append((squares, df, f, float(tail(design, statistic, df, error_df))))
-    rows.append((error_squares, error_df, np.nan, np.nan))
-    names = [*(term.name for term in layout.terms), "Residual"]
-    return pd.DataFrame(rows, names, ["sum_sq", "df", "F", "p"])
+def _name(layout: Layout, block: int) -> str:
+    own = layout.blocks[block]
+    return own.name if own.grouped else layout.terms[own.terms[0]].name
+
+
+def anova_table(tests: TermTests) -> pd.DataFrame:
+    """A row for each block. One that has no test says "aliased" in a column `note`."""
+    layout = tests.design.layout
+    outcome = tests.design.outcome
+    family = outcome.family
+    results = [tests.test(b) for b in range(len(layout.blocks))]
+    table = pd.DataFrame(results, [_name(layout, b) for b in range(len(layout.blocks))])
+    aliased = table["df"] == 0
+    table["F"] = table["statistic"] / table["df"]
+    table["p"] = table["pvalue"]
+    table.loc[aliased, ["deviance", "F", "p"]] = np.nan
+    columns = ["deviance", "df", "F", "p"] if family.has_dispersion else ["deviance", "df", "p"]
+    table = table[columns]
+    if family.least_squares:
+        residual = {"deviance": [2 * outcome.total * tests.full.loss], "df": [tests.residual_df]}
+        table = pd.concat([table, pd.DataFrame(residual, ["Residual"])])
+        table = table.rename(columns={"deviance": "sum_sq"})
+    if aliased.any():
+        table["note"] = np.where(table["df"] == 0, "aliased", "")
+    return table
+
+
+def nesting_notes(tests: TermTests) -> list[str]:
+    terms = tests.design.layout.terms
+    return [
+        f"{terms[inner].name} is nested in {terms[outer].name}, which is aliased with it and so is "
+        f"tested without it. That test holds for these levels of {terms[inner].name}, and not for "
+        "a population of them."
+        for outer, nested in tests.nested.items()
+        for inner in sorted(nested)
+    ]
 
 
 def equal_variances(full: Likelihood, codes: Indices) -> pd.DataFrame:

@@ -1,75 +1,107 @@
-"""Adjusted means: other factors' levels count equally, and covariates are at their means."""
+"""Adjusted means of the unpenalized model, beside the raw ones and a fit's clusters."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtrit
 
-from ..arrays import Floats
-from ..errors import FitError
+from ..arrays import Floats, Mask
+from ..errors import OptionError
+from ..fitting.criteria import residual_df
+from ..fitting.estimate import Structure
 from ..fitting.likelihood import Likelihood
-from ..formula.build import Training
 from ..formula.design import Design
-from ..formula.syntax import Variable, columns_of
+from ..results.effects import effects_table
+from ..results.fit import Fit
+from .grid import Profiles, ReferenceGrid
 
 
 class Means(NamedTuple):
-    values: Floats  # by level
+    """On the scale of the linear predictor. Those that the rows leave open are NaN."""
+
+    values: Floats
     root: Floats  # of their covariance
 
 
-def _row_products(a: Floats, b: Floats) -> Floats:
-    """For each row, the products of its entries in a and in b. a's vary fastest."""
-    return (b[:, :, None] * a[:, None]).reshape(len(a), -1)
-
-
-def _contrasts(training: Training, term: int) -> Floats:
-    """Levels by coefficients."""
-    layout = training.spec.layout
-    encoder = training.spec.encoder
-    target = columns_of(layout.terms[term].variables[0])
-    levels = layout.factors[term].levels
-    average_row = np.append(training.design.x.mean(axis=0), np.ones(layout.size - layout.dense))
-    contrasts = np.tile(average_row, (len(levels), 1))
-
-    def profile(variable: Variable, reduced: bool) -> Floats:
-        """A variable's columns at each level of the target."""
-        coding = encoder.codings[variable, reduced].matrix
-        if coding is None:
-            return np.tile(encoder.means[variable], (len(levels), 1))
-        if columns_of(variable) == target and encoder.levels[variable] == levels:
-            return coding
-        return np.tile(coding.mean(axis=0), (len(levels), 1))
-
-    for t, parts in encoder.parts.items():
-        span = layout.span(t)
-        if layout.is_collapsed(t):
-            contrasts[:, span] = np.eye(len(levels)) if t == term else 1 / (span.stop - span.start)
-        elif any(variable in encoder.levels for variable in layout.terms[t].variables):
-            products = [reduce(_row_products, (profile(*key) for key in part)) for part in parts]
-            contrasts[:, span] = np.hstack(products)
-    return contrasts
-
-
-def _are_estimable(design: Design, contrasts: Floats) -> bool:
-    """Are their differences orthogonal to the design's null space?"""
+def _estimable(design: Design, contrasts: Floats) -> Mask:
+    """By row: is it orthogonal to the design's null space?"""
     x = design.matrix(np.arange(design.layout.size))
-    size = np.maximum(np.linalg.norm(x, axis=1), 1e-300)
+    size = np.linalg.norm(x, axis=1)
+    size[size == 0] = 1.0
     x /= size[:, None]
     values, vectors = np.linalg.eigh(x @ x.T)
-    differences = (contrasts[1:] - contrasts[0]) / size
-    undetermined = np.abs(differences @ vectors[:, values < 1e-11]).max(initial=0)
-    return bool(undetermined <= 1e-6 * np.abs(differences).max())
+    scaled = contrasts / size
+    undetermined = np.abs(scaled @ vectors[:, values < 1e-11]).max(axis=1, initial=0)
+    return undetermined <= 1e-6 * np.abs(scaled).max(axis=1)
 
 
-def adjusted_means(training: Training, full: Likelihood, term: int) -> Means:
-    design = training.design
-    contrasts = _contrasts(training, term)
-    if full.aliased() and not _are_estimable(design, contrasts):
-        raise FitError(
-            f"The adjusted means of {design.layout.factors[term].label!r} are not determined: it "
-            "is confounded with other terms, or an interaction has empty cells. Leave those "
-            "terms out."
-        )
-    values = contrasts @ full.coefficients + design.outcome.offset.mean()
+def adjusted_means(full: Likelihood, profiles: Profiles) -> Means:
+    design = full.design
+    contrasts = profiles.contrasts
+    if full.aliased():
+        contrasts = np.where(_estimable(design, contrasts)[:, None], contrasts, np.nan)
+    values = contrasts @ full.coefficients + profiles.offset
     return Means(values, contrasts @ full.root.dense(design.layout.size))
+
+
+class Levels(NamedTuple):
+    """The cells that means are asked for."""
+
+    profiles: Profiles
+    term: int | None  # the factor's main effect, if it has one
+
+    @classmethod
+    def of(cls, fit: Fit, factor: str, by: str | None = None) -> "Levels":
+        grid = ReferenceGrid(fit.training)
+        axes = [grid.find(factor)]
+        if by is not None:
+            axes.append(grid.find(by, numeric=True))
+            if axes[0] == axes[1]:
+                raise OptionError(f"by= must name another factor than {factor!r}.")
+        return cls(grid.profiles(axes), grid.main_effect(axes[0]))
+
+    def counts(self) -> pd.DataFrame:
+        index = self.profiles.index
+        return pd.DataFrame(
+            {"n": np.bincount(self.profiles.cell_of_row, minlength=len(index))}, index
+        )
+
+    def clusters(self, fit: Fit) -> np.ndarray:
+        """Their letters in this fit. Without a main effect, they have none."""
+        if self.term is None:
+            return np.full(len(self.profiles.index), "", object)
+        effects = effects_table(fit.layout, self.term, fit.estimate.coefficients)
+        return effects["cluster"].to_numpy()[self.profiles.first]
+
+    def raw_means(self, fit: Fit) -> Floats:
+        outcome = fit.design.outcome
+        cells = self.profiles.cell_of_row
+        count = len(self.profiles.index)
+        observed = np.bincount(cells, outcome.weights * outcome.y, count)
+        exposed = np.bincount(cells, outcome.weights * outcome.family.exposure(outcome), count)
+        return np.divide(observed, exposed, out=np.full(count, np.nan), where=exposed > 0)
+
+    def fitted_means(self, fit: Fit) -> Floats:
+        """Those of the fit itself, and not of the unpenalized model."""
+        eta = self.profiles.contrasts @ fit.estimate.coefficients + self.profiles.offset
+        return fit.design.outcome.family.mean(eta)
+
+
+def means_table(fit: Fit, levels: Levels, alpha: float = 0.05) -> pd.DataFrame:
+    design = fit.design
+    family = design.outcome.family
+    full = Likelihood(design, Structure.full(fit.layout))
+    means = adjusted_means(full, levels.profiles)
+    if family.has_dispersion:
+        critical = stdtrit(residual_df(design, full.df), 1 - alpha / 2)
+    else:
+        critical = ndtri(1 - alpha / 2)
+    margin = critical * np.linalg.norm(means.root, axis=1)
+    return levels.counts().assign(
+        raw=levels.raw_means(fit),
+        mean=family.mean(means.values),
+        lower=family.mean(means.values - margin),
+        upper=family.mean(means.values + margin),
+        cluster=levels.clusters(fit),
+    )

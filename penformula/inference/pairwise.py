@@ -7,11 +7,12 @@ import numpy as np
 from ..arrays import Floats, Indices
 
 _INTERPOLATION_POINTS = 200
+_CRITICAL_POINTS = 15
 
 
 class Tests(NamedTuple):
     p: Floats
-    critical: float | None  # of t, for simultaneous intervals; a stepwise method has none
+    critical: Floats | float | None  # of t, for simultaneous intervals; a stepwise method has none
 
 
 def _range_tail(q: Floats, means: int, df: float) -> Floats:
@@ -31,6 +32,22 @@ def tukey(t: Floats, means: int, df: float, alpha: float) -> Tests:
 
     p = _range_tail(np.sqrt(2) * np.abs(t), means, df)
     return Tests(p, studentized_range.isf(alpha, means, df) / np.sqrt(2))
+
+
+def games_howell(t: Floats, means: int, df: Floats, alpha: float) -> Tests:
+    """Tukey's test with each pair's own df. Many critical values are interpolated (to 1e-5)."""
+    from scipy.interpolate import CubicSpline
+    from scipy.stats import studentized_range
+
+    p = studentized_range.sf(np.sqrt(2) * np.abs(t), means, df)
+    distinct, place = np.unique(df, return_inverse=True)
+    if len(distinct) <= _CRITICAL_POINTS:
+        critical = studentized_range.isf(alpha, means, distinct)[place]
+    else:
+        grid = np.geomspace(distinct[0], distinct[-1], _CRITICAL_POINTS)[::-1]
+        exact = studentized_range.isf(alpha, means, grid)
+        critical = np.exp(CubicSpline(1 / grid, np.log(exact))(1 / df))
+    return Tests(p, critical / np.sqrt(2))
 
 
 def bonferroni(t: Floats, df: float, alpha: float) -> Tests:

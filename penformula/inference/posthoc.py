@@ -7,19 +7,25 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Indices
-from ..errors import FitError, LimitError, OptionError, check_choice, listing
-from ..fitting.criteria import residual_df
-from ..fitting.estimate import Structure
-from ..fitting.likelihood import Likelihood
-from ..results.effects import effects_table
+from ..arrays import Floats, Indices, Mask
+from ..errors import (
+    DataError,
+    FitError,
+    LimitError,
+    OptionError,
+    check_alpha,
+    check_choice,
+    listing,
+)
+from ..fitting.term_tests import TermTests
 from ..results.fit import Fit
 from . import pairwise
-from .anova import anova_table, equal_variances
-from .means import Means, adjusted_means
+from .anova import anova_table, equal_variances, nesting_notes
+from .letters import compact_letters
+from .means import Levels, Means, adjusted_means
 
-Method = Literal["tukey", "bonferroni", "snk", "dunnett"]
-MAX_LEVELS = {"tukey": 200, "bonferroni": 200, "snk": 50, "dunnett": 50}
+Method = Literal["tukey", "games-howell", "bonferroni", "snk", "dunnett"]
+MAX_LEVELS = {"tukey": 200, "games-howell": 50, "bonferroni": 200, "snk": 50, "dunnett": 50}
 
 
 class Comparisons(NamedTuple):
@@ -28,14 +34,16 @@ class Comparisons(NamedTuple):
     means: pd.DataFrame
     pairs: pd.DataFrame
     contradictions: list[tuple[Any, Any, Any]]
+    notes: list[str]
 
 
-def _check(fit: Fit, levels: tuple[Any, ...], method: Method, control: Any, alpha: float) -> None:
+def _check(fit: Fit, levels: list[Any], method: Method, control: Any, alpha: float) -> None:
     check_choice("method", method, MAX_LEVELS)
+    check_alpha(alpha)
     if not fit.design.outcome.family.least_squares:
         raise OptionError("posthoc() is for gaussian models.")
-    if not 0 < alpha < 1 or len(levels) < 2:
-        raise OptionError("posthoc() needs at least two levels, and an alpha between 0 and 1.")
+    if len(levels) < 2:
+        raise OptionError("posthoc() needs at least two levels.")
     if len(levels) > MAX_LEVELS[method]:
         raise LimitError(
             f"{method} is limited to {MAX_LEVELS[method]} levels; there are {len(levels)}."
@@ -46,27 +54,55 @@ def _check(fit: Fit, levels: tuple[Any, ...], method: Method, control: Any, alph
         )
     if method != "dunnett" and control is not None:
         raise OptionError('control= belongs to method="dunnett".')
+    if method == "games-howell" and len(fit.layout.terms) > 1:
+        raise OptionError(
+            "The Games-Howell test is for a model of one factor. For the cells of two, write "
+            "collapse(a:b)."
+        )
+
+
+def _with_own_variances(tests: TermTests, levels: Levels, means: Means) -> Means:
+    """Each level's mean gets its standard error from that level's rows alone."""
+    outcome = tests.design.outcome
+    cells = levels.profiles.cell_of_row
+    residuals = outcome.family.residuals(outcome, tests.design.eta(tests.full.coefficients))
+    squares = np.bincount(cells, outcome.weights * residuals**2)
+    constant = squares <= 1e-24 * outcome.total * outcome.unit**2
+    if constant.any():
+        raise DataError(
+            "The Games-Howell test needs a variance at each level, but the response does not vary "
+            f"at {listing(levels.profiles.index[constant])}."
+        )
+    variances = squares / (np.bincount(cells) - 1) / np.bincount(cells, outcome.weights)
+    return Means(means.values, np.diag(np.sqrt(variances)))
 
 
 def _test_pairs(
-    means: Means, first: Indices, second: Indices, df: float, method: Method, alpha: float
+    means: Means, first: Indices, second: Indices, df: Floats, method: Method, alpha: float
 ) -> dict[str, Floats]:
-    """The columns of the table of pairs, for the second level less the first."""
+    """The columns of the table of pairs, for the second level less the first.
+
+    `df` are those of each level's variance.
+    """
     difference = means.values[second] - means.values[first]
     root = means.root[second] - means.root[first]
     error = np.linalg.norm(root, axis=1)
     t = difference / error
     if method == "tukey":
-        tests = pairwise.tukey(t, len(means.values), df, alpha)
+        tests = pairwise.tukey(t, len(means.values), df[0], alpha)
+    elif method == "games-howell":
+        variance = means.root.diagonal() ** 2
+        welch = error**4 / (variance[first] ** 2 / df[first] + variance[second] ** 2 / df[second])
+        tests = pairwise.games_howell(t, len(means.values), welch, alpha)
     elif method == "bonferroni":
-        tests = pairwise.bonferroni(t, df, alpha)
+        tests = pairwise.bonferroni(t, df[0], alpha)
     elif method == "snk":
         rank = means.values.argsort().argsort()
         low, high = np.sort([rank[first], rank[second]], axis=0)
-        tests = pairwise.newman_keuls(t, low, high, df)
+        tests = pairwise.newman_keuls(t, low, high, df[0])
     else:
         standardized = root / error[:, None]
-        tests = pairwise.dunnett(t, standardized @ standardized.T, df, alpha)
+        tests = pairwise.dunnett(t, standardized @ standardized.T, df[0], alpha)
     columns = {"difference": difference, "std err": error}
     if tests.critical is not None:
         columns["lower"] = difference - tests.critical * error
@@ -74,16 +110,11 @@ def _test_pairs(
     return columns | {"p": tests.p}
 
 
-def _contradictions(
-    levels: tuple[Any, ...], first: Indices, second: Indices, differ: np.ndarray
-) -> list[tuple[Any, Any, Any]]:
+def _contradictions(levels: list[Any], alike: Mask) -> list[tuple[Any, Any, Any]]:
     """Levels (a, b, c) where the tests tell a from c, but b from neither."""
-    alike = np.zeros((len(levels), len(levels)), bool)
-    alike[first, second] = ~differ
-    alike[second, first] = ~differ
     return [
         (levels[a], levels[b], levels[c])
-        for a, c in zip(first[differ], second[differ])
+        for a, c in np.argwhere(np.triu(~alike))
         for b in np.flatnonzero(alike[a] & alike[c])
     ]
 
@@ -91,41 +122,49 @@ def _contradictions(
 def compare_levels(
     fit: Fit, factor: str, method: Method, control: Any, alpha: float
 ) -> Comparisons:
-    design = fit.design
-    term = fit.layout.find_factor(factor)
-    levels = fit.layout.factors[term].levels
-    _check(fit, levels, method, control, alpha)
-    full = Likelihood(design, Structure.full(fit.layout))
-    if full.loss <= 1e-24 * design.outcome.unit**2:
+    levels = Levels.of(fit, factor)
+    index = levels.profiles.index
+    names = index.tolist()
+    _check(fit, names, method, control, alpha)
+    tests = TermTests(fit.design)
+    means = adjusted_means(tests.full, levels.profiles)
+    if np.isnan(means.values).any():
         raise FitError(
-            "The model fits the response exactly, so there is no variance to test against."
+            f"The adjusted means of {factor!r} are not determined: it is confounded with other "
+            "terms, or an interaction has empty cells. Leave those terms out."
         )
-    means = adjusted_means(fit.training, full, term)
-    first, second = np.triu_indices(len(levels), 1)
+    table = levels.counts()
+    df = np.full(len(names), tests.residual_df)
+    if method == "games-howell":
+        means = _with_own_variances(tests, levels, means)
+        df = table["n"].to_numpy() - 1.0
+    first, second = np.triu_indices(len(names), 1)
     if method == "dunnett":
-        second = np.delete(np.arange(len(levels)), levels.index(control))
-        first = np.full(len(second), levels.index(control))
-    tests = _test_pairs(means, first, second, residual_df(design, full.df), method, alpha)
-    differ = tests["p"] < alpha
+        second = np.delete(np.arange(len(names)), names.index(control))
+        first = np.full(len(second), names.index(control))
+    columns = _test_pairs(means, first, second, df, method, alpha)
+    differ = columns["p"] < alpha
+    pairs = pd.DataFrame({"level 1": index[first], "level 2": index[second], **columns})
+    pairs["differ"] = differ
 
-    effects = effects_table(fit.layout, term, fit.estimate.coefficients)
-    cluster = effects["cluster"].to_numpy()
-    pairs = {
-        "level 1": effects.index[first],
-        "level 2": effects.index[second],
-        **tests,
-        "differ": differ,
-        "same cluster": cluster[first] == cluster[second],
-    }
-    by_level = {
-        "mean": means.values,
-        "std err": np.linalg.norm(means.root, axis=1),
-        "cluster": cluster,
-    }
+    table["mean"] = means.values
+    table["std err"] = np.linalg.norm(means.root, axis=1)
+    if levels.term is not None:
+        cluster = levels.clusters(fit)
+        table["cluster"] = cluster
+        pairs["same cluster"] = cluster[first] == cluster[second]
+    contradictions = []
+    if method != "dunnett":
+        alike = np.eye(len(names), dtype=bool)
+        alike[first, second] = ~differ
+        alike |= alike.T
+        table["letters"] = compact_letters(means.values, alike)
+        contradictions = _contradictions(names, alike)
     return Comparisons(
-        anova=anova_table(full),
-        variances=equal_variances(full, design.codes[term]),
-        means=effects[["n"]].assign(**by_level),
-        pairs=pd.DataFrame(pairs),
-        contradictions=_contradictions(levels, first, second, differ),
+        anova=anova_table(tests),
+        variances=equal_variances(tests.full, levels.profiles.cell_of_row),
+        means=table,
+        pairs=pairs,
+        contradictions=contradictions,
+        notes=nesting_notes(tests),
     )

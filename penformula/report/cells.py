@@ -26,7 +26,9 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
 
 
 def plain(text: Any) -> str:
-    """One line, without control characters."""
+    """One line, without control characters. A cell's levels are joined, as in a:b."""
+    if isinstance(text, tuple):
+        return ":".join(map(plain, text))
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", str(text))
 
 
@@ -79,7 +81,7 @@ class Grid(NamedTuple):
         numeric = [dtype.kind in "fiu" for dtype in table.dtypes]
         if not isinstance(table.index, pd.RangeIndex) or table.index.name:
             columns.insert(0, table.index.tolist())
-            header.insert(0, table.index.name or "")
+            header.insert(0, ":".join(name or "" for name in table.index.names))
             numeric.insert(0, False)
         rows = [list(row) for row in zip(*columns)]
         return cls(None if header == ["", "value"] else header, rows, numeric)

@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -69,6 +71,63 @@ def test_adjusted_means_and_type_two_table():
 
 def test_confounded_means_are_refused():
     with pytest.raises(pf.FitError, match="confounded"):
-        pf.anova(
-            "y ~ f + half", clinic().assign(half=lambda d: np.where(d.f < "r", "x", "z"))
-        ).fit().posthoc("f")
+        pf.anova("y ~ f * g", clinic().query("f != 'p' or g != 'u'")).fit().posthoc("f")
+
+
+@pytest.mark.parametrize("right", ["half + f", "half / f"])
+def test_nested_factors(right):
+    data = clinic().assign(half=lambda d: np.where(d.f < "r", "x", "z"))
+    fit = pf.anova(f"y ~ {right}", data).fit()
+    want = stats.tukey_hsd(*(rows for _, rows in data.groupby("f").y))
+    np.testing.assert_allclose(
+        fit.posthoc("f").pairs.p, want.pvalue[np.triu_indices(4, 1)], atol=1e-9
+    )
+    outer = fit.posthoc("half")
+    sequential = sm.stats.anova_lm(sm.OLS.from_formula("y ~ half", data).fit())
+    assert outer.anova.loc["half", "sum_sq"] == pytest.approx(sequential.loc["half", "sum_sq"])
+    assert outer.anova["df"].tolist() == [1, 2, 116]
+    assert outer.pairs.p[0] == pytest.approx(outer.anova.loc["half", "p"], rel=1e-4)
+
+
+def test_games_howell(fit):
+    pairs = fit.posthoc("feed", "games-howell").pairs
+    for (first, second), row in zip(itertools.combinations(SAMPLES, 2), pairs.itertuples()):
+        welch = stats.ttest_ind(second, first, equal_var=False)
+        assert row.p == pytest.approx(
+            stats.studentized_range.sf(2**0.5 * abs(welch.statistic), 6, welch.df)
+        )
+    critical = stats.studentized_range.isf(0.05, 6, welch.df) / 2**0.5
+    assert row.upper == pytest.approx(row.difference * (1 + critical / welch.statistic))
+    with pytest.raises(pf.OptionError, match="one factor"):
+        pf.anova("y ~ f + g", clinic()).fit().posthoc("f", "games-howell")
+    with pytest.raises(pf.DataError, match="does not vary at 'horsebean'"):
+        pf.anova("weight ~ feed", CHICKS.iloc[9:]).fit().posthoc("feed", "games-howell")
+
+
+def test_games_howell_with_many_pairs():
+    data = pf.datasets.make_levels(np.arange(8), rows=3)
+    pairs = pf.anova("y ~ f1", data).fit().posthoc("f1", "games-howell").pairs
+    samples = [rows for _, rows in data.groupby("f1", observed=True).y]
+    for k in (1, 2, 3):
+        df = stats.ttest_ind(samples[0], samples[k], equal_var=False).df
+        critical = (pairs.upper - pairs.difference) / pairs["std err"]
+        assert critical[k - 1] == pytest.approx(
+            stats.studentized_range.isf(0.05, 8, df) / 2**0.5, rel=1e-5
+        )
+
+
+def test_the_letters_of_chickwts(fit):
+    # As multcomp::cld gives them, from the lowest mean up.
+    letters = fit.posthoc("feed").means.sort_values("mean").letters
+    assert letters.tolist() == ["a", "ab", "b", "bc", "c", "c"]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_levels_share_a_letter_exactly_when_they_do_not_differ(seed):
+    random = np.random.default_rng(seed)
+    f = np.repeat(np.arange(12), random.integers(2, 40, 12))
+    data = {"f": f, "y": random.normal(size=12)[f] / 2 + random.normal(size=len(f))}
+    result = pf.anova("y ~ C(f)", data).fit().posthoc("f", "bonferroni")
+    letters = result.means.letters.map(set)
+    for first, second, differ in result.pairs[["level 1", "level 2", "differ"]].to_numpy():
+        assert letters[first].isdisjoint(letters[second]) == differ
