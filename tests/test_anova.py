@@ -1,6 +1,10 @@
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
+from statsmodels.stats.anova import anova_lm
 from support import clinic
 
 import penformula as pf
@@ -133,3 +137,87 @@ def test_rounding_error_is_not_split_into_clusters():
     data = clinic().assign(y=lambda d: 3 * d.a + 0.1)
     assert pf.anova("y ~ a + f + g", data).fit().selected == []
     assert pf.glm("y ~ free(a) + b + f", data).fit().selected == []
+
+
+def growth(origin=0.0):
+    """Lines that meet at day 0, and then part."""
+    diet, day = np.indices((3, 40)).reshape(2, -1)
+    y = np.array([1, 1, 1.3])[diet] * day + np.random.default_rng(0).normal(size=120)
+    return pd.DataFrame({"diet": pd.Categorical(diet), "day": day + origin, "y": y})
+
+
+@pytest.mark.parametrize("select", ["test", "bic"])
+@pytest.mark.parametrize("right", ["diet * day", "diet + diet:day"])
+def test_effects_are_at_the_covariates_means(right, select):
+    fit, shifted = (pf.anova(f"y ~ {right}", growth(o)).fit(select=select) for o in (0, 1000))
+    np.testing.assert_allclose(fit.effects("diet").effect, shifted.effects("diet").effect, 1e-6)
+    assert fit.partition("diet")[-1] == [2]
+    np.testing.assert_allclose(fit.predict(growth()), fit.fittedvalues)
+    ols = smf.ols(f"y ~ {right}", growth()).fit()
+    at_mean = ols.predict({"diet": [0, 1, 2], "day": [19.5] * 3})
+    effects = fit.model.fit_unpenalized().effects("diet").effect
+    np.testing.assert_allclose(effects, at_mean - at_mean.mean())
+    assert "day is centred: main effects hold at its mean, 19.50" in " ".join(fit.summary().notes)
+
+
+def test_centring_never_changes_the_model():
+    fit = pf.anova("y ~ day + diet:day", growth()).fit_unpenalized()
+    assert fit.llf == pytest.approx(smf.ols("y ~ day + diet:day", growth()).fit().llf)
+
+
+def test_codes_that_are_fitted_as_a_slope_get_a_note():
+    data = clinic().assign(block=np.arange(120) % 3 + 1)
+    notes = " ".join(pf.anova("y ~ f + block + a + ill", data).fit().summary().notes)
+    assert notes.count("fitted as a slope") == 1
+    assert "write C(block)" in notes
+
+
+def test_the_summary_has_the_table_and_the_raw_means():
+    data = clinic().iloc[:101]
+    summary = pf.anova("y ~ f + a", data).fit().summary()
+    _, _, table, clusters = summary.tables
+    np.testing.assert_allclose(table, anova_lm(smf.ols("y ~ f + a", data).fit(), typ=2))
+    np.testing.assert_allclose(clusters["raw mean"].sort_index(), data.groupby("f").y.mean())
+    assert clusters["fitted mean"].round(9).nunique() == clusters["cluster"].nunique()
+    assert "with probability at most 0.05" in " ".join(summary.notes)
+
+
+def test_an_aliased_term_says_so():
+    data = pf.datasets.make_levels([0, 2], [0, 0], rows=8)
+    data["block"] = pd.Categorical(2 * (data.f1 == data.f2) + np.arange(32) % 2)
+    table = pf.anova("y ~ block + f1 * f2", data).fit().summary().tables[2]
+    assert table["note"].tolist() == ["", "", "", "aliased", ""]
+    assert table["df"].tolist() == [3, 1, 1, 0, 26]
+
+
+def test_an_ordered_factor_keeps_its_order():
+    data = pf.datasets.make_levels([3, 3, 0, 0, 6], rows=20)
+    fit = pf.anova("y ~ collapse(f1, ordered=True)", data).fit()
+    assert fit.summary().tables[-1]["cluster"].tolist() == list("BBAAC")
+    ax = fit.plot_effects()
+    assert [label.get_text() for label in ax.get_xticklabels()] == list("01234")
+    (step,) = ax.lines
+    np.testing.assert_allclose(step.get_ydata()[:-1], fit.fittedvalues[::20])
+
+
+def test_the_plot_has_means_intervals_clusters_and_letters():
+    fit = pf.anova("y ~ collapse(f:g) + a + b", clinic(600)).fit(alpha=0.001)
+    means = fit.means("f:g").sort_values(["cluster", "mean"])
+    ax = fit.plot_effects("f:g")
+    *bars, intervals, points = ax.collections
+    np.testing.assert_allclose(points.get_offsets()[:, 1], means["mean"])
+    np.testing.assert_allclose(
+        np.array(intervals.get_segments())[..., 1], means[["lower", "upper"]]
+    )
+    assert [text.get_text() for text in ax.texts] == ["A", "B"]
+    assert len(bars) == 2
+    assert [label.get_text() for label in ax.get_xticklabels()] == list(map(":".join, means.index))
+
+
+def test_labels_do_not_overlap_at_200_levels():
+    data = pf.datasets.make_levels(np.arange(200) % 4 * 3, rows=4)
+    ax = pf.anova("y ~ f1", data).fit().plot_effects()
+    ax.figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert len(boxes) >= 40
+    assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))

@@ -102,6 +102,10 @@ class Layout(Frozen):
     def is_collapsed(self, term: int) -> bool:
         return term in self.collapsed.values()
 
+    def is_ordered(self, term: int) -> bool:
+        """Is it a collapsed factor whose neighbours alone are fused?"""
+        return any(self.blocks[b].ordered for b, t in self.collapsed.items() if t == term)
+
     @property
     def choices(self) -> int:
         """The number of blocks that can be left out."""

@@ -22,13 +22,14 @@ _CJK = (
 )
 
 
-def axes(ax: Axes | None, rows: int = 0) -> Axes:
-    """The user's axes, or new ones tall enough for `rows` labels."""
+def axes(ax: Axes | None, rows: int = 0, width: float = 0) -> Axes:
+    """The user's axes, or new ones: tall enough for `rows` labels, and `width` inches or more."""
     if ax is not None:
         return ax
     import matplotlib.pyplot as plt
 
-    ax = plt.subplots(figsize=(7.5, max(4.2, 1.2 + 0.2 * rows)), layout="constrained")[1]
+    size = (max(7.5, width), max(4.2, 1.2 + 0.2 * rows))
+    ax = plt.subplots(figsize=size, layout="constrained")[1]
     ax.spines[["top", "right"]].set_visible(False)
     return ax
 
@@ -51,13 +52,14 @@ def literal() -> dict[str, Any]:
     }
 
 
-def log_x(ax: Axes) -> None:
+def log_axis(axis: Any) -> None:
     """Label a log scale with plain decimals, whatever its range. Set the limits first."""
     from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
-    decades = abs(math.log10(ax.get_xlim()[1] / ax.get_xlim()[0]))
+    low, high = axis.get_view_interval()
+    decades = abs(math.log10(high / low))
     ticks = LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)) if decades > 1 else MaxNLocator(7)
-    ax.xaxis.set(major_locator=ticks, minor_locator=NullLocator(), major_formatter="{x:g}")
+    axis.set(major_locator=ticks, minor_locator=NullLocator(), major_formatter="{x:g}")
 
 
 def short(label: Any) -> str:

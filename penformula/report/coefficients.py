@@ -13,6 +13,7 @@ from ..inference.wald import params_root, wald_table
 from ..penalties.scaling import Scaling
 from ..results.effects import level_effects
 from ..results.fit import Fit
+from .cells import plain
 
 
 def spreads(fit: Fit) -> Floats:
@@ -45,6 +46,7 @@ class _Rows(NamedTuple):
     coding: Floats
     values: Floats
     group: str
+    notes: list[str]
 
 
 def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
@@ -54,13 +56,20 @@ def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
     coding: Floats = np.eye(len(labels))
     main = layout.factors.get(term)
     if main and _is_by_level(main):
-        labels = [f"{layout.terms[term].name}[{level}]" for level in main.levels]
+        labels = [f"{layout.terms[term].name}[{plain(level)}]" for level in main.levels]
         coding = main.coding
     if main and main.sums_to_zero and term != layout.constant:
         values = level_effects(layout, term, fit.estimate.coefficients)  # whose ties are exact
     else:
         values = coding @ params[own] + 0.0  # which turns -0.0 into 0.0
-    return _Rows(labels, own, coding, values, group)
+    lost = np.isin(layout.places(term), fit.estimate.aliased)
+    if not main:
+        notes = ["aliased" if flag else "" for flag in lost]
+    elif lost.any():  # one such column unsettles every level
+        notes = ["aliased" if lost.all() else "partly aliased"] * len(labels)
+    else:
+        notes = [""] * len(labels)
+    return _Rows(labels, own, coding, values, group, notes)
 
 
 def _blocks_of_terms(layout: Layout) -> tuple[dict[int, int], dict[int, list[str]]]:
@@ -81,7 +90,7 @@ def coefficient_table(fit: Fit, terms: list[int], intercept: bool) -> pd.DataFra
     """A row for each column of these terms, or for each level where the contrasts are by level."""
     params = fit.predictor.params.to_numpy()
     intercept = intercept and fit.layout.firsts[0] == 1
-    parts = [_Rows(["Intercept"], slice(1), np.eye(1), params[:1], "")] if intercept else []
+    parts = [_Rows(["Intercept"], slice(1), np.eye(1), params[:1], "", [""])] if intercept else []
     first_block, groups = _blocks_of_terms(fit.layout)
     for t in sorted(terms, key=first_block.__getitem__):
         parts.append(_term_rows(fit, params, t, ", ".join(groups.get(t, []))))
@@ -101,4 +110,7 @@ def coefficient_table(fit: Fit, terms: list[int], intercept: bool) -> pd.DataFra
             table[ratio] = np.exp(values)
         if intercept:
             table.iloc[0, -1] = np.nan
+    notes = [note for part in parts for note in part.notes]
+    if any(notes):
+        table["note"] = notes
     return table

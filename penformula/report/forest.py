@@ -9,8 +9,9 @@ import pandas as pd
 
 from ..results.effects import effects_table
 from ..results.fit import Fit
-from .canvas import axes, log_x, name_ticks
+from .canvas import axes, log_axis, name_ticks
 from .coefficients import coefficient_table, strongest
+from .level_plot import plot_levels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +22,7 @@ _LARGEST_LOG_RATIO = 50
 
 
 def _rows(fit: Fit, terms: list[int]) -> pd.DataFrame:
-    """The coefficient table, with a `kind` to colour by; collapsed levels are sorted by effect."""
+    """The coefficient table, with a `kind` to colour by; unordered clusters are sorted."""
     parts = []
     for t in terms:
         part = coefficient_table(fit, [t], intercept=False)
@@ -29,7 +30,8 @@ def _rows(fit: Fit, terms: list[int]) -> pd.DataFrame:
         if fit.layout.is_collapsed(t) and not fit.estimate.is_classical:
             clusters = effects_table(fit.layout, t, fit.estimate.coefficients)["cluster"]
             part["kind"] = [f"{t} {cluster}" for cluster in clusters]
-            part = part.sort_values("coef", kind="stable")
+            if not fit.layout.is_ordered(t):
+                part = part.sort_values("coef", kind="stable")
         parts.append(part)
     return pd.concat(parts)
 
@@ -43,6 +45,10 @@ def plot_effects(fit: Fit, factor: str | None, ax: Axes | None) -> Axes:
         terms = strongest(fit, inside, _MOST_ROWS) or list(fit.layout.collapsed.values())[:1]
         if len(terms) < len(inside):
             title += f": the {len(terms)} strongest of {len(inside):,} terms"
+    has_means = fit.layout.factors if fit.training.anova else fit.layout.collapsed.values()
+    alone = factor is not None or len(inside) <= 1
+    if alone and terms and terms[0] in has_means:
+        return plot_levels(fit, terms[0], ax)
     if not terms:
         ax = axes(ax)
         ax.text(0.5, 0.5, "No term is selected.", ha="center", transform=ax.transAxes)
@@ -68,7 +74,7 @@ def plot_effects(fit: Fit, factor: str | None, ax: Axes | None) -> Axes:
     ax.axvline(no_effect, color="0.4", linewidth=0.8)
     if ratio:
         ax.set_xscale("log")
-        log_x(ax)
+        log_axis(ax.xaxis)
     name_ticks(ax.yaxis, table.index.tolist())
     ax.set_ylim(len(table) - 0.5, -0.5)
     ax.set_xlabel(label)

@@ -15,7 +15,8 @@ from ..fitting.penalized import fit_path
 from ..penalties.options import Setting
 from ..results.effects import level_effects
 from ..results.fit import Fit
-from .canvas import GREY, axes, literal, log_x, short
+from .canvas import GREY, axes, literal, log_axis, short
+from .cells import plain
 from .coefficients import spreads, strongest
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 MOST_LABELS = 24
 _FEWEST_LAMS = 5
+_LEAST_P = 1e-12  # that is drawn
 _MARGIN = 1.15  # of the lam axis
 _CRITERIA = {"cv": "held-out deviance (band: 1 SE)", "cvl": "cross-validated partial likelihood"}
 
@@ -32,11 +34,15 @@ def _lam_axis(ax: Axes, fit: Fit, lams: Floats) -> None:
     last = lams.min() if len(lams) > 1 else lams.min() / _MARGIN
     ax.set_xscale("log")
     ax.set_xlim(max(lams.max(), estimate.lam) * _MARGIN, last)
-    log_x(ax)
+    log_axis(ax.xaxis)
     ax.set_xlabel("lam")
     ax.axvline(estimate.lam or lams.min(), color="black", linestyle="--", linewidth=1)
     rule = estimate.chosen_by or "given"
-    ax.set_title(f"{estimate.method}: lam = {estimate.lam:.4g} ({rule})", fontsize=10)
+    title = f"{estimate.method}: lam = {estimate.lam:.4g} ({rule})"
+    if estimate.alpha is not None:
+        method = fit.default.options.method(fit.layout)
+        title = f"{method}: nearest to the fit's df at lam = {estimate.lam:.4g}"
+    ax.set_title(title, fontsize=10)
 
 
 def _whole_path(fit: Fit) -> CoefficientPath:
@@ -72,7 +78,7 @@ def _curves(fit: Fit, term: int, paths: Floats, scale: Floats) -> tuple[Floats, 
     span = layout.span(term)
     if term not in layout.factors:
         return paths[span] * scale[span, None], layout.labels[span]
-    labels = [str(level) for level in layout.factors[term].levels]
+    labels = [plain(level) for level in layout.factors[term].levels]
     if len(layout.terms) > 1:
         labels = [f"{layout.terms[term].name}[{label}]" for label in labels]
     return level_effects(layout, term, paths), labels
@@ -161,8 +167,29 @@ def _frame_the_best(ax: Axes, tuning: pd.DataFrame, column: str) -> None:
         ax.set_ylim(*sorted([sign * (best - margin), sign * (worst + margin)]))
 
 
+def _plot_cluster_tests(tests: pd.DataFrame, alpha: float, ax: Axes) -> Axes:
+    """What `select="test"` has in place of a tuning curve."""
+    from matplotlib.ticker import MaxNLocator
+
+    lines = []
+    for _, rows in tests.groupby("factor", sort=False):
+        lines += ax.plot(rows["clusters"], rows["p"].clip(lower=_LEAST_P), marker="o", linewidth=1)
+    legend = ax.legend(lines, [short(name) for name in tests["factor"].unique()], frameon=False)
+    for text in legend.get_texts():
+        text.set(fontsize=8, **literal())
+    ax.axhline(alpha, color="black", linestyle="--", linewidth=1)
+    ax.set_yscale("log")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.set_xlabel("clusters")
+    ax.set_ylabel(f"p for lack of fit (at least {_LEAST_P:g})")
+    ax.set_title(f"The fewest clusters that are not rejected at {alpha:g}", fontsize=10)
+    return ax
+
+
 def plot_tuning(fit: Fit, ax: Axes | None) -> Axes:
     estimate = fit.estimate
+    if estimate.alpha and estimate.cluster_tests is not None and len(estimate.cluster_tests):
+        return _plot_cluster_tests(estimate.cluster_tests, estimate.alpha, axes(ax))
     tuning = estimate.tuning
     if estimate.criterion is None or tuning is None or not tuning["lam"].any():
         raise OptionError("This fit was not tuned, so it has no tuning curve.")

@@ -5,15 +5,19 @@ from __future__ import annotations
 import reprlib
 
 import numpy as np
+import pandas as pd
 
 from ..errors import FitError, listing
 from ..fitting.likelihood import Likelihood
+from ..formula.table import quoted
 from ..penalties.prior import PRIOR_SD
 from ..penalties.scaling import Scaling
 from ..results.fit import Fit
+from .cells import number, plain
 
 _MOST_DF_TO_REFIT = 200  # in looking for separation, which a summary should not wait for
 _MOST_LEVELS = 10  # that an order is spelt out for
+_MOST_CODES = 10  # whole values of a covariate, for it to look like a factor
 
 
 def _separating_in_refit(fit: Fit) -> tuple[int, ...]:
@@ -69,13 +73,36 @@ def _order_notes(fit: Fit) -> list[str]:
     notes = []
     for b, t in layout.collapsed.items():
         if layout.blocks[b].ordered:
-            levels = [str(level) for level in layout.factors[t].levels]
+            levels = [plain(level) for level in layout.factors[t].levels]
             if len(levels) > _MOST_LEVELS:
                 levels = [*levels[: _MOST_LEVELS // 2], "...", levels[-1]]
             notes.append(
                 f"{layout.factors[t].label} is taken as ordered ({' < '.join(levels)}): "
                 "only neighbours are fused."
             )
+    return notes
+
+
+def _covariate_notes(fit: Fit) -> list[str]:
+    layout = fit.layout
+    encoder = fit.training.spec.encoder
+    notes = []
+    centred = dict.fromkeys(variable for own in encoder.centred.values() for variable in own)
+    for variable in centred:
+        means = encoder.means[variable]
+        at = f"its mean, {number(float(means[0]))}" if len(means) == 1 else "its columns' means"
+        notes.append(f"In interactions, {variable} is centred: main effects hold at {at}.")
+    if not fit.training.anova:
+        return notes
+    for t, term in enumerate(layout.terms):
+        if t not in encoder.parts:
+            values = pd.unique(fit.design.x[:, term.start])
+            if 2 < len(values) <= _MOST_CODES and np.array_equal(values, values.round()):
+                name = term.variables[0]
+                notes.append(
+                    f"{name} has only {len(values)} whole values, and is fitted as a slope. "
+                    f"If they stand for levels, write C({quoted(name)})."
+                )
     return notes
 
 
@@ -112,7 +139,7 @@ def _uninformative_notes(fit: Fit) -> list[str]:
 def data_notes(fit: Fit) -> list[str]:
     spec = fit.training.spec
     sample = fit.training.sample
-    notes = _order_notes(fit)
+    notes = _order_notes(fit) + _covariate_notes(fit)
     if sample.weighted_by:
         notes.append(f"The rows are weighted by {sample.weighted_by}.")
     if sample.incomplete:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from ..results.effects import effects_table
 from ..results.fit import Fit
+from .clusters import cluster_sections, tests_of_terms
 from .coefficients import coefficient_table, strongest
 from .notes import cluster_notes, data_notes, separation_notes
 from .tables import Summary
@@ -33,7 +33,7 @@ def _data_entries(fit: Fit) -> dict[str, str]:
 def _choice_entries(fit: Fit) -> dict[str, str]:
     estimate = fit.estimate
     entries = {}
-    if estimate.path:
+    if estimate.path and estimate.alpha is None:
         entries["lam"] = f"{estimate.lam:.4g}"
     if estimate.gamma:
         entries["gamma"] = f"{estimate.gamma:.4g}"
@@ -65,21 +65,6 @@ def _overview(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame({"value": {f"{name}:": value for name, value in entries.items()}})
 
 
-def _clusters(fit: Fit, term: int) -> tuple[str, pd.DataFrame]:
-    coefficients = fit.estimate.coefficients
-    outcome = fit.design.outcome
-    family = outcome.family
-    table = effects_table(fit.layout, term, coefficients).sort_values("effect", kind="stable")
-    effect = table["effect"].to_numpy()
-    if family.ratio:
-        table.insert(2, family.ratio, np.exp(effect))
-    if len(fit.layout.terms) == 1 and family.has_intercept and not outcome.offset.any():
-        table.insert(2, "fitted mean", family.mean(coefficients[-1] + effect))
-    count = table["cluster"].nunique()
-    clusters = "1 cluster" if count == 1 else f"{count} clusters"
-    return f"{table.index.name}: {len(table)} levels in {clusters}", table.rename_axis("level")
-
-
 def _terms_to_list(fit: Fit, collapsed: list[int]) -> tuple[list[int], list[str]]:
     """The terms for the table of coefficients, and notes on those left out."""
     every = [t for t in range(len(fit.layout.terms)) if t not in collapsed]
@@ -96,9 +81,11 @@ def _terms_to_list(fit: Fit, collapsed: list[int]) -> tuple[list[int], list[str]
 
 
 def _title(fit: Fit) -> str:
-    if fit.estimate.path is None:
-        return "Regression results"
-    return "Collapsing ANOVA" if fit.training.anova else "Penalized regression results"
+    if fit.estimate.path and fit.training.anova:
+        return "Collapsing ANOVA"
+    if fit.estimate.path and fit.estimate.alpha is None:
+        return "Penalized regression results"
+    return "Regression results"
 
 
 def summarize(fit: Fit) -> Summary:
@@ -107,11 +94,12 @@ def summarize(fit: Fit) -> Summary:
     collapsed = [] if estimate.is_classical else list(layout.collapsed.values())
     terms, left_out = _terms_to_list(fit, collapsed)
     sections = [("", _overview(fit)), ("", coefficient_table(fit, terms, intercept=True))]
-    sections += [_clusters(fit, t) for t in collapsed]
+    tested = tests_of_terms(fit)
+    sections += tested.sections + cluster_sections(fit, collapsed, tested.aliased)
     if estimate.steps is not None and len(estimate.steps):
         sections.append(("Steps", estimate.steps))
 
-    notes = [*estimate.notes, *left_out]
+    notes = [*estimate.notes, *left_out, *tested.notes]
     factors = [t for t in [*terms, *collapsed] if t in layout.factors and t != layout.constant]
     if any(layout.factors[t].sums_to_zero for t in factors):
         notes.append("A factor's effects sum to zero: each level is set against the average level.")
@@ -121,6 +109,6 @@ def summarize(fit: Fit) -> Summary:
     notes += data_notes(fit)
     if estimate.is_classical:
         notes.append("lower and upper bound the coefficient's 95% confidence interval.")
-    else:
+    elif not tested.sections:
         notes.append("Ordinary p-values are not valid after selection; see infer().")
     return Summary(_title(fit), sections, notes)

@@ -1,0 +1,75 @@
+"""The parts of a summary that are about collapsed factors and their tests."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..errors import FitError
+from ..fitting.term_tests import TermTests
+from ..inference.anova import anova_table, nesting_notes
+from ..inference.grid import ReferenceGrid
+from ..inference.means import Levels
+from ..results.effects import effects_table
+from ..results.fit import Fit
+
+Section = tuple[str, pd.DataFrame]
+
+
+class Tested(NamedTuple):
+    sections: list[Section]
+    notes: list[str]
+    aliased: set[int]  # terms
+
+
+def tests_of_terms(fit: Fit) -> Tested:
+    """The ANOVA table, for `anova` and wherever tests chose the terms."""
+    if not fit.training.anova and fit.estimate.alpha is None:
+        return Tested([], [], set())
+    try:
+        tests = TermTests(fit.design)
+        table = anova_table(tests)
+    except FitError as error:
+        said = any(str(error) in note for note in fit.estimate.notes)
+        return Tested([], [] if said else [f"There is no ANOVA table. {error}"], set())
+    kind = "variance" if fit.design.outcome.family.least_squares else "deviance"
+    aliased = {t for b in tests.aliased for t in fit.layout.blocks[b].terms}
+    caption = f"Analysis of {kind} (type II, with no term left out and no levels fused)"
+    return Tested([(caption, table)], nesting_notes(tests), aliased)
+
+
+def _cluster_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
+    outcome = fit.design.outcome
+    family = outcome.family
+    table = effects_table(fit.layout, term, fit.estimate.coefficients)
+    if family.ratio:
+        table.insert(2, family.ratio, np.exp(table["effect"].to_numpy()))
+    if family.has_intercept and not outcome.offset.any():
+        levels = Levels(grid.profiles([grid.of_term(term)]), term)
+        table.insert(1, "raw mean", levels.raw_means(fit))
+        if fit.training.anova or len(fit.layout.terms) == 1:
+            table.insert(2, "fitted mean", levels.fitted_means(fit))
+    if not fit.layout.is_ordered(term):
+        table = table.sort_values("effect", kind="stable")
+    return table.rename_axis("level")
+
+
+def cluster_sections(fit: Fit, terms: list[int], aliased: set[int]) -> list[Section]:
+    if not terms:
+        return []
+    grid = ReferenceGrid(fit.training)
+    sections = []
+    for t in terms:
+        table = _cluster_table(fit, grid, t)
+        count = table["cluster"].nunique()
+        caption = f"{fit.layout.factors[t].label}: {len(table)} levels"
+        if count > 1:
+            caption += f" in {count} clusters"
+        elif t in aliased:
+            caption += ", aliased with other terms"
+        else:
+            caption += " in 1 cluster"
+        sections.append((caption, table))
+    return sections

@@ -1,0 +1,107 @@
+"""A factor's means with their intervals, and its clusters."""
+
+from __future__ import annotations
+
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ..errors import FitError
+from ..inference.grid import ReferenceGrid
+from ..inference.means import Levels, means_table
+from ..results.effects import level_effects
+from ..results.fit import Fit
+from .canvas import axes, literal, log_axis, name_ticks, short
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_INCHES_PER_LABEL = 0.15  # turned on its side
+_INCHES_PER_LETTER = 0.075
+_WIDEST = 12  # inches
+
+
+def _table(fit: Fit, term: int) -> tuple[pd.DataFrame, str]:
+    """A row for each level in the order drawn, and what its `mean` is."""
+    grid = ReferenceGrid(fit.training)
+    levels = Levels(grid.profiles([grid.of_term(term)]), term)
+    family = fit.design.outcome.family
+    try:
+        table = means_table(fit, levels)
+    except FitError:
+        table = levels.counts().assign(mean=np.nan, cluster=levels.clusters(fit))
+    label = f"mean of {short(fit.training.spec.response)}"
+    if not family.has_intercept:
+        label = f"{family.ratio} to the average row"
+    if table["mean"].isna().any():  # the unpenalized model has no fit, or leaves some open
+        table = table.assign(mean=levels.raw_means(fit), lower=np.nan, upper=np.nan)
+        label = f"raw {label}"
+    elif len(fit.layout.terms) > 1:
+        label = f"adjusted {label}\n(95% interval)"
+    else:
+        label = f"{label}\n(95% interval)"
+    table["fitted"] = levels.fitted_means(fit)
+    table["effect"] = level_effects(fit.layout, term, fit.estimate.coefficients)
+    if not fit.layout.is_ordered(term):
+        table = table.sort_values(["effect", "mean"], kind="stable")
+    return table, label
+
+
+def _draw_clusters(ax: Axes, table: pd.DataFrame, colours: list[str], joined: bool) -> None:
+    """Each cluster's fitted mean across its levels, with its letter above them."""
+    cluster = table["cluster"].to_numpy()
+    edges = np.flatnonzero(np.concatenate([[True], cluster[1:] != cluster[:-1], [True]]))
+    heights = table["fitted"].groupby(cluster).transform("mean").to_numpy()
+    tops = np.fmax(np.fmax(table["upper"], table["mean"]).to_numpy(), heights)
+    if joined:
+        x = np.arange(len(table) + 1) - 0.5
+        ax.step(x, np.append(heights, heights[-1]), where="post", color="0.5", linewidth=0.8)
+    for start, stop in pairwise(edges):
+        ax.hlines(heights[start], start - 0.5, stop - 0.5, colours[start], linewidth=2)
+        ax.annotate(
+            cluster[start],
+            ((start + stop - 1) / 2, tops[start:stop].max()),
+            (0, 4),
+            textcoords="offset points",
+            ha="center",
+            color=colours[start],
+            fontweight="bold",
+        )
+
+
+def _name_levels(ax: Axes, levels: list[str]) -> None:
+    """Across if there is room, else on their sides; and only as many as can be read."""
+    inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    needed = len(levels) * (max(map(len, levels)) + 1) * _INCHES_PER_LETTER
+    most = max(int(inches / _INCHES_PER_LABEL), 1)
+    name_ticks(ax.xaxis, levels, most, rotation=0 if needed < inches else 90)
+
+
+def plot_levels(fit: Fit, term: int, ax: Axes | None) -> Axes:
+    layout = fit.layout
+    table, label = _table(fit, term)
+    ax = axes(ax, width=min(1 + _INCHES_PER_LABEL * len(table), _WIDEST))
+    places = np.arange(len(table))
+    clustered = layout.is_collapsed(term) and not fit.estimate.is_classical
+    colours = ["C0"] * len(table)
+    if clustered:
+        colours = [f"C{k}" for k in table["cluster"].factorize()[0]]
+        _draw_clusters(ax, table, colours, joined=layout.is_ordered(term))
+    crowded = len(table) > 50
+    ax.vlines(places, table["lower"], table["upper"], colours, linewidth=0.5 if crowded else 1.2)
+    ax.scatter(places, table["mean"], c=colours, s=6 if crowded else 24, zorder=3)
+    ax.margins(y=0.08)
+    if not fit.design.outcome.family.has_intercept:
+        ax.set_yscale("log")
+        log_axis(ax.yaxis)
+    _name_levels(ax, [short(level) for level in table.index])
+    ax.set_xlim(-0.5, len(table) - 0.5)
+    ax.set_xlabel(short(layout.factors[term].label), **literal())
+    ax.set_ylabel(label, **literal())
+    title = fit.estimate.method
+    if clustered:
+        title += ": bars are the clusters' fitted means"
+    ax.set_title(title, fontsize=10)
+    return ax
