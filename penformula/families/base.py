@@ -107,6 +107,13 @@ class Family(ABC):
         """As many as tests can be trusted with."""
 
     @abstractmethod
+    def scarce_outcomes(self, data: Observations) -> float:
+        """What has to be many beside the parameters, for a fall in deviance to be chi-squared.
+
+        It is infinite where the residual degrees of freedom see to that.
+        """
+
+    @abstractmethod
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
         """If so many terms of a model of `size` parameters run away, is the rest ordinary?
 

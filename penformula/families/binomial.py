@@ -68,6 +68,10 @@ class Binomial(Glm):
         balance = 2 * min(data.average, 1 - data.average) if data.trials is None else 1.0
         return data.nobs / ROWS_PER_PARAMETER * balance
 
+    def scarce_outcomes(self, data: Observations) -> float:
+        """Twice the trials of the rarer kind."""
+        return 2 * min(data.average, 1 - data.average) * data.represented
+
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
         perfect = self.deviance_constant(data)  # the loss of a model that foretells every trial
         return leaves_enough(loss - perfect, self.null_loss(data) - perfect, terms)

@@ -98,6 +98,10 @@ class Cox(Family):
     def testable_parameters(self, data: Observations) -> float:
         return self.effective_size(data) / ROWS_PER_PARAMETER
 
+    def scarce_outcomes(self, data: Observations) -> float:
+        """The events."""
+        return data.average * data.represented
+
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
         # If a model foretells the order of events, each risk set is its tied events alone.
         partial = self.loss(data)

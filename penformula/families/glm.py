@@ -58,6 +58,9 @@ class Glm(Family):
     def effective_size(self, data: Observations) -> int:
         return data.nobs
 
+    def scarce_outcomes(self, data: Observations) -> float:
+        return np.inf
+
     def pearson_residuals(self, y: Floats, eta: Floats) -> Floats:
         mean = self.mean(eta)
         return (y - mean) / np.sqrt(self.variance(mean))

@@ -20,7 +20,7 @@ from .partitions import Partitions
 from .penalized import Penalized, tuning_table
 from .preparation import Preparation
 from .search import Search
-from .significance import Test, nested_test, tail
+from .significance import Test, tail
 from .term_tests import TermTests
 from .unpenalized import fit_structure
 
@@ -99,7 +99,7 @@ class _Splitter:
                 break
             labels = other
             fit = better
-        self.tried[k] = _Candidate(labels, nested_test(fit, self._separate, self._tests.full))
+        self.tried[k] = _Candidate(labels, self._tests.compare(fit, self._separate))
         return self.tried[k].test.pvalue
 
     def _guess(self, alpha: float) -> int:
@@ -107,6 +107,7 @@ class _Splitter:
         tests = self._tests
         levels = len(self._present)
         to_statistic = tests.design.outcome.total / tests.full.dispersion
+        to_statistic /= tests.inflation(self._separate.df)
         for k in range(2, levels):
             statistic = to_statistic * self._partitions.misfit(self._partitions.runs(k))
             if tail(tests.design, statistic, levels - k, tests.residual_df) >= alpha:

@@ -37,22 +37,23 @@ def tail(
     return np.where(np.greater(df, 0), p, 1.0)
 
 
-def wald_test(fit: Likelihood, columns: Indices) -> float:
-    """The p-value for these coefficients being zero."""
+class Test(NamedTuple):
+    deviance: float  # its fall; for least squares, the sum of squares
+    statistic: float  # chi-squared, or F times its df
+    df: int
+    pvalue: float
+
+
+def wald_test(fit: Likelihood, columns: Indices) -> Test:
+    """That these coefficients are zero."""
     root = fit.root.dense(fit.design.layout.size)[columns]
     error = np.linalg.norm(root, axis=1)
     estimated = error > 0
     z = fit.coefficients[columns[estimated]] / error[estimated]
     root = root[estimated] / error[estimated, None]
     statistic, df = _quadratic_form(z, root @ root.T, 1e-13)
-    return float(tail(fit.design, statistic, df, residual_df(fit.design, fit.df)))
-
-
-class Test(NamedTuple):
-    deviance: float  # its fall; for least squares, the sum of squares
-    statistic: float  # chi-squared, or F times its df
-    df: int
-    pvalue: float
+    pvalue = float(tail(fit.design, statistic, df, residual_df(fit.design, fit.df)))
+    return Test(statistic * fit.dispersion, statistic, df, pvalue)
 
 
 def nested_test(smaller: Likelihood, larger: Likelihood, full: Likelihood | None = None) -> Test:

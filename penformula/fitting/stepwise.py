@@ -108,7 +108,7 @@ class _Selection:
                 p = nested_test(self._likelihood(rest), self.fit).pvalue
             else:
                 own = np.setdiff1d(self.layout.columns(block), self._places(rest))
-                p = wald_test(self.fit, own)
+                p = wald_test(self.fit, own).pvalue
             moves.append(_Move(p, block))
         return max(moves, default=None)
 

@@ -13,9 +13,14 @@ from ..penalties.scaling import Scaling
 from .criteria import residual_df
 from .estimate import Structure
 from .likelihood import Likelihood
-from .significance import Test, nested_test
+from .significance import Test, nested_test, tail, wald_test
 
 _EXACT_FIT = 1e-24  # a mean loss, relative to the response's variance
+# With x parameters for each scarce outcome, the deviance is about exp(1.5 x) times chi-squared.
+# The constant is from simulation: see docs/study-collapsing.md.
+_INFLATION = 1.5
+_NEGLIGIBLE = 1.03  # below this factor, the test stays the textbook one
+_MOST_PARAMETERS = 0.5  # for each scarce outcome
 _FIRST_LOOK = 2_000  # rows, which usually settle that two factors are crossed
 
 
@@ -47,7 +52,11 @@ class TermTests:
             raise FitError(
                 "The model fits the response exactly, so there is no variance to test against."
             )
+        self._scarce = outcome.family.scarce_outcomes(outcome)
+        if self.full.df > max(_MOST_PARAMETERS * self._scarce, 1):
+            raise FitError(f"The model has too few events to test its {self.full.df} parameters.")
         self.residual_df = residual_df(design, self.full.df)
+        self._wald_is_exact = outcome.family.least_squares and not self.full.aliased()
         self.aliased: list[int] = []
         if self.full.aliased():
             self._leave_out_aliased()
@@ -100,7 +109,21 @@ class TermTests:
     def test(self, block: int) -> Test:
         layout = self._layout
         above = self.above(block)
+        if self._wald_is_exact and not above and block not in layout.collapsed:
+            return wald_test(self.full, layout.columns(block))  # which needs no refit
         structure = self.structure.without(layout, above)
         larger = self.fit(structure) if above else self.full
         smaller = self.fit(structure.without(layout, layout.blocks[block].terms))
-        return nested_test(smaller, larger, self.full)
+        return self.compare(smaller, larger)
+
+    def inflation(self, parameters: float) -> float:
+        """How far the deviance overstates chi-squared, for models of about this size."""
+        factor = np.exp(_INFLATION * (parameters + self.design.has_constant) / self._scarce)
+        return float(factor) if factor > _NEGLIGIBLE else 1.0
+
+    def compare(self, smaller: Likelihood, larger: Likelihood) -> Test:
+        """With the full model's dispersion, and a correction if events are few."""
+        test = nested_test(smaller, larger, self.full)
+        statistic = test.statistic / self.inflation((smaller.df + larger.df) / 2)
+        pvalue = float(tail(self.design, statistic, test.df, self.residual_df))
+        return test._replace(statistic=statistic, pvalue=pvalue)

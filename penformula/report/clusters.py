@@ -37,7 +37,13 @@ def tests_of_terms(fit: Fit) -> Tested:
     kind = "variance" if fit.design.outcome.family.least_squares else "deviance"
     aliased = {t for b in tests.aliased for t in fit.layout.blocks[b].terms}
     caption = f"Analysis of {kind} (type II, with no term left out and no levels fused)"
-    return Tested([(caption, table)], nesting_notes(tests), aliased)
+    notes = nesting_notes(tests)
+    if (factor := tests.inflation(tests.full.df)) > 1:
+        notes.append(
+            "There are few events for so many parameters, so the tests divide each deviance by a "
+            f"small-sample factor of up to {factor:.2f}."
+        )
+    return Tested([(caption, table)], notes, aliased)
 
 
 def _cluster_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:

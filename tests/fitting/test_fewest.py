@@ -6,7 +6,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from scipy import stats
-from support import clinic, model
+from support import clinic, model, noise
 
 import penformula as pf
 
@@ -75,7 +75,7 @@ def test_least_squares_against_every_partition(seed, ordered):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_logistic_against_every_partition(seed):
-    data = tangled(seed, rows=500)
+    data = tangled(seed, rows=600)
 
     def deviance(columns):
         x = np.column_stack([columns, others(data)])
@@ -119,6 +119,19 @@ def test_other_families_find_the_clusters_and_do_not_shrink_them(family):
     assert fit.selected == ["collapse(f)", "a", "b"]
     theirs = fit.to_statsmodels()
     assert fit.params["a"] == pytest.approx(np.asarray(theirs.params)[-2], rel=1e-6)
+
+
+@pytest.mark.parametrize("family", ["binomial", "cox"])
+def test_few_events_for_many_levels_do_not_split_an_idle_factor(family):
+    # The plain likelihood-ratio test rejects in a third of such data sets.
+    splits = 0
+    for seed in range(30):
+        _, data = noise(90, 1, seed)
+        data["ill"] = np.random.default_rng(seed).random(90) < 0.5
+        fit = model(family, "collapse(f)", data.assign(f=np.arange(90) % 30)).fit(select="test")
+        splits += len(fit.selected)
+    assert splits <= 4
+    assert "small-sample factor" in " ".join(fit.summary().notes)
 
 
 def test_a_level_without_events_gets_its_own_cluster():
