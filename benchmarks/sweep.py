@@ -120,8 +120,12 @@ def violation(fit: pf.Results, family: str, frame: pd.DataFrame) -> float:
 
 
 def attempt(family: str, formula: str, frame: pd.DataFrame) -> str:
-    if family in ("anova", "cox"):
-        fit = getattr(pf, family)(formula, frame).fit()
+    if family == "anova":
+        model = pf.anova(formula, frame)
+        model.fit().summary().as_text()
+        fit = model.fit(select="bic")  # which is penalized, so it has conditions to check
+    elif family == "cox":
+        fit = pf.cox(formula, frame).fit()
     else:
         fit = pf.glm(formula, frame, family=family).fit()
     fit.summary().as_text()
