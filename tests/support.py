@@ -9,8 +9,16 @@ from scipy.special import expit
 
 import penformula as pf
 
-FAMILIES = ["gaussian", "binomial", "poisson", "gamma", "cox"]
-RESPONSES = dict(zip(FAMILIES, ["y", "ill", "count", "cost", "Surv(time, event)"]))
+RESPONSES = {
+    "gaussian": "y",
+    "binomial": "ill",
+    "poisson": "count",
+    "negbin": "visits",
+    "gamma": "cost",
+    "tweedie": "claim",
+    "cox": "Surv(time, event)",
+}
+FAMILIES = list(RESPONSES)
 
 
 def clinic(n=120, seed=0):
@@ -29,6 +37,8 @@ def clinic(n=120, seed=0):
         cost=random.gamma(3, np.exp(eta) / 3),
         time=np.ceil(10 * random.exponential(np.exp(-eta))),
         event=random.binomial(1, 0.7, n),
+        visits=random.poisson(random.gamma(2, np.exp(eta))),
+        claim=random.gamma(random.poisson(2 * np.exp(eta / 2)), np.exp(eta / 2) / 2),
     )
 
 
@@ -71,8 +81,8 @@ def partial_loglike(eta, data, weights=None, efron=True):
     return total
 
 
-def mean_loss(family, eta, data, w):
-    """A cvxpy expression. Cox has Breslow's ties."""
+def mean_loss(family, eta, data, w, theta=None):
+    """A cvxpy expression. Cox has Breslow's ties, and Tweedie the power 1.5."""
     if family == "cox":
         events = data["event"].to_numpy() * w
         risks = (
@@ -87,6 +97,10 @@ def mean_loss(family, eta, data, w):
         "binomial": lambda: cp.logistic(eta) - cp.multiply(y, eta),
         "poisson": lambda: cp.exp(eta) - cp.multiply(y, eta),
         "gamma": lambda: cp.multiply(y, cp.exp(-eta)) + eta,
+        "negbin": lambda: (
+            cp.multiply(y + theta, cp.logistic(eta - np.log(theta))) - cp.multiply(y, eta)
+        ),
+        "tweedie": lambda: 2 * cp.multiply(y, cp.exp(-eta / 2)) + 2 * cp.exp(eta / 2),
     }
     return w @ by_row[family]() / w.sum()
 
@@ -128,7 +142,7 @@ class Convex:
 
     def check(self, penalty, fit, tolerance=1e-3):
         """The linear predictor, which is unique, has to be the fit's."""
-        loss = mean_loss(self.family, self.eta, self.data, self.w)
+        loss = mean_loss(self.family, self.eta, self.data, self.w, getattr(fit, "theta", None))
         cp.Problem(cp.Minimize(loss + penalty)).solve(
             "CLARABEL", tol_gap_abs=1e-10, tol_gap_rel=1e-10
         )

@@ -3,10 +3,13 @@
 import sys
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import Any, Literal, TypedDict, Unpack, get_args
 
+import numpy as np
+
 from ..errors import OptionError, check_choice, nearest
-from ..families import GLM_FAMILIES, Cox, Family, Gaussian
+from ..families import GLM_FAMILIES, Cox, Family, Gaussian, Tweedie
 from ..families.cox import Ties
 from ..formula.build import build
 from ..formula.rows import Request
@@ -28,19 +31,31 @@ class Options(TypedDict, total=False):
     network: Any
     smoothing: float | Sequence[float] | None
     missing: Literal["drop", "raise"]
+    robust: bool | None
 
 
-def glm(formula: str, data: Any, *, family: Any = "gaussian", **common: Unpack[Options]) -> Model:
+def glm(
+    formula: str,
+    data: Any,
+    *,
+    family: Any = "gaussian",
+    power: float | None = None,
+    **common: Unpack[Options],
+) -> Model:
     """A penalized generalized linear model.
 
     Parameters
     ----------
     formula : str
         Each term is one block, in or out as a whole. ``group()``, ``free()``, ``collapse()`` and
-        ``offset()`` annotate terms, and ``.`` stands for the other columns.
+        ``offset()`` annotate terms, and ``.`` stands for the other columns. ``cluster(id)`` says
+        that rows with one id are correlated: errors, tests and resamples then all allow for it.
     data : DataFrame or dict
-    family : {"gaussian", "binomial", "poisson", "gamma"} or a statsmodels family
-        Gamma has the log link.
+    family : {"gaussian", "binomial", "poisson", "negbin", "gamma", "tweedie"}
+        Or a statsmodels family. The last four have the log link. The negative binomial's theta is
+        estimated.
+    power : float, optional
+        Of the Tweedie variance, between 1 and 2. The default is 1.5.
     penalty : {"lasso", "mcp", "scad", "composite_mcp"}, default "lasso"
     gamma : float, list of float or "auto", optional
         The concavity of MCP or SCAD. A list or "auto" is tuned. The default follows the family.
@@ -59,6 +74,9 @@ def glm(formula: str, data: Any, *, family: Any = "gaussian", **common: Unpack[O
     smoothing : float or list of float, optional
         The strength of the network's term. Tuned by default.
     missing : {"drop", "raise"}, default "drop"
+    robust : bool, optional
+        Sandwich errors and tests, with the weights scaled to a mean of 1. It is on by default for
+        a 0/1 or survival response whose weights are not whole numbers.
 
     Returns
     -------
@@ -82,7 +100,7 @@ def glm(formula: str, data: Any, *, family: Any = "gaussian", **common: Unpack[O
     >>> model.fit(lam=100).selected
     ['race', 'smoke', 'ui']
     """
-    return _model(formula, data, common, _glm_family(family))
+    return _model(formula, data, common, _glm_family(family, power))
 
 
 def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Options]) -> Model:
@@ -149,7 +167,22 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
     return _model(formula, data, common, Gaussian(), anova=True)
 
 
-def _glm_family(family: Any) -> Family:
+def _glm_family(family: Any, power: Any) -> Family:
+    found = _named_family(family)
+    if power is None:
+        power = getattr(family, "var_power", None)  # statsmodels' name for it
+    if power is None:
+        return found
+    if not isinstance(found, Tweedie):
+        raise OptionError('power belongs to family="tweedie".')
+    if not isinstance(power, Real) or not 1 < float(power) < 2:
+        raise OptionError(
+            f'power must be between 1 (family="poisson") and 2 ("gamma"), not {power!r}.'
+        )
+    return Tweedie(float(power))
+
+
+def _named_family(family: Any) -> Family:
     """From its name, or from statsmodels' family with the same link."""
     name = type(family).__name__.lower()
     if name not in GLM_FAMILIES:
@@ -172,9 +205,14 @@ def _model(formula: str, data: Any, given: Options, family: Family, anova: bool 
             raise OptionError(f"There is no option {name!r} here. {nearest(name, known)}")
     missing = given.get("missing", "drop")
     check_choice("missing", missing, ("drop", "raise"))
+    robust = given.get("robust")
+    if not isinstance(robust, bool | np.bool_ | None):
+        raise OptionError(f"robust must be True, False or None, not {robust!r}.")
     caller = sys._getframe(2)  # of glm, cox or anova
     scope = ChainMap(caller.f_locals, caller.f_globals)
-    request = Request(data, given.get("weights"), missing, scope)
+    request = Request(
+        data, given.get("weights"), missing, scope, None if robust is None else bool(robust)
+    )
     training = build(formula, family, request, given.get("groups"), anova)
     layout = training.spec.layout
     network = given.get("network")

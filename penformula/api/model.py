@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, Indices
 from ..errors import OptionError, check_alpha, check_choice, check_count, check_numbers
 from ..fitting.estimate import CoefficientPath, Procedure
 from ..fitting.fewest import ALPHA, FewestClusters
@@ -134,6 +134,7 @@ class Model:
         alpha : float, optional
             The level of the tests of ``select="test"``. The default is 0.05.
         folds : int, "loo" or array of labels, default 10
+            Rows with one label also stay together in the fit's later resamples.
         seed : int, default 0
             For dealing rows into folds.
         n_jobs : int, optional
@@ -163,17 +164,18 @@ class Model:
         lams = _descending(lam)
         select = self._rule(select, lams, alpha)
         check_count("seed", seed, 0)
-        spec = check_folds(folds, self._training.sample)
+        spec = check_folds(folds, self._training)
         one_lam = lam is not None and np.ndim(lam) == 0
         if (one_lam and lam == 0) or not self._training.spec.layout.choices:
-            return self.fit_unpenalized()
-        if select == "test":
-            with running(n_jobs, progress):
-                return self._run(FewestClusters(options, alpha or ALPHA))
-        if one_lam and len(options.settings(curvature=1.0)) == 1:
-            select = None
+            procedure: Procedure = Unpenalized()
+        elif select == "test":
+            procedure = FewestClusters(options, alpha or ALPHA)
+        elif one_lam and len(options.settings(curvature=1.0)) == 1:
+            procedure = Penalized(options, lams, None)
+        else:
+            procedure = Penalized(options, lams, select, spec, seed)
         with running(n_jobs, progress):
-            return self._run(Penalized(options, lams, select, spec, seed))
+            return self._run(procedure, spec if isinstance(spec, np.ndarray) else None)
 
     def _rule(self, select: Any, lams: Floats | None, alpha: Any) -> Selection | Literal["test"]:
         """The rule that was asked for, or the default, checked against the other arguments."""
@@ -272,6 +274,10 @@ class Model:
         with running():
             return self._run(Stepwise(criterion, enter, remove))
 
-    def _run(self, procedure: Procedure) -> Results[Model]:
-        estimate = procedure(self._training.design)
-        return Results(Fit(self._training, procedure, estimate, self._default), self)
+    def _run(self, procedure: Procedure, together: Indices | None = None) -> Results[Model]:
+        """Rows with one label in `together` stay so in every resample of this fit."""
+        training = self._training
+        if together is not None:
+            training = replace(training, design=training.design.with_outcome(together=together))
+        estimate = procedure(training.design)
+        return Results(Fit(training, procedure, estimate, self._default), self)

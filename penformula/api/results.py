@@ -11,7 +11,7 @@ import pandas as pd
 from ..errors import UnavailableError, check_alpha, check_choice, check_count, check_numbers
 from ..fitting.criteria import residual_df
 from ..fitting.parallel import running
-from ..inference import export, splitting, wald
+from ..inference import export, hazards, splitting, wald
 from ..inference.means import Levels, means_table
 from ..inference.posthoc import Method
 from ..report import forest, lam_plots
@@ -95,12 +95,25 @@ class Results(Generic[ModelType]):
 
     @property
     def rsquared_nagelkerke(self) -> float:
-        """R squared over the largest that it could be, for binomial, poisson and Cox models."""
+        """R squared over the largest that it could be, for binomial, count and Cox models."""
         if self._fit.statistics.rsquared_nagelkerke is None:
-            raise UnavailableError(
-                "Nagelkerke's R squared is for binomial, poisson and Cox models."
-            )
+            raise UnavailableError("Nagelkerke's R squared is for binomial, count and Cox models.")
         return self._fit.statistics.rsquared_nagelkerke
+
+    @property
+    def dispersion(self) -> float:
+        """Pearson's chi-squared over the residual degrees of freedom. Cox models have none."""
+        if self._fit.dispersion is None:
+            raise UnavailableError("A Cox model has no dispersion.")
+        return self._fit.dispersion
+
+    @property
+    def theta(self) -> float:
+        """Of a negative binomial fit, whose variance is mean + mean^2 / theta."""
+        family = self._fit.design.outcome.family
+        if not family.shape_parameters:
+            raise UnavailableError('Only family="negbin" has a theta.')
+        return family.shape
 
     @cached_property
     def fittedvalues(self) -> pd.Series:
@@ -310,6 +323,30 @@ class Results(Generic[ModelType]):
         with running():
             return export.to_lifelines(self._fit)
 
+    def check_hazards(self) -> pd.DataFrame:
+        """The test of proportional hazards in the refit, as R's ``cox.zph`` gives it.
+
+        Returns
+        -------
+        DataFrame
+            `chisq`, `df` and `p` for each term that is in, and for all of them as "GLOBAL". A
+            small p says that the hazard ratio changes with time.
+
+        References
+        ----------
+        Grambsch and Therneau (1994). Proportional hazards tests and diagnostics based on weighted
+        residuals. Biometrika 81, 515-526.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> model = pf.cox("Surv(time, status == 2) ~ age + edema", pf.datasets.pbc())
+        >>> model.fit().check_hazards().index.tolist()
+        ['age', 'edema', 'GLOBAL']
+        """
+        with running():
+            return hazards.check_hazards(self._fit)
+
     def posthoc(
         self, factor: str, method: Method = "tukey", control: Any = None, alpha: float = 0.05
     ) -> Posthoc:
@@ -436,7 +473,10 @@ class Results(Generic[ModelType]):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:
-        """P-values that are valid after selection, by repeated sample splitting.
+        """Adjusted effects, with intervals and p-values that are valid after selection.
+
+        Each block is adjusted for the predictors of the outcome and for its own. Free terms are
+        tested on all rows, and the others by repeated sample splitting.
 
         Parameters
         ----------
@@ -447,13 +487,19 @@ class Results(Generic[ModelType]):
         Returns
         -------
         DataFrame
-            A row for each block: its `pvalue`, which is adjusted for all blocks together, the
-            share of splits that `tested` it, and the number of splits that `failed`.
+            A row for each block: its `pvalue`, the share of splits that `tested` it, and the
+            number of splits that `failed`. A block of one column has an `estimate`, on the scale
+            of the coefficients, and a 95% interval from `lower` to `upper`, which is infinite if
+            too few splits bound it. For a factor of two levels, `comparison` says which is set
+            against which. Penalized blocks' p-values and intervals hold for all of them together.
 
         References
         ----------
         Meinshausen, Meier and Bühlmann (2009). P-values for high-dimensional regression.
         JASA 104, 1671-1681.
+
+        Belloni, Chernozhukov and Hansen (2014). Inference on treatment effects after selection
+        among high-dimensional controls. Review of Economic Studies 81, 608-650.
         """
         _check_resampling(repeats, seed)
         with running(n_jobs, progress):

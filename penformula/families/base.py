@@ -21,6 +21,7 @@ class Export(NamedTuple):
 
     exog: pd.DataFrame
     start: Floats  # the solution: from zero, Newton's method can diverge on a skewed column
+    sandwich: Floats | None  # its covariance. Other libraries' own ignore ties, entry or weights.
     response: str  # as written
     variables: list[str]  # of the response
 
@@ -52,8 +53,11 @@ class Family(ABC):
     response: Literal["number", "binary", "survival"]  # the form of a formula's left side
     metrics: tuple[str, ...]  # of held-out rows
     has_intercept: bool
+    explains_deviance: bool  # is the share explained the usual measure of its fit?
     has_dispersion: bool  # so tests are F tests, and the likelihood is a density
     least_squares: bool  # so t and F tests are exact
+    shape_parameters: int  # that are estimated beside the coefficients, as theta is
+    shape: float  # for the kernel, if it takes one
     size_name: str  # what `effective_size` counts
     cv_name: str  # the held-out criterion
 
@@ -61,6 +65,14 @@ class Family(ABC):
         declared = (name for cls in type(self).__mro__ for name in inspect.get_annotations(cls))
         if missing := [name for name in declared if not hasattr(self, name)]:
             raise TypeError(f"{type(self).__name__} does not say: {', '.join(missing)}.")
+
+    def adapted(self, data: Observations, eta: Floats, tolerance: float) -> Family:
+        """The family with its shape parameters estimated at eta.
+
+        It is this one if the variance would change by no more than `tolerance`, as a share.
+        """
+        assert not self.shape_parameters
+        return self
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
@@ -79,8 +91,24 @@ class Family(ABC):
         """The solver's mean loss: half the deviance over the sum of the weights."""
 
     @abstractmethod
-    def fisher_loss(self, loss: Loss) -> Loss:
-        """A loss whose Hessian is the expected information."""
+    def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
+        """A loss whose Hessian at eta is the expected information."""
+
+    @abstractmethod
+    def scores(self, data: Observations, eta: Floats, columns: Floats) -> Floats:
+        """Columns by rows, as `columns` is: each row's part of the mean loss's gradient."""
+
+    @abstractmethod
+    def sandwich_factor(self, data: Observations, clusters: int, residual_df: float) -> float:
+        """What R multiplies a sandwich covariance by."""
+
+    @abstractmethod
+    def may_be_overdispersed(self, data: Observations) -> bool:
+        """Does it fix a variance that such data often exceed, and that they can estimate?"""
+
+    @abstractmethod
+    def pearson(self, data: Observations, eta: Floats, parameters: float) -> float | None:
+        """Pearson's estimate of the dispersion, if the family has one."""
 
     @abstractmethod
     def unit(self, data: Observations) -> float:

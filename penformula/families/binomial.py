@@ -21,6 +21,7 @@ class Binomial(Glm):
     response = "binary"
     metrics = ("auc", "sensitivity", "specificity", "brier", "deviance")
     has_dispersion = False
+    explains_deviance = False
     least_squares = False
     kernel = BINOMIAL
     link_name = "Logit"
@@ -47,8 +48,8 @@ class Binomial(Glm):
     def varies(self, data: Observations) -> bool:
         return bool(np.ptp(data.y[data.rows]) > 0)
 
-    def fisher_loss(self, loss: Loss) -> Loss:
-        return loss
+    def may_be_overdispersed(self, data: Observations) -> bool:
+        return data.trials is not None and bool(data.trials.max() > 1)
 
     def unit(self, data: Observations) -> float:
         return 1.0

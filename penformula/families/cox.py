@@ -8,8 +8,9 @@ from scipy.special import gammaln
 
 from ..arrays import Floats, Indices, Mask, read_only
 from ..errors import OptionError
-from ..solver.losses.data import COX, SLOT, Loss
-from ..solver.losses.evaluate import derivatives_at, mean_loss
+from ..solver.losses.cox import risk_set_sums
+from ..solver.losses.data import COX, SLOT, Derivatives, Loss
+from ..solver.losses.evaluate import derivatives_at, hessian_products, mean_loss
 from .base import Export, Family, HeldOut, LogLikelihood, leaves_enough
 from .baseline import BaselineHazard
 from .glm import ROWS_PER_PARAMETER, exp
@@ -25,6 +26,22 @@ def _risk_sets(data: Observations) -> RiskSets:
     return data.risk_sets
 
 
+def _means_at_risk(loss: Loss, derivatives: Derivatives, columns: Floats) -> Floats:
+    """Columns by slots: the mean in the risk set, averaged over the steps of Efron's rule."""
+    vectors = np.vstack([np.ones(columns.shape[1]), columns])
+    sums = np.empty((len(vectors), 2 * len(loss.slots)))
+    risk_set_sums(loss.cells, derivatives, np.ascontiguousarray(vectors), sums)
+    at_risk = sums[:, 0::2]
+    tied = sums[:, 1::2]
+    steps = loss.slots["events"] if loss.efron else np.minimum(loss.slots["events"], 1)
+    slot = np.repeat(np.arange(len(steps)), steps)
+    gone = (np.arange(len(slot)) - (np.cumsum(steps) - steps)[slot]) / steps[slot]
+    share = 1 / (at_risk[0, slot] - gone * tied[0, slot]) / steps[slot]
+    of_at_risk = np.bincount(slot, share, len(steps))
+    of_tied = np.bincount(slot, gone * share, len(steps))
+    return at_risk[1:] * of_at_risk - tied[1:] * of_tied
+
+
 class Cox(Family):
     name = "cox"
     ratio = "hazard ratio"
@@ -33,6 +50,9 @@ class Cox(Family):
     has_intercept = False
     has_dispersion = False
     least_squares = False
+    shape_parameters = 0
+    shape = 0.0
+    explains_deviance = False
     size_name = "events"
     cv_name = "CVL"
 
@@ -72,13 +92,30 @@ class Cox(Family):
             offset=read_only(np.ascontiguousarray(data.offset)),
             total=data.total,
             constant=0.0,
+            shape=self.shape,
             efron=self.ties == "efron",
             cells=read_only(np.array(cells, np.uint32)),
             slots=read_only(slots),
         )
 
-    def fisher_loss(self, loss: Loss) -> Loss:
+    def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
         return loss
+
+    def scores(self, data: Observations, eta: Floats, columns: Floats) -> Floats:
+        """Minus the weighted score residuals of Lin and Wei (1989)."""
+        loss = self.loss(data)
+        derivatives = derivatives_at(loss, eta)
+        own = columns - _means_at_risk(loss, derivatives, columns)[:, _risk_sets(data).leaves]
+        return hessian_products(loss, derivatives, columns) - data.share * data.y * own
+
+    def sandwich_factor(self, data: Observations, clusters: int, residual_df: float) -> float:
+        return 1.0
+
+    def may_be_overdispersed(self, data: Observations) -> bool:
+        return False
+
+    def pearson(self, data: Observations, eta: Floats, parameters: float) -> None:
+        return None
 
     def unit(self, data: Observations) -> float:
         return 1.0
@@ -150,6 +187,7 @@ class Cox(Family):
 
     def to_statsmodels(self, data: Observations, export: Export) -> Any:
         import statsmodels.api as sm
+        from statsmodels.duration.hazard_regression import PHRegResults
 
         if (data.weights != 1).any():
             raise OptionError("statsmodels' Cox model takes no weights; use to_lifelines().")
@@ -165,4 +203,7 @@ class Cox(Family):
             offset=data.offset.copy() if data.offset.any() else None,
             ties=self.ties,
         )
-        return model.fit(start_params=export.start)
+        if export.sandwich is None:
+            return model.fit(start_params=export.start)
+        params = model.fit(data.cluster_labels(), start_params=export.start).params
+        return PHRegResults(model, params, export.sandwich)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from ..arrays import Floats, Mask
-from ..solver.losses.data import GAMMA, GAUSSIAN, Loss
+from ..solver.losses.data import GAMMA, Loss
 from .base import Export, LogLikelihood
 from .glm import ROWS_PER_PARAMETER, Glm, exp, positive_response_varies
 from .observations import Observations
@@ -21,6 +21,7 @@ class Gamma(Glm):
     response = "number"
     metrics = ("deviance",)
     has_dispersion = True
+    explains_deviance = True
     least_squares = False
     kernel = GAMMA
     link_name = "Log"
@@ -48,9 +49,8 @@ class Gamma(Glm):
     def varies(self, data: Observations) -> bool:
         return positive_response_varies(data)
 
-    def fisher_loss(self, loss: Loss) -> Loss:
-        """With the log link, the expected information is that of least squares."""
-        return loss._replace(kernel=GAUSSIAN, quadratic=True)
+    def may_be_overdispersed(self, data: Observations) -> bool:
+        return False
 
     def unit(self, data: Observations) -> float:
         return 1.0

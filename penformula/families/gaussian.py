@@ -8,7 +8,7 @@ import pandas as pd
 from ..arrays import Floats, Mask
 from ..solver.losses.data import GAUSSIAN, Loss
 from .base import Export, LogLikelihood
-from .glm import Glm
+from .glm import Glm, sandwich_options
 from .observations import Observations
 
 _ROUNDING = 1e-28  # the variance of a perfect fit, relative to the response's
@@ -21,6 +21,7 @@ class Gaussian(Glm):
     response = "number"
     metrics = ("bias", "residual_variance", "mse", "deviance")
     has_dispersion = True
+    explains_deviance = False
     least_squares = True
     kernel = GAUSSIAN
     link_name = "Identity"
@@ -44,8 +45,8 @@ class Gaussian(Glm):
     def varies(self, data: Observations) -> bool:
         return bool(np.ptp((data.y - data.offset)[data.rows]) > 0)
 
-    def fisher_loss(self, loss: Loss) -> Loss:
-        return loss
+    def may_be_overdispersed(self, data: Observations) -> bool:
+        return False
 
     def unit(self, data: Observations) -> float:
         """sd(y)."""
@@ -94,5 +95,5 @@ class Gaussian(Glm):
 
         endog = pd.Series(data.y - data.offset, export.exog.index, name=export.response)
         if (data.weights == 1).all():
-            return sm.OLS(endog, export.exog).fit()
-        return sm.WLS(endog, export.exog, data.weights.copy()).fit()
+            return sm.OLS(endog, export.exog).fit(**sandwich_options(data))
+        return sm.WLS(endog, export.exog, data.weights.copy()).fit(**sandwich_options(data))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from abc import abstractmethod
 from typing import Any
 
@@ -10,7 +11,7 @@ import pandas as pd
 
 from ..arrays import Floats, Mask, read_only
 from ..solver.losses.data import SLOT, Loss
-from ..solver.losses.evaluate import mean_loss
+from ..solver.losses.evaluate import derivatives_at, mean_loss
 from .base import Export, Family, HeldOut
 from .observations import Observations
 
@@ -21,6 +22,8 @@ class Glm(Family):
     has_intercept = True
     size_name = "n"
     cv_name = "CV"
+    shape_parameters = 0
+    shape = 0.0
 
     kernel: int  # in solver/losses
     link_name: str  # statsmodels' class
@@ -47,6 +50,7 @@ class Glm(Family):
             offset=read_only(np.ascontiguousarray(data.offset)),
             total=data.total,
             constant=float(self.deviance_constant(data)),
+            shape=self.shape,
             efron=False,
             cells=read_only(np.empty((0, 0), np.uint32)),
             slots=read_only(np.empty(0, SLOT)),
@@ -63,12 +67,27 @@ class Glm(Family):
 
     def pearson_residuals(self, y: Floats, eta: Floats) -> Floats:
         mean = self.mean(eta)
-        return (y - mean) / np.sqrt(self.variance(mean))
+        sd = np.sqrt(self.variance(mean))
+        return np.divide(y - mean, sd, out=np.zeros(len(y)), where=sd > 0)
+
+    def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
+        """The Hessian is linear in y, so its expectation is its value at the mean."""
+        if loss.quadratic:
+            return loss
+        return loss._replace(y=read_only(self.mean(eta)))
+
+    def scores(self, data: Observations, eta: Floats, columns: Floats) -> Floats:
+        return columns * derivatives_at(self.loss(data), eta).gradient
+
+    def sandwich_factor(self, data: Observations, clusters: int, residual_df: float) -> float:
+        """As sandwich::vcovCL has it for glm, and for lm."""
+        lost = (data.nobs - 1) / residual_df if self.least_squares else 1.0
+        return lost * clusters / max(clusters - 1, 1)
 
     def dispersion(self, data: Observations, eta: Floats, parameters: float) -> float:
-        """Pearson's estimate."""
-        if not self.has_dispersion:
-            return 1.0
+        return self.pearson(data, eta, parameters) if self.has_dispersion else 1.0
+
+    def pearson(self, data: Observations, eta: Floats, parameters: float) -> float:
         residuals = self.pearson_residuals(data.y[data.rows], eta[data.rows])
         return float(data.weights[data.rows] @ residuals**2 / max(data.nobs - parameters, 1))
 
@@ -89,16 +108,33 @@ class Glm(Family):
         """Per unit of weight."""
         return float(2 * loss / data.weights[test].sum())
 
+    def statsmodels_family(self, families: Any) -> Any:
+        """`families` is statsmodels' module of that name."""
+        return getattr(families, self.name.capitalize())(getattr(families.links, self.link_name)())
+
     def statsmodels_glm(self, data: Observations, export: Export, endog: Any = None) -> Any:
         import statsmodels.api as sm
+        from statsmodels.tools.sm_exceptions import SpecificationWarning
 
         if endog is None:
             endog = pd.Series(data.y, export.exog.index, name=export.response, copy=True)
-        link = getattr(sm.families.links, self.link_name)()
-        family = getattr(sm.families, self.name.capitalize())(link)
+        family = self.statsmodels_family(sm.families)
         offset = data.offset.copy() if data.offset.any() else None
         weights = data.weights / (1 if data.trials is None else data.trials)
-        return sm.GLM(endog, export.exog, family, offset, var_weights=weights).fit(export.start)
+        model = sm.GLM(endog, export.exog, family, offset, var_weights=weights)
+        if export.sandwich is None:
+            return model.fit(export.start)
+        with warnings.catch_warnings(action="ignore", category=SpecificationWarning):  # of weights
+            results = model.fit(export.start, **sandwich_options(data))
+        results.cov_params_default[:] = export.sandwich
+        return results
+
+
+def sandwich_options(data: Observations) -> dict[str, Any]:
+    """For the `fit` of statsmodels' linear models and GLMs."""
+    if not data.robust:
+        return {}
+    return {"cov_type": "cluster", "cov_kwds": {"groups": data.cluster_labels()}}
 
 
 def exp(eta: Floats) -> Floats:

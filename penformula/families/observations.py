@@ -21,6 +21,9 @@ class Observations(Frozen):
     offset: Floats
     trials: Floats | None = None
     risk_sets: RiskSets | None = None
+    robust: bool = False  # are errors and tests by the sandwich?
+    clusters: Indices | None = None  # by row; rows in different ones are independent
+    together: Indices | None = None  # by row: the clusters, or wider sets that no resample splits
 
     def take(self, rows: Mask) -> Self:
         return replace(self, weights=self.weights * rows)
@@ -34,6 +37,8 @@ class Observations(Frozen):
             weights=self.weights[rows],
             offset=self.offset[rows],
             trials=None if self.trials is None else self.trials[rows],
+            clusters=None,
+            together=None,
         )
 
     @cached_property
@@ -56,6 +61,15 @@ class Observations(Frozen):
     @cached_property
     def average(self) -> float:
         return float(self.share @ self.y)
+
+    def cluster_labels(self) -> Indices:
+        """By row, as a new array. Without cluster(), each row is one."""
+        return np.arange(len(self.y)) if self.clusters is None else self.clusters.copy()
+
+    @cached_property
+    def independent(self) -> int:
+        """The number of clusters in use, or else of rows."""
+        return self.nobs if self.clusters is None else len(np.unique(self.clusters[self.rows]))
 
     @cached_property
     def represented(self) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+from ..arrays import Floats
 from ..solver.losses.data import Loss
 from .base import Family, LogLikelihood
 from .observations import Observations
@@ -19,6 +20,18 @@ class Outcome(Observations):
     @cached_property
     def loss(self) -> Loss:
         return self.family.loss(self)
+
+    def fisher_loss(self, eta: Floats) -> Loss:
+        return self.family.fisher_loss(self.loss, eta)
+
+    @cached_property
+    def needs_overdispersion(self) -> bool:
+        """May a fall in deviance overstate the evidence, even after the family's dispersion?"""
+        return self.robust or self.family.may_be_overdispersed(self)
+
+    @property
+    def has_f_tests(self) -> bool:
+        return self.family.has_dispersion or self.needs_overdispersion
 
     @cached_property
     def unit(self) -> float:

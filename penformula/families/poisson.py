@@ -19,6 +19,7 @@ class Poisson(Glm):
     response = "number"
     metrics = ("deviance",)
     has_dispersion = False
+    explains_deviance = True
     least_squares = False
     kernel = POISSON
     link_name = "Log"
@@ -42,8 +43,8 @@ class Poisson(Glm):
     def varies(self, data: Observations) -> bool:
         return positive_response_varies(data)
 
-    def fisher_loss(self, loss: Loss) -> Loss:
-        return loss
+    def may_be_overdispersed(self, data: Observations) -> bool:
+        return True
 
     def unit(self, data: Observations) -> float:
         return 1.0

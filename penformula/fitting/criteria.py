@@ -46,7 +46,7 @@ class Criteria(NamedTuple):
 
 def information_criteria(design: Design, llf: Floats | float, df: Floats | float) -> Criteria:
     """As statsmodels counts them; for Cox, BIC counts events."""
-    k = df + design.has_constant
+    k = df + design.has_constant + design.outcome.family.shape_parameters
     n = max(design.outcome.effective_size, 1)
     return Criteria(aic=2 * k - 2 * llf, bic=k * np.log(n) - 2 * llf)
 

@@ -7,11 +7,13 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import exprel
 
 from ..arrays import Floats, Indices, read_only
 from ..solver.blocks.data import FUSED, HELD, Blocks
 from ..solver.driver import DONE, SEPARATED
-from .criteria import df_limit, information_criteria, path_loglike
+from .criteria import df_limit, information_criteria, loglike
+from .overdispersion import overdispersion
 from .path import SATURATION
 from .problem import Problem, maximize
 
@@ -35,6 +37,12 @@ class Score(NamedTuple):
     df: int  # of the refit
 
 
+class _Quasi(NamedTuple):
+    llf: float
+    overdispersion: float
+    quasi_llf: float
+
+
 class ExtendedBic:
     """Scores the solutions of one path. Its refits have a solver of their own."""
 
@@ -44,6 +52,7 @@ class ExtendedBic:
         self._null_loss = null_loss
         self._solver = problem.new_solver()
         self._known: dict[bytes, Score] = {}
+        self._last: _Quasi | None = None
 
     def __call__(self, theta: Floats) -> Score:
         pattern = self._problem.pattern(self._blocks, theta)
@@ -62,16 +71,27 @@ class ExtendedBic:
         if df > df_limit(design):
             return Score(np.inf, df)
         refit = maximize(self._solver, problem.restricted(pattern), theta, final=False)
-        of_loss = design.outcome.log_likelihood.of_loss
+        # A level with no events has no finite effect, but the likelihood has a finite bound.
         bounded = refit.status == SEPARATED and self._solver.loss > SATURATION * self._null_loss
-        if refit.status == DONE:
-            llf = path_loglike(problem, refit, np.array([df]))[0]
-        elif bounded and of_loss:
-            # A level with no events has no finite effect, but the likelihood has a finite bound.
+        if refit.status != DONE and not bounded:
+            return Score(np.inf, df)
+        of_loss = design.outcome.log_likelihood.of_loss
+        if of_loss and not design.outcome.needs_overdispersion:
             llf = of_loss(self._solver.loss)
         else:
-            return Score(np.inf, df)
+            eta = design.eta(problem.vector(self._solver.theta))
+            llf = self._quasi(loglike(design, eta, df), overdispersion(design, eta, df))
         return Score(float(information_criteria(design, llf, df).bic) + self._charge(pattern), df)
+
+    def _quasi(self, llf: float, factor: float) -> float:
+        """Each gain along the path is divided by the overdispersion before and after it.
+
+        Their logarithmic mean is what turns a fall in RSS into n log RSS for least squares.
+        """
+        last = self._last or _Quasi(llf, factor, llf)
+        mean = factor * exprel(np.log(last.overdispersion / factor))
+        self._last = _Quasi(llf, factor, last.quasi_llf + (llf - last.llf) / mean)
+        return self._last.quasi_llf
 
     def _charge(self, pattern: Indices) -> float:
         """For the number of structures like this one."""

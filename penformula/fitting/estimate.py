@@ -12,6 +12,7 @@ import pandas as pd
 from ..arrays import Floats, Frozen, Indices
 from ..formula.design import Coefficients, Design
 from ..formula.layout import Layout
+from .covariance import Covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,16 @@ class Structure(Frozen):
         }
         return cls(np.unique(np.concatenate([layout.free_columns, *dense])), clusters)
 
+    def plus(self, layout: Layout, terms: Iterable[int]) -> Structure:
+        """With these terms whole."""
+        terms = set(terms)
+        dense = [layout.places(t) for t in terms if not layout.is_collapsed(t)]
+        clusters = {
+            b: np.arange(len(labels)) if layout.collapsed[b] in terms else labels
+            for b, labels in self.clusters.items()
+        }
+        return Structure(np.unique(np.concatenate([self.columns, *dense])), clusters)
+
     def without(self, layout: Layout, terms: Iterable[int]) -> Structure:
         terms = set(terms)
         gone = [j for t in terms for j in layout.places(t)]
@@ -91,7 +102,7 @@ class Estimate(Frozen):
     notes: tuple[str, ...] = ()
     aliased: tuple[int, ...] = ()  # coefficients
     separating: tuple[int, ...] = ()  # the terms that a weak prior keeps finite
-    root: Coefficients | None = None  # of the classical covariance: root @ root.T
+    covariance: Covariance | None = field(default=None, repr=False)
     tuning: pd.DataFrame | None = field(default=None, repr=False)
     criterion: str | None = None  # the column of `tuning` that decided
     path: CoefficientPath | None = field(default=None, repr=False)
@@ -102,7 +113,7 @@ class Estimate(Frozen):
     @property
     def is_classical(self) -> bool:
         """Are ordinary standard errors valid for it?"""
-        return self.root is not None
+        return self.covariance is not None
 
 
 class Procedure(Protocol):

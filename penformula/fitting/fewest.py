@@ -20,7 +20,7 @@ from .partitions import Partitions
 from .penalized import Penalized, tuning_table
 from .preparation import Preparation
 from .search import Search
-from .significance import Test, tail
+from .significance import Test, small_sample_factor, tail
 from .term_tests import TermTests
 from .unpenalized import fit_structure
 
@@ -45,7 +45,7 @@ def _with_clusters(structure: Structure, clusters: dict[int, Indices]) -> Struct
 class _Splitter:
     """Tests partitions of one factor against its separate levels, with the rest of `structure`."""
 
-    def __init__(self, tests: TermTests, structure: Structure, block: int) -> None:
+    def __init__(self, tests: TermTests, structure: Structure, block: int, pooled: bool) -> None:
         design = tests.design
         self._tests = tests
         self._structure = structure
@@ -53,6 +53,9 @@ class _Splitter:
         self._term = design.layout.collapsed[block]
         self._present = np.unique(design.codes[self._term][design.outcome.rows])
         self._separate = tests.full if structure == tests.structure else tests.fit(structure)
+        self._noise = 1.0
+        if pooled:  # the differences that other factors' clusters hide act as more noise
+            self._noise = max(self._separate.dispersion / tests.full.dispersion, 1.0)
         self._partitions = self._expand(self._separate)
         self.tried: dict[int, _Candidate] = {}
 
@@ -60,7 +63,7 @@ class _Splitter:
         """The quadratic approximation to the loss at this fit."""
         design = fit.design
         layout = design.layout
-        eta = design.eta(fit.limit)
+        eta = fit.eta
         by_row = derivatives_at(design.outcome.loss, eta).gradient
         gradient = np.bincount(design.codes[self._term], by_row)[self._present].astype(float)
         information, weights = self._separate.level_information(self._term, eta)
@@ -99,15 +102,17 @@ class _Splitter:
                 break
             labels = other
             fit = better
-        self.tried[k] = _Candidate(labels, self._tests.compare(fit, self._separate))
+        self.tried[k] = _Candidate(labels, self._tests.compare(fit, self._separate, self._noise))
         return self.tried[k].test.pvalue
 
     def _guess(self, alpha: float) -> int:
         """The answer if the loss is quadratic and the design balanced. It needs no refit."""
         tests = self._tests
         levels = len(self._present)
-        to_statistic = tests.design.outcome.total / tests.full.dispersion
-        to_statistic /= tests.inflation(self._separate.df)
+        if tests.design.outcome.robust:  # each test has a variance of its own
+            return 2
+        to_statistic = tests.design.outcome.total / tests.full.test_dispersion / self._noise
+        to_statistic /= small_sample_factor(tests.design, self._separate.df)
         for k in range(2, levels):
             statistic = to_statistic * self._partitions.misfit(self._partitions.runs(k))
             if tail(tests.design, statistic, levels - k, tests.residual_df) >= alpha:
@@ -122,6 +127,10 @@ class _Splitter:
         while k > 2 and k - 1 not in self.tried and self._try(k - 1) >= alpha:
             k -= 1
         return k
+
+
+def _has_exact_tests(design: Design) -> bool:
+    return design.outcome.family.least_squares and not design.outcome.robust
 
 
 def _overlap_by_chance(design: Design, first: int, second: int) -> bool:
@@ -148,7 +157,7 @@ class _Selection:
         self.active = tuple(b for b, test in own.items() if test.pvalue < alpha)
         self.structure = Structure.of_blocks(layout, self.active)
         self.tried = {b: {1: own[b]} for b in layout.collapsed if b in own}
-        self.pooled = False  # was some factor tested with another one collapsed?
+        self.pooled: set[int] = set()  # those tested with independent factors collapsed
         self._split_factors()
 
     def _split_factors(self) -> None:
@@ -167,7 +176,7 @@ class _Selection:
                     self._split(b, structure)
 
     def _split(self, block: int, structure: Structure) -> None:
-        splitter = _Splitter(self._tests, structure, block)
+        splitter = _Splitter(self._tests, structure, block, block in self.pooled)
         labels = splitter.labels(splitter.fewest(self._alpha))
         self.structure = _with_clusters(self.structure, {block: labels})
         tried = {k: candidate.test for k, candidate in sorted(splitter.tried.items())}
@@ -198,10 +207,11 @@ class _Selection:
         others = {b: t for b, t in layout.collapsed.items() if b != block}
         outer = [b for b, t in others.items() if term in self._tests.nested.get(t, ())]
         levels = sum(len(layout.factors[t].levels) - 1 for t in others.values())
-        if levels <= _CROWDED * design.outcome.nobs:
+        if levels <= _CROWDED * design.outcome.nobs or not _has_exact_tests(design):
             return outer
         independent = [b for b, t in others.items() if _overlap_by_chance(design, term, t)]
-        self.pooled |= bool(independent)
+        if independent:
+            self.pooled.add(block)
         return outer + independent
 
     def table(self) -> pd.DataFrame:
@@ -228,8 +238,9 @@ class FewestClusters:
             return replace(estimate, notes=(note, *estimate.notes))
         selection = _Selection(tests, self.alpha)
         method = "fewest clusters" if design.layout.collapsed else "selection by tests"
+        design = tests.design
         estimate = fit_structure(design, selection.structure, method)
-        kind = "F" if design.outcome.family.has_dispersion else "LR"
+        kind = "F" if design.outcome.has_f_tests else "LR"
         estimate = replace(
             estimate,
             active=selection.active,
@@ -243,7 +254,7 @@ class FewestClusters:
     def _guarantee(self, design: Design, selection: _Selection) -> str:
         if not design.layout.collapsed:
             return f"A term is in if its own test in the full model rejects at {self.alpha:g}."
-        exact = design.outcome.family.least_squares and not selection.pooled
+        exact = _has_exact_tests(design) and not selection.pooled
         return (
             "Each factor has the fewest clusters that a lack-of-fit test allows, so it gets too "
             f"many with probability at most {'' if exact else 'about '}{self.alpha:g}, though a "

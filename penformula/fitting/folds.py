@@ -7,15 +7,17 @@ import pandas as pd
 
 from ..arrays import Indices, Mask
 from ..errors import OptionError, check_count
+from ..formula.build import Training
 from ..formula.design import Design
-from ..formula.rows import Sample
+from ..formula.factors import determines
 from ..formula.table import per_row
 
 FoldSpec = int | Literal["loo"] | Indices  # a count, or a label for each row of the design
 UNUSED = -1
 
 
-def check_folds(folds: Any, sample: Sample) -> FoldSpec:
+def check_folds(folds: Any, training: Training) -> FoldSpec:
+    sample = training.sample
     if isinstance(folds, str):
         if folds != "loo":
             raise OptionError(
@@ -32,22 +34,42 @@ def check_folds(folds: Any, sample: Sample) -> FoldSpec:
     codes, found = labels.factorize()
     if len(found) < 2 or (codes < 0).any():
         raise OptionError("folds needs a label for every row in use, and at least two labels.")
+    clusters = training.design.outcome.clusters
+    if clusters is not None and not determines(clusters, codes):
+        raise OptionError(
+            f"These folds split the rows of one {training.spec.cluster}. Give each cluster one "
+            "label, or pass a number of folds."
+        )
     return codes
+
+
+def _units(design: Design) -> Indices:
+    """For the rows in use, numbers from 0. Rows with one number stay together."""
+    outcome = design.outcome
+    if outcome.together is None:
+        return np.arange(outcome.nobs)
+    return np.unique(outcome.together[outcome.rows], return_inverse=True)[1]
 
 
 def balanced_folds(design: Design, count: int, random: np.random.Generator) -> Indices:
     """Deal out events or classes evenly, and within them the first collapsed factor's levels."""
     outcome = design.outcome
-    rows = random.permutation(np.flatnonzero(outcome.rows))
+    units = _units(design)
+    order = random.permutation(units.max() + 1)
     if design.layout.collapsed:
         term = next(iter(design.layout.collapsed.values()))
+        first_rows = np.unique(units, return_index=True)[1]
         # Levels are numbered as they come up, so that their names cannot matter.
-        levels, _ = pd.factorize(design.codes[term][rows])
-        rows = rows[np.argsort(levels, kind="stable")]
+        levels, _ = pd.factorize(design.codes[term][outcome.rows][first_rows[order]])
+        order = order[np.argsort(levels, kind="stable")]
     if outcome.family.response != "number":
-        rows = rows[np.argsort(outcome.y[rows], kind="stable")]
+        # By no events, some or all: sorting by their share would leave nothing to chance.
+        share = np.bincount(units, outcome.y[outcome.rows]) / np.bincount(units)
+        order = order[np.argsort((np.ceil(share) + np.floor(share))[order], kind="stable")]
+    folds = np.empty(len(order), np.int32)
+    folds[order] = np.arange(len(order)) % count
     labels = np.full(len(outcome.y), UNUSED, np.int32)
-    labels[rows] = np.arange(len(rows)) % count
+    labels[outcome.rows] = folds[units]
     return labels
 
 
@@ -55,12 +77,14 @@ def make_folds(design: Design, folds: FoldSpec, random: np.random.Generator) -> 
     if isinstance(folds, int):
         return balanced_folds(design, folds, random)
     rows = design.outcome.rows
-    given = np.arange(len(rows)) if isinstance(folds, str) else folds
     labels = np.full(len(rows), UNUSED, np.int32)
-    labels[rows] = np.unique(given[rows], return_inverse=True)[1]
+    if isinstance(folds, str):
+        labels[rows] = _units(design)
+    else:
+        labels[rows] = np.unique(folds[rows], return_inverse=True)[1]
     return labels
 
 
 def half_sample(design: Design, seed: int, repeat: int) -> Mask:
-    """Marks a balanced half of the rows, drawn without replacement."""
+    """Marks a balanced half of the rows or clusters, drawn without replacement."""
     return balanced_folds(design, 2, np.random.default_rng([seed, repeat])) == 0

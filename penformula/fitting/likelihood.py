@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -17,9 +18,13 @@ from ..penalties.prior import prior_precision
 from ..penalties.scaling import ALIASED, Scaling
 from ..solver.blocks.data import HELD
 from ..solver.driver import DONE, SEPARATED
+from .covariance import Covariance
+from .criteria import dispersion, residual_df
 from .estimate import Estimate, Structure
+from .overdispersion import overdispersion
 from .path import ENDINGS
-from .problem import Problem, maximize
+from .problem import Problem, maximize, maximize_finally
+from .sandwich import Sandwich
 from .separation import find_separation
 
 _MOST_ALIASING = 3  # columns per row: beyond that, too few could be aliased for a fit to exist
@@ -42,18 +47,27 @@ class Likelihood:
     """The unpenalized fit of a structure. Aliased columns are held at zero, the later ones first.
 
     Under separation there is no fit. Then `loss` is the bound that the mean loss approaches,
-    `limit` is a point near it, and `separation` names the cause.
+    `limit` is a point near it, and `separation` names the cause. A family's shape is estimated too,
+    unless `adapt` is False, and `design` has that estimate.
     """
 
     def __init__(
-        self, design: Design, structure: Structure, scaling: Scaling | None = None
+        self,
+        design: Design,
+        structure: Structure,
+        scaling: Scaling | None = None,
+        adapt: bool = True,
     ) -> None:
         self.design = design
+        self.structure = structure
         outcome = design.outcome
         scaling = scaling or Scaling(design)
+        self._scaling = scaling
         columns = structure.columns
         owners = np.full(len(columns), UNPENALIZED)
         problem = Problem(assemble(scaling, structure.clusters, [], owners, columns))
+        if scaling.design is not design:
+            problem = problem.under(design)
         self._problem = problem
         self._solver = problem.new_solver()
         self._constant = columns[scaling.sd[columns] == 0]
@@ -71,12 +85,28 @@ class Likelihood:
         self.df = rank - design.has_constant
 
         self._blocks = problem.restricted(np.where(self._kept, problem.free.leader, HELD))
-        status = maximize(self._solver, self._blocks, problem.null, final=True).status
+        self._problem, self._solver, status = maximize_finally(
+            problem, self._solver, self._blocks, adapt
+        )
+        self.design = self._problem.design
         if status not in (DONE, SEPARATED):
             raise _not_found(status)
-        self.separation = find_separation(problem, self._solver) if status == SEPARATED else None
+        self.separation = None
+        if status == SEPARATED:
+            self.separation = find_separation(self._problem, self._solver)
         self.loss = self._solver.loss
         self._theta = self._solver.theta
+
+    def without(self, terms: Iterable[int]) -> Likelihood:
+        """The fit of the other terms, with the same shape."""
+        structure = self.structure.without(self.design.layout, terms)
+        return Likelihood(self.design, structure, self._scaling, adapt=False)
+
+    def with_shape_of(self, other: Likelihood) -> Likelihood:
+        """This structure's fit, with a deviance that can be set against the other's."""
+        if self.design.outcome.family is other.design.outcome.family:
+            return self
+        return Likelihood(other.design, self.structure, self._scaling, adapt=False)
 
     def _too_many(self) -> FitError:
         return FitError(
@@ -111,13 +141,23 @@ class Likelihood:
         self.require()
         return self.limit
 
+    @property
+    def eta(self) -> Floats:
+        return self.design.eta(self.limit)
+
     @cached_property
     def dispersion(self) -> float:
-        outcome = self.design.outcome
-        if not outcome.family.has_dispersion:
+        """The family's own."""
+        if not self.design.outcome.family.has_dispersion:
             return 1.0
-        parameters = self.df + self.design.has_constant
-        return outcome.family.dispersion(outcome, self.design.eta(self.coefficients), parameters)
+        return dispersion(self.design, self.eta, self.df)
+
+    @cached_property
+    def test_dispersion(self) -> float:
+        """What a fall in deviance is divided by. Counts may be overdispersed too."""
+        if not self.design.outcome.needs_overdispersion:
+            return self.dispersion
+        return self.dispersion * overdispersion(self.design, self.eta, self.df)
 
     def _with_priors(self) -> tuple[Floats, tuple[int, ...]]:
         """The fit with a weak prior on each term that would run away, and those terms."""
@@ -145,25 +185,36 @@ class Likelihood:
         """The kept columns and their Fisher information, per unit of weight and of dispersion."""
         problem = self._problem
         solver = self._solver
-        expected = self.design.outcome.family.fisher_loss(problem.loss)
-        if expected is not problem.loss:  # whose Hessian is the same everywhere
-            solver = problem.new_solver(expected)
-            problem.independent(solver, problem.free.leader)
+        if not problem.loss.quadratic:
+            eta = self.eta
+            solver = problem.solver_at(eta, self.design.outcome.fisher_loss(eta))
         columns, hessian = solver.hessian()
         order = np.argsort(columns)
         order = order[self._kept[columns[order]]]
         return columns[order], hessian[order][:, order]
 
     @cached_property
-    def root(self) -> Coefficients:
-        """R such that R @ R.T is the covariance of the coefficients."""
-        self.require()
+    def basis(self) -> Coefficients:
+        """Coefficient vectors that span the model, and are orthonormal in that information."""
         columns, information = self._information()
         factor = np.linalg.cholesky(information)
         inverse = solve_triangular(factor, np.eye(len(columns)), lower=True)
-        variance = self.dispersion / self.design.outcome.total
-        root = Coefficients(columns, inverse.T * np.sqrt(variance))
-        return self._problem.coordinates.coefficients(root)
+        return self._problem.coordinates.coefficients(Coefficients(columns, inverse.T))
+
+    @cached_property
+    def sandwich(self) -> Sandwich:
+        return Sandwich.of(self.design, self.eta, self.basis)
+
+    @cached_property
+    def covariance(self) -> Covariance:
+        """Under separation, it holds for the terms that do not run away."""
+        outcome = self.design.outcome
+        df = residual_df(self.design, self.df)
+        if outcome.robust:
+            return Covariance.robust(outcome, self.sandwich, df)
+        root = self.basis.values * np.sqrt(self.dispersion / outcome.total)
+        df = df if outcome.family.has_dispersion else np.inf
+        return Covariance(Coefficients(self.basis.rows, root), df)
 
     def level_information(self, term: int, eta: Floats) -> tuple[Floats, Floats]:
         """The Hessian at eta on a factor's clusters, with the other columns profiled out.
@@ -173,7 +224,7 @@ class Likelihood:
         problem = self._problem
         solver = self._solver
         if not problem.loss.quadratic:
-            solver = problem.solver_at(eta)
+            solver = problem.solver_at(eta, problem.loss)
         columns, hessian = solver.hessian()
         levels = problem.coordinates.levels[term]
         order = np.argsort(columns)
@@ -202,7 +253,9 @@ class Likelihood:
     def estimate(self, method: str, classical: bool = False) -> Estimate:
         """With `classical`, maximum likelihood itself and its covariance, or an error."""
         layout = self.design.layout
-        root = self.root if classical else None
+        if classical:
+            self.require()
+        covariance = self.covariance if classical else None
         coefficients, separating = self._with_priors()
         inside = set(layout.nonzero_terms(coefficients))
         active = tuple(
@@ -217,5 +270,5 @@ class Likelihood:
             self.df,
             aliased=self.aliased(),
             separating=separating,
-            root=root,
+            covariance=covariance,
         )

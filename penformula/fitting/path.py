@@ -18,7 +18,7 @@ from ..solver.blocks.data import FREE, LASSO, Blocks
 from ..solver.driver import DONE, FULL, INFINITE, SATURATED, SEPARATED, UNCONVERGED
 from ..solver.solver import Solutions
 from .degrees import smoother_trace
-from .problem import FINAL_TOLERANCE, PATH_TOLERANCE, Problem, maximize
+from .problem import FINAL_TOLERANCE, MOST_ADAPTATIONS, PATH_TOLERANCE, Problem, maximize
 from .separation import find_separation
 
 GRID = 100  # lams in the grid, before any extension
@@ -253,7 +253,40 @@ class PathWalker:
             raise FitError(f"There is no fit at lam = {lam:.4g}: {ENDINGS[SEPARATED]}.")
         if status != DONE:
             return Polished(theta, df, exact=False)
+        self._adapt(lam)
         return Polished(self.theta, self._df(self.theta, lam), exact=True)
+
+    def _adapt(self, lam: float) -> Solutions | None:
+        """Estimate the family's shape and the solution at lam in turn, if that changes anything."""
+        lams = np.array([lam])
+        found = None
+        for _ in range(MOST_ADAPTATIONS):
+            problem = self.problem.adapted(self.solver.theta)
+            if problem is self.problem:
+                break
+            self.problem = problem
+            self.solver = problem.new_solver()
+            if lam > 0:
+                self._load(lam)
+                again = self._solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True)
+            else:
+                again = self.walk(lams)
+            if again.status != DONE:
+                break
+            found = again
+        return found
+
+    def walk_adapting(self, lams: Floats, saturate: bool) -> Solutions:
+        """`walk`, with the family's shape estimated at each lam."""
+        if not self.problem.design.outcome.family.shape_parameters:
+            return self.walk(lams, saturate)
+        parts = []
+        for lam in lams:
+            parts.append(self.walk(np.array([lam]), saturate))
+            if self.status != DONE:
+                break
+            parts[-1] = self._adapt(lam) or parts[-1]
+        return Solutions.joined(parts)
 
     def active(self, theta: Floats) -> tuple[int, ...]:
         """The Layout's blocks that a solution has in."""

@@ -23,6 +23,8 @@ from .unpenalized import fit_structure
 
 Selection = Literal["cv", "cv1se", "aic", "bic", "ebic", "gcv"]
 
+_MOST_RETUNINGS = 2
+_RETUNING_CHANGE = 0.1  # in the variance, as a share
 _ROUGH = (
     "The problem is nearly singular at this lam, so the optimality conditions "
     "hold to 1e-6, and not to the usual 1e-10."
@@ -33,9 +35,9 @@ def fit_path(
     design: Design, options: PenaltyOptions, setting: Setting, lams: Floats | None
 ) -> CoefficientPath:
     """At the given lams, or on the path's own grid."""
-    walker = Preparation(design, options).walker(setting)
+    walker = Preparation(design.adapted_to_null(), options).walker(setting)
     grid = walker.grid() if lams is None else lams
-    solutions = walker.walk(grid, saturate=lams is None)
+    solutions = walker.walk_adapting(grid, saturate=lams is None)
     end = ending(walker.lam, walker.status)
     if not len(solutions):
         raise FitError(f"There is no fit at lam = {grid[0]:.4g}. {end}")
@@ -59,7 +61,22 @@ class Penalized(Frozen):
         return "cv" if self.select == "cv1se" else self.select
 
     def __call__(self, design: Design) -> Estimate:
+        """A family's shape is held along the path. If the choice changes it, tune again."""
+        design = design.adapted_to_null()
         preparation = Preparation(design, self.options)
+        estimate = self._tune(preparation)
+        retuning = self.select and design.outcome.family.shape_parameters
+        for _ in range(_MOST_RETUNINGS if retuning else 0):
+            adapted = design.adapted(design.eta(estimate.coefficients), _RETUNING_CHANGE)
+            if adapted is design:
+                break
+            design = adapted
+            preparation.problem = preparation.problem.under(design)
+            estimate = self._tune(preparation)
+        return estimate
+
+    def _tune(self, preparation: Preparation) -> Estimate:
+        design = preparation.problem.design
         folds = self._make_folds(design) if self.criterion == "cv" else None
         searches = self._search(preparation, folds)
         setting, k, estimate = self._choose(searches)
@@ -160,7 +177,7 @@ class Penalized(Frozen):
             return self.select.upper()
         outcome = folds.design.outcome
         count = folds.labels.max() + 1
-        kind = "leave-one-out" if count == outcome.nobs else f"{count}-fold"
+        kind = "leave-one-out" if count == outcome.independent else f"{count}-fold"
         rule = f"{kind} {outcome.family.cv_name}"
         return f"{rule}, 1-SE rule" if self.select == "cv1se" else rule
 

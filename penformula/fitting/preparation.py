@@ -16,7 +16,7 @@ from ..solver.blocks.data import HELD
 from ..solver.driver import DONE
 from .criteria import df_limit, gcv
 from .path import PathWalker
-from .problem import Problem, maximize
+from .problem import Problem, maximize_finally
 
 _PILOT_STRIDE = 3  # a pilot needs no fine grid
 
@@ -34,9 +34,10 @@ def _unpenalized_pilot(problem: Problem) -> Pilot | None:
     solver = problem.new_solver()
     if (problem.independent(solver, pattern) != (pattern != HELD)).any():
         return None
-    if maximize(solver, problem.free, problem.null, final=True).status != DONE:
+    maximum = maximize_finally(problem, solver, problem.free, adapt=True)
+    if maximum.status != DONE:
         return None
-    return Pilot(solver.theta, "the unpenalized fit")
+    return Pilot(maximum.solver.theta, "the unpenalized fit")
 
 
 def _ridge_pilot(problem: Problem) -> Pilot:

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask, read_only
 from ..errors import FitError
-from ..formula.design import Coefficients
+from ..formula.design import Coefficients, Design
 from ..penalties.coordinates import Coordinates
 from ..penalties.free import free_blocks
 from ..penalties.scaling import ALIASED
 from ..solver.blocks.data import FREE, FUSED, HELD, Blocks
+from ..solver.driver import DONE, SEPARATED
 from ..solver.losses.data import Loss
 from ..solver.solver import Solutions, Solver
 
 PATH_TOLERANCE = 1e-6  # on the optimality conditions, relative to the null model's gradient
 FINAL_TOLERANCE = 1e-10
+MOST_ADAPTATIONS = 100  # rounds of estimating the coefficients and the family's shape in turn
 
 
 class Problem:
@@ -51,14 +54,25 @@ class Problem:
         """The number of free parameters in the full model, were none aliased."""
         return self.coordinates.original.width - len(self.coordinates.levels)
 
+    def under(self, design: Design) -> Problem:
+        """The same coordinates, for a design that differs only in its family's shape."""
+        return Problem(replace(self.coordinates, design=design))
+
+    def adapted(self, theta: Floats) -> Problem:
+        """With the family's shape estimated at a solution; this one if that changes nothing."""
+        if not self.design.outcome.family.shape_parameters:
+            return self
+        design = self.design.adapted(self.design.eta(self.vector(theta)))
+        return self if design is self.design else self.under(design)
+
     def new_solver(self, loss: Loss | None = None) -> Solver:
         outcome = self.design.outcome
         scale = outcome.unit * np.sqrt(outcome.curvature)
         return Solver(self.coordinates.matrix, loss or self.loss, self.free, scale)
 
-    def solver_at(self, eta: Floats) -> Solver:
+    def solver_at(self, eta: Floats, loss: Loss) -> Solver:
         """One that stands at this linear predictor, with every column in its working set."""
-        solver = self.new_solver(self.loss._replace(offset=read_only(eta)))
+        solver = self.new_solver(loss._replace(offset=read_only(eta)))
         self._hold(solver, np.zeros(len(self.null)), np.ones(len(self.null), bool))
         return solver
 
@@ -116,6 +130,26 @@ def maximize(solver: Solver, blocks: Blocks, theta: Floats, final: bool) -> Solu
     solver.load(blocks, theta)
     tolerance = FINAL_TOLERANCE if final else PATH_TOLERANCE
     return solver.solve(np.ones(1), np.array([tolerance]), strict=final)
+
+
+class Maximum(NamedTuple):
+    problem: Problem  # with the family's shape
+    solver: Solver  # which stands there
+    status: int
+
+
+def maximize_finally(problem: Problem, solver: Solver, blocks: Blocks, adapt: bool) -> Maximum:
+    """From the null model. If `adapt`, estimate the family's shape and the coefficients in turn."""
+    status = maximize(solver, blocks, problem.null, final=True).status
+    for _ in range(MOST_ADAPTATIONS if adapt else 0):
+        adapted = problem.adapted(solver.theta) if status in (DONE, SEPARATED) else problem
+        if adapted is problem:
+            break
+        start = solver.theta if status == DONE else problem.null
+        problem = adapted
+        solver = problem.new_solver()
+        status = maximize(solver, blocks, start, final=True).status
+    return Maximum(problem, solver, status)
 
 
 def _pivots(hessian: Floats, least: Floats) -> Mask:

@@ -9,15 +9,20 @@ from scipy.special import chdtrc, fdtrc
 
 from ..arrays import Floats, Indices
 from ..formula.design import Design
-from ..solver.losses.evaluate import derivatives_at, multiply_by_hessian
+from ..solver.losses.evaluate import derivatives_at, hessian_products
 from .criteria import residual_df
 from .likelihood import Likelihood
+from .sandwich import cluster_sums, pooled_variance
 
 _NO_INFORMATION = 1e-9  # a variance, relative to the null model's curvature
 _ROUNDING = 1e-24  # the dispersion of a perfect fit, relative to the response's variance
+# With x parameters for each scarce outcome, the deviance is about exp(1.5 x) times chi-squared.
+# The constant is from simulation: see docs/study-collapsing.md.
+_INFLATION = 1.5
+_NEGLIGIBLE = 1.03  # below this factor, the test stays the textbook one
 
 
-def _quadratic_form(vector: Floats, covariance: Floats, least: float) -> tuple[float, int]:
+def quadratic_form(vector: Floats, covariance: Floats, least: float) -> tuple[float, int]:
     """v' C^+ v, and the rank of C, counting the eigenvalues above `least`."""
     values, vectors = np.linalg.eigh(covariance)
     kept = values > least
@@ -30,11 +35,18 @@ def tail(
     """The p-value of a chi-squared statistic; by F if a dispersion was estimated."""
     statistic = np.maximum(statistic, 0)
     numerator = np.maximum(df, 1)
-    if design.outcome.family.has_dispersion:
-        p = fdtrc(numerator, np.maximum(residual, 1), statistic / numerator)
-    else:
-        p = chdtrc(numerator, statistic)
+    p = chdtrc(numerator, statistic)
+    if design.outcome.has_f_tests:
+        by_f = fdtrc(numerator, np.maximum(residual, 1), statistic / numerator)
+        p = np.where(np.greater(residual, 0) | design.outcome.family.has_dispersion, by_f, p)
     return np.where(np.greater(df, 0), p, 1.0)
+
+
+def small_sample_factor(design: Design, df: float) -> float:
+    """How far the deviance overstates chi-squared, for models of about this size."""
+    scarce = design.outcome.family.scarce_outcomes(design.outcome)
+    factor = float(np.exp(_INFLATION * (df + design.has_constant) / scarce))
+    return factor if factor > _NEGLIGIBLE else 1.0
 
 
 class Test(NamedTuple):
@@ -45,29 +57,45 @@ class Test(NamedTuple):
 
 
 def wald_test(fit: Likelihood, columns: Indices) -> Test:
-    """That these coefficients are zero."""
-    root = fit.root.dense(fit.design.layout.size)[columns]
+    """That these coefficients are zero. It is not for a sandwich."""
+    root = fit.covariance.root.dense(fit.design.layout.size)[columns]
     error = np.linalg.norm(root, axis=1)
     estimated = error > 0
     z = fit.coefficients[columns[estimated]] / error[estimated]
     root = root[estimated] / error[estimated, None]
-    statistic, df = _quadratic_form(z, root @ root.T, 1e-13)
+    statistic, df = quadratic_form(z, root @ root.T, 1e-13)
+    deviance = statistic * fit.dispersion
+    if fit.design.outcome.needs_overdispersion:
+        statistic = deviance / fit.test_dispersion
     pvalue = float(tail(fit.design, statistic, df, residual_df(fit.design, fit.df)))
-    return Test(statistic * fit.dispersion, statistic, df, pvalue)
+    return Test(deviance, statistic, df, pvalue)
 
 
-def nested_test(smaller: Likelihood, larger: Likelihood, full: Likelihood | None = None) -> Test:
-    """The likelihood-ratio test, with the dispersion of `full`, or else of `larger`.
+def nested_test(
+    smaller: Likelihood, larger: Likelihood, full: Likelihood | None = None, inflation: float = 1.0
+) -> Test:
+    """The fall in deviance, over `inflation` and the dispersion of `full`, or else of `larger`.
 
-    A separated fit counts with the bound that it approaches.
+    With a sandwich, the mean variance of what is tested takes the dispersion's place (Rao and Scott
+    1984). A separated fit counts with the bound that it approaches.
     """
     full = full or larger
-    design = full.design
+    design = larger.design
+    outcome = design.outcome
     df = larger.df - smaller.df
-    deviance = max(2 * design.outcome.total * (smaller.loss - larger.loss), 0.0) if df else 0.0
-    statistic = deviance / max(full.dispersion, _ROUNDING * design.outcome.unit**2)
-    pvalue = float(tail(design, statistic, df, residual_df(design, full.df)))
-    return Test(deviance, statistic, df, pvalue)
+    if df <= 0:
+        return Test(0.0, 0.0, 0, 1.0)
+    smaller = smaller.with_shape_of(larger)
+    deviance = max(2 * outcome.total * (smaller.loss - larger.loss), 0.0)
+    least = _ROUNDING * outcome.unit**2
+    if not outcome.robust:
+        statistic = deviance / max(full.test_dispersion, least) / inflation
+        pvalue = tail(design, statistic, df, residual_df(design, full.df))
+        return Test(deviance, statistic, df, float(pvalue))
+    spread = larger.sandwich.spread(larger.sandwich.beyond(design, smaller.basis))
+    statistic = deviance / max(outcome.total * spread.variance, least) / inflation
+    pvalue = fdtrc(spread.numerator_df, spread.df, statistic / df)
+    return Test(deviance, statistic, df, 1.0 if np.isnan(pvalue) else float(pvalue))
 
 
 class ScoreTests:
@@ -82,20 +110,18 @@ class ScoreTests:
             x[:-1] -= (x[:-1] @ share)[:, None]
         rms = np.sqrt(np.einsum("ji,ji,i->j", x, x, share))
         x /= np.where(rms > 0, rms, np.inf)[:, None]
-        self._design = design
         self._x = x
         self._wider = {b: layout.columns(b) for b in [*layout.wider, *layout.collapsed]}
 
     def __call__(self, fit: Likelihood, inside: Indices) -> tuple[Floats, Floats]:
         """By block, the statistic and the p-value. `inside` lists the fit's coefficients."""
-        design = self._design
+        design = fit.design
         outcome = design.outcome
         x = self._x
-        eta = design.eta(fit.limit)
+        eta = fit.eta
         score = x @ derivatives_at(outcome.loss, eta).gradient
-        expected = outcome.family.fisher_loss(outcome.loss)
-        hx = np.empty_like(x)
-        multiply_by_hessian(expected, derivatives_at(expected, eta), x, hx)
+        expected = outcome.fisher_loss(eta)
+        hx = hessian_products(expected, derivatives_at(expected, eta), x)
 
         # The score's covariance is x H x', less what the columns inside explain of it.
         if design.has_constant:
@@ -104,21 +130,39 @@ class ScoreTests:
         cross = hx @ x[inside].T
         values, vectors = np.linalg.eigh(cross[inside])
         kept = values > 1e-3 * least
-        explained = cross @ (vectors[:, kept] / np.sqrt(values[kept]))
+        to_orthonormal = vectors[:, kept] / np.sqrt(values[kept])
+        explained = cross @ to_orthonormal
+        variances = np.einsum("ji,ji->j", x, hx) - (explained**2).sum(axis=1)
 
         statistic = np.zeros(len(design.layout.blocks))
         df = np.zeros(len(design.layout.blocks))
         blocks, columns, _ = design.layout.singles
-        variance = (np.einsum("ji,ji->j", x, hx) - (explained**2).sum(axis=1))[columns]
+        variance = variances[columns]
         df[blocks] = variance > least
         statistic[blocks] = score[columns] ** 2 / np.where(variance > least, variance, np.inf)
         for b, own in self._wider.items():
             covariance = x[own] @ hx[own].T - explained[own] @ explained[own].T
-            statistic[b], df[b] = _quadratic_form(score[own], covariance, least)
+            statistic[b], df[b] = quadratic_form(score[own], covariance, least)
 
         residual = residual_df(design, fit.df) - df
-        if outcome.family.least_squares:  # the statistic is the fall in the mean squared residual
+        if outcome.robust:
+            efficient = x - explained @ (to_orthonormal.T @ x[inside])
+            statistic /= self._sandwich_variances(fit, efficient, np.maximum(variances, least))
+        elif outcome.family.least_squares:  # the statistic is the fall in the mean squared residual
             statistic *= residual / np.maximum(2 * fit.loss - statistic, 1e-20 * outcome.unit**2)
         else:
-            statistic *= outcome.total / fit.dispersion
+            statistic *= outcome.total / fit.test_dispersion
         return statistic, tail(design, statistic, df, residual)
+
+    def _sandwich_variances(self, fit: Likelihood, efficient: Floats, variances: Floats) -> Floats:
+        """By block: the variance of its scores over their information, which is `variances`."""
+        outcome = fit.design.outcome
+        scores = cluster_sums(outcome) @ outcome.family.scores(outcome, fit.eta, efficient).T
+        meat = (scores**2).sum(axis=0)
+        ratios = np.ones(len(fit.design.layout.blocks))
+        blocks, columns, _ = fit.design.layout.singles
+        ratios[blocks] = meat[columns] / variances[columns]
+        for b, own in self._wider.items():
+            ratios[b] = meat[own].sum() / max(variances[own].sum(), 1e-300)
+        least = pooled_variance(outcome, fit.eta, fit.df) if outcome.loss.separable else 1e-300
+        return np.maximum(ratios, least)

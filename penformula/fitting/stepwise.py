@@ -104,7 +104,8 @@ class _Selection:
         moves = []
         for block in self.leavers():
             rest = self.inside - {block}
-            if self.fit.separation:  # Wald's statistic falls to 0 as a coefficient runs away
+            # Wald's statistic falls to 0 as a coefficient runs away.
+            if self.fit.separation or self.design.outcome.robust:
                 p = nested_test(self._likelihood(rest), self.fit).pvalue
             else:
                 own = np.setdiff1d(self.layout.columns(block), self._places(rest))
@@ -118,12 +119,21 @@ class _Selection:
         for move in self.entrants():
             if move.pvalue >= level:
                 break
-            if not self._separates(move.block):
-                moves.append(move)
+            separates = self._separates(move.block)
+            if separates or self.design.outcome.robust:
+                move = self._confirmed(move)
+            moves.append(move)
+            if not separates and move.pvalue < level:
                 break
-            larger = self._likelihood(self.inside | {move.block})
-            moves.append(_Move(nested_test(self.fit, larger).pvalue, move.block))
         return min(moves, key=lambda move: move.pvalue, default=None)
+
+    def _confirmed(self, move: _Move) -> _Move:
+        """With the p-value of the refit's deviance, where a score test is not to be trusted."""
+        try:
+            larger = self._likelihood(self.inside | {move.block})
+        except FitError:  # which the move itself will report
+            return move
+        return _Move(nested_test(self.fit, larger).pvalue, move.block)
 
     def _separates(self, block: int) -> bool:
         """Would the block run away once it is in, and leave an ordinary model beside it?"""
@@ -188,7 +198,7 @@ class Stepwise:
 
     def _score(self, fit: Likelihood) -> float:
         design = fit.design
-        llf = loglike(design, design.eta(fit.limit), fit.df)
+        llf = loglike(design, fit.eta, fit.df)
         return float(getattr(information_criteria(design, llf, fit.df), self.criterion))
 
     def _by_criterion(self, selection: _Selection) -> None:

@@ -6,31 +6,17 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Indices
 from ..errors import FitError
 from ..formula.design import Design
+from ..formula.factors import determines
 from ..penalties.scaling import Scaling
 from .criteria import residual_df
 from .estimate import Structure
 from .likelihood import Likelihood
-from .significance import Test, nested_test, tail, wald_test
+from .significance import Test, nested_test, small_sample_factor, wald_test
 
 _EXACT_FIT = 1e-24  # a mean loss, relative to the response's variance
-# With x parameters for each scarce outcome, the deviance is about exp(1.5 x) times chi-squared.
-# The constant is from simulation: see docs/study-collapsing.md.
-_INFLATION = 1.5
-_NEGLIGIBLE = 1.03  # below this factor, the test stays the textbook one
-_MOST_PARAMETERS = 0.5  # for each scarce outcome
-_FIRST_LOOK = 2_000  # rows, which usually settle that two factors are crossed
-
-
-def determines(inner: Indices, outer: Indices) -> bool:
-    """Do the rows with one code in `inner` all have one code in `outer`?"""
-    if len(inner) > _FIRST_LOOK and not determines(inner[:_FIRST_LOOK], outer[:_FIRST_LOOK]):
-        return False
-    outer_of = np.zeros(inner.max() + 1, outer.dtype)
-    outer_of[inner] = outer
-    return bool(np.array_equal(outer_of[inner], outer))
+_MOST_PARAMETERS = 1 / 3  # for each scarce outcome
 
 
 class TermTests:
@@ -41,28 +27,30 @@ class TermTests:
     """
 
     def __init__(self, design: Design) -> None:
-        self.design = design
         self._layout = design.layout
         self._scaling = Scaling(design)
         self.structure = Structure.full(design.layout)
-        self.full = self.fit(self.structure)
+        self.full = Likelihood(design, self.structure, self._scaling)
+        self.design = self.full.design  # whose family's shape all other fits keep
         self.full.require(allow_partial=True)
         outcome = design.outcome
         if outcome.family.has_dispersion and self.full.loss <= _EXACT_FIT * outcome.unit**2:
             raise FitError(
                 "The model fits the response exactly, so there is no variance to test against."
             )
-        self._scarce = outcome.family.scarce_outcomes(outcome)
-        if self.full.df > max(_MOST_PARAMETERS * self._scarce, 1):
+        if self.full.df > max(_MOST_PARAMETERS * outcome.family.scarce_outcomes(outcome), 1):
             raise FitError(f"The model has too few events to test its {self.full.df} parameters.")
         self.residual_df = residual_df(design, self.full.df)
-        self._wald_is_exact = outcome.family.least_squares and not self.full.aliased()
+        if outcome.has_f_tests and self.residual_df < 1:
+            raise FitError("The model has a parameter for each row, and none for the dispersion.")
+        classical = outcome.family.least_squares and not outcome.robust
+        self._wald_is_exact = classical and not self.full.aliased()
         self.aliased: list[int] = []
         if self.full.aliased():
             self._leave_out_aliased()
 
     def fit(self, structure: Structure) -> Likelihood:
-        return Likelihood(self.design, structure, self._scaling)
+        return Likelihood(self.design, structure, self._scaling, adapt=False)
 
     @cached_property
     def nested(self) -> dict[int, set[int]]:
@@ -86,16 +74,9 @@ class TermTests:
 
     def above(self, block: int) -> set[int]:
         """The terms that contain one of the block's: its interactions, and factors nested in it."""
-        layout = self._layout
-        terms = layout.terms
-        own = layout.blocks[block].terms
-        found: set[int] = set()
-        for t in own:
-            inner = self.nested.get(t, set())
-            found |= inner
-            for margin in (set(terms[u].variables) for u in (t, *inner)):
-                found |= {u for u in layout.interactions if margin < set(terms[u].variables)}
-        return found.difference(own)
+        own = self._layout.blocks[block].terms
+        inner = {u for t in own for u in self.nested.get(t, ())}
+        return (inner | self._layout.interactions_of([*own, *inner])).difference(own)
 
     def _leave_out_aliased(self) -> None:
         """From the last block to the first, so that of two twins the first stays."""
@@ -116,14 +97,7 @@ class TermTests:
         smaller = self.fit(structure.without(layout, layout.blocks[block].terms))
         return self.compare(smaller, larger)
 
-    def inflation(self, parameters: float) -> float:
-        """How far the deviance overstates chi-squared, for models of about this size."""
-        factor = np.exp(_INFLATION * (parameters + self.design.has_constant) / self._scarce)
-        return float(factor) if factor > _NEGLIGIBLE else 1.0
-
-    def compare(self, smaller: Likelihood, larger: Likelihood) -> Test:
-        """With the full model's dispersion, and a correction if events are few."""
-        test = nested_test(smaller, larger, self.full)
-        statistic = test.statistic / self.inflation((smaller.df + larger.df) / 2)
-        pvalue = float(tail(self.design, statistic, test.df, self.residual_df))
-        return test._replace(statistic=statistic, pvalue=pvalue)
+    def compare(self, smaller: Likelihood, larger: Likelihood, noise: float = 1.0) -> Test:
+        """With the full model's dispersion times `noise`, and a correction if events are few."""
+        inflation = small_sample_factor(self.design, (smaller.df + larger.df) / 2)
+        return nested_test(smaller, larger, self.full, inflation * noise)

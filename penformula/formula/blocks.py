@@ -11,7 +11,7 @@ from ..errors import FormulaError, OptionError
 from .factors import Factor, check_order
 from .layout import Block
 from .syntax import Variable, columns_of
-from .terms import Annotation, Key, RightSide, Terms, by_degree, single
+from .terms import ASIDES, Annotation, Key, RightSide, Terms, by_degree, single
 
 
 def add_groups(groups: Any, terms: Terms, side: RightSide, taken: set[str]) -> Terms:
@@ -68,7 +68,7 @@ def make_blocks(
     blocks = []
     for note in annotations:
         keys = [key for key in note.terms if key in place]
-        if note.kind in ("offset", "strata") or not keys:
+        if note.kind in ASIDES or not keys:
             continue
         for key in keys:
             if claims.setdefault(key, note).kind != note.kind:

@@ -21,6 +21,7 @@ from .expressions import Numbers
 from .factors import Factor
 from .response import LeftSide, read_left_side, read_outcome
 from .rows import Request, Sample, choose_rows, weights_column
+from .sampling import with_sampling
 from .spec import Spec
 from .syntax import Cells, Expression, Source, Variable, columns_of, split_outside_brackets
 from .table import Table, quoted
@@ -51,6 +52,7 @@ class _Parsed(NamedTuple):
     offsets: list[Variable]
     strata: list[Variable]
     fused: set[Variable]
+    clusters: list[Variable]  # at most one
 
 
 def _arguments(side: RightSide, kind: str) -> list[Variable]:
@@ -86,7 +88,13 @@ def _parse(formula: str, table: Table, family: Family, request: Request, groups:
             raise FormulaError(f"The response {str(variable)!r} is also a term; remove it.")
     offsets = _arguments(right, "offset")
     fused = set(_arguments(right, "collapse"))
-    return _Parsed(source, left, right, terms, centred, offsets, strata, fused)
+    clusters = _arguments(right, "cluster")
+    if len(clusters) > 1:
+        raise FormulaError(
+            "A formula takes one cluster(), of one column. If one kind of cluster lies within "
+            "another, as patients within hospitals, name the wider one."
+        )
+    return _Parsed(source, left, right, terms, centred, offsets, strata, fused, clusters)
 
 
 def _plain_terms(parsed: _Parsed, table: Table) -> dict[int, str]:
@@ -111,7 +119,7 @@ def _uses(
         uses.add(variable, "levels" if variable in parsed.fused else "term")
     for variable in parsed.offsets:
         uses.add(variable, "number")
-    for variable in parsed.strata:
+    for variable in parsed.strata + parsed.clusters:
         uses.add(variable, "levels")
     if (name := weights_column(weights, table)) is not None:
         uses.add(name, "number")
@@ -217,6 +225,7 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     offset = reader.total(parsed.offsets, table, "The offset")
     stratum = strata[cells] if cells else None
     outcome, event = read_outcome(parsed.left, table, reader, weights, offset, stratum)
+    outcome = with_sampling(outcome, parsed.clusters, table, request.robust)
     intercept = parsed.centred and family.has_intercept
     layout, x, codes = lay_out(terms, names, blocks, encoder, values, x, parsed.centred, intercept)
     spec = Spec(
@@ -226,12 +235,13 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
         encoder=encoder,
         offsets=parsed.offsets,
         strata=cells,
+        cluster=str(parsed.clusters[0]) if parsed.clusters else None,
         response=parsed.left.written,
         response_variables=parsed.left.variables,
         event=event,
         borrowed=parsed.source.borrowed,
     )
     shared = bool(plain) and np.may_share_memory(x, owner.iloc[:, 0].to_numpy())
-    design = Design(layout, x, codes, outcome)
+    design = Design(layout, x, codes, outcome).adapted_to_null()
     inputs = table.extract(name for v in others + parsed.offsets for name in columns_of(v))
     return Training(spec, design, sample, anova, inputs, owner if shared else None)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ..families.outcome import Outcome
 from ..limits import MAX_CELLS
 from .layout import Layout
 
+_SHAPE_TOLERANCE = 1e-9  # on a change in the variance, as a share
 _SPARSE_SHARE = 0.25  # of the columns: with fewer in use, copying them out is the quicker way
 
 
@@ -57,6 +59,21 @@ class Design(Frozen):
     def take(self, rows: Mask) -> Design:
         """The design of the rows marked True."""
         return replace(self, outcome=self.outcome.take(rows))
+
+    def with_outcome(self, **changes: Any) -> Design:
+        return replace(self, outcome=replace(self.outcome, **changes))
+
+    def adapted(self, eta: Floats, tolerance: float = _SHAPE_TOLERANCE) -> Design:
+        """With the family's shape estimated at eta. It is this design if that changes nothing."""
+        family = self.outcome.family.adapted(self.outcome, eta, tolerance)
+        return self if family is self.outcome.family else self.with_outcome(family=family)
+
+    def adapted_to_null(self) -> Design:
+        """With a shape that depends on these rows alone, and on none of the terms."""
+        outcome = self.outcome
+        if not (outcome.family.shape_parameters and outcome.family.varies(outcome)):
+            return self
+        return self.adapted(outcome.offset + outcome.family.null_intercept(outcome)[0])
 
     def linear(self, coefficients: Coefficients, rows: Indices | slice = slice(None)) -> Floats:
         """Linear predictors, one in each row of the result."""

@@ -19,6 +19,7 @@ from ..errors import DataError, listing
 
 NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
+_FIRST_LOOK = 2_000  # rows, which usually settle that two factors are crossed
 _WORDS = {"yes": 1, "true": 1, "1": 1, "1.0": 1, "no": 0, "false": 0, "0": 0, "0.0": 0}
 _ROMAN = {text: k for k, text in enumerate(["I", "II", "III", "IV", "V", "VI", "VII", "VIII"], 1)}
 _UNITS = re.compile(r"(?<![a-z])(min|h|hour|d|day|w|wk|week|m|mo|month|y|yr|year|[mkuµ]?[gl])s?\b")
@@ -71,6 +72,15 @@ def recode(factor: Factor, levels: tuple[Any, ...]) -> Factor:
 
 def level_counts(factor: Factor) -> Indices:
     return np.bincount(factor.codes + 1, minlength=len(factor.levels) + 1)[1:]
+
+
+def determines(inner: Indices, outer: Indices) -> bool:
+    """Do the rows with one code in `inner` all have one code in `outer`?"""
+    if len(inner) > _FIRST_LOOK and not determines(inner[:_FIRST_LOOK], outer[:_FIRST_LOOK]):
+        return False
+    outer_of = np.zeros(inner.max() + 1, outer.dtype)
+    outer_of[inner] = outer
+    return bool(np.array_equal(outer_of[inner], outer))
 
 
 def observed(factor: Factor) -> Factor:

@@ -115,6 +115,20 @@ class Layout(Frozen):
     def interactions(self) -> list[int]:
         return [t for t, term in enumerate(self.terms) if len(term.variables) > 1]
 
+    def interactions_of(self, terms: Iterable[int]) -> set[int]:
+        """The terms that have one of these as a margin."""
+        margins = [set(self.terms[t].variables) for t in terms]
+        wider = ((t, set(self.terms[t].variables)) for t in self.interactions)
+        return {t for t, variables in wider if any(margin < variables for margin in margins)}
+
+    @cached_property
+    def term_at(self) -> Indices:
+        """By coefficient, but for the intercept: its term."""
+        terms = np.empty(self.size - 1, np.int64)
+        for t, term in enumerate(self.terms):
+            terms[term.start : term.stop] = t
+        return read_only(terms)
+
     @cached_property
     def overlaps(self) -> bool:
         return sum(len(block.terms) for block in self.blocks) > len(self.terms)

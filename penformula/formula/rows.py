@@ -24,6 +24,7 @@ class Request(NamedTuple):
     weights: Any
     missing: Literal["drop", "raise"]
     scope: Mapping[str, Any]  # the caller's variables
+    robust: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)

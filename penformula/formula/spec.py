@@ -24,6 +24,7 @@ class Spec:
     encoder: Encoder
     offsets: list[Variable]
     strata: Cells | None
+    cluster: str | None  # as written; its values are not kept
     response: str  # as written
     response_variables: list[Variable]
     event: str | None  # what counts as one, in words

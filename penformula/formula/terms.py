@@ -28,7 +28,9 @@ _OPTIONS = {
     "free": (),
     "offset": (),
     "strata": (),
+    "cluster": (),
 }
+ASIDES = ("offset", "strata", "cluster")  # which are not terms
 _CALL = re.compile(rf"({'|'.join(_OPTIONS)})\((.*)\)", re.DOTALL)
 _RANDOM = re.compile(r"(Error|frailty(\.\w+)?)\(")
 
@@ -81,8 +83,8 @@ class RightSide:
                 if _RANDOM.match(word) or (token.kind is Token.Kind.OPERATOR and "|" in word):
                     raise FormulaError(
                         "Random effects, as in (1|id), Error(id) or frailty(id), are not "
-                        "supported. To adjust for a factor's levels, write free(C(id)), or in a "
-                        "Cox model strata(id)."
+                        "supported. For rows that are correlated, write cluster(id). To adjust "
+                        "for a factor's levels, write free(C(id)), or in a Cox model strata(id)."
                     )
                 if token.kind is Token.Kind.PYTHON:  # formulaic would refuse group(a:b)
                     word = f"_pfcall{len(calls)}_"
@@ -197,7 +199,7 @@ class RightSide:
                     known = listing(_OPTIONS[kind]) or "none"
                     raise FormulaError(f"{written} has no option {option[1]!r}; it has {known}.")
                 options[option[1]] = self.source.literal(option[2])
-            elif kind in ("offset", "strata"):  # these take arithmetic, as in R
+            elif kind in ASIDES:  # these take arithmetic, as in R
                 terms |= single(self.source.variable(argument))
             else:
                 terms |= self.expand(argument)
@@ -209,11 +211,11 @@ class RightSide:
         for term in terms.values():
             self.spoken_for.update(name for variable in term for name in columns_of(variable))
         self.annotations.append(Annotation(kind, written, terms, options))
-        return single(_Aside(written)) if kind in ("offset", "strata") else dict(terms)
+        return single(_Aside(written)) if kind in ASIDES else dict(terms)
 
 
 class _Aside(str):
-    """The place of offset() or strata() in the sum."""
+    """The place of offset(), strata() or cluster() in the sum."""
 
 
 def read_right_side(source: Source, text: str, taken: set[str]) -> tuple[Terms, RightSide]:
@@ -225,15 +227,15 @@ def read_right_side(source: Source, text: str, taken: set[str]) -> tuple[Terms, 
         side = RightSide(source, [name for name in source.table.places if name not in used])
         terms = side.expand(text, intercept=True)
     kept = by_degree(terms)
-    if any(note.kind in ("offset", "strata") for note in side.annotations):
+    if any(note.kind in ASIDES for note in side.annotations):
         for key in [key for key in terms if _Aside in map(type, key)]:
             if len(term := kept.pop(key)) > 1:
                 raise FormulaError(
-                    f"{':'.join(map(str, term))}: offset() and strata() do not interact."
+                    f"{':'.join(map(str, term))}: offset(), strata() and cluster() do not interact."
                 )
     side.annotations = [
         note
         for note in side.annotations
-        if note.kind not in ("offset", "strata") or frozenset([note.written]) in terms
+        if note.kind not in ASIDES or frozenset([note.written]) in terms
     ]
     return kept, side

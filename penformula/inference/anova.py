@@ -25,7 +25,7 @@ def anova_table(tests: TermTests) -> pd.DataFrame:
     table["F"] = table["statistic"] / table["df"]
     table["p"] = table["pvalue"]
     table.loc[aliased, ["deviance", "F", "p"]] = np.nan
-    columns = ["deviance", "df", "F", "p"] if family.has_dispersion else ["deviance", "df", "p"]
+    columns = ["deviance", "df", "F", "p"] if outcome.has_f_tests else ["deviance", "df", "p"]
     table = table[columns]
     if family.least_squares:
         residual = {"deviance": [2 * outcome.total * tests.full.loss], "df": [tests.residual_df]}

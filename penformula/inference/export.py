@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from ..arrays import Floats
 from ..errors import FitError, OptionError, listing
 from ..families.base import Export
 from ..families.risk_sets import RiskSets
 from ..fitting.likelihood import Likelihood
+from ..formula.design import Coefficients, Design
 from ..results.fit import Fit
 
 
@@ -41,33 +43,51 @@ def _exog(fit: Fit, refit: Likelihood) -> pd.DataFrame:
     return pd.DataFrame(columns, fit.index, copy=True)
 
 
-def _export(fit: Fit) -> tuple[Export, Floats]:
-    """The unshrunken fit as another library needs it, and its linear predictor."""
-    design = fit.design
-    refit = Likelihood(design, fit.structure)
+def _refit(fit: Fit) -> Likelihood:
+    refit = Likelihood(fit.design, fit.structure)
     if refit.partly_separated_by:
         names = listing(fit.layout.term_names(refit.partly_separated_by))
         raise FitError(
             f"The outcome is separated by {names}, so there is no maximum-likelihood fit to "
             "export. refit() gives a fit with a weak ridge."
         )
-    eta = design.eta(refit.coefficients)
-    exog = _exog(fit, refit)
+    refit.require()
+    return refit
+
+
+def _as_params(design: Design, exog: pd.DataFrame, vectors: Coefficients) -> Floats:
+    """Coefficient vectors in terms of the columns `exog`."""
     x = exog.to_numpy()
-    target = eta - design.outcome.offset
+    targets = (design.linear(vectors) - design.outcome.offset).T
     if not design.outcome.family.has_intercept:  # eta is then known only up to a constant
         x = x - x.mean(axis=0)
-        target = target - target.mean()
+        targets = targets - targets.mean(axis=0)
     scale = np.linalg.norm(x, axis=0)
-    params = np.linalg.lstsq(x / scale, target, rcond=None)[0] / scale
+    return np.linalg.lstsq(x / scale, targets, rcond=None)[0] / scale[:, None]
+
+
+def _export(fit: Fit, refit: Likelihood) -> Export:
+    """The unshrunken fit as another library needs it."""
+    design = fit.design
+    exog = _exog(fit, refit)
+    sandwich = None
+    if design.outcome.robust:
+        root = _as_params(design, exog, refit.covariance.root)
+        sandwich = root @ root.T
     spec = fit.training.spec
-    return Export(exog, params, spec.response, list(map(str, spec.response_variables))), eta
+    return Export(
+        exog=exog,
+        start=_as_params(design, exog, Coefficients.of(refit.coefficients))[:, 0],
+        sandwich=sandwich,
+        response=spec.response,
+        variables=list(map(str, spec.response_variables)),
+    )
 
 
 def to_statsmodels(fit: Fit) -> Any:
-    outcome = fit.design.outcome
-    export, _ = _export(fit)
-    return outcome.family.to_statsmodels(outcome, export)
+    refit = _refit(fit)
+    outcome = refit.design.outcome
+    return outcome.family.to_statsmodels(outcome, _export(fit, refit))
 
 
 def _strata_labels(fit: Fit) -> pd.Index | None:
@@ -87,13 +107,18 @@ def _lifelines_frame(
     """The frame to fit, and the options that say which column is which."""
     outcome = fit.design.outcome
     *start, stop, event = export.variables
-    roles = {"duration_col": (stop, risk_sets.stop), "event_col": (event, outcome.y)}
+    roles: dict[str, tuple[str, Any]] = {
+        "duration_col": (stop, risk_sets.stop),
+        "event_col": (event, outcome.y),
+    }
     if risk_sets.start is not None:
         roles["entry_col"] = (start[0], risk_sets.start)
     if (strata := _strata_labels(fit)) is not None:
         roles["strata"] = (str(fit.training.spec.strata), strata[risk_sets.stratum])
     if (outcome.weights != 1).any():
         roles["weights_col"] = ("weights", outcome.weights)
+    if outcome.clusters is not None:
+        roles["cluster_col"] = (str(fit.training.spec.cluster), outcome.clusters)
     frame = export.exog.copy()
     options = {}
     for role, (name, values) in roles.items():
@@ -121,6 +146,14 @@ def _allow_for_entry(fitter: Any, fit: Fit, eta: Floats) -> None:
     fitter.baseline_survival_.iloc[:, :] = np.exp(-cumulative)
 
 
+def _use_sandwich(fitter: Any, covariance: Floats) -> None:
+    errors = np.sqrt(covariance.diagonal())
+    margins = np.outer(ndtri(1 - fitter.alpha / 2) * errors, [-1, 1])
+    fitter.variance_matrix_.iloc[:, :] = covariance
+    fitter.standard_errors_.iloc[:] = errors
+    fitter.confidence_intervals_.iloc[:, :] = fitter.params_.to_numpy()[:, None] + margins
+
+
 def to_lifelines(fit: Fit) -> Any:
     outcome = fit.design.outcome
     if outcome.risk_sets is None:
@@ -136,11 +169,14 @@ def to_lifelines(fit: Fit) -> Any:
     except ImportError:
         raise ImportError("to_lifelines() needs lifelines: pip install lifelines") from None
 
-    export, eta = _export(fit)
+    refit = _refit(fit)
+    export = _export(fit, refit)
     frame, options = _lifelines_frame(fit, export, outcome.risk_sets)
     standardized = export.start * export.exog.std().to_numpy()
-    fitter = CoxPHFitter().fit(frame, initial_point=standardized, **options)
+    fitter = CoxPHFitter().fit(frame, initial_point=standardized, robust=outcome.robust, **options)
     if outcome.risk_sets.start is not None:
-        _allow_for_entry(fitter, fit, eta)
+        _allow_for_entry(fitter, fit, refit.eta)
+    if export.sandwich is not None:
+        _use_sandwich(fitter, export.sandwich)
     fitter.training_data = frame
     return fitter

@@ -16,10 +16,9 @@ from scipy import sparse
 
 from ..arrays import Floats, Indices
 from ..errors import DataError, FormulaError, OptionError, nearest
-from ..fitting.term_tests import determines
 from ..formula.build import Training
 from ..formula.expressions import Numbers
-from ..formula.factors import Factor, observed
+from ..formula.factors import Factor, determines, observed
 from ..formula.syntax import Cells, Expression, Variable, columns_of
 from ..formula.table import Table
 

@@ -4,11 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
 
 from ..arrays import Floats, Mask
 from ..errors import OptionError
-from ..fitting.criteria import residual_df
+from ..fitting.covariance import critical_value
 from ..fitting.estimate import Structure
 from ..fitting.likelihood import Likelihood
 from ..formula.design import Design
@@ -21,7 +20,8 @@ class Means(NamedTuple):
     """On the scale of the linear predictor. Those that the rows leave open are NaN."""
 
     values: Floats
-    root: Floats  # of their covariance
+    root: Floats  # of their covariance, with any correction for few clusters
+    df: Floats  # of each one's variance
 
 
 def _estimable(design: Design, contrasts: Floats) -> Mask:
@@ -42,7 +42,9 @@ def adjusted_means(full: Likelihood, profiles: Profiles) -> Means:
     if full.aliased():
         contrasts = np.where(_estimable(design, contrasts)[:, None], contrasts, np.nan)
     values = contrasts @ full.coefficients + profiles.offset
-    return Means(values, contrasts @ full.root.dense(design.layout.size))
+    errors = full.covariance.errors(contrasts)
+    correction = np.nan_to_num(errors.tested / errors.plain, nan=1.0)
+    return Means(values, full.covariance.contrast_root(contrasts) * correction[:, None], errors.df)
 
 
 class Levels(NamedTuple):
@@ -93,11 +95,7 @@ def means_table(fit: Fit, levels: Levels, alpha: float = 0.05) -> pd.DataFrame:
     family = design.outcome.family
     full = Likelihood(design, Structure.full(fit.layout))
     means = adjusted_means(full, levels.profiles)
-    if family.has_dispersion:
-        critical = stdtrit(residual_df(design, full.df), 1 - alpha / 2)
-    else:
-        critical = ndtri(1 - alpha / 2)
-    margin = critical * np.linalg.norm(means.root, axis=1)
+    margin = critical_value(alpha, means.df) * np.linalg.norm(means.root, axis=1)
     return levels.counts().assign(
         raw=levels.raw_means(fit),
         mean=family.mean(means.values),

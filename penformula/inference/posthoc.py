@@ -54,6 +54,8 @@ def _check(fit: Fit, levels: list[Any], method: Method, control: Any, alpha: flo
         )
     if method != "dunnett" and control is not None:
         raise OptionError('control= belongs to method="dunnett".')
+    if method == "games-howell" and fit.design.outcome.robust:
+        raise OptionError('Sandwich errors allow for unequal variances already; use "tukey".')
     if method == "games-howell" and len(fit.layout.terms) > 1:
         raise OptionError(
             "The Games-Howell test is for a model of one factor. For the cells of two, write "
@@ -65,7 +67,7 @@ def _with_own_variances(tests: TermTests, levels: Levels, means: Means) -> Means
     """Each level's mean gets its standard error from that level's rows alone."""
     outcome = tests.design.outcome
     cells = levels.profiles.cell_of_row
-    residuals = outcome.family.residuals(outcome, tests.design.eta(tests.full.coefficients))
+    residuals = outcome.family.residuals(outcome, tests.full.eta)
     squares = np.bincount(cells, outcome.weights * residuals**2)
     constant = squares <= 1e-24 * outcome.total * outcome.unit**2
     if constant.any():
@@ -74,35 +76,34 @@ def _with_own_variances(tests: TermTests, levels: Levels, means: Means) -> Means
             f"at {listing(levels.profiles.index[constant])}."
         )
     variances = squares / (np.bincount(cells) - 1) / np.bincount(cells, outcome.weights)
-    return Means(means.values, np.diag(np.sqrt(variances)))
+    return Means(means.values, np.diag(np.sqrt(variances)), np.bincount(cells) - 1.0)
 
 
 def _test_pairs(
-    means: Means, first: Indices, second: Indices, df: Floats, method: Method, alpha: float
+    means: Means, first: Indices, second: Indices, method: Method, alpha: float
 ) -> dict[str, Floats]:
-    """The columns of the table of pairs, for the second level less the first.
-
-    `df` are those of each level's variance.
-    """
+    """The columns of the table of pairs, for the second level less the first."""
+    df = means.df
+    least_df = float(df.min())  # they differ only with a sandwich, or with their own variances
     difference = means.values[second] - means.values[first]
     root = means.root[second] - means.root[first]
     error = np.linalg.norm(root, axis=1)
     t = difference / error
     if method == "tukey":
-        tests = pairwise.tukey(t, len(means.values), df[0], alpha)
+        tests = pairwise.tukey(t, len(means.values), least_df, alpha)
     elif method == "games-howell":
         variance = means.root.diagonal() ** 2
         welch = error**4 / (variance[first] ** 2 / df[first] + variance[second] ** 2 / df[second])
         tests = pairwise.games_howell(t, len(means.values), welch, alpha)
     elif method == "bonferroni":
-        tests = pairwise.bonferroni(t, df[0], alpha)
+        tests = pairwise.bonferroni(t, least_df, alpha)
     elif method == "snk":
         rank = means.values.argsort().argsort()
         low, high = np.sort([rank[first], rank[second]], axis=0)
-        tests = pairwise.newman_keuls(t, low, high, df[0])
+        tests = pairwise.newman_keuls(t, low, high, least_df)
     else:
         standardized = root / error[:, None]
-        tests = pairwise.dunnett(t, standardized @ standardized.T, df[0], alpha)
+        tests = pairwise.dunnett(t, standardized @ standardized.T, least_df, alpha)
     columns = {"difference": difference, "std err": error}
     if tests.critical is not None:
         columns["lower"] = difference - tests.critical * error
@@ -134,15 +135,15 @@ def compare_levels(
             "terms, or an interaction has empty cells. Leave those terms out."
         )
     table = levels.counts()
-    df = np.full(len(names), tests.residual_df)
+    if np.isnan(means.df).any():
+        raise FitError(f"A level of {factor!r} lies in one cluster, so its mean has no error.")
     if method == "games-howell":
         means = _with_own_variances(tests, levels, means)
-        df = table["n"].to_numpy() - 1.0
     first, second = np.triu_indices(len(names), 1)
     if method == "dunnett":
         second = np.delete(np.arange(len(names)), names.index(control))
         first = np.full(len(second), names.index(control))
-    columns = _test_pairs(means, first, second, df, method, alpha)
+    columns = _test_pairs(means, first, second, method, alpha)
     differ = columns["p"] < alpha
     pairs = pd.DataFrame({"level 1": index[first], "level 2": index[second], **columns})
     pairs["differ"] = differ

@@ -37,5 +37,8 @@ def prior_precision(coordinates: Coordinates, term: int) -> sparse.csr_array:
     spread = np.ptp(rows, axis=0)
     rank = np.linalg.matrix_rank(centred / np.where(spread > 0, spread, 1.0))
     covariance = centred.T @ centred / max(len(rows) - 1, 1)
-    precision = 2 * rank * covariance / (PRIOR_SD**2 * coordinates.design.outcome.represented)
+    outcome = coordinates.design.outcome
+    null = outcome.offset + outcome.family.null_intercept(outcome)[0]
+    size = outcome.represented / outcome.family.dispersion(outcome, null, 1)
+    precision = 2 * rank * covariance / (PRIOR_SD**2 * size)
     return sparse.csr_array(to_coefficients.T @ sparse.csr_array(precision) @ to_coefficients)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import FitError
+from ..fitting.significance import small_sample_factor
 from ..fitting.term_tests import TermTests
 from ..inference.anova import anova_table, nesting_notes
 from ..inference.grid import ReferenceGrid
@@ -38,7 +39,7 @@ def tests_of_terms(fit: Fit) -> Tested:
     aliased = {t for b in tests.aliased for t in fit.layout.blocks[b].terms}
     caption = f"Analysis of {kind} (type II, with no term left out and no levels fused)"
     notes = nesting_notes(tests)
-    if (factor := tests.inflation(tests.full.df)) > 1:
+    if (factor := small_sample_factor(fit.design, tests.full.df)) > 1:
         notes.append(
             "There are few events for so many parameters, so the tests divide each deviance by a "
             f"small-sample factor of up to {factor:.2f}."

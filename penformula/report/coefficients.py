@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..formula.layout import Layout, MainEffect
-from ..inference.wald import params_root, wald_table
+from ..inference.wald import wald_table
 from ..penalties.scaling import Scaling
 from ..results.effects import level_effects
 from ..results.fit import Fit
@@ -102,9 +102,8 @@ def coefficient_table(fit: Fit, terms: list[int], intercept: bool) -> pd.DataFra
     if any(group_names):
         table.insert(0, "group", group_names)
     if fit.estimate.is_classical and parts:
-        root = params_root(fit)
-        root = np.vstack([part.coding @ root[part.params] for part in parts])
-        table = table.assign(**wald_table(fit, values, root).set_axis(index))
+        contrasts = np.vstack([part.coding @ fit.layout.to_params[part.params] for part in parts])
+        table = table.assign(**wald_table(fit, values, contrasts).set_axis(index))
     if ratio := fit.design.outcome.family.ratio:
         with np.errstate(over="ignore"):
             table[ratio] = np.exp(values)

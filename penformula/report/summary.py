@@ -5,11 +5,15 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from ..fitting.criteria import residual_df
 from ..results.fit import Fit
+from ..results.statistics import deviance_explained
+from .cells import number
 from .clusters import cluster_sections, tests_of_terms
 from .coefficients import coefficient_table, strongest
 from .notes import cluster_notes, data_notes, separation_notes
 from .tables import Summary
+from .uncertainty import uncertainty_notes
 
 ALL_ROWS = 40  # with up to so many columns, zeros are listed too
 MOST_ROWS = 200  # with more that are not zero, only the largest are
@@ -27,6 +31,8 @@ def _data_entries(fit: Fit) -> dict[str, str]:
             entries["Events"] = f"{outcome.y.sum():,.0f}"
     if spec.strata:
         entries["Strata"] = f"{len(spec.encoder.levels[spec.strata]):,}"
+    if spec.cluster:
+        entries["Clusters"] = f"{outcome.independent:,}"
     return entries
 
 
@@ -62,6 +68,17 @@ def _overview(fit: Fit) -> pd.DataFrame:
     }
     if statistics.rsquared_nagelkerke is not None:
         entries["Nagelkerke"] = f"{statistics.rsquared_nagelkerke:.4f}"
+    outcome = fit.design.outcome
+    if outcome.family.explains_deviance:
+        explained = deviance_explained(fit.design, fit.eta) if fit.estimate.df else 0.0
+        entries["Deviance explained"] = f"{explained:.4f}"
+    if outcome.family.shape_parameters:
+        entries["theta"] = number(outcome.family.shape)
+    if (
+        outcome.family.may_be_overdispersed(outcome)
+        and residual_df(fit.design, fit.estimate.df) > 0
+    ):
+        entries["Dispersion"] = number(fit.dispersion)
     return pd.DataFrame({"value": {f"{name}:": value for name, value in entries.items()}})
 
 
@@ -93,7 +110,8 @@ def summarize(fit: Fit) -> Summary:
     estimate = fit.estimate
     collapsed = [] if estimate.is_classical else list(layout.collapsed.values())
     terms, left_out = _terms_to_list(fit, collapsed)
-    sections = [("", _overview(fit)), ("", coefficient_table(fit, terms, intercept=True))]
+    coefficients = coefficient_table(fit, terms, intercept=True)
+    sections = [("", _overview(fit)), ("", coefficients)]
     tested = tests_of_terms(fit)
     sections += tested.sections + cluster_sections(fit, collapsed, tested.aliased)
     if estimate.steps is not None and len(estimate.steps):
@@ -107,8 +125,5 @@ def summarize(fit: Fit) -> Summary:
     if collapsed:
         notes += cluster_notes(fit)
     notes += data_notes(fit)
-    if estimate.is_classical:
-        notes.append("lower and upper bound the coefficient's 95% confidence interval.")
-    elif not tested.sections:
-        notes.append("Ordinary p-values are not valid after selection; see infer().")
+    notes += uncertainty_notes(fit, coefficients, tested=bool(tested.sections))
     return Summary(_title(fit), sections, notes)

@@ -28,9 +28,11 @@ class Fit(Frozen):
     estimate: Estimate
     default: Penalized | FewestClusters  # what the model's fit() does with no arguments
 
-    @property
+    @cached_property
     def design(self) -> Design:
-        return self.training.design
+        """With the family's shape as this fit estimates it."""
+        design = self.training.design
+        return design.adapted(self.eta) if design.outcome.family.shape_parameters else design
 
     @property
     def layout(self) -> Layout:
@@ -55,7 +57,7 @@ class Fit(Frozen):
 
     @cached_property
     def eta(self) -> Floats:
-        return read_only(self.design.eta(self.estimate.coefficients))
+        return read_only(self.training.design.eta(self.estimate.coefficients))
 
     @cached_property
     def statistics(self) -> Statistics:
@@ -66,6 +68,14 @@ class Fit(Frozen):
         outcome = self.design.outcome
         baseline = outcome.family.baseline(outcome, self.eta)
         return Predictor(self.training.spec, self.estimate.coefficients, baseline)
+
+    @cached_property
+    def dispersion(self) -> float | None:
+        """Pearson's estimate, if the family has one."""
+        outcome = self.design.outcome
+        return outcome.family.pearson(
+            outcome, self.eta, self.estimate.df + self.design.has_constant
+        )
 
     def refit(self) -> Fit:
         estimate = refit(self.design, self.estimate)

@@ -11,16 +11,18 @@ from ..fitting.criteria import dispersion, information_criteria
 from ..fitting.estimate import Structure
 from ..fitting.likelihood import Likelihood
 from ..formula.design import Design
+from ..solver.losses.evaluate import mean_loss
 
 
-def _null_eta(design: Design) -> Floats:
+def _null_model(design: Design, adapt: bool) -> tuple[Design, Floats]:
+    """Its linear predictor, and the design with its family's shape if `adapt`."""
     outcome = design.outcome
-    if not design.has_constant:
-        return outcome.offset
     intercept, exact = outcome.family.null_intercept(outcome)
-    if exact:
-        return outcome.offset + intercept
-    return design.eta(Likelihood(design, Structure.empty(design.layout)).coefficients)
+    if exact or not design.has_constant:
+        eta = outcome.offset + intercept * design.has_constant
+        return design.adapted(eta) if adapt else design, eta
+    null = Likelihood(design, Structure.empty(design.layout), adapt=adapt)
+    return null.design, design.eta(null.coefficients)
 
 
 @dataclass(frozen=True)
@@ -34,10 +36,12 @@ class Statistics:
 
     @classmethod
     def of(cls, design: Design, eta: Floats, df: float) -> Statistics:
+        design = design.adapted(eta)
         outcome = design.outcome
         scale = dispersion(design, eta, df)
         llf = outcome.log_likelihood.at(eta, scale)
-        llnull = outcome.log_likelihood.at(_null_eta(design), scale)
+        null_design, null_eta = _null_model(design, adapt=True)
+        llnull = null_design.outcome.log_likelihood.at(null_eta, scale)
         aic, bic = information_criteria(design, llf, df)
         # Cox and Snell's, which for least squares is the ordinary R squared.
         rsquared = float(-np.expm1(-2 * (llf - llnull) / outcome.nobs)) if df else 0.0
@@ -46,3 +50,9 @@ class Statistics:
             largest = -np.expm1(2 * min(llnull, -1e-300) / outcome.nobs)
             nagelkerke = float(rsquared / largest)
         return cls(llf, llnull, float(aic), float(bic), rsquared, nagelkerke)
+
+
+def deviance_explained(design: Design, eta: Floats) -> float:
+    loss = design.outcome.loss
+    null_loss = mean_loss(loss, _null_model(design, adapt=False)[1])
+    return 1 - mean_loss(loss, eta) / null_loss if null_loss > 0 else np.nan

@@ -18,6 +18,7 @@ _STATSMODELS = {
     "Logit": "binomial",
     "Probit": "binomial",
     "Poisson": "poisson",
+    "NegativeBinomial": "negbin",
     "PHReg": "cox",
 }
 
@@ -67,9 +68,10 @@ def _from_statsmodels(fit: Fit, other: Any) -> Foreign:
     model = other.model
     kind = type(model).__name__
     name = f"statsmodels {kind}"
-    family = type(model.family).__name__.lower() if kind == "GLM" else _STATSMODELS[kind]
+    family = type(model.family).__name__ if kind == "GLM" else kind
+    family = _STATSMODELS.get(family, family.lower())
     check_family(fit, name, family)
-    params = np.asarray(other.params)
+    params = np.asarray(other.params)[: model.exog.shape[1]]  # without a dispersion at the end
     df = np.linalg.matrix_rank(model.exog[:, params != 0]) if params.any() else 0
     if kind == "PHReg":
         response = np.column_stack([model.endog, model.status])

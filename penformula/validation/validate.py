@@ -44,7 +44,7 @@ def _score_fold(validation: _Validation, job: tuple[int, int]) -> Metrics:
 
 def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
     """Folds that are not drawn at random are not repeated."""
-    spec = check_folds(folds, fit.training.sample)
+    spec = check_folds(folds, fit.training)
     random = np.random.default_rng(seed)
     count = repeats if isinstance(spec, int) else 1
     return [make_folds(fit.design, spec, random) for _ in range(count)]

@@ -123,14 +123,14 @@ def test_other_families_find_the_clusters_and_do_not_shrink_them(family):
 
 @pytest.mark.parametrize("family", ["binomial", "cox"])
 def test_few_events_for_many_levels_do_not_split_an_idle_factor(family):
-    # The plain likelihood-ratio test rejects in a third of such data sets.
+    # The plain likelihood-ratio test rejects in a sixth of such data sets.
     splits = 0
     for seed in range(30):
-        _, data = noise(90, 1, seed)
-        data["ill"] = np.random.default_rng(seed).random(90) < 0.5
-        fit = model(family, "collapse(f)", data.assign(f=np.arange(90) % 30)).fit(select="test")
+        _, data = noise(120, 1, seed)
+        data["ill"] = np.random.default_rng(seed).random(120) < 0.5
+        fit = model(family, "collapse(f)", data.assign(f=np.arange(120) % 24)).fit(select="test")
         splits += len(fit.selected)
-    assert splits <= 4
+    assert splits <= 3
     assert "small-sample factor" in " ".join(fit.summary().notes)
 
 

@@ -63,7 +63,8 @@ def test_the_choice_minimizes_the_criterion_over_lam_and_gamma(family, rule):
     row = fit.tuning[(fit.tuning.lam == fit.lam) & (fit.tuning.gamma == fit.gamma)].iloc[0]
     assert fit.tuning.gamma.nunique() == 4
     assert row[rule] == pytest.approx(fit.tuning[rule].min())
-    assert (row.aic, row.bic, row.df) == pytest.approx((fit.aic, fit.bic, fit.df_model), abs=1e-2)
+    slack = 0.1 if family == "negbin" else 1e-2  # whose theta is held along the path
+    assert (row.aic, row.bic, row.df) == pytest.approx((fit.aic, fit.bic, fit.df_model), abs=slack)
 
 
 def test_default_gamma_follows_the_curvature():

@@ -41,7 +41,7 @@ def test_least_squares(right):
 def test_glm(family):
     y = RESPONSES[family]
     fit = pf.glm(
-        f"{y} ~ a + f + offset(d / 9)", DATA, family=THEIRS[family], weights="w"
+        f"{y} ~ a + f + offset(d / 9)", DATA, family=THEIRS[family], weights="w", robust=False
     ).fit_unpenalized()
     other = sm.GLM(DATA[y], fit.model.exog, THEIRS[family], DATA.d / 9, var_weights=DATA.w).fit(
         tol=1e-13

@@ -43,7 +43,11 @@ def test_two_tied_deaths(ties, ratio):
 def test_weights_strata_entry_and_offset_together(ties):
     data = clinic().assign(start=lambda d: np.floor(d.time * (d.c > 0) / 2), stratum=lambda d: d.g)
     fit = pf.cox(
-        "Surv(start, time, event) ~ a + b + offset(d / 5) + strata(g)", data, weights="w", ties=ties
+        "Surv(start, time, event) ~ a + b + offset(d / 5) + strata(g)",
+        data,
+        weights="w",
+        ties=ties,
+        robust=False,
     ).fit(0)
 
     def loglike(b):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from ...arrays import Floats, Indices, Records
-from ..compiling import inlined, inner, summing
+from ..compiling import inlined, inner, kernel, summing
 from .data import ENTERS, LEAVES, Derivatives, Loss
 from .series import exp
 
@@ -166,3 +166,10 @@ def hessian_product(cell: Indices, derivatives: Derivatives, v: Floats, out: Flo
     _sum_over_times(cell, risk, sums, cells, out)
     for i in range(len(v)):
         out[i] = diagonal[i] * v[i] - out[i]
+
+
+@kernel
+def risk_set_sums(cell: Indices, derivatives: Derivatives, vectors: Floats, out: Floats) -> None:
+    """For each row of `vectors`, its S and D in each slot's two cells."""
+    for k in range(len(vectors)):
+        _sum_over_risk_sets(cell, derivatives.risk, derivatives.sums, vectors[k], out[k])

@@ -12,7 +12,7 @@ import numpy as np
 from ...arrays import Floats, Indices, Records
 from ..compiling import record_type
 
-GAUSSIAN, BINOMIAL, POISSON, GAMMA, COX = range(5)  # Loss.kernel
+GAUSSIAN, BINOMIAL, POISSON, GAMMA, NEGBIN, TWEEDIE, COX = range(7)  # Loss.kernel
 
 LEAVES, ENTERS = range(2)  # rows of Loss.cells and Derivatives.risk; the second only if needed
 
@@ -45,6 +45,7 @@ class Loss(NamedTuple):
     offset: Floats
     total: float  # the sum of the weights
     constant: float  # makes the loss of a saturated GLM zero
+    shape: float  # of a GLM that has one: theta, or the power
     efron: bool
     cells: Indices  # Cox, by row: the cell in which it leaves, and in which it enters
     slots: Records  # Cox: SLOT

@@ -5,7 +5,18 @@ import numpy as np
 from ...arrays import Floats
 from ..compiling import inner, kernel
 from . import cox, glm
-from .data import BINOMIAL, COX, GAMMA, GAUSSIAN, POISSON, Derivatives, Loss, new_derivatives
+from .data import (
+    BINOMIAL,
+    COX,
+    GAMMA,
+    GAUSSIAN,
+    NEGBIN,
+    POISSON,
+    TWEEDIE,
+    Derivatives,
+    Loss,
+    new_derivatives,
+)
 
 
 @inner
@@ -13,7 +24,15 @@ def evaluate(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
     """The mean loss at eta, which includes the offset. It also fills `derivatives`."""
     if loss.kernel == COX:
         return cox.partial_likelihood(loss, eta, derivatives)
-    rows = (loss.y, eta, loss.weights, loss.total, derivatives.gradient, derivatives.diagonal)
+    rows = (
+        loss.y,
+        eta,
+        loss.weights,
+        loss.total,
+        loss.shape,
+        derivatives.gradient,
+        derivatives.diagonal,
+    )
     if loss.kernel == GAUSSIAN:
         return glm.gaussian(*rows) + loss.constant
     if loss.kernel == BINOMIAL:
@@ -22,6 +41,10 @@ def evaluate(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
         return glm.poisson(*rows) + loss.constant
     if loss.kernel == GAMMA:
         return glm.gamma(*rows) + loss.constant
+    if loss.kernel == NEGBIN:
+        return glm.negbin(*rows) + loss.constant
+    if loss.kernel == TWEEDIE:
+        return glm.tweedie(*rows) + loss.constant
     raise NotImplementedError("This loss has no kernel.")
 
 
@@ -61,3 +84,11 @@ def derivatives_at(loss: Loss, eta: Floats) -> Derivatives:
     derivatives = new_derivatives(loss)
     mean_losses(loss, eta[None], derivatives)
     return derivatives
+
+
+def hessian_products(loss: Loss, derivatives: Derivatives, vectors: Floats) -> Floats:
+    """Each row of `vectors` times the Hessian in the linear predictor."""
+    vectors = np.require(vectors, float, ["C", "W"])
+    out = np.empty_like(vectors)
+    multiply_by_hessian(loss, derivatives, vectors, out)
+    return out

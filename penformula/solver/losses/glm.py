@@ -3,14 +3,15 @@
 Each kernel returns that, with its first two derivatives in the linear predictor eta.
 """
 
+import math
 from collections.abc import Callable
 
 from ...arrays import Floats
 from ..compiling import inlined, summing
 from .series import exp, log1p
 
-RowLoss = Callable[[float, float], tuple[float, float, float]]
-MeanLoss = Callable[[Floats, Floats, Floats, float, Floats, Floats], float]
+RowLoss = Callable[[float, float, float], tuple[float, float, float]]
+MeanLoss = Callable[[Floats, Floats, Floats, float, float, Floats, Floats], float]
 
 
 def _over_rows(row_loss: RowLoss) -> MeanLoss:
@@ -18,12 +19,18 @@ def _over_rows(row_loss: RowLoss) -> MeanLoss:
     compiled = inlined(row_loss)
 
     def mean_loss(
-        y: Floats, eta: Floats, weights: Floats, total: float, gradient: Floats, diagonal: Floats
+        y: Floats,
+        eta: Floats,
+        weights: Floats,
+        total: float,
+        shape: float,
+        gradient: Floats,
+        diagonal: Floats,
     ) -> float:
         mean = 0.0
         scale = 1.0 / total
         for i in range(len(eta)):
-            value, slope, curvature = compiled(y[i], eta[i])
+            value, slope, curvature = compiled(y[i], eta[i], shape)
             share = scale * weights[i]
             # A row of weight 0 may have overflowed.
             gradient[i] = share * slope if share > 0.0 else 0.0
@@ -36,13 +43,13 @@ def _over_rows(row_loss: RowLoss) -> MeanLoss:
 
 
 @_over_rows
-def gaussian(y: float, eta: float) -> tuple[float, float, float]:
+def gaussian(y: float, eta: float, shape: float) -> tuple[float, float, float]:
     error = eta - y
     return 0.5 * error * error, error, 1.0
 
 
 @_over_rows
-def binomial(y: float, eta: float) -> tuple[float, float, float]:
+def binomial(y: float, eta: float, shape: float) -> tuple[float, float, float]:
     odds = exp(-abs(eta))  # of the less likely class, so that nothing overflows
     likelier = 1.0 / (1.0 + odds)
     mean = likelier if eta > 0.0 else odds * likelier
@@ -50,12 +57,32 @@ def binomial(y: float, eta: float) -> tuple[float, float, float]:
 
 
 @_over_rows
-def poisson(y: float, eta: float) -> tuple[float, float, float]:
+def poisson(y: float, eta: float, shape: float) -> tuple[float, float, float]:
     mean = exp(eta)
     return mean - y * eta, mean - y, mean
 
 
 @_over_rows
-def gamma(y: float, eta: float) -> tuple[float, float, float]:
+def gamma(y: float, eta: float, shape: float) -> tuple[float, float, float]:
     ratio = y * exp(-eta)
     return ratio + eta, 1.0 - ratio, ratio
+
+
+@_over_rows
+def negbin(y: float, eta: float, theta: float) -> tuple[float, float, float]:
+    """(y + theta) log(1 + mean / theta) - y eta, which is logistic in log(mean / theta)."""
+    excess = eta - math.log(theta)
+    odds = exp(-abs(excess))
+    likelier = 1.0 / (1.0 + odds)
+    share = likelier if excess > 0.0 else odds * likelier
+    trials = y + theta
+    value = trials * (log1p(odds) + max(excess, 0.0)) - y * eta
+    return value, trials * share - y, trials * odds * likelier * likelier
+
+
+@_over_rows
+def tweedie(y: float, eta: float, power: float) -> tuple[float, float, float]:
+    falling = y * exp((1.0 - power) * eta)
+    rising = exp((2.0 - power) * eta)
+    value = falling / (power - 1.0) + rising / (2.0 - power)
+    return value, rising - falling, (power - 1.0) * falling + (2.0 - power) * rising

@@ -1,0 +1,73 @@
+"""The covariance of a maximum-likelihood fit, and the errors of contrasts of its coefficients."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
+
+from ..arrays import Floats, Frozen, Mask
+from ..families.outcome import Outcome
+from ..formula.design import Coefficients
+from .sandwich import Sandwich
+
+FEW_CLUSTERS = 50
+_FEW_DF = 5  # a contrast with fewer rests on a handful of clusters, however many there are
+
+
+def two_sided(t: Floats, df: Floats) -> Floats:
+    """The p-value by Student's t, or by z where df is infinite."""
+    return 2 * np.where(np.isinf(df), ndtr(-np.abs(t)), stdtr(df, -np.abs(t)))
+
+
+def critical_value(alpha: Floats | float, df: Floats) -> Floats:
+    return -np.where(np.isinf(df), ndtri(alpha / 2), stdtrit(df, alpha / 2))
+
+
+class Errors(NamedTuple):
+    """By contrast. One that is aliased has NaN."""
+
+    plain: Floats  # the standard error, as R reports it
+    tested: Floats  # the one for tests and intervals
+    df: Floats
+    corrected: Mask  # for few clusters
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance(Frozen):
+    root: Coefficients  # the covariance is root @ root.T
+    df: float  # for Student's t; infinite if no dispersion was estimated
+    sandwich: Sandwich | None = None
+
+    @classmethod
+    def robust(cls, outcome: Outcome, sandwich: Sandwich, residual_df: float) -> Covariance:
+        """With the factor of R's coxph or sandwich::vcovCL."""
+        factor = outcome.family.sandwich_factor(outcome, sandwich.clusters, residual_df)
+        meat = np.linalg.qr(sandwich.scores).R.T * np.sqrt(factor)
+        df = min(residual_df, sandwich.clusters - 1) if outcome.family.has_dispersion else np.inf
+        return cls(Coefficients(sandwich.basis.rows, sandwich.basis.values @ meat), df, sandwich)
+
+    def contrast_root(self, contrasts: Floats) -> Floats:
+        return contrasts[:, self.root.rows] @ self.root.values
+
+    def errors(self, contrasts: Floats, cautious: bool = False) -> Errors:
+        """A sandwich is corrected for few clusters. If `cautious`, always, and with its floor."""
+        plain = np.linalg.norm(self.contrast_root(contrasts), axis=1)
+        plain[plain == 0] = np.nan
+        errors = Errors(
+            plain, plain.copy(), np.full(len(plain), float(self.df)), np.zeros(len(plain), bool)
+        )
+        sandwich = self.sandwich
+        if sandwich is None:
+            return errors
+        directions = contrasts[:, sandwich.basis.rows] @ sandwich.basis.values
+        for k in np.flatnonzero(plain > 0):
+            length = np.linalg.norm(directions[k])
+            spread = sandwich.spread(directions[k, :, None] / length, floor=cautious)
+            if cautious or sandwich.clusters < FEW_CLUSTERS or spread.design_df < _FEW_DF:
+                errors.tested[k] = length * np.sqrt(spread.variance)
+                errors.df[k] = spread.df
+                errors.corrected[k] = True
+        return errors

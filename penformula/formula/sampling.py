@@ -1,0 +1,36 @@
+"""How the rows were sampled: in clusters, or with weights. Either calls for sandwich errors."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ..errors import DataError, OptionError
+from ..families.outcome import Outcome
+from .syntax import Variable
+from .table import Table
+from .variables import Reader
+
+
+def _has_sampling_weights(outcome: Outcome) -> bool:
+    """An event has no precision to weight it by, so weights are counts or else for sampling."""
+    is_event = outcome.family.response != "number" and outcome.trials is None
+    return is_event and not np.array_equal(outcome.weights, np.round(outcome.weights))
+
+
+def with_sampling(
+    outcome: Outcome, clusters: list[Variable], table: Table, robust: bool | None
+) -> Outcome:
+    if clusters and robust is False:
+        raise OptionError("cluster() means sandwich errors; leave out robust=False.")
+    if robust is None:
+        robust = _has_sampling_weights(outcome)
+    if robust and outcome.trials is None:  # so that no likelihood depends on the weights' scale
+        outcome = replace(outcome, weights=outcome.weights / outcome.weights.mean())
+    if not clusters:
+        return replace(outcome, robust=robust)
+    # Clusters are numbered as they come up, so that their names cannot matter.
+    codes, found = pd.factorize(Reader().factor(clusters[0], table).codes)
+    if len(found) < 2:
+        raise DataError(f"cluster({clusters[0]}) has one value, so no rows are independent.")
+    return replace(outcome, robust=True, clusters=codes, together=codes)

@@ -1,0 +1,87 @@
+"""The score test of proportional hazards (Grambsch and Therneau 1994), as R's cox.zph has it.
+
+Each column x is joined by x g(t), where g is one minus the Kaplan-Meier curve of all rows.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtrc
+
+from ..arrays import Floats, Indices, read_only
+from ..errors import FitError, OptionError
+from ..families.outcome import Outcome
+from ..families.risk_sets import RiskSets
+from ..fitting.likelihood import Likelihood
+from ..fitting.significance import quadratic_form
+from ..results.fit import Fit
+from ..solver.losses.evaluate import derivatives_at, hessian_products
+
+_NO_INFORMATION = 1e-9  # of a direction, beside that of the columns that it is made of
+
+
+def _transformed_times(risk_sets: RiskSets, event: Floats) -> Floats:
+    """By slot: g just before its time, less its mean over the events."""
+    times, deaths = np.unique(risk_sets.stop[event > 0], return_counts=True)
+    at_risk = len(event) - np.searchsorted(np.sort(risk_sets.stop), times)
+    if risk_sets.start is not None:
+        at_risk -= len(event) - np.searchsorted(np.sort(risk_sets.start), times)
+    g = 1 - np.append(1, np.cumprod(1 - deaths / at_risk))
+    return g[np.searchsorted(times, risk_sets.times)] - np.average(g[:-1], weights=deaths)
+
+
+def _columns(fit: Fit) -> tuple[Floats, Indices]:
+    """Those of the selected structure, as rows, centred; and the term of each."""
+    layout = fit.layout
+    structure = fit.structure
+    parts = [fit.design.matrix(structure.columns)]
+    terms = layout.term_at[structure.columns].tolist()
+    for b, labels in structure.clusters.items():
+        t = layout.collapsed[b]
+        parts.append(labels[fit.design.codes[t]] == np.unique(labels)[1:, None])
+        terms += [t] * len(parts[-1])
+    x = np.vstack(parts)
+    return x - x.mean(axis=1, keepdims=True), np.array(terms, int)
+
+
+def _sums(outcome: Outcome, eta: Floats, x: Floats, g: Floats) -> tuple[Floats, Floats]:
+    """The score and the information of the columns x, with each event time counted g times."""
+    assert outcome.risk_sets is not None
+    slots = outcome.loss.slots.copy()
+    slots["weight"] *= g
+    loss = outcome.loss._replace(slots=read_only(slots))
+    derivatives = derivatives_at(loss, eta)
+    observed = outcome.share * outcome.y * g[outcome.risk_sets.leaves]
+    return x @ (observed - derivatives.diagonal), x @ hessian_products(loss, derivatives, x).T
+
+
+def check_hazards(fit: Fit) -> pd.DataFrame:
+    design = fit.design
+    outcome = design.outcome
+    if outcome.risk_sets is None:
+        raise OptionError("check_hazards() is for Cox models.")
+    x, terms = _columns(fit)
+    if not len(terms):
+        raise FitError("The fit selected nothing, so there are no hazard ratios to check.")
+    refit = Likelihood(design, fit.structure)
+    eta = design.eta(refit.estimate("refit").coefficients)
+    x /= np.maximum(x.std(axis=1, keepdims=True), 1e-300)
+    g = _transformed_times(outcome.risk_sets, outcome.y)
+    constant_score, constant = _sums(outcome, eta, x, np.ones(len(g)))
+    score, cross = _sums(outcome, eta, x, g)
+    _, varying = _sums(outcome, eta, x, g**2)
+    explained = cross @ np.linalg.pinv(constant, _NO_INFORMATION, hermitian=True)
+    score -= explained @ constant_score  # which is 0, unless a prior keeps a term finite
+    information = varying - explained @ cross
+
+    size = outcome.total
+    if outcome.robust:  # sampling weights say nothing of how many events there are
+        weights = outcome.weights * outcome.y
+        size *= weights.sum() / (weights @ weights)
+    tested = {fit.layout.terms[t].name: terms == t for t in sorted(set(terms.tolist()))}
+    rows = []
+    for own in [*tested.values(), terms >= 0]:
+        least = _NO_INFORMATION * outcome.curvature
+        statistic, df = quadratic_form(score[own], information[np.ix_(own, own)], least)
+        chisq = size * statistic
+        rows.append((chisq, df, chdtrc(df, chisq) if df else np.nan))
+    return pd.DataFrame(rows, [*tested, "GLOBAL"], ["chisq", "df", "p"])

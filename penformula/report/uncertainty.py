@@ -1,0 +1,72 @@
+"""The notes on a summary's errors and p-values, or on why it has none."""
+
+from __future__ import annotations
+
+import pandas as pd
+from scipy.special import chdtrc
+
+from ..errors import listing
+from ..fitting.criteria import residual_df
+from ..results.fit import Fit
+
+_LARGE_DISPERSION = 1.2  # which makes errors a tenth too small
+
+
+def _sandwich_notes(fit: Fit) -> list[str]:
+    outcome = fit.design.outcome
+    if cluster := fit.training.spec.cluster:
+        return [
+            f"Rows with one {cluster} are taken as correlated: errors and tests are by the "
+            "sandwich, and resamples keep such rows together. AIC and BIC do not allow for that."
+        ]
+    if not outcome.robust:
+        return []
+    if fit.training.sample.weighted_by and outcome.trials is None:
+        return ["Errors and tests are by the sandwich, with the weights scaled to a mean of 1."]
+    return ["Errors and tests are by the sandwich."]
+
+
+def _dispersion_notes(fit: Fit, tested: bool) -> list[str]:
+    outcome = fit.design.outcome
+    df = residual_df(fit.design, fit.estimate.df)
+    if outcome.robust or not outcome.family.may_be_overdispersed(outcome) or df < 1:
+        return []
+    if tested:
+        return ["The tests allow for overdispersion."]
+    dispersion = fit.dispersion or 0.0
+    large = dispersion > _LARGE_DISPERSION and chdtrc(df, df * dispersion) < 0.05
+    if not (large and fit.estimate.is_classical):
+        return []
+    cure = "Pass robust=True"
+    if outcome.family.response == "number" and not outcome.family.shape_parameters:
+        cure += ', or family="negbin"'
+    return [
+        f"The dispersion is {dispersion:.3g}, where the model assumes 1, so these errors are too "
+        f"small by a factor of about {dispersion**0.5:.2g}, and the p-values are not valid. {cure}."
+    ]
+
+
+def _selection_notes(fit: Fit) -> list[str]:
+    layout = fit.layout
+    notes = ["Ordinary p-values are not valid after selection; see infer()."]
+    if free := [layout.blocks[b].name for b in layout.having("free")]:
+        notes.append(
+            f"The coefficient of a free term ({listing(free)}) is not an adjusted effect: its "
+            "confounders may be shrunken or left out. infer() gives that estimate and its interval."
+        )
+    return notes
+
+
+def uncertainty_notes(fit: Fit, coefficients: pd.DataFrame, tested: bool) -> list[str]:
+    """`tested` says that the summary has an ANOVA table."""
+    notes = _sandwich_notes(fit) + _dispersion_notes(fit, tested)
+    if "df" in coefficients:
+        notes.append(
+            "Rows with a df rest on few clusters. Their t, p and interval use a standard error "
+            "corrected for leverage, and Student's t on that df; std err is the plain sandwich."
+        )
+    if fit.estimate.is_classical:
+        notes.append("lower and upper bound the coefficient's 95% confidence interval.")
+    elif fit.estimate.shrunken or not tested:
+        notes += _selection_notes(fit)
+    return notes

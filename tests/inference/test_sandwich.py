@@ -1,0 +1,180 @@
+"""cluster() and robust=, against R's sandwich and survival."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from support import FAMILIES, clinic, model
+
+import penformula as pf
+
+FROZEN = Path(__file__).parents[1] / "frozen"
+R = json.loads((FROZEN / "robust.json").read_text())
+BIRTHS = pf.datasets.birthwt().assign(ward=lambda d: d.lwt % 60, w=lambda d: d.age / 7)
+PBC = pf.datasets.pbc().head(312)
+DATA = {
+    "cgd": pd.read_csv(FROZEN / "cgd.csv"),
+    "pbc": PBC.assign(month=PBC.time // 30 + 1, w=PBC.albumin / PBC.albumin.mean()),
+}
+
+
+def name(case):
+    return f"{case.get('family', 'cox')}: {case['formula']}"
+
+
+@pytest.mark.parametrize("case", R["glm"], ids=name)
+def test_against_vcovcl(case):
+    formula = case["formula"] + (" + cluster(ward)" if case["cluster"] else "")
+    options = {"family": case["family"], "weights": case["weights"]}
+    fit = pf.glm(formula, BIRTHS, robust=True, **options).fit_unpenalized()
+    np.testing.assert_allclose(fit.params, case["coef"], rtol=1e-6)
+    np.testing.assert_allclose(fit.bse, case["robust"], rtol=1e-6)
+    np.testing.assert_allclose(np.diag(fit.cov_params()), fit.bse**2)
+    classical = pf.glm(case["formula"], BIRTHS, robust=False, **options).fit_unpenalized()
+    np.testing.assert_allclose(classical.bse, case["se"], rtol=1e-6)
+    assert classical.dispersion == pytest.approx(case["pearson"])
+    if case["theta"]:
+        assert (classical.theta, classical.aic) == pytest.approx((case["theta"], case["aic"]), 1e-5)
+    if case["family"] not in ("gaussian", "binomial"):
+        shown = classical.summary().tables[0].loc["Deviance explained:", "value"]
+        assert shown == f"{case['explained']:.4f}"
+
+
+@pytest.mark.parametrize("case", R["cox"], ids=name)
+def test_against_coxph_and_cox_zph(case):
+    options = {"ties": case["ties"], "weights": case["weights"]}
+    fit = pf.cox(case["formula"], DATA[case["data"]], robust=True, **options).fit_unpenalized()
+    np.testing.assert_allclose(fit.params, case["coef"], rtol=1e-6)
+    np.testing.assert_allclose(fit.bse, case["robust"], rtol=1e-6)
+    if case["weights"]:
+        fit = pf.cox(case["formula"], DATA[case["data"]], robust=False, **options).fit(0)
+    table = fit.check_hazards()
+    assert table.index.tolist() == case["terms"]
+    np.testing.assert_allclose(table, np.transpose([case[key] for key in table]), rtol=1e-6)
+
+
+def test_cgd():
+    formula = "Surv(tstart, tstop, status) ~ C(treat, Treatment('placebo')) + cluster(id)"
+    fit = pf.cox(formula, DATA["cgd"]).fit_unpenalized()
+    ratios = np.exp([fit.params.iloc[0], *fit.conf_int().iloc[0]])
+    assert ratios.round(3).tolist() == [0.334, 0.181, 0.616]
+    assert fit.summary().tables[0].loc["Clusters:", "value"] == "128"
+
+
+def cages(levels, seed=0):
+    """Four cages of five animals at each level."""
+    random = np.random.default_rng(seed)
+    cage = np.repeat(np.arange(4 * levels), 5)
+    y = random.normal(size=4 * levels)[cage] + random.normal(size=len(cage))
+    return pd.DataFrame({"y": y, "f": pd.Categorical(cage % levels), "cage": cage})
+
+
+def test_few_balanced_clusters_give_the_t_test_of_their_means():
+    data = cages(2)
+    means = data.groupby("cage").y.mean()
+    want = stats.ttest_ind(means[::2], means[1::2]).pvalue
+    fit = pf.anova("y ~ f + cluster(cage)", data).fit_unpenalized()
+    assert fit.pvalues.iloc[1] == pytest.approx(want)
+    assert fit.summary().tables[2].loc["f", "p"] == pytest.approx(want)
+    assert fit.posthoc("f").pairs.p[0] > 0.99 * want
+    assert "few clusters" in " ".join(fit.summary().notes)
+
+
+def test_several_levels_give_the_f_of_their_cages_means():
+    data = cages(5)
+    means = data.groupby("cage").y.mean()
+    want = stats.f_oneway(*(means[k::5] for k in range(5)))
+    table = pf.anova("y ~ f + cluster(cage)", data).fit().summary().tables[2]
+    assert table.loc["f", "F"] == pytest.approx(want.statistic)
+    assert table.loc["f", "p"] == pytest.approx(want.pvalue, abs=0.1)
+
+
+def test_a_term_that_one_cluster_decides_has_no_p_value():
+    data = clinic(300).assign(id=np.arange(300) // 3, rare=np.arange(300) < 3)
+    fit = model("gaussian", "a + rare + cluster(id)", data).fit_unpenalized()
+    assert fit.pvalues.isna().tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("family", ["binomial", "cox"])
+def test_sampling_weights_have_no_scale(family):
+    data = clinic(300)
+    first, second = (model(family, "a + f", data, weights=data.w * k).fit(0) for k in (1, 1000))
+    np.testing.assert_allclose(first.bse, second.bse)
+    for statistic in ("llf", "aic", "bic", "rsquared"):
+        assert getattr(first, statistic) == pytest.approx(getattr(second, statistic))
+    assert "sandwich" in " ".join(first.summary().notes)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_copies_of_a_row_add_nothing(family):
+    once = clinic(150).assign(id=np.arange(150))
+    options = {"ties": "breslow"} if family == "cox" else {}
+    right = "a + b + c + d + collapse(f) + cluster(id)"
+    first, second = (model(family, right, pd.concat([once] * k), **options) for k in (1, 3))
+    np.testing.assert_allclose(first.fit(0).bse, second.fit(0).bse, rtol=0.03)
+    assert first.fit().lam == pytest.approx(second.fit().lam, rel=1e-3)
+    assert first.fit_stepwise().selected == second.fit_stepwise().selected
+    for select in ("test", "ebic"):
+        assert first.fit(select=select).selected == second.fit(select=select).selected
+    fits = [own.fit(0.05) for own in (first, second)]
+    assert fits[0].stability(5).frequency.equals(fits[1].stability(5).frequency)
+
+
+@pytest.mark.parametrize("said", ["formula", "folds"])
+def test_resamples_keep_a_patients_rows_together(said):
+    random = np.random.default_rng(0)
+    once = pd.DataFrame(random.normal(size=(80, 60))).assign(ill=np.arange(80) % 2, id=range(80))
+    data = pd.concat([once] * 3, ignore_index=True)
+    if said == "formula":
+        fit = model("binomial", ". + cluster(id)", data).fit(0.01)
+    else:
+        fit = model("binomial", ". - id", data).fit(0.01, folds=data.id)
+    assert fit.validate().loc["auc", "mean"] < 0.65
+    assert fit.compare().loc["penalized", "auc"] < 0.65
+    assert fit.validate("loo").loc["brier", "folds"] == 80
+    leaky = model("binomial", ". - id", data).fit(0.01)
+    assert leaky.validate().loc["auc", "mean"] > 0.9
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_statsmodels_gets_the_sandwich(family):
+    data = clinic(300).assign(id=np.arange(300) // 3)
+    fit = model(family, "a + f + cluster(id)", data).fit(0)
+    np.testing.assert_allclose(fit.to_statsmodels().bse, fit.bse, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_lifelines_gets_the_sandwich():
+    case = R["cox"][1]
+    fit = pf.cox(case["formula"], DATA["cgd"]).fit(0)
+    table = fit.to_lifelines().summary
+    np.testing.assert_allclose(table["se(coef)"], case["robust"], rtol=1e-6)
+    assert table["coef upper 95%"]["age"] == pytest.approx(fit.conf_int()[1]["age"], rel=1e-4)
+
+
+def test_a_cluster_is_no_term_and_new_rows_need_none():
+    data = clinic()[["y", "a"]].assign(id=[f"P{k // 2}" for k in range(120)])
+    data.loc[0, "id"] = None
+    fit = pf.glm("y ~ . + cluster(id)", data).fit()
+    assert fit.params.index.tolist() == ["Intercept", "a"]
+    assert fit.nobs == 119
+    assert fit.predict({"a": [1.0]}).notna().all()
+
+
+@pytest.mark.parametrize(
+    ("right", "options", "folds", "message"),
+    [
+        ("a + cluster(f) + cluster(g)", {}, 3, "one cluster"),
+        ("a * cluster(f)", {}, 3, "do not interact"),
+        ("a + cluster(a > 99)", {}, 3, "one value"),
+        ("a + cluster(f)", {"robust": False}, 3, "leave out robust"),
+        ("a", {"robust": "yes"}, 3, "True, False or None"),
+        ("a + cluster(f)", {}, np.arange(120) % 5, "split the rows of one f"),
+    ],
+)
+def test_refusals(right, options, folds, message):
+    with pytest.raises(pf.PenformulaError, match=message):
+        model("gaussian", right, clinic(), **options).fit(folds=folds)
