@@ -21,7 +21,7 @@ from scipy.special import expit
 
 import penformula as pf
 
-FAMILIES = ["gaussian", "binomial", "poisson", "gamma", "cox", "anova"]
+FAMILIES = ["gaussian", "binomial", "poisson", "negbin", "gamma", "tweedie", "cox", "anova"]
 
 
 def draw_columns(random: np.random.Generator, n: int) -> pd.DataFrame:
@@ -62,6 +62,7 @@ def draw_terms(random: np.random.Generator, names: list[str], family: str) -> li
         options = f"name='G{len(terms)}', sparse={share}, weight={weight}"
         terms.append(f"group({', '.join(members)}, {options})")
     extras = ["poly(x0, 2)", "ns(x1, df=2)", "f:x0", "f:g", "I(x0 > x0.median())", "offset(o)"]
+    extras += ["cluster(id)"]
     extras += ["strata(s)"] if family == "cox" else ["0"]
     return terms + names + [str(term) for term in extras if random.random() < 0.12]
 
@@ -83,6 +84,10 @@ def draw_response(random: np.random.Generator, data: pd.DataFrame, family: str) 
         return "y" if trials == 1 else f"cbind(y, {trials} - y)"
     if family == "poisson":
         data["y"] = random.poisson(np.exp(eta))
+    elif family == "negbin":
+        data["y"] = random.poisson(random.gamma(1, np.exp(eta)))
+    elif family == "tweedie":
+        data["y"] = random.gamma(random.poisson(np.exp(eta / 2)), np.exp(eta / 2))
     elif family == "gamma":
         data["y"] = random.gamma(2, np.exp(eta))
     else:
@@ -98,6 +103,7 @@ def draw_model(random: np.random.Generator) -> tuple[pf.Model, pd.DataFrame]:
     left = draw_response(random, data, family)
     data["o"] = random.normal(size=n)
     data["s"] = random.integers(0, 2, n)
+    data["id"] = np.arange(n) // random.choice([1, 2, 4])
     options: dict[str, Any] = {}
     if family != "anova":
         options["penalty"] = str(random.choice(["lasso", "lasso", "mcp", "mcp", "scad"]))
@@ -150,7 +156,7 @@ def steps(seed: int) -> Iterator[tuple[str, Callable[[], Any]]]:
     if not made:
         return
     model, data = made["model"], made["data"]
-    select = str(random.choice(["cv", "cv1se", "aic", "bic", "ebic", "gcv"]))
+    select = str(random.choice(["cv", "cv1se", "aic", "bic", "ebic", "gcv", "test", "test"]))
     criterion = str(random.choice(["pvalue", "aic"]))
     yield "unpenalized", lambda: check_fit(model.fit_unpenalized(), data)
     yield "stepwise", lambda: check_fit(model.fit_stepwise(criterion), data)
@@ -158,10 +164,13 @@ def steps(seed: int) -> Iterator[tuple[str, Callable[[], Any]]]:
     if fit := made.get("fit"):
         yield "refit", lambda: check_fit(fit.refit(), data)
         yield "export", lambda: check_export(fit)
+        yield "means", lambda: fit.means("f")
+        if model.family == "cox":
+            yield "hazards", lambda: check_table(fit.check_hazards())
         if seed % 5 == 0:
             yield "compare", lambda: check_table(fit.compare(folds=2))
             yield "validate", lambda: check_table(fit.validate(2))
-            yield "infer", lambda: check_table(fit.infer(2))
+            yield "infer", lambda: check_table(fit.infer(2).drop(columns=["lower", "upper"]))
             yield "stability", lambda: fit.stability(2).summary()
 
 

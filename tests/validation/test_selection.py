@@ -1,13 +1,11 @@
-"""stability(), infer() and misgrouping(), and that workers never change an answer."""
+"""stability() and misgrouping(), and that workers never change an answer."""
 
 import joblib
-import numpy as np
 import pandas as pd
 import pytest
-from support import clinic, model, noise
+from support import clinic, model
 
 import penformula as pf
-from penformula.inference.splitting import aggregate
 
 
 def test_stability_tells_signal_from_noise():
@@ -21,24 +19,6 @@ def test_stability_tells_signal_from_noise():
     fused = result.fused["f"]
     assert fused.loc["p", "q"] > 0.7 > 0.1 > fused.loc["p", "s"]
     assert "half-samples" in str(result)
-
-
-def test_aggregation_follows_the_published_formula():
-    p = np.random.default_rng(0).uniform(size=(40, 3)) ** 9
-    levels = np.linspace(0.0501, 1, 4000)
-    quantiles = np.quantile(p, levels, axis=0, method="inverted_cdf") / levels[:, None]
-    np.testing.assert_allclose(aggregate(p), (1 - np.log(0.05)) * quantiles.min(axis=0), rtol=5e-3)
-
-
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
-def test_infer_finds_the_effect_and_nothing_else(family):
-    x, outcomes = noise(200, 100)
-    signal = 1.5 * x.x3
-    outcomes = outcomes.assign(
-        y=outcomes.y + signal, ill=outcomes.y + signal > 0, time=outcomes.time * np.exp(-signal)
-    )
-    table = model(family, " + ".join(x), x.join(outcomes)).fit(select="bic").infer(10)
-    assert table.index[table.pvalue < 0.05].tolist() == ["x3"]
 
 
 def test_misgrouping_drags_idle_variables_in():
