@@ -164,5 +164,5 @@ class ScoreTests:
         ratios[blocks] = meat[columns] / variances[columns]
         for b, own in self._wider.items():
             ratios[b] = meat[own].sum() / max(variances[own].sum(), 1e-300)
-        least = pooled_variance(outcome, fit.eta, fit.df) if outcome.loss.separable else 1e-300
-        return np.maximum(ratios, least)
+        least = pooled_variance(outcome, fit.eta, fit.df) if outcome.loss.separable else 0.0
+        return np.maximum(ratios, max(least, _ROUNDING * outcome.unit**2))
