@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pandas as pd
 
-from ..errors import UnavailableError, check_alpha, check_choice, check_count, check_numbers
+from ..errors import UnavailableError, check_alpha, check_count, check_numbers
 from ..fitting.criteria import residual_df
 from ..fitting.parallel import running
 from ..inference import export, hazards, splitting, wald
@@ -18,13 +18,13 @@ from ..report import forest, lam_plots
 from ..report.posthoc import Posthoc, posthoc
 from ..report.summary import summarize
 from ..report.tables import Summary
-from ..results import effects
+from ..results.findings import Findings
 from ..results.fit import Fit
-from ..results.predictor import Scale
 from ..validation.compare import compare
 from ..validation.misgrouping import Misgrouping, misgrouping
 from ..validation.stability import Stability, stability
 from ..validation.validate import validate
+from .portable import Portable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +37,7 @@ def _check_resampling(repeats: int, seed: int) -> None:
     check_count("seed", seed, 0)
 
 
-class Results(Generic[ModelType]):
+class Results(Portable, Generic[ModelType]):
     """A fitted model.
 
     Attributes
@@ -92,6 +92,13 @@ class Results(Generic[ModelType]):
             f"<Results: {self.method}, lam = {self.lam:.4g}, "
             f"{len(self.selected):,} of {self._fit.layout.choices:,} selected>"
         )
+
+    @property
+    def _findings(self) -> Findings:
+        return self._fit.findings
+
+    def _with_rows(self, purpose: str) -> Fit:
+        return self._fit
 
     @property
     def rsquared_nagelkerke(self) -> float:
@@ -161,46 +168,6 @@ class Results(Generic[ModelType]):
         root = wald.params_root(self._fit)
         return pd.DataFrame(root @ root.T, self.params.index, self.params.index)
 
-    def effects(self, factor: str) -> pd.DataFrame:
-        """A factor's effects, which sum to zero.
-
-        Parameters
-        ----------
-        factor : str
-            Its column, or its term.
-
-        Returns
-        -------
-        DataFrame
-            A row for every level: its count `n`, its `effect` and its `cluster`.
-
-        Examples
-        --------
-        >>> import penformula as pf
-        >>> pf.glm("bwt ~ race", pf.datasets.birthwt()).fit(10).effects("race")["n"].tolist()
-        [26, 67, 96]
-        """
-        layout = self._fit.layout
-        return effects.effects_table(
-            layout, layout.find_factor(factor), self._predictor.coefficients
-        )
-
-    def partition(self, factor: str) -> list[list[Any]]:
-        """A factor's levels, in clusters of exactly equal effect.
-
-        Parameters
-        ----------
-        factor : str
-            Its column, or its term.
-
-        Returns
-        -------
-        list of list
-            From the lowest effect up.
-        """
-        layout = self._fit.layout
-        return effects.partition(layout, layout.find_factor(factor), self._predictor.coefficients)
-
     def means(self, factor: str, by: str | None = None) -> pd.DataFrame:
         """A factor's adjusted means in the unpenalized model, as R's emmeans gives them.
 
@@ -235,50 +202,6 @@ class Results(Generic[ModelType]):
         """
         with running():
             return means_table(self._fit, Levels.of(self._fit, factor, by))
-
-    def predict(self, new: Any = None, which: Scale = "mean") -> pd.Series:
-        """Predictions for new rows, or by default for the training rows.
-
-        Parameters
-        ----------
-        new : DataFrame or dict, optional
-            It needs only the columns that the fit selected. A row that lacks one gets NaN.
-        which : {"mean", "linear"}, default "mean"
-            For Cox, "mean" is the hazard ratio to the average training row.
-
-        Returns
-        -------
-        Series
-            On the index of `new`.
-
-        Examples
-        --------
-        >>> import penformula as pf
-        >>> fit = pf.glm("bwt ~ lwt", pf.datasets.birthwt()).fit_unpenalized()
-        >>> fit.predict({"lwt": [100, 150]}).round().tolist()
-        [2813.0, 3034.0]
-        """
-        check_choice("which", which, get_args(Scale))
-        if new is None:
-            return self._predictor.on_scale(self._fit.eta, self._fit.index, which)
-        return self._predictor.predict(new, which)
-
-    def predict_survival_function(self, new: Any, times: Any = None) -> pd.DataFrame:
-        """Survival curves of a Cox fit.
-
-        Parameters
-        ----------
-        new : DataFrame or dict
-        times : float or list of float, optional
-            By default, all those of the training rows. Durations are taken as days.
-
-        Returns
-        -------
-        DataFrame
-            A row for each time, and a column for each row of `new`. Past the longest follow-up in
-            a row's stratum, its survival is NaN.
-        """
-        return self._predictor.survival_function(new, times)
 
     def summary(self) -> Summary:
         """The model, the fit and its coefficients.
@@ -564,13 +487,14 @@ class Results(Generic[ModelType]):
         return lam_plots.plot_tuning(self._fit, ax)
 
     def plot_effects(self, factor: str | None = None, ax: Axes | None = None) -> Axes:
-        """Draw a forest plot of the selected terms, or of one factor's levels.
-
-        A collapsed factor, or any in `anova`, is drawn as its `means`, with its clusters.
+        """Draw a forest plot of `table`, or the effect of one column.
 
         Parameters
         ----------
         factor : str, optional
+            A factor gives the forest plot of its levels; if it is collapsed, or in `anova`, its
+            `means` and clusters. A numeric column gives its fitted curve against its median, with
+            a band if the fit is unpenalized.
         ax : Axes, optional
 
         Returns

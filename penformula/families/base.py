@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Mask
@@ -33,6 +34,15 @@ class HeldOut(NamedTuple):
     terms: list[tuple[int, Loss]]
 
 
+class Predicted(NamedTuple):
+    """A fit's predictions for rows that it has not seen."""
+
+    eta: Floats  # of all rows
+    test: Mask
+    loss: float  # half the deviance of the rows in `test`
+    cutoff: float  # from the fit's own rows
+
+
 class LogLikelihood(NamedTuple):
     """That of one set of observations."""
 
@@ -53,6 +63,7 @@ class Family(ABC):
     response: Literal["number", "binary", "survival"]  # the form of a formula's left side
     metrics: tuple[str, ...]  # of held-out rows
     has_intercept: bool
+    has_events: bool  # does y count them?
     explains_deviance: bool  # is the share explained the usual measure of its fit?
     has_dispersion: bool  # so tests are F tests, and the likelihood is a density
     least_squares: bool  # so t and F tests are exact
@@ -171,9 +182,14 @@ class Family(ABC):
     def held_out_losses(self, data: Observations, test: Mask) -> HeldOut:
         """How to find half the deviance of the rows in `test`, for a fit to the others."""
 
+    def cutoff(self, data: Observations, eta: Floats) -> float:
+        """The linear predictor above which the metrics call a row a case, if they call any."""
+        assert "sensitivity" not in self.metrics
+        return np.nan
+
     @abstractmethod
-    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
-        """The `metrics` of the rows in `test`, whose held-out loss is given."""
+    def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
+        """Its `metrics`."""
 
     @abstractmethod
     def to_statsmodels(self, data: Observations, export: Export) -> Any:

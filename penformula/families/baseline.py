@@ -47,8 +47,10 @@ class BaselineHazard(Frozen):
         """exp(-H(t) exp(eta)), as times by subjects. Past a stratum's follow-up it is not known."""
         hazards = self.log_cumulative_at(times)
         hazards[times[:, None] > self._reached_by(self.follow_up)] = np.nan
-        curves = np.full((len(times), len(eta)), np.nan)
-        for s in np.unique(stratum[stratum >= 0]):
-            with np.errstate(over="ignore"):
-                curves[:, stratum == s] = np.exp(-np.exp(hazards[:, [s]] + eta[stratum == s]))
-        return curves
+        unknown = np.full((len(times), 1), np.nan)  # for a stratum of -1
+        curves = np.hstack([hazards, unknown]).take(stratum, axis=1)
+        curves += eta  # in place, since the result may be large
+        with np.errstate(over="ignore"):
+            np.exp(curves, out=curves)
+        np.negative(curves, out=curves)
+        return np.exp(curves, out=curves)

@@ -8,7 +8,7 @@ from scipy.special import expit, gammaln, logit, xlogy
 
 from ..arrays import Floats, Mask
 from ..solver.losses.data import BINOMIAL, Loss
-from .base import Export, LogLikelihood, leaves_enough
+from .base import Export, LogLikelihood, Predicted, leaves_enough
 from .glm import ROWS_PER_PARAMETER, Glm
 from .observations import Observations
 from .ranking import auc, ratio, youden_cutoff
@@ -22,6 +22,7 @@ class Binomial(Glm):
     metrics = ("auc", "sensitivity", "specificity", "brier", "deviance")
     has_dispersion = False
     explains_deviance = False
+    has_events = True
     least_squares = False
     kernel = BINOMIAL
     link_name = "Logit"
@@ -86,11 +87,15 @@ class Binomial(Glm):
             saturated += data.weights[data.rows] / n @ log_choose
         return LogLikelihood.through(loss, lambda value: saturated - value * data.total)
 
-    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
+    def cutoff(self, data: Observations, eta: Floats) -> float:
+        return youden_cutoff(eta[data.rows], data.y[data.rows], data.weights[data.rows])
+
+    def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
+        eta, test, _, cutoff = held_out
         y = data.y[test]
         share = data.weights[test] / data.weights[test].sum()
         risk = self.mean(eta[test])
-        called = eta[test] > youden_cutoff(eta[~test], data.y[~test], data.weights[~test])
+        called = eta[test] > cutoff
         cases = share * y
         controls = share * (1 - y)
         return {
@@ -98,7 +103,7 @@ class Binomial(Glm):
             "sensitivity": ratio(cases[called].sum(), cases.sum()),
             "specificity": ratio(controls[~called].sum(), controls.sum()),
             "brier": float(cases @ (1 - risk) ** 2 + controls @ risk**2),
-            "deviance": self.held_out_deviance(data, test, loss),
+            "deviance": self.held_out_deviance(data, held_out),
         }
 
     def to_statsmodels(self, data: Observations, export: Export) -> Any:

@@ -11,7 +11,7 @@ from ..errors import OptionError
 from ..solver.losses.cox import risk_set_sums
 from ..solver.losses.data import COX, SLOT, Derivatives, Loss
 from ..solver.losses.evaluate import derivatives_at, hessian_products, mean_loss
-from .base import Export, Family, HeldOut, LogLikelihood, leaves_enough
+from .base import Export, Family, HeldOut, LogLikelihood, Predicted, leaves_enough
 from .baseline import BaselineHazard
 from .glm import ROWS_PER_PARAMETER, exp
 from .observations import Observations
@@ -49,6 +49,7 @@ class Cox(Family):
     metrics = ("concordance", "cvl")
     has_intercept = False
     has_dispersion = False
+    has_events = True
     least_squares = False
     shape_parameters = 0
     shape = 0.0
@@ -174,7 +175,8 @@ class Cox(Family):
         """Verweij and van Houwelingen's l_training - l_all."""
         return HeldOut(slice(None), [(1, self.loss(data)), (-1, self.loss(data.take(~test)))])
 
-    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
+    def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
+        eta, test, loss, _ = held_out
         risk_sets = _risk_sets(data)
         harrell = concordance(
             risk_sets.enters[test],

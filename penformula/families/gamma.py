@@ -7,7 +7,7 @@ from scipy.special import gammaln
 
 from ..arrays import Floats, Mask
 from ..solver.losses.data import GAMMA, Loss
-from .base import Export, LogLikelihood
+from .base import Export, LogLikelihood, Predicted
 from .glm import ROWS_PER_PARAMETER, Glm, exp, positive_response_varies
 from .observations import Observations
 
@@ -22,6 +22,7 @@ class Gamma(Glm):
     metrics = ("deviance",)
     has_dispersion = True
     explains_deviance = True
+    has_events = False
     least_squares = False
     kernel = GAMMA
     link_name = "Log"
@@ -80,8 +81,8 @@ class Gamma(Glm):
 
         return LogLikelihood(at, of_loss=None)
 
-    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
-        return {"deviance": self.held_out_deviance(data, test, loss)}
+    def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
+        return {"deviance": self.held_out_deviance(data, held_out)}
 
     def to_statsmodels(self, data: Observations, export: Export) -> Any:
         return self.statsmodels_glm(data, export)

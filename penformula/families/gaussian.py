@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..arrays import Floats, Mask
 from ..solver.losses.data import GAUSSIAN, Loss
-from .base import Export, LogLikelihood
+from .base import Export, LogLikelihood, Predicted
 from .glm import Glm, sandwich_options
 from .observations import Observations
 
@@ -22,6 +22,7 @@ class Gaussian(Glm):
     metrics = ("bias", "residual_variance", "mse", "deviance")
     has_dispersion = True
     explains_deviance = False
+    has_events = False
     least_squares = True
     kernel = GAUSSIAN
     link_name = "Identity"
@@ -79,7 +80,8 @@ class Gaussian(Glm):
 
         return LogLikelihood.through(loss, of_loss)
 
-    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
+    def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
+        eta, test, _, _ = held_out
         share = data.weights[test] / data.weights[test].sum()
         error = eta[test] - data.y[test]
         bias = float(share @ error)
@@ -87,7 +89,7 @@ class Gaussian(Glm):
             "bias": bias,
             "residual_variance": float(share @ (error - bias) ** 2),
             "mse": float(share @ error**2),
-            "deviance": self.held_out_deviance(data, test, loss),
+            "deviance": self.held_out_deviance(data, held_out),
         }
 
     def to_statsmodels(self, data: Observations, export: Export) -> Any:

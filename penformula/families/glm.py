@@ -12,7 +12,7 @@ import pandas as pd
 from ..arrays import Floats, Mask, read_only
 from ..solver.losses.data import SLOT, Loss
 from ..solver.losses.evaluate import derivatives_at, mean_loss
-from .base import Export, Family, HeldOut
+from .base import Export, Family, HeldOut, Predicted
 from .observations import Observations
 
 ROWS_PER_PARAMETER = 5  # for a test that is only asymptotic
@@ -104,9 +104,9 @@ class Glm(Family):
         rows = np.flatnonzero(test)
         return HeldOut(rows, [(1, self.loss(data.subset(rows)))])
 
-    def held_out_deviance(self, data: Observations, test: Mask, loss: float) -> float:
+    def held_out_deviance(self, data: Observations, held_out: Predicted) -> float:
         """Per unit of weight."""
-        return float(2 * loss / data.weights[test].sum())
+        return float(2 * held_out.loss / data.weights[held_out.test].sum())
 
     def statsmodels_family(self, families: Any) -> Any:
         """`families` is statsmodels' module of that name."""

@@ -7,7 +7,7 @@ from scipy.special import gammaln, xlogy
 
 from ..arrays import Floats, Mask
 from ..solver.losses.data import POISSON, Loss
-from .base import Export, LogLikelihood, leaves_enough
+from .base import Export, LogLikelihood, Predicted, leaves_enough
 from .glm import ROWS_PER_PARAMETER, Glm, exp, positive_response_varies
 from .observations import Observations
 
@@ -20,6 +20,7 @@ class Poisson(Glm):
     metrics = ("deviance",)
     has_dispersion = False
     explains_deviance = True
+    has_events = True
     least_squares = False
     kernel = POISSON
     link_name = "Log"
@@ -72,8 +73,8 @@ class Poisson(Glm):
         saturated = data.weights[data.rows] @ (xlogy(y, y) - y - gammaln(y + 1))
         return LogLikelihood.through(loss, lambda value: saturated - value * data.total)
 
-    def score(self, data: Observations, eta: Floats, test: Mask, loss: float) -> dict[str, float]:
-        return {"deviance": self.held_out_deviance(data, test, loss)}
+    def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
+        return {"deviance": self.held_out_deviance(data, held_out)}
 
     def to_statsmodels(self, data: Observations, export: Export) -> Any:
         return self.statsmodels_glm(data, export)

@@ -24,6 +24,7 @@ class Tweedie(Poisson):
     name = "tweedie"
     ratio = "mean ratio"
     has_dispersion = True
+    has_events = False
     kernel = TWEEDIE
 
     def __init__(self, power: float = 1.5) -> None:

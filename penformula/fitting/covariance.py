@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from ..arrays import Floats, Frozen, Mask
+from ..arrays import Floats, Frozen, Indices, Mask
 from ..families.outcome import Outcome
 from ..formula.design import Coefficients
 from .sandwich import Sandwich
 
 FEW_CLUSTERS = 50
+_RANK_TOLERANCE = 3e-7  # on a singular value of the root of a correlation matrix
 _FEW_DF = 5  # a contrast with fewer rests on a handful of clusters, however many there are
 
 
@@ -71,3 +72,24 @@ class Covariance(Frozen):
                 errors.df[k] = spread.df
                 errors.corrected[k] = True
         return errors
+
+    def joint_test(self, places: Indices, coefficients: Floats) -> float:
+        """Wald's p-value for these coefficients all being zero."""
+        sandwich = self.sandwich
+        few = sandwich is not None and sandwich.clusters < FEW_CLUSTERS
+        root = sandwich.basis if sandwich and few else self.root
+        rows = root.dense(len(coefficients))[places]
+        size = np.linalg.norm(rows, axis=1)
+        size[size == 0] = np.inf
+        left, values, directions = np.linalg.svd(rows / size[:, None], full_matrices=False)
+        kept = values > _RANK_TOLERANCE
+        count = int(kept.sum())
+        if not count:
+            return np.nan
+        statistic = (((coefficients[places] / size) @ left[:, kept] / values[kept]) ** 2).sum()
+        if sandwich and few:
+            spread = sandwich.spread(directions[kept].T, floor=False)
+            return float(fdtrc(spread.numerator_df, spread.df, statistic / count / spread.variance))
+        if np.isinf(self.df):
+            return float(chdtrc(count, statistic))
+        return float(fdtrc(count, self.df, statistic / count))

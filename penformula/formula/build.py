@@ -19,6 +19,7 @@ from .design import Design
 from .encoder import Encoder
 from .expressions import Numbers
 from .factors import Factor
+from .layout import Block
 from .response import LeftSide, read_left_side, read_outcome
 from .rows import Request, Sample, choose_rows, weights_column
 from .sampling import with_sampling
@@ -26,6 +27,7 @@ from .spec import Spec
 from .syntax import Cells, Expression, Source, Variable, columns_of, split_outside_brackets
 from .table import Table, quoted
 from .terms import RightSide, Terms, read_right_side
+from .unseen import declared_order
 from .variables import Reader
 
 
@@ -39,6 +41,16 @@ class Training:
     anova: bool
     inputs: pd.DataFrame  # the columns of the terms that are not plain numbers, and of offsets
     owner: pd.DataFrame | None  # see Table.numbers
+
+    def columns(self, names: list[str]) -> pd.DataFrame:
+        """The rows in use, in some of the columns that terms are made of."""
+        layout = self.spec.layout
+        plain = {
+            name: self.design.x[:, layout.terms[layout.term_keys[frozenset([name])]].start]
+            for name in names
+            if name not in self.inputs
+        }
+        return pd.concat([self.inputs, pd.DataFrame(plain)], axis=1)[names]
 
 
 class _Parsed(NamedTuple):
@@ -162,6 +174,21 @@ def _to_centre(parsed: _Parsed, values: Values, anova: bool) -> dict[int, list[V
     return centred
 
 
+def _orders(
+    terms: list[tuple[Variable, ...]],
+    blocks: list[Block],
+    factors: dict[Variable, Factor],
+    table: Table,
+) -> dict[Variable, tuple[Any, ...]]:
+    """The levels of each ordered factor, with those that a Categorical declares and no row has."""
+    fused_in_order = {terms[block.terms[0]][0] for block in blocks if block.ordered}
+    return {
+        variable: declared_order(variable, table) or factor.levels
+        for variable, factor in factors.items()
+        if factor.ordered or variable in fused_in_order
+    }
+
+
 def _encoder(
     parsed: _Parsed,
     names: list[str],
@@ -170,6 +197,7 @@ def _encoder(
     strata: Mapping[Variable, Factor],
     reader: Reader,
     anova: bool,
+    orders: dict[Variable, tuple[Any, ...]],
 ) -> Encoder:
     factors = {variable: value for variable, value in values.items() if isinstance(value, Factor)}
     with_factors = find_parts(parsed.terms, factors, parsed.centred) if factors else {}
@@ -191,6 +219,7 @@ def _encoder(
         codings=codings,
         means={v: own.values.mean(axis=1) for v, own in values.items() if isinstance(own, Numbers)},
         centred=_to_centre(parsed, values, anova),
+        orders=orders,
     )
 
 
@@ -220,7 +249,8 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     blocks = make_blocks(terms, names, parsed.right.annotations, factors, anova)
     cells = Cells(tuple(parsed.strata)) if parsed.strata else None
     strata: dict[Variable, Factor] = {cells: reader.factor(cells, table)} if cells else {}
-    encoder = _encoder(parsed, names, plain, values, strata, reader, anova)
+    orders = _orders(list(terms.values()), blocks, factors, table)
+    encoder = _encoder(parsed, names, plain, values, strata, reader, anova, orders)
 
     offset = reader.total(parsed.offsets, table, "The offset")
     stratum = strata[cells] if cells else None
@@ -236,6 +266,10 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
         offsets=parsed.offsets,
         strata=cells,
         cluster=str(parsed.clusters[0]) if parsed.clusters else None,
+        weights=weights_column(request.weights, table),
+        columns=list(
+            dict.fromkeys([*plain_names, *(name for v in others for name in columns_of(v))])
+        ),
         response=parsed.left.written,
         response_variables=parsed.left.variables,
         event=event,

@@ -104,13 +104,19 @@ def product_names(codings: list[Coding]) -> list[str]:
     return [":".join(reversed(choice)) for choice in choices]
 
 
+def with_average(by_level: Floats) -> Floats:
+    """With the mean of the levels last, where the code AVERAGE finds it."""
+    rows = np.ascontiguousarray(by_level)
+    return np.concatenate([rows, rows.mean(axis=0, keepdims=True)])
+
+
 def product_columns(codings: list[Coding], values: list[Numbers | Factor]) -> Floats:
     """The columns of one part, as rows."""
     product = None
     for coding, value in zip(codings, values):
         if isinstance(value, Factor):
             assert coding.matrix is not None
-            columns = coding.matrix.T[:, value.codes]
+            columns = with_average(coding.matrix).T[:, value.codes]
         else:
             columns = value.values
         if product is not None:

@@ -15,7 +15,7 @@ from .encoder import Encoder
 from .expressions import Numbers
 from .factors import Factor, level_counts
 from .layout import Block, Layout, MainEffect, Term
-from .syntax import Cells, Expression, Variable, columns_of
+from .syntax import Variable, columns_of, label_of
 from .table import quoted
 from .terms import Terms
 
@@ -49,21 +49,14 @@ def check_levels(variable: Variable, factor: Factor, collapsed: bool) -> None:
     )
 
 
-def _keeps_levels(variable: Variable) -> bool:
-    """Are its levels the values of its columns, as in C(race) but not C(race == "white")?"""
-    if isinstance(variable, Cells):
-        return all(map(_keeps_levels, variable.parts))
-    return not isinstance(variable, Expression) or variable.factor_of is not None
-
-
-def _main_effect(name: str, variable: Variable, factor: Factor, coding: Floats) -> MainEffect:
+def _main_effect(variable: Variable, factor: Factor, coding: Floats) -> MainEffect:
     source = ":".join(dict.fromkeys(columns_of(variable)))
     return MainEffect(
         levels=factor.levels,
         counts=level_counts(factor),
         coding=coding,
         sums_to_zero=factor.contrasts is None,
-        label=source if _keeps_levels(variable) else name,
+        label=label_of(variable),
         source=source,
     )
 
@@ -116,7 +109,7 @@ def _place(
         value = values[variables[0]]
         if len(variables) == 1 and isinstance(value, Factor):
             coding = np.asarray(codings[t][0][0].matrix)
-            factors[t] = _main_effect(name, variables[0], value, coding)
+            factors[t] = _main_effect(variables[0], value, coding)
         if t in collapsed:
             placed.append(Term(name, variables, next_level, next_level + len(factors[t].levels)))
             next_level = placed[-1].stop

@@ -14,6 +14,7 @@ from .factors import Factor, recode, respell
 from .inputs import numbers_as_before, unseen_levels
 from .syntax import Cells, Variable
 from .table import Table
+from .unseen import AVERAGE, declared_order, nearest_level
 from .variables import Reader, cross
 
 
@@ -25,6 +26,7 @@ class Encoder:
     codings: dict[tuple[Variable, bool], Coding]
     means: dict[Variable, Floats]  # of the numeric variables in `parts`
     centred: dict[int, list[Variable]]  # by interaction: the variables taken less their means
+    orders: dict[Variable, tuple[Any, ...]]  # of the ordered factors; they may have more levels
 
     def term_codings(self, term: int) -> list[list[Coding]]:
         return [[self.codings[key] for key in part] for part in self.parts[term]]
@@ -40,10 +42,14 @@ class Encoder:
             product_columns(codings, [values[variable] for variable, _ in part])
             for part, codings in zip(self.parts[term], self.term_codings(term))
         ]
-        return np.concatenate(products)
+        return np.ascontiguousarray(np.concatenate(products))  # so that sums round one way
 
-    def read(self, variable: Variable, table: Table) -> Numbers | Factor:
-        """A variable on new rows, which must be of the kind and levels that training saw."""
+    def read(self, variable: Variable, table: Table, strict: bool = True) -> Numbers | Factor:
+        """A variable on new rows, which must be of the kind that training saw.
+
+        So must its levels be, if `strict`. Otherwise a new one gets the code AVERAGE, or in an
+        ordered factor, that of the nearest level.
+        """
         if variable not in self.levels:
             return numbers_as_before(self.reader.read(variable, table), str(variable))
         known = self.levels[variable]
@@ -53,6 +59,10 @@ class Encoder:
         else:
             factor = respell(self.reader.factor(variable, table), known)
         recoded = recode(factor, known)
-        if unseen := [factor.levels[k] for k in np.unique(factor.codes[recoded.codes < 0])]:
-            raise unseen_levels(str(variable), unseen, known)
+        unseen = np.unique(factor.codes[recoded.codes == AVERAGE])
+        if strict and len(unseen):
+            raise unseen_levels(str(variable), [factor.levels[k] for k in unseen], known)
+        for k in unseen if variable in self.orders else ():
+            orders = [self.orders[variable], declared_order(variable, table)]
+            recoded.codes[factor.codes == k] = nearest_level(factor.levels[k], known, orders)
         return recoded

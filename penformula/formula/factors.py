@@ -133,6 +133,16 @@ def _numbers_in(text: str) -> list[float]:
     return [float(number) for number in numbers or numerals]
 
 
+def level_number(level: Any) -> float | None:
+    """The number that it is, or the only one that its text holds, as "stage IV" does."""
+    if spells_number(level):
+        return float(level)
+    numbers = (
+        _numbers_in(level) if isinstance(level, str) and not _UNITS.search(level.lower()) else []
+    )
+    return numbers[0] if len(numbers) == 1 else None
+
+
 def _order_is_evident(texts: list[str]) -> bool:
     """Are they consecutive letters, or do they hold rising numbers of one unit?"""
     if all(len(text) == 1 and text.isalpha() for text in texts):

@@ -115,6 +115,11 @@ class Layout(Frozen):
     def interactions(self) -> list[int]:
         return [t for t, term in enumerate(self.terms) if len(term.variables) > 1]
 
+    @cached_property
+    def term_keys(self) -> dict[frozenset[Any], int]:
+        """The terms, by their variables."""
+        return {frozenset(term.variables): t for t, term in enumerate(self.terms)}
+
     def interactions_of(self, terms: Iterable[int]) -> set[int]:
         """The terms that have one of these as a margin."""
         margins = [set(self.terms[t].variables) for t in terms]

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Floats, Indices, Mask
 from ..families import Family
+from .coding import with_average
 from .encoder import Encoder
 from .factors import Factor
 from .layout import Layout
@@ -25,6 +26,8 @@ class Spec:
     offsets: list[Variable]
     strata: Cells | None
     cluster: str | None  # as written; its values are not kept
+    weights: str | None  # their column
+    columns: list[str]  # that terms are made of
     response: str  # as written
     response_variables: list[Variable]
     event: str | None  # what counts as one, in words
@@ -34,18 +37,42 @@ class Spec:
         self.encoder.reader.require_by_row(variables)
         return table.complete(name for variable in variables for name in columns_of(variable))
 
-    def linear_predictor(self, coefficients: Floats, table: Table) -> Floats:
-        """NaN where a column that it needs is missing."""
+    def _variables(self, terms: list[int]) -> list[Variable]:
+        return list(dict.fromkeys(v for t in terms for v in self.layout.terms[t].variables))
+
+    def columns_of(self, terms: list[int]) -> list[str]:
+        """Those that these terms are made of."""
+        return list(dict.fromkeys(name for v in self._variables(terms) for name in columns_of(v)))
+
+    def design_rows(self, terms: list[int], table: Table) -> Floats:
+        """Complete rows by coefficients, with zeros for the other terms."""
+        layout = self.layout
+        encoder = self.encoder
+        encoder.reader.require_by_row(self._variables(terms))
+        values = {variable: encoder.read(variable, table) for variable in self._variables(terms)}
+        rows = np.zeros((len(table), layout.size))
+        for t in terms:
+            value = values[layout.terms[t].variables[0]]
+            if t in encoder.parts and not layout.is_collapsed(t):
+                rows[:, layout.span(t)] = encoder.term_columns(t, values).T
+            elif isinstance(value, Factor):
+                rows[np.arange(len(table)), layout.terms[t].start + value.codes] = 1.0
+            else:
+                rows[:, layout.span(t)] = value.values.T
+        return rows
+
+    def linear_predictor(self, coefficients: Floats, table: Table, strict: bool = True) -> Floats:
+        """NaN where a column that it needs is missing. `strict` is as for `Encoder.read`."""
         layout = self.layout
         encoder = self.encoder
         terms = layout.nonzero_terms(coefficients)
-        needed = list(dict.fromkeys(v for t in terms for v in layout.terms[t].variables))
+        needed = self._variables(terms)
         complete = self._complete_rows(table, needed + self.offsets)
         eta = np.full(len(table), np.nan)
         if not complete.any():
             return eta
         rows = table.select(complete)
-        values = {variable: encoder.read(variable, rows) for variable in needed}
+        values = {variable: encoder.read(variable, rows, strict) for variable in needed}
         total = encoder.reader.total(self.offsets, rows, "The offset") + coefficients[-1]
         for t in terms:
             own = coefficients[layout.span(t)]
@@ -53,7 +80,7 @@ class Spec:
             if t in encoder.parts and not layout.is_collapsed(t):
                 total += own @ encoder.term_columns(t, values)
             elif isinstance(value, Factor):
-                total += own[value.codes]
+                total += with_average(own)[value.codes]
             else:
                 total += own @ value.values
         eta[complete] = total

@@ -79,6 +79,15 @@ def columns_of(variable: Variable) -> list[str]:
     return [variable] if isinstance(variable, str) else list(variable.columns.values())
 
 
+def label_of(variable: Variable) -> str:
+    """Its column's name, if it has that column's levels."""
+    if isinstance(variable, Cells):
+        return ":".join(map(label_of, variable.parts))
+    if isinstance(variable, Expression) and variable.factor_of:
+        return variable.columns[variable.factor_of]
+    return str(variable)
+
+
 def split_outside_brackets(text: str, separator: str) -> list[str]:
     parts = []
     depth = 0

@@ -13,31 +13,24 @@ from ..fitting.likelihood import Likelihood
 from ..fitting.path import SATURATION
 from ..fitting.significance import nested_test
 from ..formula.layout import Layout
-from ..results.effects import reference_level
 
 _LEAST_T = 0.1  # below this, the likelihood's shape is lost in rounding error
 
 
-def comparison_of(layout: Layout, block: int) -> str | None:
-    """What a block's estimate compares, if it is a factor. None if it has no single estimate."""
+def has_one_estimate(layout: Layout, block: int) -> bool:
+    """Is it one column, or a factor of two levels?"""
     term, *others = layout.blocks[block].terms
     main = layout.factors.get(term)
-    if main is None:
-        return None if others or len(layout.places(term)) != 1 else ""
-    if others or len(main.levels) != 2:
-        return None
-    reference = reference_level(main)
-    return f"{main.levels[1 - reference]} vs {main.levels[reference]}"
+    return not others and (len(main.levels) == 2 if main else len(layout.places(term)) == 1)
 
 
 def _contrast(layout: Layout, term: int) -> Floats:
-    """For a term's one coefficient; or for a factor, its other level against the reference."""
+    """For a term's one coefficient; or for a factor, its second level against the first."""
     contrast = np.zeros(layout.size)
     contrast[layout.span(term)] = 1.0
     if main := layout.factors.get(term):
-        reference = reference_level(main)
         coding = np.eye(2) if layout.is_collapsed(term) else main.coding
-        contrast[layout.span(term)] = coding[1 - reference] - coding[reference]
+        contrast[layout.span(term)] = coding[1] - coding[0]
     return contrast
 
 
@@ -78,7 +71,7 @@ def weigh(full: Likelihood, block: int, inflation: float = 1.0) -> Evidence:
     runs_away = full.separation and (
         not full.separation.partial or terms[0] in full.separation.terms
     )
-    if comparison_of(layout, block) is None or test.df != 1 or runs_away:
+    if not has_one_estimate(layout, block) or test.df != 1 or runs_away:
         return Evidence(test.pvalue)
     contrast = _contrast(layout, terms[0])
     errors = full.covariance.errors(contrast[None], cautious=True)

@@ -19,7 +19,7 @@ from ..errors import DataError, FormulaError, OptionError, nearest
 from ..formula.build import Training
 from ..formula.expressions import Numbers
 from ..formula.factors import Factor, determines, observed
-from ..formula.syntax import Cells, Expression, Variable, columns_of
+from ..formula.syntax import Cells, Variable, columns_of, label_of
 from ..formula.table import Table
 
 _MOST_VALUES = 20  # of a numeric column, for it to have means by value
@@ -80,7 +80,7 @@ class ReferenceGrid:
         values = self._table.column(name)
         if isinstance(values, Factor) or np.isin(values, (values.min(), values.max())).all():
             return True
-        return any(_label(variable) == name for variable in self._spec.encoder.levels)
+        return any(label_of(variable) == name for variable in self._spec.encoder.levels)
 
     def find(self, name: str, numeric: bool = False) -> int:
         """The axis of a factor's column or term. A `numeric` column of few values gets one."""
@@ -89,7 +89,7 @@ class ReferenceGrid:
         for main_effect in (t for t, main in layout.factors.items() if main.label == name):
             return self._keys.index(layout.terms[main_effect].variables[0])
         for a, key in enumerate(self._keys):
-            if name in (str(key), _label(key)):
+            if name in (str(key), label_of(key)):
                 return a
         if numeric and name in self._plain and name not in self._table.places:
             self._inputs = self._inputs.assign(**{name: self._design.x[:, self._plain[name]]})
@@ -99,7 +99,7 @@ class ReferenceGrid:
                 raise OptionError(f"{name!r} has over {_MOST_VALUES} values; by= needs a factor.")
             return self._add_column(name)
         if name in self._plain or not layout.factors:
-            choices = nearest(name, map(_label, self._keys))
+            choices = nearest(name, map(label_of, self._keys))
             raise OptionError(f"{name!r} is not a factor in this model. {choices}")
         return self._keys.index(layout.terms[layout.find_factor(name)].variables[0])
 
@@ -246,7 +246,7 @@ class ReferenceGrid:
         parts = []
         for a in cells.columns:
             levels = pd.Index(list(self._axes[a].levels), tupleize_cols=False)
-            parts.append(levels[cells[a]].rename(_label(self._keys[a])))
+            parts.append(levels[cells[a]].rename(label_of(self._keys[a])))
         return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
 
     def profiles(self, axes: list[int]) -> Profiles:
@@ -279,12 +279,3 @@ def _positions(cells: pd.DataFrame, rows: pd.DataFrame) -> Indices:
     return pd.MultiIndex.from_frame(cells).get_indexer(
         pd.MultiIndex.from_frame(rows[cells.columns])
     )
-
-
-def _label(variable: Variable) -> str:
-    """Its column's name, if it has that column's levels."""
-    if isinstance(variable, Cells):
-        return ":".join(map(_label, variable.parts))
-    if isinstance(variable, Expression) and variable.factor_of:
-        return variable.columns[variable.factor_of]
-    return str(variable)

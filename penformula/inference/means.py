@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats
 from ..errors import OptionError
 from ..fitting.covariance import critical_value
 from ..fitting.estimate import Structure
 from ..fitting.likelihood import Likelihood
-from ..formula.design import Design
 from ..results.effects import effects_table
+from ..results.findings import estimable, null_space
 from ..results.fit import Fit
 from .grid import Profiles, ReferenceGrid
 
@@ -24,23 +24,11 @@ class Means(NamedTuple):
     df: Floats  # of each one's variance
 
 
-def _estimable(design: Design, contrasts: Floats) -> Mask:
-    """By row: is it orthogonal to the design's null space?"""
-    x = design.matrix(np.arange(design.layout.size))
-    size = np.linalg.norm(x, axis=1)
-    size[size == 0] = 1.0
-    x /= size[:, None]
-    values, vectors = np.linalg.eigh(x @ x.T)
-    scaled = contrasts / size
-    undetermined = np.abs(scaled @ vectors[:, values < 1e-11]).max(axis=1, initial=0)
-    return undetermined <= 1e-6 * np.abs(scaled).max(axis=1)
-
-
 def adjusted_means(full: Likelihood, profiles: Profiles) -> Means:
     design = full.design
     contrasts = profiles.contrasts
     if full.aliased():
-        contrasts = np.where(_estimable(design, contrasts)[:, None], contrasts, np.nan)
+        contrasts = np.where(estimable(contrasts, null_space(design))[:, None], contrasts, np.nan)
     values = contrasts @ full.coefficients + profiles.offset
     errors = full.covariance.errors(contrasts)
     correction = np.nan_to_num(errors.tested / errors.plain, nan=1.0)
@@ -62,6 +50,15 @@ class Levels(NamedTuple):
             if axes[0] == axes[1]:
                 raise OptionError(f"by= must name another factor than {factor!r}.")
         return cls(grid.profiles(axes), grid.main_effect(axes[0]))
+
+    def against(self, level: int) -> "Levels":
+        """With means that are differences from one level's, or ratios to it."""
+        contrasts = self.profiles.contrasts
+        offset = self.profiles.offset
+        profiles = self.profiles._replace(
+            contrasts=contrasts - contrasts[level], offset=offset - offset[level]
+        )
+        return self._replace(profiles=profiles)
 
     def counts(self) -> pd.DataFrame:
         index = self.profiles.index

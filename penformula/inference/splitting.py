@@ -19,10 +19,12 @@ from ..fitting.parallel import resample, successes
 from ..fitting.significance import small_sample_factor
 from ..fitting.stepwise import Stepwise
 from ..formula.design import Design
+from ..formula.spec import Spec
 from ..penalties.scaling import Scaling
+from ..results.comparisons import reference_level
 from ..results.fit import Fit
 from .confounders import Confounders, entry_level, is_small, most_parameters
-from .evidence import Evidence, comparison_of, weigh
+from .evidence import Evidence, has_one_estimate, weigh
 
 ALPHA = 0.05  # of the intervals
 LEAST_QUANTILE = 0.05
@@ -154,6 +156,23 @@ def _free_rows(design: Design) -> dict[int, dict[str, float]]:
     return rows
 
 
+def _against_references(table: pd.DataFrame, spec: Spec) -> pd.DataFrame:
+    """Turn each two-level factor's row to be against its reference level, and say so."""
+    layout = spec.layout
+    single = [has_one_estimate(layout, b) for b in range(len(layout.blocks))]
+    table.loc[np.logical_not(single), ["lower", "upper"]] = np.nan
+    comparisons = [""] * len(table)
+    for b in np.flatnonzero(single):
+        (term,) = layout.blocks[b].terms
+        if main := layout.factors.get(term):
+            reference = reference_level(spec, layout.terms[term].variables[0])
+            comparisons[b] = f"{main.levels[1 - reference]} vs {main.levels[reference]}"
+            if reference == 1:
+                turned = -table.loc[b, ["estimate", "upper", "lower"]].to_numpy(float)
+                table.loc[b, ["estimate", "lower", "upper"]] = turned
+    return table.assign(comparison=comparisons) if any(comparisons) else table
+
+
 def infer(fit: Fit, repeats: int, seed: int) -> pd.DataFrame:
     layout = fit.layout
     rows = _free_rows(fit.design) if layout.having("free") else {}
@@ -171,8 +190,5 @@ def infer(fit: Fit, repeats: int, seed: int) -> pd.DataFrame:
         [rows.get(b, untested) for b in range(len(layout.blocks))], columns=list(untested)
     )
     table["failed"] = failed
-    comparisons = [comparison_of(layout, b) for b in range(len(layout.blocks))]
-    table.loc[[own is None for own in comparisons], ["lower", "upper"]] = np.nan
-    if any(comparisons):
-        table["comparison"] = [own or "" for own in comparisons]
+    table = _against_references(table, fit.training.spec)
     return table.set_axis([block.name for block in layout.blocks])

@@ -5,11 +5,12 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..errors import UnavailableError
+from ..families import Family
 from ..fitting.covariance import Covariance, critical_value, two_sided
 from ..results.fit import Fit
 
 
-def covariance(fit: Fit) -> Covariance:
+def _covariance(fit: Fit) -> Covariance:
     if fit.estimate.covariance is None:
         raise UnavailableError(
             "Classical errors and p-values are not valid after selection or shrinkage. "
@@ -20,17 +21,19 @@ def covariance(fit: Fit) -> Covariance:
 
 def params_root(fit: Fit) -> Floats:
     """R such that R @ R.T is the covariance of `params`."""
-    root = covariance(fit).root
+    root = _covariance(fit).root
     return fit.layout.to_params[:, root.rows] @ root.values
 
 
-def wald_table(fit: Fit, values: Floats, contrasts: Floats, alpha: float = 0.05) -> pd.DataFrame:
+def wald_table(
+    family: Family, covariance: Covariance, values: Floats, contrasts: Floats, alpha: float = 0.05
+) -> pd.DataFrame:
     """As statsmodels has it: t for least squares, else z. Aliased rows get NaN.
 
     If some rows are corrected for few clusters, a column `df` says which.
     """
-    errors = covariance(fit).errors(contrasts)
-    by_t = errors.corrected | fit.design.outcome.family.least_squares
+    errors = covariance.errors(contrasts)
+    by_t = errors.corrected | family.least_squares
     df = np.where(by_t, errors.df, np.inf)
     statistic = values / errors.tested
     margin = critical_value(alpha, df) * errors.tested
@@ -41,7 +44,10 @@ def wald_table(fit: Fit, values: Floats, contrasts: Floats, alpha: float = 0.05)
 
 
 def params_table(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
-    covariance(fit)  # which a wide fit lacks, before its map is made dense
+    covariance = _covariance(fit)
     params = fit.predictor.params
     contrasts = fit.layout.to_params.toarray()
-    return wald_table(fit, params.to_numpy(), contrasts, alpha).set_axis(params.index)
+    family = fit.design.outcome.family
+    return wald_table(family, covariance, params.to_numpy(), contrasts, alpha).set_axis(
+        params.index
+    )

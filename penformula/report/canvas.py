@@ -4,22 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from .cells import plain
+from .fonts import fonts_for
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GREY = "0.75"
-_CJK = (
-    "Noto Sans CJK JP",
-    "Noto Sans CJK SC",
-    "PingFang SC",
-    "Microsoft YaHei",
-    "Arial Unicode MS",
-)
 
 
 def axes(ax: Axes | None, rows: int = 0, width: float = 0) -> Axes:
@@ -34,22 +27,16 @@ def axes(ax: Axes | None, rows: int = 0, width: float = 0) -> Axes:
     return ax
 
 
-@cache
-def _fallback_fonts() -> list[str]:
-    from matplotlib.font_manager import get_font_names
-
-    return [name for name in _CJK if name in get_font_names()]
+def literal(*texts: Any) -> dict[str, Any]:
+    """Text properties for users' words: no mathtext, and fonts that have their characters."""
+    return {"parse_math": False, "usetex": False, "family": fonts_for("".join(map(str, texts)))}
 
 
-def literal() -> dict[str, Any]:
-    """Text properties for users' words: no mathtext, and a font for Chinese if there is one."""
-    from matplotlib import rcParams
-
-    return {
-        "parse_math": False,
-        "usetex": False,
-        "family": [*rcParams["font.family"], *_fallback_fonts()],
-    }
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    """One whose labels may hold users' words."""
+    texts = ax.legend(handles, [""] * len(labels), fontsize=8, frameon=False).get_texts()
+    for text, label in zip(texts, labels):
+        text.set(text=label, **literal(label))
 
 
 def log_axis(axis: Any) -> None:
@@ -67,7 +54,10 @@ def short(label: Any) -> str:
     return text if len(text) <= 36 else f"{text[:20]}…{text[-15:]}"
 
 
-def name_ticks(axis: Any, labels: Sequence[Any], most: int = 60, **style: Any) -> None:
+def name_ticks(
+    axis: Any, labels: Sequence[Any], most: int = 60, shorten: bool = True, **style: Any
+) -> None:
     """Label places 0, 1, ... on an axis; only every so many, if they would overlap."""
     places = range(0, len(labels), -(-len(labels) // most) or 1)
-    axis.set_ticks(places, [short(labels[k]) for k in places], fontsize=8, **literal(), **style)
+    shown = [short(labels[k]) if shorten else labels[k] for k in places]
+    axis.set_ticks(places, shown, fontsize=8, **literal(*shown), **style)

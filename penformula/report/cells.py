@@ -86,10 +86,15 @@ class Grid(NamedTuple):
         rows = [list(row) for row in zip(*columns)]
         return cls(None if header == ["", "value"] else header, rows, numeric)
 
+    def _with_least_p(self, row: list[Any]) -> list[Any]:
+        """A p-value that has underflowed is not 0."""
+        names = self.header or [""] * len(row)
+        return ["<1e-300" if name == "p" and cell == 0 else cell for name, cell in zip(names, row)]
+
     def lines(self, escape: Callable[[str], str] = plain) -> list[list[str]]:
         """The header, if any, and the rows. Levels are not rounded."""
         lines = [[plain(cell) for cell in self.header]] if self.header else []
-        for row in self.rows:
+        for row in map(self._with_least_p, self.rows):
             lines.append(
                 [
                     number(cell) if numeric or isinstance(cell, bool) else plain(cell)

@@ -1,4 +1,4 @@
-"""The table of coefficients that summaries and forest plots share."""
+"""The table of coefficients in a summary."""
 
 from __future__ import annotations
 
@@ -9,8 +9,11 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..formula.layout import Layout, MainEffect
+from ..formula.syntax import label_of
+from ..inference.table import effect_rows
 from ..inference.wald import wald_table
 from ..penalties.scaling import Scaling
+from ..results.comparisons import choose_references, factors_of, is_curve
 from ..results.effects import level_effects
 from ..results.fit import Fit
 from .cells import plain
@@ -47,16 +50,22 @@ class _Rows(NamedTuple):
     values: Floats
     group: str
     notes: list[str]
+    term: int | None = None  # if its rows are those of its effects against a reference
 
 
 def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
     layout = fit.layout
     own = slice(layout.firsts[term], layout.firsts[term + 1])
+    spec = fit.training.spec
     labels = layout.names[own]
+    for variable in factors_of(spec, term):
+        labels = [label.replace(f"{variable}[", f"{label_of(variable)}[") for label in labels]
+    has_ratios = not (factors_of(spec, term) or is_curve(spec, term))
     coding: Floats = np.eye(len(labels))
     main = layout.factors.get(term)
     if main and _is_by_level(main):
-        labels = [f"{layout.terms[term].name}[{plain(level)}]" for level in main.levels]
+        labels = [f"{main.label}[{plain(level)}]" for level in main.levels]
+        has_ratios = True
         coding = main.coding
     if main and main.sums_to_zero and term != layout.constant:
         values = level_effects(layout, term, fit.estimate.coefficients)  # whose ties are exact
@@ -69,7 +78,7 @@ def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
         notes = ["aliased" if lost.all() else "partly aliased"] * len(labels)
     else:
         notes = [""] * len(labels)
-    return _Rows(labels, own, coding, values, group, notes)
+    return _Rows(labels, own, coding, values, group, notes, term if has_ratios else None)
 
 
 def _blocks_of_terms(layout: Layout) -> tuple[dict[int, int], dict[int, list[str]]]:
@@ -84,6 +93,17 @@ def _blocks_of_terms(layout: Layout) -> tuple[dict[int, int], dict[int, list[str
             elif block.role == "free":
                 groups[t] = ["(free)"]
     return first, groups
+
+
+def _ratios(fit: Fit, parts: list[_Rows]) -> pd.DataFrame:
+    """A row for each of theirs. Those of a basis, or of an interaction of factors, are empty."""
+    terms = [part.term for part in parts if part.term is not None]
+    rows = effect_rows(fit.findings, terms, choose_references(fit.training.spec))
+    has_ratio = np.array([part.term is not None for part in parts for _ in part.labels], bool)
+    rows = rows.set_axis(np.flatnonzero(has_ratio)).reindex(range(len(has_ratio)))
+    shown = ["estimate", "lower", "upper", "df", "p"] if fit.estimate.is_classical else ["estimate"]
+    table = rows.filter(shown).rename(columns={"estimate": fit.design.outcome.family.ratio})
+    return table.assign(reference=rows["reference"].eq(True))
 
 
 def coefficient_table(fit: Fit, terms: list[int], intercept: bool) -> pd.DataFrame:
@@ -101,15 +121,17 @@ def coefficient_table(fit: Fit, terms: list[int], intercept: bool) -> pd.DataFra
     group_names = [part.group for part in parts for _ in part.labels]
     if any(group_names):
         table.insert(0, "group", group_names)
-    if fit.estimate.is_classical and parts:
+    family = fit.design.outcome.family
+    if fit.estimate.covariance and parts:
         contrasts = np.vstack([part.coding @ fit.layout.to_params[part.params] for part in parts])
-        table = table.assign(**wald_table(fit, values, contrasts).set_axis(index))
-    if ratio := fit.design.outcome.family.ratio:
-        with np.errstate(over="ignore"):
-            table[ratio] = np.exp(values)
-        if intercept:
-            table.iloc[0, -1] = np.nan
+        wald = wald_table(family, fit.estimate.covariance, values, contrasts)
+        table = table.assign(**(wald[["std err"]] if family.ratio else wald).set_axis(index))
+    if family.ratio:
+        ratios = _ratios(fit, parts).set_axis(index)
+        table = table.assign(**ratios.drop(columns="reference"))
     notes = [note for part in parts for note in part.notes]
+    if family.ratio:
+        notes = [note or "reference" * flag for note, flag in zip(notes, ratios["reference"])]
     if any(notes):
         table["note"] = notes
     return table

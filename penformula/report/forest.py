@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..results.effects import effects_table
+from ..inference.table import effect_rows, term_label
+from ..results.comparisons import choose_references, is_curve
 from ..results.fit import Fit
-from .canvas import axes, log_axis, name_ticks
-from .coefficients import coefficient_table, strongest
+from .canvas import axes, log_axis, name_ticks, short
+from .coefficients import strongest
+from .curves import curve_column, plot_curve
 from .level_plot import plot_levels
 
 if TYPE_CHECKING:
@@ -18,65 +20,86 @@ if TYPE_CHECKING:
 
 _MOST_ROWS = 40  # of the strongest terms
 _TALLEST = 60  # rows, beyond which a figure grows no more
-_LARGEST_LOG_RATIO = 50
+_LARGEST_RATIO = 1e20
 
 
 def _rows(fit: Fit, terms: list[int]) -> pd.DataFrame:
-    """The coefficient table, with a `kind` to colour by; unordered clusters are sorted."""
-    parts = []
-    for t in terms:
-        part = coefficient_table(fit, [t], intercept=False)
-        part["kind"] = part.get("group", "")
-        if fit.layout.is_collapsed(t) and not fit.estimate.is_classical:
-            clusters = effects_table(fit.layout, t, fit.estimate.coefficients)["cluster"]
-            part["kind"] = [f"{t} {cluster}" for cluster in clusters]
-            if not fit.layout.is_ordered(t):
-                part = part.sort_values("coef", kind="stable")
-        parts.append(part)
-    return pd.concat(parts)
+    """Their effects, with a `label`, and a `kind` to colour by: the group, or the cluster."""
+    layout = fit.layout
+    spec = fit.training.spec
+    groups = {t: block.name for block in layout.blocks if block.grouped for t in block.terms}
+    table = effect_rows(fit.findings, terms, choose_references(spec))
+    labels = []
+    for t, level, reference in zip(table["term"], table["level"], table["reference"]):
+        label = term_label(spec, t) + (f"[{level}]" if level != "" else "")
+        labels.append(short(label) + (" (reference)" if reference else ""))
+    table = table.assign(label=labels, kind=[groups.get(t, "") for t in table["term"]], rank=0.0)
+    for t in layout.collapsed.values() if not fit.estimate.is_classical else ():
+        own = table["term"] == t
+        effects = fit.estimate.coefficients[layout.span(t)]
+        if own.any():
+            table.loc[own, "kind"] = [f"{t} {effect}" for effect in effects]
+            table.loc[own, "rank"] = 0.0 if layout.is_ordered(t) else effects
+    return table.sort_values(["term", "rank"], kind="stable")
 
 
-def plot_effects(fit: Fit, factor: str | None, ax: Axes | None) -> Axes:
-    inside = fit.nonzero_terms
-    title = fit.estimate.method
-    if factor is not None:
-        terms = [fit.layout.find_factor(factor)]
-    else:
-        terms = strongest(fit, inside, _MOST_ROWS) or list(fit.layout.collapsed.values())[:1]
-        if len(terms) < len(inside):
-            title += f": the {len(terms)} strongest of {len(inside):,} terms"
-    has_means = fit.layout.factors if fit.training.anova else fit.layout.collapsed.values()
-    alone = factor is not None or len(inside) <= 1
-    if alone and terms and terms[0] in has_means:
-        return plot_levels(fit, terms[0], ax)
-    if not terms:
-        ax = axes(ax)
-        ax.text(0.5, 0.5, "No term is selected.", ha="center", transform=ax.transAxes)
-        return ax
-
+def _plot_forest(fit: Fit, terms: list[int], title: str, ax: Axes | None) -> Axes:
     table = _rows(fit, terms)
-    values = table.filter(["coef", "lower", "upper"])
+    values = table[["estimate", "lower", "upper"]]
     ratio = fit.design.outcome.family.ratio
     no_effect = 0.0
     if ratio:
-        values = np.exp(values.clip(-_LARGEST_LOG_RATIO, _LARGEST_LOG_RATIO))
+        values = values.clip(1 / _LARGEST_RATIO, _LARGEST_RATIO)
         no_effect = 1.0
     ax = axes(ax, min(len(table), _TALLEST))
     places = np.arange(len(table))
     colours = [f"C{k}" for k in table["kind"].factorize()[0]]
-    label = ratio or "effect"
-    if "lower" in values:
+    label = ratio or "difference"
+    if fit.estimate.is_classical:
         ax.hlines(places, values["lower"], values["upper"], colors=colours, linewidth=1.2)
         label += " (95% interval)"
     else:
-        ax.hlines(places, no_effect, values["coef"], colours, "dotted", linewidth=0.4)
-    ax.scatter(values["coef"], places, c=colours, s=24, zorder=3)
+        ax.hlines(places, no_effect, values["estimate"], colours, "dotted", linewidth=0.4)
+    faces = ["white" if reference else own for own, reference in zip(colours, table["reference"])]
+    ax.scatter(values["estimate"], places, c=faces, edgecolors=colours, s=24, zorder=3)
     ax.axvline(no_effect, color="0.4", linewidth=0.8)
     if ratio:
         ax.set_xscale("log")
         log_axis(ax.xaxis)
-    name_ticks(ax.yaxis, table.index.tolist())
+    name_ticks(ax.yaxis, table["label"].tolist(), shorten=False)
     ax.set_ylim(len(table) - 0.5, -0.5)
     ax.set_xlabel(label)
     ax.set_title(title, fontsize=10)
     return ax
+
+
+def _plot_factor(fit: Fit, term: int, ax: Axes | None) -> Axes:
+    if fit.training.anova or fit.layout.is_collapsed(term):
+        return plot_levels(fit, term, ax)
+    return _plot_forest(fit, [term], fit.estimate.method, ax)
+
+
+def plot_effects(fit: Fit, name: str | None, ax: Axes | None) -> Axes:
+    layout = fit.layout
+    spec = fit.training.spec
+    if name is not None:
+        if column := curve_column(fit, str(name)):
+            return plot_curve(fit, column, ax)
+        return _plot_factor(fit, layout.find_factor(name), ax)
+    inside = fit.nonzero_terms or list(layout.collapsed.values())[:1]
+    if len(inside) == 1 and inside[0] in layout.factors:
+        return _plot_factor(fit, inside[0], ax)
+    straight = [t for t in inside if not is_curve(spec, t)]
+    if inside and not straight and (column := curve_column(fit, spec.columns_of(inside)[0])):
+        return plot_curve(fit, column, ax)
+    if not straight:
+        ax = axes(ax)
+        ax.text(0.5, 0.5, "No term is selected.", ha="center", transform=ax.transAxes)
+        return ax
+    terms = strongest(fit, straight, _MOST_ROWS)
+    title = fit.estimate.method
+    if len(terms) < len(straight):
+        title += f": the {len(terms)} strongest of {len(straight):,} terms"
+    if len(straight) < len(inside):
+        title += " (curves are not shown)"
+    return _plot_forest(fit, terms, title, ax)

@@ -49,7 +49,7 @@ def plot_fusion(fused: dict[str, pd.DataFrame], factor: str, ax: Axes | None) ->
     _heat_map(table, "share of half-samples that fuse them", ax)
     name_ticks(ax.yaxis, table.index.tolist(), 30)
     name_ticks(ax.xaxis, table.index.tolist(), 30, rotation=90)
-    ax.set_title(short(factor), fontsize=10, **literal())
+    ax.set_title(short(factor), fontsize=10, **literal(factor))
     return ax
 
 

@@ -15,7 +15,7 @@ from ..fitting.penalized import fit_path
 from ..penalties.options import Setting
 from ..results.effects import level_effects
 from ..results.fit import Fit
-from .canvas import GREY, axes, literal, log_axis, short
+from .canvas import GREY, axes, legend, literal, log_axis, short
 from .cells import plain
 from .coefficients import spreads, strongest
 
@@ -25,8 +25,12 @@ if TYPE_CHECKING:
 MOST_LABELS = 24
 _FEWEST_LAMS = 5
 _LEAST_P = 1e-12  # that is drawn
+_PAST_THE_BEST = 5  # lams that a tuning plot always has room for
 _MARGIN = 1.15  # of the lam axis
-_CRITERIA = {"cv": "held-out deviance (band: 1 SE)", "cvl": "cross-validated partial likelihood"}
+_CRITERIA = {
+    "cv": "held-out deviance (band: 1 SE)",
+    "cvl": "cross-validated partial likelihood (band: 1 SE)",
+}
 
 
 def _lam_axis(ax: Axes, fit: Fit, lams: Floats) -> None:
@@ -80,7 +84,7 @@ def _curves(fit: Fit, term: int, paths: Floats, scale: Floats) -> tuple[Floats, 
         return paths[span] * scale[span, None], layout.labels[span]
     labels = [plain(level) for level in layout.factors[term].levels]
     if len(layout.terms) > 1:
-        labels = [f"{layout.terms[term].name}[{label}]" for label in labels]
+        labels = [f"{layout.factors[term].label}[{label}]" for label in labels]
     return level_effects(layout, term, paths), labels
 
 
@@ -112,7 +116,7 @@ def _label_ends(ax: Axes, x: float, ends: list[_End]) -> None:
             va="center",
             arrowprops={**line, "color": end.colour},
             annotation_clip=False,
-            **literal(),
+            **literal(end.label),
         )
 
 
@@ -154,17 +158,23 @@ def plot_path(fit: Fit, ax: Axes | None) -> Axes:
     return ax
 
 
-def _frame_the_best(ax: Axes, tuning: pd.DataFrame, column: str) -> None:
-    """A curve that runs off towards saturation must not flatten the part around the best lam."""
+def _frame_the_best(ax: Axes, tuning: pd.DataFrame, column: str) -> Floats:
+    """A curve that runs off towards saturation must not flatten the part around the best lam.
+
+    Returns the lams that are left in view.
+    """
     sign = -1 if column == "cvl" else 1
     scores = sign * tuning[column].to_numpy()
-    best = np.nanmin(scores)
-    worst = max(scores[0] + 2 * (scores[0] - best), np.median(scores[np.isfinite(scores)]))
-    if np.nanmax(scores) > worst > best:
-        margin = 0.1 * (worst - best)
-        if column == "cv":
-            margin += tuning["cv_se"].iloc[np.nanargmin(scores)]
-        ax.set_ylim(*sorted([sign * (best - margin), sign * (worst + margin)]))
+    lams = tuning["lam"].to_numpy()
+    k = int(np.nanargmin(scores))
+    error = np.nan_to_num(tuning["error"].iloc[k])
+    after = scores[k : k + 1 + _PAST_THE_BEST]
+    rise = max(1.5 * (scores[0] - scores[k]), 1.5 * error, np.ptp(after[np.isfinite(after)]))
+    if not np.nanmax(scores) > scores[k] + rise > scores[k]:
+        return lams
+    limits = np.array([scores[k] - error - 0.1 * rise, scores[k] + 1.1 * rise])
+    ax.set_ylim(*sorted(sign * limits))
+    return lams[lams >= lams[scores <= limits[1]].min() / _MARGIN]
 
 
 def _plot_cluster_tests(tests: pd.DataFrame, alpha: float, ax: Axes) -> Axes:
@@ -174,9 +184,7 @@ def _plot_cluster_tests(tests: pd.DataFrame, alpha: float, ax: Axes) -> Axes:
     lines = []
     for _, rows in tests.groupby("factor", sort=False):
         lines += ax.plot(rows["clusters"], rows["p"].clip(lower=_LEAST_P), marker="o", linewidth=1)
-    legend = ax.legend(lines, [short(name) for name in tests["factor"].unique()], frameon=False)
-    for text in legend.get_texts():
-        text.set(fontsize=8, **literal())
+    legend(ax, lines, [short(name) for name in tests["factor"].unique()])
     ax.axhline(alpha, color="black", linestyle="--", linewidth=1)
     ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -195,6 +203,9 @@ def plot_tuning(fit: Fit, ax: Axes | None) -> Axes:
         raise OptionError("This fit was not tuned, so it has no tuning curve.")
     column = "cvl" if "cvl" in tuning else estimate.criterion
     tuning = tuning[tuning["lam"] > 0]
+    # cv is -2 cvl over the sum of the weights.
+    per_error = fit.design.outcome.total / 2 if column == "cvl" else 1.0
+    tuning = tuning.assign(error=per_error * tuning.get("cv_se", 0.0))
     tuned = [name for name in Setting._fields if name in tuning and tuning[name].nunique() > 1]
     chosen = [getattr(estimate, name) for name in tuned]
 
@@ -203,13 +214,12 @@ def plot_tuning(fit: Fit, ax: Axes | None) -> Axes:
         label = ", ".join(f"{name} = {value:.3g}" for name, value in zip(tuned, setting))
         lams = rows["lam"]
         (line,) = ax.plot(lams, rows[column], marker=".", markersize=3, linewidth=1, label=label)
-        if column == "cv" and list(setting) == chosen:
-            low = rows["cv"] - rows["cv_se"]
-            high = rows["cv"] + rows["cv_se"]
+        if estimate.criterion == "cv" and list(setting) == chosen:
+            low = rows[column] - rows["error"]
+            high = rows[column] + rows["error"]
             ax.fill_between(lams, low, high, color=line.get_color(), alpha=0.15, linewidth=0)
     if tuned:
         ax.legend(fontsize=8, frameon=False)
-    _frame_the_best(ax, tuning, column)
-    _lam_axis(ax, fit, tuning["lam"].to_numpy())
+    _lam_axis(ax, fit, _frame_the_best(ax, tuning, column))
     ax.set_ylabel(_CRITERIA.get(column, column.upper()))
     return ax

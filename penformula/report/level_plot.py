@@ -11,6 +11,7 @@ import pandas as pd
 from ..errors import FitError
 from ..inference.grid import ReferenceGrid
 from ..inference.means import Levels, means_table
+from ..results.comparisons import reference_level
 from ..results.effects import level_effects
 from ..results.fit import Fit
 from .canvas import axes, literal, log_axis, name_ticks, short
@@ -28,20 +29,27 @@ def _table(fit: Fit, term: int) -> tuple[pd.DataFrame, str]:
     grid = ReferenceGrid(fit.training)
     levels = Levels(grid.profiles([grid.of_term(term)]), term)
     family = fit.design.outcome.family
+    raw = levels.raw_means(fit)
+    names = [short(level) for level in levels.profiles.index]
+    label = f"mean of {short(fit.training.spec.response)}"
+    if not family.has_intercept:  # so there are only ratios
+        reference = reference_level(fit.training.spec, fit.layout.terms[term].variables[0])
+        levels = levels.against(reference)
+        raw = raw / (raw[reference] or np.nan)
+        names[reference] += " (reference)"
+        label = str(family.ratio)
     try:
         table = means_table(fit, levels)
     except FitError:
         table = levels.counts().assign(mean=np.nan, cluster=levels.clusters(fit))
-    label = f"mean of {short(fit.training.spec.response)}"
-    if not family.has_intercept:
-        label = f"{family.ratio} to the average row"
     if table["mean"].isna().any():  # the unpenalized model has no fit, or leaves some open
-        table = table.assign(mean=levels.raw_means(fit), lower=np.nan, upper=np.nan)
+        table = table.assign(mean=raw, lower=np.nan, upper=np.nan)
         label = f"raw {label}"
     elif len(fit.layout.terms) > 1:
         label = f"adjusted {label}\n(95% interval)"
     else:
         label = f"{label}\n(95% interval)"
+    table["name"] = names
     table["fitted"] = levels.fitted_means(fit)
     table["effect"] = level_effects(fit.layout, term, fit.estimate.coefficients)
     if not fit.layout.is_ordered(term):
@@ -76,7 +84,7 @@ def _name_levels(ax: Axes, levels: list[str]) -> None:
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     needed = len(levels) * (max(map(len, levels)) + 1) * _INCHES_PER_LETTER
     most = max(int(inches / _INCHES_PER_LABEL), 1)
-    name_ticks(ax.xaxis, levels, most, rotation=0 if needed < inches else 90)
+    name_ticks(ax.xaxis, levels, most, shorten=False, rotation=0 if needed < inches else 90)
 
 
 def plot_levels(fit: Fit, term: int, ax: Axes | None) -> Axes:
@@ -96,10 +104,11 @@ def plot_levels(fit: Fit, term: int, ax: Axes | None) -> Axes:
     if not fit.design.outcome.family.has_intercept:
         ax.set_yscale("log")
         log_axis(ax.yaxis)
-    _name_levels(ax, [short(level) for level in table.index])
+    _name_levels(ax, table["name"].tolist())
     ax.set_xlim(-0.5, len(table) - 0.5)
-    ax.set_xlabel(short(layout.factors[term].label), **literal())
-    ax.set_ylabel(label, **literal())
+    name = layout.factors[term].label
+    ax.set_xlabel(short(name), **literal(name))
+    ax.set_ylabel(label, **literal(label))
     title = fit.estimate.method
     if clustered:
         title += ": bars are the clusters' fitted means"

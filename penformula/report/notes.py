@@ -12,6 +12,7 @@ from ..fitting.likelihood import Likelihood
 from ..formula.table import quoted
 from ..penalties.prior import PRIOR_SD
 from ..penalties.scaling import Scaling
+from ..results.comparisons import is_curve
 from ..results.fit import Fit
 from .cells import number, plain
 
@@ -45,6 +46,31 @@ def separation_notes(fit: Fit) -> list[str]:
                 f"The outcome is separated by {listing(fit.layout.term_names(others), 20)}. Only "
                 "the penalty keeps such a term finite, so its size depends on lam."
             )
+    return notes
+
+
+def coding_notes(fit: Fit, terms: list[int]) -> list[str]:
+    """How to read the rows of these terms."""
+    layout = fit.layout
+    spec = fit.training.spec
+    factors = [t for t in terms if t in layout.factors and t != layout.constant]
+    sum_to_zero = any(layout.factors[t].sums_to_zero for t in factors)
+    if not spec.family.ratio:
+        note = "A factor's effects sum to zero: each level is set against the average level."
+        return [note] if sum_to_zero else []
+    notes = []
+    if sum_to_zero:
+        notes.append(
+            "A factor's coefficients sum to zero; its ratios are against its reference level."
+        )
+    inside = set(terms).intersection(fit.nonzero_terms)
+    if inside.intersection(layout.interactions):
+        notes.append(
+            "The ratios of a term in an interaction hold at the other factors' reference levels, "
+            "and at 0 for numbers that are not centred. See table() and contrast() for others."
+        )
+    if any(is_curve(spec, t) for t in inside):
+        notes.append("The columns of a basis have no ratios: see plot_effects() and contrast().")
     return notes
 
 

@@ -11,7 +11,7 @@ from ..results.statistics import deviance_explained
 from .cells import number
 from .clusters import cluster_sections, tests_of_terms
 from .coefficients import coefficient_table, strongest
-from .notes import cluster_notes, data_notes, separation_notes
+from .notes import cluster_notes, coding_notes, data_notes, separation_notes
 from .tables import Summary
 from .uncertainty import uncertainty_notes
 
@@ -118,9 +118,7 @@ def summarize(fit: Fit) -> Summary:
         sections.append(("Steps", estimate.steps))
 
     notes = [*estimate.notes, *left_out, *tested.notes]
-    factors = [t for t in [*terms, *collapsed] if t in layout.factors and t != layout.constant]
-    if any(layout.factors[t].sums_to_zero for t in factors):
-        notes.append("A factor's effects sum to zero: each level is set against the average level.")
+    notes += coding_notes(fit, terms + collapsed)
     notes += separation_notes(fit)
     if collapsed:
         notes += cluster_notes(fit)

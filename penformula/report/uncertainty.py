@@ -62,11 +62,14 @@ def uncertainty_notes(fit: Fit, coefficients: pd.DataFrame, tested: bool) -> lis
     notes = _sandwich_notes(fit) + _dispersion_notes(fit, tested)
     if "df" in coefficients:
         notes.append(
-            "Rows with a df rest on few clusters. Their t, p and interval use a standard error "
+            "Rows with a df rest on few clusters. Their p and interval use a standard error "
             "corrected for leverage, and Student's t on that df; std err is the plain sandwich."
         )
     if fit.estimate.is_classical:
-        notes.append("lower and upper bound the coefficient's 95% confidence interval.")
+        what = fit.design.outcome.family.ratio or "coefficient"
+        notes.append(f"p, and the 95% interval from lower to upper, are those of the {what}.")
     elif fit.estimate.shrunken or not tested:
         notes += _selection_notes(fit)
+    if fit.estimate.active and not fit.estimate.is_classical:
+        notes.append("R-squared is in sample, and flatters; validate() gives held-out figures.")
     return notes

@@ -8,25 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..formula.factors import event_meaning
-from ..formula.layout import Layout, MainEffect
+from ..formula.layout import Layout
 
 
 def _letter(k: int) -> str:
     """A to Z, then AA, AB and so on."""
     head = _letter(k // 26 - 1) if k >= 26 else ""
     return head + chr(ord("A") + k % 26)
-
-
-def reference_level(main: MainEffect) -> int:
-    """The place of the one that Treatment() names; else of "no" or False; else the first."""
-    bases = np.flatnonzero(~main.coding.any(axis=1))
-    if not main.sums_to_zero and len(bases) == 1 and np.isin(main.coding, (0, 1)).all():
-        return int(bases[0])
-    meanings = [
-        event_meaning(level) if isinstance(level, str | bool) else None for level in main.levels
-    ]
-    return meanings.index(0) if 0 in meanings else 0
 
 
 def level_effects(layout: Layout, term: int, coefficients: Floats) -> Floats:

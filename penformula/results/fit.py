@@ -15,6 +15,7 @@ from ..fitting.unpenalized import Refit, refit
 from ..formula.build import Training
 from ..formula.design import Design
 from ..formula.layout import Layout
+from .findings import Findings
 from .predictor import Predictor
 from .statistics import Statistics
 
@@ -67,7 +68,12 @@ class Fit(Frozen):
     def predictor(self) -> Predictor:
         outcome = self.design.outcome
         baseline = outcome.family.baseline(outcome, self.eta)
-        return Predictor(self.training.spec, self.estimate.coefficients, baseline)
+        spec = replace(self.training.spec, family=outcome.family)
+        return Predictor(spec, self.estimate.coefficients, baseline)
+
+    @cached_property
+    def findings(self) -> Findings:
+        return Findings.of(self.training, self.predictor, self.estimate, self.eta)
 
     @cached_property
     def dispersion(self) -> float | None:

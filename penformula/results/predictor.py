@@ -15,6 +15,7 @@ from ..formula.spec import Spec
 from ..formula.table import Table, in_days
 
 Scale = Literal["mean", "linear"]
+Unknown = Literal["error", "average"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,22 +33,22 @@ class Predictor(Frozen):
         values = self.spec.family.mean(eta) if which == "mean" else eta
         return pd.Series(values, index, copy=True)
 
-    def predict(self, new: Any, which: Scale) -> pd.Series:
+    def predict(self, new: Any, which: Scale, unknown: Unknown = "error") -> pd.Series:
         table = Table(new)
-        eta = self.spec.linear_predictor(self.coefficients, table)
+        eta = self.spec.linear_predictor(self.coefficients, table, strict=unknown == "error")
         return self.on_scale(eta, table.frame.index, which)
 
-    def survival_function(self, new: Any, times: Any) -> pd.DataFrame:
+    def survival_function(self, new: Any, times: Any, unknown: Unknown) -> pd.DataFrame:
         if self.baseline is None:
             raise OptionError("Survival curves need a Cox model.")
         table = Table(new)
-        eta = self.spec.linear_predictor(self.coefficients, table)
-        times = self.baseline.observed if times is None else _read_times(times)
+        eta = self.spec.linear_predictor(self.coefficients, table, strict=unknown == "error")
+        times = self.baseline.observed if times is None else read_times(times)
         curves = self.baseline.survival(eta, self.spec.stratum(table), times)
-        return pd.DataFrame(curves, times, table.frame.index)
+        return pd.DataFrame(curves, times, table.frame.index, copy=False)
 
 
-def _read_times(times: Any) -> Floats:
+def read_times(times: Any) -> Floats:
     """One time or several, as numbers. Durations are days."""
     error = OptionError("times must be a number or a list of numbers.")
     try:

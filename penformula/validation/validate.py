@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..arrays import Indices, Mask
 from ..errors import FitError
+from ..families.base import Predicted
 from ..fitting.crossval import held_out_loss
 from ..fitting.estimate import Procedure
 from ..fitting.folds import check_folds, make_folds
@@ -24,7 +25,9 @@ def held_out_metrics(design: Design, procedure: Procedure, test: Mask) -> Metric
     loss = float(held_out_loss(design, test, Coefficients.of(coefficients))[0])
     if not (np.isfinite(loss) and np.isfinite(eta[test]).all()):
         raise FitError("The held-out deviance is not finite: a prediction overflows.")
-    return design.outcome.family.score(design.outcome, eta, test, loss)
+    outcome = design.outcome
+    cutoff = outcome.family.cutoff(outcome.take(~test), eta)
+    return outcome.family.score(outcome, Predicted(eta, test, loss, cutoff))
 
 
 class _Validation(NamedTuple):

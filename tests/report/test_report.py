@@ -56,7 +56,9 @@ def test_a_summary_lists_every_level_with_its_ratio():
     overview, table = fit.summary().tables
     assert overview.value[["Method:", "Events:"]].tolist() == ["group MCP", str(DATA.ill.sum())]
     assert table.group["a"] == "vitals"
-    np.testing.assert_allclose(table["odds ratio"].iloc[-4:], np.exp(fit.effects("f").effect))
+    effects = fit.effects("f").effect
+    np.testing.assert_allclose(table["odds ratio"].iloc[-4:], np.exp(effects - effects["p"]))
+    assert table["note"]["f[p]"] == "reference"
 
 
 def test_the_last_levels_error_does_not_depend_on_the_order():
@@ -99,4 +101,43 @@ def test_plots_show_the_fit():
     )
     assert curves[-1].get_xdata()[0] == fit.lam
     points = fit.plot_effects("f").collections[-1].get_offsets()[:, 0]
-    np.testing.assert_allclose(points, np.exp(fit.effects("f").effect))
+    effects = fit.effects("f").effect
+    np.testing.assert_allclose(points, np.exp(effects - effects["p"]))
+
+
+@pytest.mark.parametrize("term", ["bs(a, df=4)", "a + I(a**2)", "exp(a / 3)"])
+def test_a_curve_follows_the_predictions(term):
+    fit = model("cox", f"{term} + f", DATA).fit_unpenalized()
+    ax = fit.plot_effects("a")
+    x, y = ax.lines[0].get_data()
+    risk = fit.predict({"a": [*x, DATA.a.quantile(0.5, "lower")], "f": "p"}).to_numpy()
+    np.testing.assert_allclose(y, risk[:-1] / risk[-1])
+    band, rug = ax.collections
+    top = fit.contrast(a=(DATA.a.quantile(0.5, "lower"), DATA.a.max()))["upper"]
+    assert np.isclose(band.get_paths()[0].vertices[:, 1], top).any()
+    assert len(rug.get_segments()) == len(DATA)
+    assert len(fit.model.fit(0.01).plot_effects("a").collections) == 1  # no band after shrinkage
+
+
+def test_an_interaction_has_a_curve_for_each_level():
+    ax = model("gaussian", "a * g + a:b", DATA).fit_unpenalized().plot_effects("a")
+    assert [text.get_text()[:5] for text in ax.get_legend().get_texts()] == [
+        "g = u",
+        "g = v",
+        "g = w",
+    ]
+
+
+def test_the_tuning_plot_frames_the_optimum():
+    fit = wide("cox", 60, 50).fit(folds=5)
+    ax = fit.plot_tuning()
+    low, high = ax.get_ylim()
+    assert low < fit.tuning.cvl.max() < high
+    assert high - low < np.ptp(fit.tuning.cvl) / 10
+    assert len(ax.collections) == 1  # the band
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_label_gets_a_font_that_has_its_characters():
+    data = DATA.rename(columns={"a": "\u2316"})  # not in DejaVu Sans, but in matplotlib's STIX
+    pf.glm("y ~ `\u2316` + b", data).fit(0).plot_effects().figure.canvas.draw()

@@ -1,0 +1,155 @@
+"""Effects on the scale of a paper: ratios or differences, against reference levels."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..arrays import Floats
+from ..errors import DataError, OptionError, listing, nearest
+from ..families.glm import exp
+from ..formula.spec import Spec
+from ..formula.syntax import label_of
+from ..formula.table import Table
+from ..results.comparisons import References, choose_references, comparisons, factors_of, is_curve
+from ..results.findings import COUNTS, Findings, estimable
+from .wald import wald_table
+
+ESTIMATES = ["estimate", "lower", "upper", "p"]
+
+
+def estimates(findings: Findings, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
+    """ESTIMATES, and `df` if some are corrected for few clusters. `contrasts` may be sparse."""
+    family = findings.predictor.spec.family
+    values = contrasts @ findings.predictor.coefficients + 0.0  # which turns -0.0 into 0.0
+    table = pd.DataFrame({"estimate": values}).reindex(columns=ESTIMATES)
+    if findings.covariance is not None:
+        contrasts = sparse.csr_array(contrasts).toarray()
+        wald = wald_table(family, findings.covariance, values, contrasts, alpha)
+        table = table.assign(**wald.filter(["lower", "upper", "p", "df"]))
+        aliased = wald["std err"].isna() & contrasts.any(axis=1)
+        table.loc[aliased | ~estimable(contrasts, findings.null)] = np.nan
+    if family.ratio:
+        table[ESTIMATES[:3]] = exp(table[ESTIMATES[:3]].to_numpy())
+    return table
+
+
+def _joint_pvalue(findings: Findings, term: int) -> float:
+    if findings.covariance is None:
+        return np.nan
+    places = findings.predictor.spec.layout.places(term)
+    return findings.covariance.joint_test(places, findings.predictor.coefficients)
+
+
+def term_label(spec: Spec, term: int) -> str:
+    """With each factor called by its column."""
+    own = spec.layout.terms[term]
+    if not factors_of(spec, term):
+        return own.name
+    return ":".join(map(label_of, own.variables))
+
+
+def _level(spec: Spec, term: int, cell: tuple[int, ...]) -> Any:
+    levels = [spec.encoder.levels[v][k] for v, k in zip(factors_of(spec, term), cell)]
+    if len(levels) == 1 and not isinstance(levels[0], tuple):
+        return levels[0]
+    parts = (level if isinstance(level, tuple) else (level,) for level in levels)
+    return ":".join(str(part) for own in parts for part in own)
+
+
+def effect_rows(
+    findings: Findings, terms: list[int], references: References, alpha: float = 0.05
+) -> pd.DataFrame:
+    """`estimates` for these terms, with each row's `term`, `cell` and `level`.
+
+    `reference` marks reference levels. A curve is one row, whose `cell` is None.
+    """
+    spec = findings.predictor.spec
+    rows: list[tuple[int, tuple[int, ...] | None, Any]] = []
+    parts = [sparse.csr_array((0, spec.layout.size))]
+    for t in terms:
+        if is_curve(spec, t):
+            rows.append((t, None, ""))
+            parts.append(sparse.csr_array((1, spec.layout.size)))
+        else:
+            cells, contrasts = comparisons(spec, t, references)
+            rows += [(t, cell, _level(spec, t, cell)) for cell in cells]
+            parts.append(contrasts)
+    contrasts = sparse.csr_array(sparse.vstack(parts))
+    table = estimates(findings, contrasts, alpha)
+    table[["term", "cell", "level"]] = pd.DataFrame(
+        rows, columns=["term", "cell", "level"], dtype=object
+    )
+    curves = table["cell"].isna()
+    table["reference"] = ~curves & (np.diff(contrasts.indptr) == 0)
+    table.loc[curves, "estimate"] = np.nan
+    for k in np.flatnonzero(curves):
+        table.loc[k, "p"] = _joint_pvalue(findings, rows[k][0])
+    return table
+
+
+def paper_table(
+    findings: Findings, reference: Mapping[str, Any] | None, alpha: float
+) -> pd.DataFrame:
+    spec = findings.predictor.spec
+    rows = effect_rows(findings, list(findings.counts), choose_references(spec, reference), alpha)
+    counts = np.zeros((len(rows), len(COUNTS)))
+    for own, t, cell in zip(counts, rows["term"], rows["cell"]):
+        own[:] = findings.counts[t][cell or ()].reshape(-1, len(COUNTS)).sum(axis=0)
+    table = pd.DataFrame(counts, columns=list(COUNTS))
+    if not (spec.offsets and table["exposure"].any()):
+        del table["exposure"]
+    if not spec.family.has_events:
+        del table["events"]
+    for name in table.columns.intersection(["n", "events"]):
+        if np.allclose(table[name], table[name].round(), rtol=1e-12):
+            table[name] = table[name].round().astype(np.int64)
+    labels = [[term_label(spec, t) for t in rows["term"]], rows["level"]]
+    return table.join(rows[ESTIMATES]).set_axis(labelled(*labels))
+
+
+def labelled(terms: Any, levels: Any) -> pd.MultiIndex:
+    """Terms are numbered in their order, so that pandas can look one up without sorting."""
+    term_codes, term_names = pd.Index(terms, dtype=object).factorize()
+    level_codes, level_names = pd.Index(levels, dtype=object).factorize()
+    return pd.MultiIndex(
+        [term_names, level_names], [term_codes, level_codes], names=["term", "level"]
+    )
+
+
+def terms_using(findings: Findings, names: list[str]) -> list[int]:
+    """Those in the fit that are made from any of these columns."""
+    spec = findings.predictor.spec
+    return [t for t in findings.counts if not set(spec.columns_of([t])).isdisjoint(names)]
+
+
+def row_contrasts(findings: Findings, terms: list[int], rows: pd.DataFrame) -> Floats:
+    """Each of the rows against the first, in these terms alone."""
+    table = Table(rows)
+    if not table.complete(rows.columns).all():
+        raise DataError("A value to compare is missing.")
+    columns = findings.predictor.spec.design_rows(terms, table)
+    return columns[1:] - columns[0]
+
+
+def contrast(findings: Findings, values: Mapping[str, Any]) -> pd.Series:
+    spec = findings.predictor.spec
+    for name in values:
+        if name not in spec.columns:
+            raise OptionError(f"The model has no column {name!r}. {nearest(name, spec.columns)}")
+    pairs = [name for name, value in values.items() if np.ndim(value)]
+    if not pairs or any(np.shape(values[name]) != (2,) for name in pairs):
+        raise OptionError("contrast() compares two values of a column, as in age=(50, 60).")
+    terms = terms_using(findings, pairs)
+    if unsaid := [name for name in spec.columns_of(terms) if name not in values]:
+        raise OptionError(
+            f"The effect of {listing(pairs)} depends on {listing(unsaid)}. Give that a value too, "
+            f"as in contrast({pairs[0]}=..., {unsaid[0]}=...)."
+        )
+    rows = pd.DataFrame({name: list(v) if name in pairs else [v, v] for name, v in values.items()})
+    found = estimates(findings, row_contrasts(findings, terms, rows))
+    return found[ESTIMATES].iloc[0].rename(spec.family.ratio or "difference")

@@ -1,0 +1,111 @@
+"""A numeric column's fitted curve, through whatever terms are made of it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..formula.factors import Factor, level_counts
+from ..formula.table import Table
+from ..inference.table import estimates, row_contrasts, terms_using
+from ..results.fit import Fit
+from .canvas import axes, legend, literal, log_axis, short
+from .cells import number, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_POINTS = 200
+_MOST_CURVES = 8
+_MOST_TICKS = 2_000  # in the rug
+
+
+def curve_column(fit: Fit, name: str) -> str | None:
+    """The numeric column that is so named, or that the term of that name is made of."""
+    spec = fit.training.spec
+    named = [t for t, term in enumerate(fit.layout.terms) if term.name == name]
+    if any(t in fit.layout.factors for t in named):
+        return None
+    if named and len(columns := spec.columns_of(named)) == 1:
+        name = columns[0]
+    if name not in spec.columns or any(main.label == name for main in fit.layout.factors.values()):
+        return None
+    table = Table(fit.training.columns([name]))
+    return None if table.is_date(name) or isinstance(table.column(name), Factor) else name
+
+
+def _held_values(fit: Fit, names: list[str]) -> list[dict[str, Any]]:
+    """For each curve, the values of the columns that interact with the one drawn.
+
+    The first with few values gets a curve for each. The others are at their median or mode.
+    """
+    table = Table(fit.training.columns(names))
+    typical: dict[str, Any] = {}
+    varied: list[dict[str, Any]] = []
+    for name in names:
+        factor = table.factor(name)
+        counts = level_counts(factor)
+        if not varied and np.count_nonzero(counts) <= _MOST_CURVES:
+            varied = [{name: level} for level, n in zip(factor.levels, counts) if n]
+        elif table.is_numeric(name):
+            typical[name] = table.given(name).quantile(0.5, "lower")
+        else:
+            typical[name] = factor.levels[np.argmax(counts)]
+    return [own | typical for own in varied or [{}]]
+
+
+def _draw_rug(ax: Axes, x: Floats) -> None:
+    ticks = np.unique(x)
+    ticks = ticks[:: -(-len(ticks) // _MOST_TICKS)]
+    style: dict[str, Any] = {
+        "colors": "0.3",
+        "linewidth": 0.4,
+        "transform": ax.get_xaxis_transform(),
+    }
+    ax.vlines(ticks, 0, 0.025, **style)
+
+
+def plot_curve(fit: Fit, name: str, ax: Axes | None) -> Axes:
+    spec = fit.training.spec
+    findings = fit.findings
+    x = np.asarray(Table(fit.training.columns([name])).column(name))
+    median = float(np.quantile(x, 0.5, method="lower"))
+    grid = np.unique(x)
+    if len(grid) > 2:
+        grid = np.union1d(np.linspace(x.min(), x.max(), _POINTS), [median])
+    terms = terms_using(findings, [name])
+    others = [column for column in spec.columns_of(terms) if column != name]
+
+    ax = axes(ax)
+    lines = []
+    labels = []
+    for held in _held_values(fit, others):
+        rows = pd.DataFrame({name: np.append(median, grid), **held})
+        curve = estimates(findings, row_contrasts(findings, terms, rows))
+        lines += ax.plot(grid, curve["estimate"], linewidth=1.6)
+        labels.append(", ".join(f"{column} = {plain(value)}" for column, value in held.items()))
+        if fit.estimate.is_classical:
+            lower, upper = (
+                curve[end].where(grid != median, curve["estimate"]) for end in ("lower", "upper")
+            )
+            ax.fill_between(
+                grid, lower, upper, color=lines[-1].get_color(), alpha=0.15, linewidth=0
+            )
+    if others:
+        legend(ax, lines, labels)
+    ratio = spec.family.ratio
+    ax.axhline(1 if ratio else 0, color="0.4", linewidth=0.8)
+    if ratio:
+        ax.set_yscale("log")
+        log_axis(ax.yaxis)
+    _draw_rug(ax, x)
+    label = f"{ratio or 'difference'} against {short(name)} = {number(median)}"
+    if fit.estimate.is_classical:
+        label += "\n(95% interval)"
+    ax.set_xlabel(short(name), **literal(name))
+    ax.set_ylabel(label, **literal(name))
+    ax.set_title(fit.estimate.method + ("" if terms else ": not selected"), fontsize=10)
+    return ax

@@ -1,0 +1,52 @@
+"""Installed fonts for the characters that matplotlib's own lack, such as Chinese."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+
+def _plainest_first(font: Any) -> tuple[bool, bool, bool, str]:
+    return font.style != "normal", font.weight != 400, "Sans" not in font.name, font.name
+
+
+@cache
+def _installed() -> dict[str, str]:
+    """A file for each family, with fonts installed since matplotlib made its list."""
+    from matplotlib.font_manager import findSystemFonts, fontManager
+
+    known = {font.fname for font in fontManager.ttflist}
+    for path in sorted(set(findSystemFonts()) - known):
+        with suppress(OSError, RuntimeError, NotImplementedError):  # as for a bitmap font
+            fontManager.addfont(path)
+    files: dict[str, str] = {}
+    for font in sorted(fontManager.ttflist, key=_plainest_first):
+        if not font.name.startswith("Last Resort"):  # which has a box for every character
+            files.setdefault(font.name, font.fname)
+    return files
+
+
+def _has(path: str, character: str) -> bool:
+    from matplotlib.font_manager import get_font
+
+    try:
+        return bool(get_font(path).get_char_index(ord(character)))
+    except (OSError, RuntimeError):  # it has been removed since
+        return False
+
+
+def fonts_for(text: str) -> list[str]:
+    """The families that matplotlib is set to use, and others for what those lack."""
+    from matplotlib import rcParams
+    from matplotlib.font_manager import FontProperties, findfont
+
+    families = list(rcParams["font.family"])
+    paths: list[str] = [findfont(FontProperties())]
+    for character in sorted({character for character in text if not character.isascii()}):
+        if not any(_has(path, character) for path in paths):
+            found = next((item for item in _installed().items() if _has(item[1], character)), None)
+            if found:
+                families.append(found[0])
+                paths.append(found[1])
+    return families
