@@ -234,7 +234,10 @@ class FewestClusters:
             tests = TermTests(design)
         except FitError as error:
             estimate = Penalized(self.options, None, "ebic")(design)
-            note = f"EBIC decided, because there is no full model to test against. {error}"
+            note = (
+                "EBIC decided, with no bound on its errors, because there is no full model to test "
+                f"against. {error}"
+            )
             return replace(estimate, notes=(note, *estimate.notes))
         selection = _Selection(tests, self.alpha)
         method = "fewest clusters" if design.layout.collapsed else "selection by tests"

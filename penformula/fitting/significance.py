@@ -16,9 +16,10 @@ from .sandwich import cluster_sums, pooled_variance
 
 _NO_INFORMATION = 1e-9  # a variance, relative to the null model's curvature
 _ROUNDING = 1e-24  # the dispersion of a perfect fit, relative to the response's variance
-# With x parameters for each scarce outcome, the deviance is about exp(1.5 x) times chi-squared.
+# With x parameters for each scarce outcome, the deviance is about (1 - x)^-1.5 times chi-squared.
 # The constant is from simulation: see docs/study-collapsing.md.
 _INFLATION = 1.5
+MOST_PARAMETERS = 0.75  # for each scarce outcome; with more, no test is to be trusted
 _NEGLIGIBLE = 1.03  # below this factor, the test stays the textbook one
 
 
@@ -45,7 +46,8 @@ def tail(
 def small_sample_factor(design: Design, df: float) -> float:
     """How far the deviance overstates chi-squared, for models of about this size."""
     scarce = design.outcome.family.scarce_outcomes(design.outcome)
-    factor = float(np.exp(_INFLATION * (df + design.has_constant) / scarce))
+    x = min((df + design.has_constant) / scarce, MOST_PARAMETERS)
+    factor = float((1 - x) ** -_INFLATION)
     return factor if factor > _NEGLIGIBLE else 1.0
 
 

@@ -13,10 +13,9 @@ from ..penalties.scaling import Scaling
 from .criteria import residual_df
 from .estimate import Structure
 from .likelihood import Likelihood
-from .significance import Test, nested_test, small_sample_factor, wald_test
+from .significance import MOST_PARAMETERS, Test, nested_test, small_sample_factor, wald_test
 
 _EXACT_FIT = 1e-24  # a mean loss, relative to the response's variance
-_MOST_PARAMETERS = 1 / 3  # for each scarce outcome
 
 
 class TermTests:
@@ -38,7 +37,7 @@ class TermTests:
             raise FitError(
                 "The model fits the response exactly, so there is no variance to test against."
             )
-        if self.full.df > max(_MOST_PARAMETERS * outcome.family.scarce_outcomes(outcome), 1):
+        if self.full.df > max(MOST_PARAMETERS * outcome.family.scarce_outcomes(outcome), 1):
             raise FitError(f"The model has too few events to test its {self.full.df} parameters.")
         self.residual_df = residual_df(design, self.full.df)
         if outcome.has_f_tests and self.residual_df < 1:
