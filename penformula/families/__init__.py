@@ -15,4 +15,4 @@ GLM_FAMILIES: dict[str, Glm] = {
     for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial(), Gamma(), Tweedie())
 }
 
-__all__ = ["GLM_FAMILIES", "Cox", "Family", "Gaussian", "Glm", "Tweedie"]
+__all__ = ["GLM_FAMILIES", "Cox", "Family", "Gaussian", "Glm", "NegativeBinomial", "Tweedie"]

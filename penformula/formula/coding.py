@@ -94,6 +94,13 @@ def code_variable(label: str, value: Numbers | Factor, reduced: bool) -> Coding:
     return Coding([pattern.format(name=label, field=key) for key in fields], matrix)
 
 
+def deviation_coding(levels: int) -> Floats:
+    """Sum-to-zero contrasts: a column for each level but the last."""
+    matrix = np.eye(levels, levels - 1)
+    matrix[-1] = -1
+    return matrix
+
+
 def width(codings: list[Coding]) -> int:
     return math.prod(len(coding.names) for coding in codings)
 

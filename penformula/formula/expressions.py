@@ -70,7 +70,7 @@ class _Summaries(ast.NodeTransformer):
         if names.isdisjoint(self.expression.columns):
             return node
         try:
-            value = _evaluate(_code(node, self.expression), self.scope, {})
+            value = _evaluate(runnable(node, self.expression), self.scope, {})
         except Exception:  # it may use a lambda's argument; a true fault is reported later
             return self.generic_visit(node)
         if not _is_summary(value, self.rows):
@@ -82,7 +82,8 @@ class _Summaries(ast.NodeTransformer):
     visit_Subscript = visit_Attribute
 
 
-def _code(tree: ast.AST, expression: Expression) -> str:
+def runnable(tree: ast.AST, expression: Expression) -> str:
+    """Its code, with the operators that `Arithmetic` rewrites."""
     copy = ast.parse(ast.unparse(tree), mode="eval")
     return ast.unparse(Arithmetic(expression.constants).visit(copy))
 
@@ -93,7 +94,8 @@ class Learnt:
 
     expression: Expression
     types: dict[str, ColumnType]  # by placeholder; C(x) needs none
-    code: str = ""
+    source: str = ""  # its code, with constants in the place of summaries
+    code: str = ""  # the same, as it is run
     summaries: dict[str, Any] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)  # of formulaic's transforms
     by_row: bool = True
@@ -244,12 +246,14 @@ def learn(expression: Expression, table: Table) -> tuple[Learnt, Numbers | Facto
     tree: ast.AST = ast.parse(expression.code, mode="eval")
     _check_operands(tree, learnt, table)
     if is_elementwise(tree, expression.constants):
-        learnt.code = _code(tree, expression)
+        learnt.source = ast.unparse(tree)
+        learnt.code = runnable(tree, expression)
         return learnt, learnt(table)
     scope = learnt.scope(table)
     summaries = _Summaries(expression, scope, len(table))
     tree = summaries.visit(tree)
-    learnt.code = _code(tree, expression)
+    learnt.source = ast.unparse(tree)
+    learnt.code = runnable(tree, expression)
     learnt.summaries = summaries.constants
     value = _count_flags(learnt, table, learnt(table))
     inputs = [scope[placeholder] for placeholder in expression.columns]

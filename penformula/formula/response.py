@@ -69,11 +69,11 @@ class LeftSide:
             return None if ((values > 0) & (values < 1)).any() else last
         return last
 
-    def has_trials(self, table: Table) -> Mask:
+    def has_trials(self, table: Table, reader: Reader) -> Mask:
         """False for a row of no successes and no failures, which weighs nothing."""
         if self.family.response != "binary" or len(self.variables) == 1:
             return np.ones(len(table), bool)
-        wins, losses = (Reader().vector(v, table, "The count") for v in self.variables)
+        wins, losses = (reader.vector(v, table, "The count") for v in self.variables)
         return (wins != 0) | (losses != 0)
 
     def classes(self, table: Table) -> dict[str, Mask]:

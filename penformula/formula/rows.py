@@ -15,6 +15,7 @@ from .factors import Factor
 from .gaps import Gap, check_gaps, count_by_column, incomplete_rows
 from .response import LeftSide
 from .table import Table, per_row
+from .variables import Reader
 
 
 class Request(NamedTuple):
@@ -137,7 +138,7 @@ def choose_rows(
         raise faults.error(request.data, request.scope)
 
     if kept.any():
-        kept[kept] = left.has_trials(table.select(kept))
+        kept[kept] = left.has_trials(table.select(kept), Reader())
     if kept.sum() < 2:
         raise DataError("The data has fewer than two complete rows of positive weight.")
     sample = Sample(

@@ -9,8 +9,8 @@ from scipy.special import chdtrc
 
 from ..arrays import Floats, Indices, read_only
 from ..errors import FitError, OptionError
+from ..families.kaplan_meier import KaplanMeier
 from ..families.outcome import Outcome
-from ..families.risk_sets import RiskSets
 from ..fitting.likelihood import Likelihood
 from ..fitting.significance import quadratic_form
 from ..results.fit import Fit
@@ -19,14 +19,11 @@ from ..solver.losses.evaluate import derivatives_at, hessian_products
 _NO_INFORMATION = 1e-9  # of a direction, beside that of the columns that it is made of
 
 
-def _transformed_times(risk_sets: RiskSets, event: Floats) -> Floats:
+def _transformed_times(outcome: Outcome) -> Floats:
     """By slot: g just before its time, less its mean over the events."""
-    times, deaths = np.unique(risk_sets.stop[event > 0], return_counts=True)
-    at_risk = len(event) - np.searchsorted(np.sort(risk_sets.stop), times)
-    if risk_sets.start is not None:
-        at_risk -= len(event) - np.searchsorted(np.sort(risk_sets.start), times)
-    g = 1 - np.append(1, np.cumprod(1 - deaths / at_risk))
-    return g[np.searchsorted(times, risk_sets.times)] - np.average(g[:-1], weights=deaths)
+    assert outcome.risk_sets is not None
+    g = 1 - KaplanMeier.of(outcome, np.ones(len(outcome.y))).at(outcome.risk_sets.times, "left")
+    return g - np.average(g, weights=outcome.loss.slots["events"])
 
 
 def _columns(fit: Fit) -> tuple[Floats, Indices]:
@@ -65,7 +62,7 @@ def check_hazards(fit: Fit) -> pd.DataFrame:
     refit = Likelihood(design, fit.structure)
     eta = design.eta(refit.estimate("refit").coefficients)
     x /= np.maximum(x.std(axis=1, keepdims=True), 1e-300)
-    g = _transformed_times(outcome.risk_sets, outcome.y)
+    g = _transformed_times(outcome)
     constant_score, constant = _sums(outcome, eta, x, np.ones(len(g)))
     score, cross = _sums(outcome, eta, x, g)
     _, varying = _sums(outcome, eta, x, g**2)

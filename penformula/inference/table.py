@@ -12,6 +12,7 @@ from scipy import sparse
 from ..arrays import Floats
 from ..errors import DataError, OptionError, listing, nearest
 from ..families.glm import exp
+from ..fitting.covariance import FEW_CLUSTERS
 from ..formula.spec import Spec
 from ..formula.syntax import label_of
 from ..formula.table import Table
@@ -90,6 +91,17 @@ def effect_rows(
     for k in np.flatnonzero(curves):
         table.loc[k, "p"] = _joint_pvalue(findings, rows[k][0])
     return table
+
+
+def is_corrected(findings: Findings) -> bool:
+    """Do any of its intervals have the correction for few clusters?"""
+    references = choose_references(findings.predictor.spec)
+    sandwich = findings.covariance.sandwich if findings.covariance else None
+    if sandwich is None:
+        return False
+    return sandwich.clusters < FEW_CLUSTERS or "df" in effect_rows(
+        findings, list(findings.counts), references
+    )
 
 
 def paper_table(

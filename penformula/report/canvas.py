@@ -6,6 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from ..arrays import Floats
 from .cells import plain
 from .fonts import fonts_for
 
@@ -13,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GREY = "0.75"
+_MOST_TICKS = 2_000  # in a rug
 
 
 def axes(ax: Axes | None, rows: int = 0, width: float = 0) -> Axes:
@@ -47,6 +51,12 @@ def log_axis(axis: Any) -> None:
     decades = abs(math.log10(high / low))
     ticks = LogLocator(subs=(1, 2, 5) if decades < 3 else (1,)) if decades > 1 else MaxNLocator(7)
     axis.set(major_locator=ticks, minor_locator=NullLocator(), major_formatter="{x:g}")
+
+
+def rug(ax: Axes, x: Floats) -> None:
+    ticks = np.unique(x)
+    ticks = ticks[:: -(-len(ticks) // _MOST_TICKS)]
+    ax.vlines(ticks, 0, 0.025, colors="0.3", linewidth=0.4, transform=ax.get_xaxis_transform())
 
 
 def short(label: Any) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..formula.coding import deviation_coding
 from ..formula.layout import Layout, MainEffect
 from ..formula.syntax import label_of
 from ..inference.table import effect_rows
@@ -35,9 +36,7 @@ def strongest(fit: Fit, terms: list[int], rows: int) -> list[int]:
 
 def _is_by_level(main: MainEffect) -> bool:
     """Do the contrasts give each level a value of its own: sum, treatment, or none at all?"""
-    levels = len(main.coding)
-    deviation = np.eye(levels, levels - 1)
-    deviation[-1] = -1
+    deviation = deviation_coding(len(main.coding))
     return bool(np.array_equal(main.coding, deviation) or np.isin(main.coding, (0, 1)).all())
 
 

@@ -7,20 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
 from ..formula.factors import Factor, level_counts
 from ..formula.table import Table
 from ..inference.table import estimates, row_contrasts, terms_using
 from ..results.fit import Fit
-from .canvas import axes, legend, literal, log_axis, short
-from .cells import number, plain
+from .canvas import axes, legend, literal, log_axis, rug, short
+from .cells import plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _POINTS = 200
 _MOST_CURVES = 8
-_MOST_TICKS = 2_000  # in the rug
 
 
 def curve_column(fit: Fit, name: str) -> str | None:
@@ -57,17 +55,6 @@ def _held_values(fit: Fit, names: list[str]) -> list[dict[str, Any]]:
     return [own | typical for own in varied or [{}]]
 
 
-def _draw_rug(ax: Axes, x: Floats) -> None:
-    ticks = np.unique(x)
-    ticks = ticks[:: -(-len(ticks) // _MOST_TICKS)]
-    style: dict[str, Any] = {
-        "colors": "0.3",
-        "linewidth": 0.4,
-        "transform": ax.get_xaxis_transform(),
-    }
-    ax.vlines(ticks, 0, 0.025, **style)
-
-
 def plot_curve(fit: Fit, name: str, ax: Axes | None) -> Axes:
     spec = fit.training.spec
     findings = fit.findings
@@ -101,8 +88,8 @@ def plot_curve(fit: Fit, name: str, ax: Axes | None) -> Axes:
     if ratio:
         ax.set_yscale("log")
         log_axis(ax.yaxis)
-    _draw_rug(ax, x)
-    label = f"{ratio or 'difference'} against {short(name)} = {number(median)}"
+    rug(ax, x)
+    label = f"{ratio or 'difference'} against {short(name)} = {median:.6g}"
     if fit.estimate.is_classical:
         label += "\n(95% interval)"
     ax.set_xlabel(short(name), **literal(name))

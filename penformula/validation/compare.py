@@ -53,7 +53,7 @@ def _held_out(rival: _Rival, splits: list[Indices]) -> tuple[Row, list[str]]:
     if undefined := int(table.isna().any(axis=1).sum()):
         names = ", ".join(table.columns[table.isna().any()])
         notes.append(f"{undefined} of the folds have too few events for {names}.")
-    return table.mean().to_dict(), notes
+    return table.mean().to_dict() | {"by fold": table}, notes
 
 
 def _row(rival: _Rival, splits: list[Indices]) -> Row:
@@ -115,4 +115,9 @@ def compare(fit: Fit, others: Sequence[Any], folds: Any, seed: int) -> pd.DataFr
     for k, (name, row) in enumerate(given, 1):
         rows[f"{name} ({k})" if name in rows else name] = row
     metrics = fit.design.outcome.family.metrics if splits else ()
-    return pd.DataFrame(list(rows.values()), list(rows), [*_IN_SAMPLE, *metrics, "note"])
+    first, *rest = rows.values()
+    for row in rest:
+        if "by fold" in first and "by fold" in row:
+            row |= (row["by fold"] - first["by fold"]).sem().add_suffix("_diff_se").to_dict()
+    errors = [f"{metric}_diff_se" for metric in metrics]
+    return pd.DataFrame(list(rows.values()), list(rows), [*_IN_SAMPLE, *metrics, *errors, "note"])

@@ -18,7 +18,8 @@ from ..formula.layout import Layout
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
 from ..results.fit import Fit
-from .validate import Metrics, held_out_metrics
+from .metrics import Metrics
+from .validate import held_out_metrics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

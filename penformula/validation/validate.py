@@ -5,43 +5,62 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Indices, Mask
+from ..arrays import Floats, Indices, Mask
 from ..errors import FitError
 from ..families.base import Predicted
+from ..families.outcome import Outcome
 from ..fitting.crossval import held_out_loss
 from ..fitting.estimate import Procedure
 from ..fitting.folds import check_folds, make_folds
 from ..fitting.parallel import resample, successes
 from ..formula.design import Coefficients, Design
 from ..results.fit import Fit
+from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times
 
-Metrics = dict[str, float]
+_PLOT_FOLDS = 5
 
 
-def held_out_metrics(design: Design, procedure: Procedure, test: Mask) -> Metrics:
-    """Run the procedure without the rows marked in `test`, and score it on them."""
-    coefficients = procedure(design.take(~test)).coefficients
+def _predict_held_out(design: Design, procedure: Procedure, test: Mask) -> Predicted:
+    """Run the procedure without the rows marked in `test`."""
+    training = design.take(~test)
+    coefficients = procedure(training).coefficients
     eta = design.eta(coefficients)
     loss = float(held_out_loss(design, test, Coefficients.of(coefficients))[0])
     if not (np.isfinite(loss) and np.isfinite(eta[test]).all()):
         raise FitError("The held-out deviance is not finite: a prediction overflows.")
-    outcome = design.outcome
-    cutoff = outcome.family.cutoff(outcome.take(~test), eta)
-    return outcome.family.score(outcome, Predicted(eta, test, loss, cutoff))
+    return Predicted(eta, test, loss, design.outcome.family.cutoff(training.outcome, eta))
+
+
+def _risks(outcome: Outcome, held_out: Predicted, times: Floats) -> Risks:
+    """With the baseline hazard of the training rows."""
+    baseline = None
+    if len(times):
+        baseline = outcome.family.baseline(outcome.take(~held_out.test), held_out.eta)
+    return Risks.of(baseline, held_out.eta, outcome, times)
+
+
+def held_out_metrics(design: Design, procedure: Procedure, test: Mask) -> Metrics:
+    return design.outcome.family.score(design.outcome, _predict_held_out(design, procedure, test))
 
 
 class _Validation(NamedTuple):
     design: Design
     procedure: Procedure
     splits: list[Indices]
+    times: Floats | None  # None for the family's own metrics alone
 
 
 def _score_fold(validation: _Validation, job: tuple[int, int]) -> Metrics:
+    design, procedure, splits, times = validation
     repeat, fold = job
-    labels = validation.splits[repeat]
-    metrics = held_out_metrics(validation.design, validation.procedure, labels == fold)
+    outcome = design.outcome
+    held_out = _predict_held_out(design, procedure, splits[repeat] == fold)
+    metrics = outcome.family.score(outcome, held_out)
     if "cvl" in metrics:  # so that its mean over the folds is the cvl of all rows
-        metrics["cvl"] *= labels.max() + 1
+        metrics["cvl"] *= splits[repeat].max() + 1
+    if times is not None:
+        metrics |= calibration(outcome, held_out.eta, held_out.test)
+        metrics |= accuracy_at_times(outcome, _risks(outcome, held_out, times), held_out.test)
     return metrics
 
 
@@ -54,14 +73,17 @@ def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
 
 
 def score_folds(
-    design: Design, procedure: Procedure, splits: list[Indices]
+    design: Design, procedure: Procedure, splits: list[Indices], times: Floats | None = None
 ) -> list[Metrics | FitError]:
     jobs = [(k, fold) for k, labels in enumerate(splits) for fold in range(labels.max() + 1)]
-    return resample(_score_fold, _Validation(design, procedure, splits), jobs, "validation")
+    return resample(_score_fold, _Validation(design, procedure, splits, times), jobs, "validation")
 
 
-def validate(fit: Fit, folds: Any, repeats: int, seed: int) -> pd.DataFrame:
-    results = score_folds(fit.design, fit.procedure, draw_splits(fit, folds, repeats, seed))
+def validate(fit: Fit, folds: Any, repeats: int, seed: int, times: Any) -> pd.DataFrame:
+    checked = check_times(times, fit.design.outcome)
+    results = score_folds(
+        fit.design, fit.procedure, draw_splits(fit, folds, repeats, seed), checked
+    )
     scored, _ = successes(results, "folds")
     scores = pd.DataFrame(scored)
     columns = {
@@ -71,3 +93,23 @@ def validate(fit: Fit, folds: Any, repeats: int, seed: int) -> pd.DataFrame:
         "failed": len(results) - scores.count(),
     }
     return pd.DataFrame(columns)
+
+
+def _predict_fold(validation: _Validation, fold: int) -> Predicted:
+    return _predict_held_out(validation.design, validation.procedure, validation.splits[0] == fold)
+
+
+def held_out_predictions(fit: Fit, times: Floats) -> tuple[Floats, Risks]:
+    """Each row's linear predictor and risks, from a fit to the other folds."""
+    splits = draw_splits(fit, _PLOT_FOLDS, 1, seed=0)
+    validation = _Validation(fit.design, fit.procedure, splits, times)
+    eta = np.empty(len(splits[0]))
+    risks = np.empty((len(times), len(eta)))
+    for held_out in resample(_predict_fold, validation, range(splits[0].max() + 1), "validation"):
+        if isinstance(held_out, FitError):
+            raise FitError(f"A fold has no fit, so its rows have no predictions. {held_out}")
+        eta[held_out.test] = held_out.eta[held_out.test]
+        risks[:, held_out.test] = _risks(fit.design.outcome, held_out, times).values[
+            :, held_out.test
+        ]
+    return eta, Risks(times, risks)

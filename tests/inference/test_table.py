@@ -73,7 +73,7 @@ def test_counts_events_and_exposure():
     ],
 )
 def test_the_reference_level(right, given, want):
-    fit = model("cox", right, DATA).fit(1e-6)
+    fit = model("cox", right, DATA, adaptive=False).fit(1e-6)
     table = fit.table(given)
     assert table.index[table.estimate == 1].tolist() == [want]
     if not given:

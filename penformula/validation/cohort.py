@@ -1,0 +1,66 @@
+"""Another cohort's outcomes, beside a fit's predictions for it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..errors import DataError
+from ..families.outcome import Outcome
+from ..formula.factors import Factor
+from ..formula.gaps import Gap, count_by_column
+from ..formula.response import LeftSide, read_outcome
+from ..formula.rows import read_weights
+from ..formula.syntax import columns_of
+from ..formula.table import Table
+from ..results.predictor import Predictor
+
+
+class Cohort(NamedTuple):
+    outcome: Outcome
+    eta: Floats
+    given: int  # rows, with those that were dropped
+
+
+def read_cohort(predictor: Predictor, data: Any) -> Cohort:
+    """Its complete rows. The model's weights and cluster() count if the data has their columns."""
+    spec = predictor.spec
+    reader = spec.encoder.reader
+    table = Table(data)
+    weights_name = spec.weights if spec.weights in table.places else None
+    cluster = spec.cluster if spec.cluster in table.places else None
+    left = LeftSide(spec.response_variables, spec.response, spec.family, weights_name is not None)
+    asides = [*spec.offsets, *([spec.strata] if spec.strata else [])]
+    names = [
+        *sorted(left.columns),
+        *spec.columns_of(spec.layout.nonzero_terms(predictor.coefficients)),
+        *(name for variable in asides for name in columns_of(variable)),
+        *filter(None, [weights_name, cluster]),
+    ]
+    kept = table.complete(names)
+    if kept.sum() < max(len(table) / 2, 2):
+        gaps = [Gap(name, table.missing(name)) for name in dict.fromkeys(names)]
+        missing = count_by_column([gap for gap in gaps if gap.rows.any()]) or "no column"
+        raise DataError(
+            f"Only {kept.sum():,} of {len(table):,} rows are complete. "
+            f"Values are missing in {missing}."
+        )
+    weights = read_weights(weights_name, table)
+    kept &= weights > 0
+    kept[kept] = left.has_trials(table.select(kept), reader)
+
+    rows = Table(table.select(kept).extract(names).set_axis(table.frame.index[kept]))
+    reader.require_by_row(left.variables)
+    strata = Factor(spec.stratum(rows), ()) if spec.strata else None
+    offset = reader.total(spec.offsets, rows, "The offset")
+    outcome, _ = read_outcome(left, rows, reader, weights[kept], offset, strata)
+    if cluster:
+        codes = pd.factorize(rows.factor(cluster).codes)[0]
+        outcome = replace(outcome, clusters=codes, together=codes)
+    return Cohort(
+        outcome, np.asarray(spec.linear_predictor(predictor.coefficients, rows)), len(table)
+    )

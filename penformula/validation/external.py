@@ -1,0 +1,43 @@
+"""Validation on another cohort. Nothing is fitted again."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Mask
+from ..families.base import Predicted
+from ..fitting.covariance import critical_value
+from ..results.findings import Findings
+from ..solver.losses.evaluate import mean_loss
+from .cohort import read_cohort
+from .jackknife import jackknife
+from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times
+
+_SHARES = ("auc", "brier", "concordance", "sensitivity", "specificity")
+_SIGNED = ("bias", "calibration")
+
+
+def validate_on(findings: Findings, data: Any, times: Any, seed: int) -> pd.DataFrame:
+    outcome, eta, given = read_cohort(findings.predictor, data)
+    risks = Risks.of(findings.predictor.baseline, eta, outcome, check_times(times, outcome))
+
+    def metrics(rows: Mask) -> Metrics:
+        own = outcome.take(rows)
+        loss = own.total * mean_loss(own.loss, eta)
+        scores = outcome.family.score(own, Predicted(eta, rows, loss, findings.cutoff))
+        scores.pop("cvl", None)  # which is defined by training rows
+        return scores | calibration(own, eta, rows) | accuracy_at_times(own, risks, rows)
+
+    def values(rows: Mask) -> Floats:
+        return np.array(list(metrics(rows).values()))
+
+    estimate = pd.Series(metrics(outcome.rows))
+    errors, df = jackknife(values, outcome, seed)
+    margin = critical_value(0.05, np.array(float(df))) * errors
+    least = np.where(estimate.index.str.startswith(_SIGNED), -np.inf, 0.0)
+    most = np.where(estimate.index.str.startswith(_SHARES), 1.0, np.inf)
+    table = pd.DataFrame({"estimate": estimate})
+    table["lower"] = np.maximum(estimate - margin, least)
+    table["upper"] = np.minimum(estimate + margin, most)
+    return table.rename_axis(columns=f"{outcome.nobs:,} of {given:,} rows")

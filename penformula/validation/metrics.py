@@ -1,0 +1,123 @@
+"""Calibration, and the accuracy of survival predictions at given times."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Mask
+from ..errors import OptionError
+from ..families.baseline import BaselineHazard
+from ..families.kaplan_meier import KaplanMeier
+from ..families.outcome import Outcome
+from ..families.ranking import auc, ratio
+from ..results.predictor import read_times
+from ..solver.losses.evaluate import derivatives_at, hessian_products, mean_loss
+
+Metrics = dict[str, float]
+
+_MOST_STEPS = 15  # of Newton's method. It needs more only if the outcome is separated.
+_LAST_STEP = 1e-9
+
+
+def _maximize(outcome: Outcome, fixed: Floats, columns: Floats) -> Floats:
+    """The coefficients of a few columns (as rows) beside `fixed`; NaN if they have no maximum."""
+    loss = outcome.loss
+    b = np.zeros(len(columns))
+    for _ in range(_MOST_STEPS):
+        eta = fixed + b @ columns
+        derivatives = derivatives_at(loss, eta)
+        hessian = columns @ hessian_products(loss, derivatives, columns).T
+        if (
+            not np.isfinite(hessian).all()
+            or np.linalg.eigvalsh(hessian)[0] < 1e-12 * outcome.curvature
+        ):
+            break
+        step = np.linalg.solve(hessian, -columns @ derivatives.gradient)
+        if np.abs(step).max() < _LAST_STEP * (outcome.unit or 1.0):
+            return b + step
+        before = mean_loss(loss, eta)
+        while not mean_loss(loss, eta + step @ columns) <= before + 1e-12 * abs(before):
+            step /= 2
+        b += step
+    return np.full(len(columns), np.nan)
+
+
+def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
+    """The slope of the outcome on the linear predictor, and its intercept if the slope is 1."""
+    own = outcome.take(test)
+    has_intercept = outcome.family.has_intercept
+    ones = np.ones((int(has_intercept), len(eta)))
+    predictor = np.where(test, eta - outcome.offset, 0.0)
+    centre = own.share @ predictor
+    sd = np.sqrt(own.share @ (predictor - centre) ** 2)
+    slope = np.nan
+    if sd > 1e-12 * abs(centre):  # from the null model, which may be far nearer than a poor fit
+        start = outcome.offset + (
+            own.family.null_intercept(own)[0] if own.family.varies(own) else 0
+        )
+        slope = _maximize(own, start, np.vstack([(predictor - centre) / sd, ones]))[0] / sd
+    metrics = {"calibration_slope": float(slope)}
+    if has_intercept:
+        metrics["calibration_intercept"] = float(
+            _maximize(own, outcome.offset + predictor, ones)[0]
+        )
+    return metrics
+
+
+def check_times(times: Any, outcome: Outcome) -> Floats:
+    if times is None:
+        return np.empty(0)
+    if outcome.risk_sets is None:
+        raise OptionError("times is for Cox models.")
+    if outcome.risk_sets.start is not None:
+        raise OptionError(
+            "With Surv(start, stop, event), a row is not a patient followed from time 0, so it has "
+            "no risk by a given time."
+        )
+    values = read_times(times)
+    last = outcome.risk_sets.stop.max()
+    if not ((values > 0) & (values < last)).all():
+        raise OptionError(f"times must be above 0, and before the end of follow-up at {last:g}.")
+    return values
+
+
+class Risks(NamedTuple):
+    """Predicted chances of an event by some times."""
+
+    times: Floats
+    values: Floats  # times by rows
+
+    @classmethod
+    def of(
+        cls, baseline: BaselineHazard | None, eta: Floats, outcome: Outcome, times: Floats
+    ) -> Risks:
+        if baseline is None or outcome.risk_sets is None or not len(times):
+            return cls(times, np.empty((0, len(eta))))
+        return cls(times, 1 - baseline.survival(eta, outcome.risk_sets.stratum, times))
+
+
+def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
+    """The Brier score and the AUC, weighted by the inverse of the chance of not being censored.
+
+    That chance is the Kaplan-Meier estimate on all of the outcome's rows (Gerds and Schumacher
+    2006; Blanche, Dartigues and Jacqmin-Gadda 2013).
+    """
+    metrics: Metrics = {}
+    if outcome.risk_sets is None or not len(risks.times):
+        return metrics
+    uncensored = KaplanMeier.of(outcome, outcome.weights, censoring=True)
+    stop = outcome.risk_sets.stop[test]
+    weights = outcome.weights[test]
+    for time, risk in zip(risks.times, risks.values[:, test]):
+        case = (stop <= time) & (outcome.y[test] > 0)
+        chance = np.where(case, uncensored.at(stop, "left"), uncensored.at(time))
+        known = case | (stop > time)
+        inverse = np.divide(weights, chance, out=np.zeros(len(stop)), where=known)
+        label = f"{time:.10g}"
+        metrics[f"brier({label})"] = ratio(inverse @ (case - risk) ** 2, weights.sum())
+        metrics[f"auc({label})"] = (
+            np.nan if np.isnan(risk).any() else auc(risk, case * 1.0, inverse)
+        )
+    return metrics
