@@ -2,15 +2,26 @@
 
 from . import datasets
 from .api.constructors import anova, cox, glm
+from .api.loaded import LoadedResults, load
 from .api.model import Model, Path
 from .api.results import Results
-from .errors import DataError, FitError, FormulaError, LimitError, OptionError, PenformulaError
+from .errors import (
+    DataError,
+    FileError,
+    FitError,
+    FormulaError,
+    LimitError,
+    OptionError,
+    PenformulaError,
+)
 
 __all__ = [
     "DataError",
+    "FileError",
     "FitError",
     "FormulaError",
     "LimitError",
+    "LoadedResults",
     "Model",
     "OptionError",
     "Path",
@@ -20,4 +31,5 @@ __all__ = [
     "cox",
     "datasets",
     "glm",
+    "load",
 ]

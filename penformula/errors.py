@@ -33,6 +33,10 @@ class FitError(PenformulaError):
     """The requested fit does not exist, or could not be found."""
 
 
+class FileError(PenformulaError):
+    """A file is not a saved model, is damaged, or is from a later version."""
+
+
 class UnavailableError(OptionError, AttributeError):
     """This kind of fit has no such attribute."""
 

@@ -18,7 +18,7 @@ PACKAGE = Path(pf.__file__).parent
 SOURCES = {path: ast.parse(path.read_bytes()) for path in sorted(PACKAGE.rglob("*.py"))}
 STAGES = [
     *("arrays", "errors", "limits", "datasets", "solver", "families", "formula", "penalties"),
-    *("fitting", "results", "inference", "report", "validation", "api", "__init__"),
+    *("fitting", "results", "inference", "report", "storage", "validation", "api", "__init__"),
 ]
 
 
@@ -114,7 +114,7 @@ def test_stored_arrays_are_read_only(family, trip):
 
 
 def public_callables():
-    yield from (pf.glm, pf.cox, pf.anova)
+    yield from (pf.glm, pf.cox, pf.anova, pf.load)
     yield from (getattr(pf.datasets, name) for name in pf.datasets.__all__)
     fit = model("gaussian", "group(a, b) + group(c, d) + collapse(f)", clinic()).fit(0.05)
     shown = [fit.model, fit, fit.summary(), fit.posthoc("f"), fit.model.fit_path()]

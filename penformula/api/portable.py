@@ -2,19 +2,34 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
+import numpy as np
 import pandas as pd
 
-from ..errors import check_alpha, check_choice
+from ..errors import OptionError, check_alpha, check_choice, check_count
 from ..fitting.parallel import running
 from ..inference.table import contrast, paper_table
 from ..results import effects
 from ..results.findings import Findings
 from ..results.fit import Fit
 from ..results.predictor import Predictor, Scale, Unknown
+from ..storage import file
+from ..storage.model import Saved
+from ..validation import curves
+from ..validation.external import validate_on
+from ..validation.validate import validate
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def check_resampling(repeats: int, seed: int) -> None:
+    check_count("repeats", repeats, 1)
+    check_count("seed", seed, 0)
 
 
 class Portable(ABC):
@@ -27,6 +42,13 @@ class Portable(ABC):
     @abstractmethod
     def _with_rows(self, purpose: str) -> Fit:
         """The fit with its training rows, or an error that says what needed them."""
+
+    @abstractmethod
+    def _saved(self) -> Saved: ...
+
+    def _with_intervals(self) -> Findings:
+        """The findings, or an error if they cannot give the intervals that the fit had."""
+        return self._findings
 
     def table(
         self, reference: Mapping[str, Any] | None = None, alpha: float = 0.05
@@ -60,7 +82,7 @@ class Portable(ABC):
         """
         check_alpha(alpha)
         with running():
-            return paper_table(self._findings, reference, alpha)
+            return paper_table(self._with_intervals(), reference, alpha)
 
     def contrast(self, /, **values: Any) -> pd.Series:
         """One comparison, through any transform, spline or interaction.
@@ -84,7 +106,7 @@ class Portable(ABC):
         279
         """
         with running():
-            return contrast(self._findings, values)
+            return contrast(self._with_intervals(), values)
 
     def effects(self, factor: str) -> pd.DataFrame:
         """A factor's effects, which sum to zero.
@@ -181,3 +203,107 @@ class Portable(ABC):
         """
         check_choice("unknown", unknown, get_args(Unknown))
         return self._predictor.survival_function(new, times, unknown)
+
+    def validate(
+        self,
+        folds: Any = 5,
+        repeats: int = 1,
+        *,
+        data: Any = None,
+        times: Any = None,
+        seed: int = 0,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> pd.DataFrame:
+        """Discrimination and calibration, on held-out rows or on another cohort.
+
+        Without `data`, the whole procedure, tuning included, is run again in each fold.
+
+        Parameters
+        ----------
+        folds : int, "loo" or array of labels, default 5
+        repeats : int, default 1
+        data : DataFrame or dict, optional
+            Another cohort, with the response. Nothing is fitted again. Incomplete rows are dropped,
+            and the table's corner counts the others.
+        times : float or list of float, optional
+            For Cox: the times at which to give the Brier score and the AUC.
+        seed, n_jobs, progress
+            As for `Model.fit`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each metric: its `mean` and `sd` over the `folds` scored, and the number
+            `failed`. With `data`: its `estimate`, and a 95% interval from `lower` to `upper`.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> pf.glm("bwt ~ lwt + ui", pf.datasets.birthwt()).fit(10).validate().index.tolist()[2:]
+        ['mse', 'deviance', 'calibration_slope', 'calibration_intercept']
+        """
+        check_resampling(repeats, seed)
+        if data is None and np.ndim(folds) == 2:
+            raise OptionError("To validate on another cohort, write validate(data=...).")
+        with running(n_jobs, progress):
+            if data is not None:
+                return validate_on(self._findings, data, times, seed)
+            fit = self._with_rows("validate() without data")
+            return validate(fit, folds, repeats, seed, times)
+
+    def plot_calibration(self, data: Any = None, time: Any = None, ax: Axes | None = None) -> Axes:
+        """Draw observed against predicted outcomes, in up to ten groups of predictions.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            Another cohort. By default, each training row is predicted by a fit that did not see it.
+        time : float, optional
+            For Cox: risks are those by this time. The default is the median time of the events.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        with running():
+            return curves.plot_calibration(self._source(data, "plot_calibration"), data, time, ax)
+
+    def plot_risk_groups(self, data: Any = None, groups: int = 3, ax: Axes | None = None) -> Axes:
+        """Draw Kaplan-Meier curves by a Cox fit's predicted risk, with the numbers at risk.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            As for `plot_calibration`.
+        groups : int, default 3
+            They are of equal size, as far as ties allow.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        check_count("groups", groups, 2)
+        with running():
+            return curves.plot_risk_groups(self._source(data, "plot_risk_groups"), data, groups, ax)
+
+    def _source(self, data: Any, purpose: str) -> Fit | Predictor:
+        return self._with_rows(f"{purpose}() without data") if data is None else self._predictor
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as one JSON file, which `penformula.load` opens.
+
+        It holds no training rows and no code. If saving fails, an older file is left whole.
+
+        Parameters
+        ----------
+        path : str or Path
+
+        Returns
+        -------
+        None
+        """
+        with running():
+            file.write(self._saved(), path)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -14,17 +15,18 @@ from ..fitting.parallel import running
 from ..inference import export, hazards, splitting, wald
 from ..inference.means import Levels, means_table
 from ..inference.posthoc import Method
+from ..inference.table import is_corrected
 from ..report import forest, lam_plots
 from ..report.posthoc import Posthoc, posthoc
 from ..report.summary import summarize
 from ..report.tables import Summary
 from ..results.findings import Findings
 from ..results.fit import Fit
+from ..storage.model import Saved
 from ..validation.compare import compare
 from ..validation.misgrouping import Misgrouping, misgrouping
 from ..validation.stability import Stability, stability
-from ..validation.validate import validate
-from .portable import Portable
+from .portable import Portable, check_resampling
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,9 +34,23 @@ if TYPE_CHECKING:
 ModelType = TypeVar("ModelType")  # the model is kept for users, and never used here
 
 
-def _check_resampling(repeats: int, seed: int) -> None:
-    check_count("repeats", repeats, 1)
-    check_count("seed", seed, 0)
+# What a saved model keeps, beside `params`.
+_ALWAYS = (
+    "method",
+    "selected",
+    "lam",
+    "gamma",
+    "smoothing",
+    "nobs",
+    "df_model",
+    "df_resid",
+    "llf",
+    "llnull",
+    "aic",
+    "bic",
+    "rsquared",
+)
+SOMETIMES = ("rsquared_nagelkerke", "dispersion", "theta")
 
 
 class Results(Portable, Generic[ModelType]):
@@ -99,6 +115,16 @@ class Results(Portable, Generic[ModelType]):
 
     def _with_rows(self, purpose: str) -> Fit:
         return self._fit
+
+    def _saved(self) -> Saved:
+        findings = self._findings
+        table = None
+        if is_corrected(findings):
+            table = self.table()
+            findings = replace(findings, covariance=None)
+        names = [*_ALWAYS, *(name for name in SOMETIMES if hasattr(self, name))]
+        attributes = {name: getattr(self, name) for name in names}
+        return Saved(findings, self._predictor.params, attributes, self.summary(), table)
 
     @property
     def rsquared_nagelkerke(self) -> float:
@@ -297,40 +323,6 @@ class Results(Portable, Generic[ModelType]):
         with running():
             return posthoc(self._fit, factor, method, control, alpha)
 
-    def validate(
-        self,
-        folds: Any = 5,
-        repeats: int = 1,
-        *,
-        seed: int = 0,
-        n_jobs: int | None = None,
-        progress: bool | None = None,
-    ) -> pd.DataFrame:
-        """Held-out metrics. The whole procedure, tuning included, is run again in each fold.
-
-        Parameters
-        ----------
-        folds : int, "loo" or array of labels, default 5
-        repeats : int, default 1
-        seed, n_jobs, progress
-            As for `Model.fit`.
-
-        Returns
-        -------
-        DataFrame
-            A row for each metric: its `mean` and `sd` over the `folds` scored, and the number
-            `failed`.
-
-        Examples
-        --------
-        >>> import penformula as pf
-        >>> pf.glm("bwt ~ lwt + ui", pf.datasets.birthwt()).fit(10).validate().index.tolist()
-        ['bias', 'residual_variance', 'mse', 'deviance']
-        """
-        _check_resampling(repeats, seed)
-        with running(n_jobs, progress):
-            return validate(self._fit, folds, repeats, seed)
-
     def compare(
         self,
         *others: Any,
@@ -353,7 +345,9 @@ class Results(Portable, Generic[ModelType]):
         Returns
         -------
         DataFrame
-            A row for each fit. One that does not exist has its reason in `note`.
+            A row for each fit. Each held-out metric has a column ending in `_diff_se`: the
+            standard error over folds of its difference from the first row's. A fit that does
+            not exist has its reason in `note`.
         """
         check_count("seed", seed, 0)
         fits = [other._fit if isinstance(other, Results) else other for other in others]
@@ -384,7 +378,7 @@ class Results(Portable, Generic[ModelType]):
         ----------
         Meinshausen and Bühlmann (2010). Stability selection. JRSS B 72, 417-473.
         """
-        _check_resampling(repeats, seed)
+        check_resampling(repeats, seed)
         with running(n_jobs, progress):
             return stability(self._fit, repeats, seed)
 
@@ -424,7 +418,7 @@ class Results(Portable, Generic[ModelType]):
         Belloni, Chernozhukov and Hansen (2014). Inference on treatment effects after selection
         among high-dimensional controls. Review of Economic Studies 81, 608-650.
         """
-        _check_resampling(repeats, seed)
+        check_resampling(repeats, seed)
         with running(n_jobs, progress):
             return splitting.infer(self._fit, repeats, seed)
 
@@ -452,7 +446,7 @@ class Results(Portable, Generic[ModelType]):
         -------
         Misgrouping
         """
-        _check_resampling(repeats, seed)
+        check_resampling(repeats, seed)
         shares = check_numbers("rates", rates, at_least=0)
         with running(n_jobs, progress):
             return misgrouping(self._fit, shares, repeats, seed)

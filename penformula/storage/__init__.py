@@ -1,0 +1,1 @@
+"""A fitted model as one JSON file, without its rows. docs/saving.md has the format."""

@@ -1,0 +1,167 @@
+"""What a saved model holds, and its form as JSON."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats, Indices
+from ..families import GLM_FAMILIES, Cox, Family, NegativeBinomial, Tweedie
+from ..families.baseline import BaselineHazard
+from ..fitting.covariance import Covariance
+from ..formula.design import Coefficients
+from ..formula.spec import Spec
+from ..formula.syntax import Cells
+from ..inference.table import labelled
+from ..report.tables import Summary
+from ..results.findings import Findings
+from ..results.predictor import Predictor
+from .terms import Json, VariableWriter, decode_terms, decode_variables, encode_term
+from .values import decode, decode_frame, encode, encode_frame
+
+_SHAPED = {family.name: family for family in (NegativeBinomial, Tweedie)}
+
+
+@dataclass(frozen=True, eq=False)
+class Saved:
+    findings: Findings
+    params: pd.Series
+    attributes: dict[str, Any]  # of Results: numbers, text and lists
+    summary: Summary
+    # The default one, if a correction for few clusters made it from the rows. There is then no
+    # covariance in `findings`, since it would give narrower intervals.
+    table: pd.DataFrame | None
+
+
+def _encode_family(family: Family) -> Json:
+    if isinstance(family, Cox):
+        return {"name": family.name, "ties": family.ties}
+    return {"name": family.name} | ({"shape": family.shape} if family.name in _SHAPED else {})
+
+
+def _decode_family(stored: Json) -> Family:
+    if "ties" in stored:
+        return Cox(stored["ties"])
+    if "shape" in stored:
+        return _SHAPED[stored["name"]](stored["shape"])
+    return GLM_FAMILIES[stored["name"]]
+
+
+def _kept_terms(findings: Findings) -> list[int]:
+    """Those that are in, with their margins, and all factors."""
+    layout = findings.predictor.spec.layout
+    wider = [set(layout.terms[t].variables) for t in layout.interactions if t in findings.counts]
+    margins = (t for key, t in layout.term_keys.items() if any(key < own for own in wider))
+    return sorted({*findings.counts, *margins, *layout.factors})
+
+
+def _encode_covariance(findings: Findings, places: Indices) -> Json | None:
+    covariance = findings.covariance
+    if covariance is None:
+        return None
+    return {
+        "root": covariance.root.dense(findings.predictor.spec.layout.size)[places].tolist(),
+        "df": encode(float(covariance.df)),
+        "null_space": findings.null[places].tolist(),
+    }
+
+
+def _decode_covariance(stored: Json | None, size: int) -> tuple[Covariance | None, Floats]:
+    if stored is None:
+        return None, np.empty((size, 0))
+    root = Coefficients(np.arange(size), np.array(stored["root"], float))
+    return Covariance(root, decode(stored["df"])), np.array(stored["null_space"], float)
+
+
+def encode_model(saved: Saved) -> Json:
+    findings = saved.findings
+    predictor = findings.predictor
+    spec = predictor.spec
+    layout = spec.layout
+    kept = _kept_terms(findings)
+    place_of = VariableWriter(spec.encoder)
+    baseline = None
+    if predictor.baseline:
+        baseline = {
+            f.name: encode(getattr(predictor.baseline, f.name)) for f in fields(BaselineHazard)
+        }
+    places = np.concatenate([*map(layout.places, kept), [layout.size - 1]])
+    return {
+        "formula": spec.formula,
+        "family": _encode_family(spec.family),
+        "attributes": {name: encode(value) for name, value in saved.attributes.items()},
+        "params": [[name, value] for name, value in saved.params.items()],
+        "intercept": float(predictor.coefficients[-1]),
+        "terms": [encode_term(findings, t, place_of) for t in kept],
+        "offsets": [place_of(variable) for variable in spec.offsets],
+        "strata": None if spec.strata is None else place_of(spec.strata),
+        "response": {
+            "written": spec.response,
+            "variables": [place_of(variable) for variable in spec.response_variables],
+            "event": spec.event,
+        },
+        "weights": spec.weights,
+        "cluster": spec.cluster,
+        "columns": spec.columns,
+        "variables": place_of.stored,
+        "baseline": baseline,
+        "cutoff": encode(findings.cutoff),
+        "covariance": _encode_covariance(findings, places),
+        "table": None if saved.table is None else encode_frame(saved.table.reset_index()),
+        "summary": {
+            "title": saved.summary.title,
+            "sections": [
+                [caption, encode_frame(table)] for caption, table in saved.summary.sections
+            ],
+            "notes": saved.summary.notes,
+        },
+    }
+
+
+def _decode_findings(stored: Json) -> Findings:
+    variables, encoder = decode_variables(stored["variables"])
+    terms = decode_terms(stored["terms"], stored["intercept"], variables, encoder)
+    strata = None if stored["strata"] is None else variables[stored["strata"]]
+    if not isinstance(strata, Cells | None):
+        raise ValueError("the strata are not cells")
+    spec = Spec(
+        formula=stored["formula"],
+        family=_decode_family(stored["family"]),
+        layout=terms.layout,
+        encoder=encoder,
+        offsets=[variables[place] for place in stored["offsets"]],
+        strata=strata,
+        cluster=stored["cluster"],
+        weights=stored["weights"],
+        columns=stored["columns"],
+        response=stored["response"]["written"],
+        response_variables=[variables[place] for place in stored["response"]["variables"]],
+        event=stored["response"]["event"],
+        borrowed={},
+    )
+    baseline = None
+    if stored["baseline"] is not None:
+        baseline = BaselineHazard(**{name: decode(own) for name, own in stored["baseline"].items()})
+    covariance, null = _decode_covariance(stored["covariance"], terms.layout.size)
+    predictor = Predictor(spec, terms.coefficients, baseline)
+    return Findings(predictor, terms.counts, covariance, null, decode(stored["cutoff"]))
+
+
+def decode_model(stored: Json) -> Saved:
+    table = None
+    if stored["table"] is not None:
+        table = decode_frame(stored["table"])
+        table = table.set_axis(labelled(table.pop("term"), table.pop("level")))
+    summary = stored["summary"]
+    sections = [(caption, decode_frame(frame)) for caption, frame in summary["sections"]]
+    names = [name for name, _ in stored["params"]]
+    return Saved(
+        findings=_decode_findings(stored),
+        params=pd.Series([value for _, value in stored["params"]], names, float),
+        attributes={name: decode(value) for name, value in stored["attributes"].items()},
+        summary=Summary(summary["title"], sections, summary["notes"]),
+        table=table,
+    )

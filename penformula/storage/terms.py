@@ -1,0 +1,178 @@
+"""A fit's terms and their variables, as JSON. Variables are listed once, and named by position."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Floats
+from ..formula.coding import Coding, deviation_coding
+from ..formula.encoder import Encoder
+from ..formula.layout import Block, Layout, MainEffect, Term
+from ..formula.syntax import Cells, Expression, Variable, columns_of, label_of
+from ..formula.variables import Reader
+from ..results.findings import Findings
+from .expressions import decode_expression, encode_expression
+from .values import decode, encode
+
+Json = dict[str, Any]
+
+_CODINGS = {"contrasts": True, "indicators": False}  # by name: is it reduced?
+
+
+def _encode_matrix(matrix: Floats | None) -> Any:
+    """The usual ones by name, since a thousand levels would take a million numbers."""
+    if matrix is None:
+        return None
+    if np.array_equal(matrix, deviation_coding(len(matrix))):
+        return "sum"
+    return "identity" if np.array_equal(matrix, np.eye(len(matrix))) else matrix.tolist()
+
+
+def _decode_matrix(stored: Any, levels: int) -> Floats | None:
+    if stored == "sum":
+        return deviation_coding(levels)
+    if stored == "identity":
+        return np.eye(levels)
+    return None if stored is None else np.array(stored, float).reshape(levels, -1)
+
+
+class VariableWriter:
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
+        self._places: dict[Variable, int] = {}
+        self.stored: list[Json] = []
+
+    def __call__(self, variable: Variable) -> int:
+        """Its position. It is stored the first time that it is asked for."""
+        if variable not in self._places:
+            stored = self._identity(variable) | self._as_fitted(variable)
+            self._places[variable] = len(self.stored)
+            self.stored.append(stored)
+        return self._places[variable]
+
+    def _identity(self, variable: Variable) -> Json:
+        if isinstance(variable, Cells):
+            return {"cells": [self(part) for part in variable.parts]}
+        if isinstance(variable, Expression):
+            return encode_expression(self._encoder.reader.learnt[variable])
+        return {"column": variable}
+
+    def _as_fitted(self, variable: Variable) -> Json:
+        encoder = self._encoder
+        stored: Json = {}
+        if variable in encoder.levels:
+            stored["levels"] = encode(list(encoder.levels[variable]))
+        if variable in encoder.orders:
+            stored["order"] = encode(list(encoder.orders[variable]))
+        if any(variable in centred for centred in encoder.centred.values()):
+            stored["mean"] = encoder.means[variable].tolist()
+        for name, reduced in _CODINGS.items():
+            if coding := encoder.codings.get((variable, reduced)):
+                stored[name] = {"names": coding.names, "matrix": _encode_matrix(coding.matrix)}
+        return stored
+
+
+def encode_term(findings: Findings, term: int, place_of: VariableWriter) -> Json:
+    spec = findings.predictor.spec
+    layout = spec.layout
+    stored: Json = {
+        "name": layout.terms[term].name,
+        "variables": [place_of(variable) for variable in layout.terms[term].variables],
+        "coefficients": findings.predictor.coefficients[layout.span(term)].tolist(),
+    }
+    if term in findings.counts:
+        stored["counts"] = encode(findings.counts[term].tolist())
+    if term in spec.encoder.parts:
+        parts = spec.encoder.parts[term]
+        stored["products"] = [[[place_of(v), reduced] for v, reduced in part] for part in parts]
+    if term in spec.encoder.centred:
+        stored["centred"] = [place_of(variable) for variable in spec.encoder.centred[term]]
+    if main := layout.factors.get(term):
+        stored["factor"] = {
+            "rows": main.counts.tolist(),
+            "sums_to_zero": main.sums_to_zero,
+            "collapsed": layout.is_collapsed(term),
+        }
+    return stored
+
+
+def decode_variables(stored: list[Json]) -> tuple[list[Variable], Encoder]:
+    """The encoder has no terms yet."""
+    encoder = Encoder(Reader(), levels={}, parts={}, codings={}, means={}, centred={}, orders={})
+    variables: list[Variable] = []
+    for own in stored:
+        if "cells" in own:
+            variable: Variable = Cells(tuple(variables[part] for part in own["cells"]))
+        elif "expression" in own:
+            learnt = decode_expression(own)
+            variable = learnt.expression
+            encoder.reader.learnt[variable] = learnt
+        else:
+            variable = str(own["column"])
+        variables.append(variable)
+        if "levels" in own:
+            encoder.levels[variable] = tuple(decode(own["levels"]))
+        if "order" in own:
+            encoder.orders[variable] = tuple(decode(own["order"]))
+        if "mean" in own:
+            encoder.means[variable] = np.array(own["mean"], float)
+        for name in _CODINGS.keys() & own.keys():
+            matrix = _decode_matrix(own[name]["matrix"], len(own.get("levels", ())))
+            encoder.codings[variable, _CODINGS[name]] = Coding(own[name]["names"], matrix)
+    return variables, encoder
+
+
+class Terms(NamedTuple):
+    layout: Layout
+    coefficients: Floats
+    counts: dict[int, Floats]
+
+
+def decode_terms(
+    stored: list[Json], intercept: float, variables: list[Variable], encoder: Encoder
+) -> Terms:
+    """Their coefficients follow each other, and the intercept is last. `encoder` gains them."""
+    terms = []
+    blocks = []
+    factors = {}
+    coefficients: list[float] = []
+    for t, own in enumerate(stored):
+        used = tuple(variables[place] for place in own["variables"])
+        start = len(coefficients)
+        coefficients += own["coefficients"]
+        terms.append(Term(own["name"], used, start, len(coefficients)))
+        collapsed = own.get("factor", {}).get("collapsed")
+        blocks.append(Block(own["name"], (t,), "collapsed" if collapsed else "penalized"))
+        if "products" in own:
+            encoder.parts[t] = [[(variables[v], r) for v, r in part] for part in own["products"]]
+        if "centred" in own:
+            encoder.centred[t] = [variables[place] for place in own["centred"]]
+        if "factor" in own:
+            factors[t] = MainEffect(
+                levels=encoder.levels[used[0]],
+                counts=np.array(own["factor"]["rows"], np.int64),
+                coding=np.asarray(encoder.term_codings(t)[0][0].matrix),
+                sums_to_zero=own["factor"]["sums_to_zero"],
+                label=label_of(used[0]),
+                source=":".join(dict.fromkeys(columns_of(used[0]))),
+            )
+    size = len(coefficients) + 1
+    layout = Layout(
+        terms=terms,
+        blocks=blocks,
+        factors=factors,
+        dense=size - 1,
+        size=size,
+        names=[],  # `params` is stored as it stands
+        firsts=[],
+        to_params=sparse.csr_array((0, size)),
+        constant=None,
+        centred=True,
+    )
+    counts = {
+        t: np.array(decode(own["counts"]), float) for t, own in enumerate(stored) if "counts" in own
+    }
+    return Terms(layout, np.array([*coefficients, intercept], float), counts)

@@ -1,0 +1,205 @@
+import datetime
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import FAMILIES, clinic, model
+
+import penformula as pf
+
+KEPT = Path(__file__).parent / "version1"
+DATA = clinic(200).assign(
+    begun=pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(200) * 7 % 400, "D"),
+    stage=lambda d: pd.Categorical(d.f, list("opqrs"), ordered=True),
+    flag=lambda d: d.c > 0,
+    id=[f"patient{k // 2}" for k in range(200)],
+)
+NEW = DATA.iloc[::3].assign(a=lambda d: 1.3 * d.a)
+CUTOFF = 4.5
+START = datetime.datetime(2020, 3, 1)
+
+
+def trip(fit, folder):
+    fit.save(folder / "model.json")
+    return pf.load(folder / "model.json")
+
+
+def assert_same(loaded, fit):
+    for which in ("mean", "linear"):
+        assert loaded.predict(NEW, which).equals(fit.predict(NEW, which))
+    assert loaded.params.equals(fit.params)
+    assert (loaded.selected, loaded.lam, loaded.aic) == (fit.selected, fit.lam, fit.aic)
+    for form in ("as_text", "as_html", "as_csv"):
+        assert getattr(loaded.summary(), form)() == getattr(fit.summary(), form)()
+    pd.testing.assert_frame_equal(loaded.table(), fit.table(), rtol=1e-10)
+
+
+@pytest.mark.parametrize("lam", [0, 0.02])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_family(family, lam, tmp_path):
+    right = "bs(a, df=4) + scale(b) * g + collapse(f) + group(c, d) + offset(e / 9)"
+    fit = model(family, right, DATA, weights="w").fit(lam)
+    loaded = trip(fit, tmp_path)
+    assert_same(loaded, fit)
+    pd.testing.assert_frame_equal(loaded.table({"g": "w"}, 0.1), fit.table({"g": "w"}, 0.1))
+    np.testing.assert_allclose(loaded.contrast(a=(0, 1)), fit.contrast(a=(0, 1)))
+    assert loaded.partition("f") == fit.partition("f")
+    assert loaded.validate(data=NEW.head(30)).equals(fit.validate(data=NEW.head(30)))
+
+
+@pytest.mark.parametrize(
+    "right",
+    [
+        "ns(a, df=3) + poly(b, 2) + cr(c, df=3) + center(d):center(e) + standardize(e)",
+        "I(a - a.mean()) + I(b > CUTOFF) + np.log(cost) + I(c^2) + ifelse(d > 0, d, 0)",
+        "C(f, Treatment('q')) + C(g, contr.helmert) + I(g %in% c('u', 'v')):a + flag",
+        "pd.cut(a, [-np.inf, 0, 1, np.inf]) + b.clip(0, 9) + relevel(f, 'r')",
+        "collapse(f:g) + C(count > 1) + I((begun - START).dt.days) + C(begun.dt.year)",
+        "collapse(stage) * a + I(flag + (b > median(b)))",
+        "0 + f + f:a",
+        "1",
+    ],
+)
+def test_every_kind_of_term(right, tmp_path):
+    fit = pf.glm(f"log(cost) ~ {right}", DATA).fit_unpenalized()
+    loaded = trip(fit, tmp_path)
+    assert_same(loaded, fit)
+    first = (tmp_path / "model.json").read_text(encoding="utf-8")
+    loaded.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").read_text(encoding="utf-8") == first
+
+
+def test_survival_curves_and_unseen_levels(tmp_path):
+    fit = pf.cox("Surv(time, count > 0) ~ a + stage + strata(g, flag)", DATA).fit_stepwise()
+    loaded = trip(fit, tmp_path)
+    assert_same(loaded, fit)
+    assert loaded.predict_survival_function(NEW).equals(fit.predict_survival_function(NEW))
+    new = NEW.assign(stage="o")
+    assert loaded.predict(new, unknown="average").equals(fit.predict(new, unknown="average"))
+    assert loaded.validate(data=NEW, times=5).equals(fit.validate(data=NEW, times=5))
+    assert loaded.plot_calibration(NEW).lines and loaded.plot_risk_groups(NEW).lines
+
+
+def test_an_anova(tmp_path):
+    fit = pf.anova("y ~ f * a + g", DATA).fit()
+    assert_same(trip(fit, tmp_path), fit)
+
+
+def test_the_file_holds_no_rows(tmp_path):
+    sizes = []
+    for rows in (200, 4000):
+        data = clinic(rows).assign(id=[f"patient{k // 2}" for k in range(rows)])
+        model("binomial", "bs(a, df=4) + f + cluster(id)", data).fit(0).save(tmp_path / "m")
+        text = (tmp_path / "m").read_text(encoding="utf-8")
+        assert "patient" not in text
+        sizes.append(len(text))
+    assert sizes[1] < 1.05 * sizes[0]
+
+
+def test_few_clusters_keep_their_corrected_table(tmp_path):
+    fit = model("cox", "a + f + cluster(ward)", DATA.assign(ward=DATA.index // 10)).fit(0)
+    loaded = trip(fit, tmp_path)
+    assert_same(loaded, fit)
+    with pytest.raises(pf.OptionError, match="training rows"):
+        loaded.table(alpha=0.1)
+
+
+def test_what_needs_the_rows_says_so(tmp_path):
+    loaded = trip(model("cox", "a", DATA).fit(0.01), tmp_path)
+    for name in ("predict", "validate", "plot_calibration", "infer", "refit", "resid", "model"):
+        with pytest.raises(pf.OptionError, match="needs the training rows"):
+            getattr(loaded, name)()
+    assert not hasattr(loaded, "theta")
+
+
+def double(x):
+    return 2 * x
+
+
+@pytest.mark.parametrize("term", ["double(a)", "a.rank()", "a.apply(lambda v: v)", "f.str.upper()"])
+def test_code_is_refused_and_the_old_file_stays(term, tmp_path):
+    path = tmp_path / "model.json"
+    path.write_text("old")
+    with pytest.raises(pf.FormulaError, match="Make it a column"):
+        pf.glm(f"y ~ {term}", DATA).fit(0).save(path)
+    assert path.read_text() == "old"
+
+
+def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "model.json"
+    path.write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match="No space left"):
+        model("gaussian", "a", DATA).fit(0).save(path)
+    assert [(own, own.read_text()) for own in tmp_path.iterdir()] == [(path, "old")]
+
+
+@pytest.fixture
+def saved(tmp_path):
+    pf.glm("y ~ exp(a)", DATA).fit(0).save(tmp_path / "model.json")
+    return tmp_path / "model.json"
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text[: len(text) // 2], "damaged"),
+        (lambda text: b"", "damaged"),
+        (lambda text: b"\x80\x04" + text, "damaged"),
+        (lambda text: b"[1, 2]", "not a model"),
+        (lambda text: text.replace(b'"intercept": ', b'"intercept": 1e1, "was": '), "checksum"),
+        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "later penformula"),
+    ],
+)
+def test_a_damaged_file(saved, damage, message):
+    saved.write_bytes(damage(saved.read_bytes()))
+    with pytest.raises(pf.FileError, match=message):
+        pf.load(saved)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "print(_pf1_)",
+        "__import__('math').sqrt(_pf1_)",
+        "_pf1_.__class__",
+        "_pf1_.to_csv(0)",
+        "np.load(_pf1_)",
+        "I(np)",
+        "I([x for x in _pf1_])",
+        "(lambda: _pf1_)()",
+        "_pf1_ + 9 ** 9 ** 9",
+        "bs(_pf1_, _state=1)",
+    ],
+)
+def test_a_file_cannot_bring_code(saved, code):
+    whole = json.loads(saved.read_text(encoding="utf-8"))
+    whole["model"]["variables"][0]["code"] = code
+    whole["sha256"] = hashlib.sha256(
+        json.dumps(whole["model"], sort_keys=True).encode()
+    ).hexdigest()
+    saved.write_text(json.dumps(whole))
+    with pytest.raises(pf.FileError, match="not one that a model may hold"):
+        pf.load(saved)
+
+
+@pytest.mark.parametrize("name", ["cox", "logistic"])
+def test_files_of_version_1_open_whole(name):
+    """Never write these files again: they stand for what users have stored."""
+    loaded = pf.load(KEPT / f"{name}.json")
+    want = json.loads((KEPT / "answers.json").read_text(encoding="utf-8"))[name]
+    other = pf.datasets.pbc().iloc[312:].dropna(subset=["stage", "protime"])
+    np.testing.assert_allclose(loaded.predict(other.head(8)), want["predict"], rtol=1e-12)
+    np.testing.assert_allclose(loaded.table()["upper"], np.array(want["upper"], float), rtol=1e-9)
+    np.testing.assert_allclose(loaded.validate(data=other)["estimate"], want["validate"], 1e-7)
+    assert loaded.summary().notes == want["notes"]
+    if name == "cox":
+        curves = loaded.predict_survival_function(other.head(8), 1826)
+        np.testing.assert_allclose(curves.iloc[0], want["survival"], rtol=1e-12)
