@@ -1,4 +1,4 @@
-"""Draws the figures of the three guides."""
+"""Draws the figures of the guides."""
 
 import argparse
 from pathlib import Path
@@ -16,10 +16,16 @@ formula = (
 groups = pf.glm(formula, pf.datasets.birthwt(), family="binomial", penalty="mcp").fit()
 genes = pf.cox("Surv(time, event) ~ .", pf.datasets.make_genes()).fit()
 chicks = pf.anova("weight ~ feed", pf.datasets.chickwts()).fit()
+pbc = pf.datasets.pbc()
+liver = "Surv(time, status == 2) ~ age + sex + ns(bili, df=3) + albumin + C(edema)"
+prognosis = pf.cox(liver, pbc[:312]).fit_unpenalized()
 plots = {
     "birthwt_path": groups.plot_path,
     "genes_tuning": genes.plot_tuning,
     "chickwts_effects": chicks.plot_effects,
+    "pbc_curve": lambda: prognosis.plot_effects("bili"),
+    "pbc_calibration": lambda: prognosis.plot_calibration(pbc[312:], time=1826),
+    "pbc_groups": lambda: prognosis.plot_risk_groups(pbc[312:]),
 }
 for name, plot in plots.items():
     plot().figure.savefig(folder / f"{name}.png", dpi=90)
