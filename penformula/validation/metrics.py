@@ -24,15 +24,13 @@ _LAST_STEP = 1e-9
 def _maximize(outcome: Outcome, fixed: Floats, columns: Floats) -> Floats:
     """The coefficients of a few columns (as rows) beside `fixed`; NaN if they have no maximum."""
     loss = outcome.loss
+    least = 1e-12 * outcome.curvature  # which is 0 for rows of one class
     b = np.zeros(len(columns))
     for _ in range(_MOST_STEPS):
         eta = fixed + b @ columns
         derivatives = derivatives_at(loss, eta)
         hessian = columns @ hessian_products(loss, derivatives, columns).T
-        if (
-            not np.isfinite(hessian).all()
-            or np.linalg.eigvalsh(hessian)[0] < 1e-12 * outcome.curvature
-        ):
+        if not (np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian)[0] > least > 0):
             break
         step = np.linalg.solve(hessian, -columns @ derivatives.gradient)
         if np.abs(step).max() < _LAST_STEP * (outcome.unit or 1.0):
