@@ -19,7 +19,8 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_page(page):
+def test_page(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # for the files that examples write
     text = page.read_text(encoding="utf-8")
     examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
     test = doctest.DocTestParser().get_doctest(examples, {}, page.name, str(page), 0)
@@ -56,13 +57,21 @@ def test_quickstart(tmp_path):
 
 def test_collapsing_study(tmp_path):
     printed = run("collapsing_study", "--repeats 1 --figures .", tmp_path)
-    assert rows(printed, "10 equal levels; 30 rows") == [[1, 1, 1]]
-    tukey, _, ebic = rows(printed, "0, 1.5, 3, ten levels each; 30 rows")[0]
-    assert (tukey, ebic) == (0, 1)
+    assert rows(printed, "10 equal levels; 30 rows") == [[1, 1, 1, 1, 1]]
+    tukey, _, _, ebic, test = rows(printed, "0, 1.5, 3, ten levels each; 30 rows")[0]
+    assert (tukey, ebic, test) == (0, 1, 1)
+    assert rows(printed, "variance 6.25")[0][-1] < 1  # the noise alone has 6.25
     samples = [weights for _, weights in pf.datasets.chickwts().groupby("feed")["weight"]]
     _, df, f, p = rows(printed, "feed")[0]
     assert (df, f, p) == pytest.approx((5, *f_oneway(*samples)), rel=1e-3)
     assert is_drawn(tmp_path / "chickwts_path.png")
+
+
+def test_cluster_errors_study(tmp_path):
+    printed = run("cluster_errors_study", "--repeats 1", tmp_path)
+    shares = np.array([line.split()[-4:] for line in printed.splitlines()[1:]], float)
+    assert shares.shape == (10, 4)
+    assert shares.mean() < 0.25
 
 
 def test_misgrouping_study(tmp_path):
@@ -97,9 +106,15 @@ def test_inference_study(tmp_path):
     assert concordance < 0.65
 
 
+def test_validity_study(tmp_path):
+    printed = run("validity_study", "--repeats 1 --jobs 1 --studies confounded", tmp_path)
+    assert rows(printed, "confounded, gaussian") == [[0, 1, 1, 0, 1, 1]]
+    assert rows(printed, "with cluster(id)")[0][0] == pytest.approx(0.5, abs=0.06)
+
+
 def test_figures(tmp_path):
     printed = run("figures", "--figures .", tmp_path).split()
-    assert len(printed) == 3
+    assert len(printed) == 6
     for name in printed:
         assert (ROOT / "docs" / "figures" / name).exists()
         assert is_drawn(tmp_path / name)
