@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
 Records = NDArray[Any]  # an array with named fields
 Record = Any  # one element of such an array, which is changed in place
+Columns = Any  # rows by columns: column-major Floats, or a csc_array if they are mostly zero
 
 AnyArray = TypeVar("AnyArray", bound=NDArray[Any])
 
@@ -22,6 +24,15 @@ def read_only(array: AnyArray) -> AnyArray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def dense(part: Any) -> Floats:
+    """A part of some Columns, as an ordinary array."""
+    return part.toarray(order="F") if sparse.issparse(part) else part
+
+
+def column(x: Columns, j: int | np.integer[Any]) -> Floats:
+    return dense(x[:, j : j + 1])[:, 0]
 
 
 class Frozen:

@@ -17,7 +17,17 @@ from penformula.families import GLM_FAMILIES, Glm
 PACKAGE = Path(pf.__file__).parent
 SOURCES = {path: ast.parse(path.read_bytes()) for path in sorted(PACKAGE.rglob("*.py"))}
 STAGES = [
-    *("arrays", "errors", "limits", "datasets", "solver", "families", "formula", "penalties"),
+    *(
+        "arrays",
+        "collector",
+        "errors",
+        "limits",
+        "datasets",
+        "solver",
+        "families",
+        "formula",
+        "penalties",
+    ),
     *("fitting", "results", "inference", "report", "storage", "validation", "api", "__init__"),
 ]
 

@@ -8,6 +8,7 @@ from typing import Any, Literal, TypedDict, Unpack, get_args
 
 import numpy as np
 
+from .. import collector
 from ..errors import OptionError, check_choice, nearest
 from ..families import GLM_FAMILIES, Cox, Family, Gaussian, Tweedie
 from ..families.cox import Ties
@@ -213,7 +214,8 @@ def _model(formula: str, data: Any, given: Options, family: Family, anova: bool 
     request = Request(
         data, given.get("weights"), missing, scope, None if robust is None else bool(robust)
     )
-    training = build(formula, family, request, given.get("groups"), anova)
+    with collector.resting():  # which saves a third of the time on thousands of columns
+        training = build(formula, family, request, given.get("groups"), anova)
     layout = training.spec.layout
     network = given.get("network")
     options = PenaltyOptions.checked(

@@ -43,7 +43,7 @@ class LoadedResults(Portable):
             return self._stored.attributes[name]
         if name in SOMETIMES:
             raise UnavailableError(f"A {self.family} model has no {name}.")
-        if name in ("model", "tuning", "steps") or (name[0] != "_" and hasattr(Results, name)):
+        if name in ("model", "steps") or (name[0] != "_" and hasattr(Results, name)):
             self._with_rows(name)
         raise AttributeError(f"'LoadedResults' object has no attribute {name!r}")
 

@@ -12,6 +12,7 @@ import pandas as pd
 from ..errors import UnavailableError, check_alpha, check_count, check_numbers
 from ..fitting.criteria import residual_df
 from ..fitting.parallel import running
+from ..fitting.penalized import with_criteria
 from ..inference import export, hazards, splitting, wald
 from ..inference.means import Levels, means_table
 from ..inference.posthoc import Method
@@ -91,7 +92,6 @@ class Results(Portable, Generic[ModelType]):
         self.lam = estimate.lam
         self.gamma = estimate.gamma
         self.smoothing = estimate.smoothing
-        self.tuning = estimate.tuning
         self.steps = estimate.steps
         self.nobs = fit.design.outcome.nobs
         self.df_model = estimate.df
@@ -125,6 +125,16 @@ class Results(Portable, Generic[ModelType]):
         names = [*_ALWAYS, *(name for name in SOMETIMES if hasattr(self, name))]
         attributes = {name: getattr(self, name) for name in names}
         return Saved(findings, self._predictor.params, attributes, self.summary(), table)
+
+    @cached_property
+    def tuning(self) -> pd.DataFrame | None:
+        """The criteria at each lam that was tried. After CV, it walks the path again for the df."""
+        fit = self._fit
+        tuning = fit.estimate.tuning
+        if tuning is None or "df" in tuning:
+            return tuning
+        with running():
+            return with_criteria(fit.design, fit.default.options, tuning)
 
     @property
     def rsquared_nagelkerke(self) -> float:

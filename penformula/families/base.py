@@ -179,8 +179,13 @@ class Family(ABC):
         """What survival curves need beside the linear predictor, if the family has them."""
 
     @abstractmethod
-    def held_out_losses(self, data: Observations, test: Mask) -> HeldOut:
-        """How to find half the deviance of the rows in `test`, for a fit to the others."""
+    def held_out_losses(
+        self, data: Observations, test: Mask, whole: Loss, training: Loss
+    ) -> HeldOut:
+        """How to find half the deviance of the rows in `test`, for a fit to the others.
+
+        The losses are those of all rows, and of the others.
+        """
 
     def cutoff(self, data: Observations, eta: Floats) -> float:
         """The linear predictor above which the metrics call a row a case, if they call any."""

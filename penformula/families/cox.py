@@ -171,9 +171,11 @@ class Cox(Family):
             log_jumps = np.log(np.maximum(sums["hazard"], 0.0)) - sums["top"]
         return BaselineHazard.of(_risk_sets(data), log_jumps)
 
-    def held_out_losses(self, data: Observations, test: Mask) -> HeldOut:
+    def held_out_losses(
+        self, data: Observations, test: Mask, whole: Loss, training: Loss
+    ) -> HeldOut:
         """Verweij and van Houwelingen's l_training - l_all."""
-        return HeldOut(slice(None), [(1, self.loss(data)), (-1, self.loss(data.take(~test)))])
+        return HeldOut(slice(None), [(1, whole), (-1, training)])
 
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         eta, test, loss, _ = held_out

@@ -100,7 +100,9 @@ class Glm(Family):
     def baseline(self, data: Observations, eta: Floats) -> None:
         return None
 
-    def held_out_losses(self, data: Observations, test: Mask) -> HeldOut:
+    def held_out_losses(
+        self, data: Observations, test: Mask, whole: Loss, training: Loss
+    ) -> HeldOut:
         rows = np.flatnonzero(test)
         return HeldOut(rows, [(1, self.loss(data.subset(rows)))])
 

@@ -6,31 +6,41 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask
+from ..arrays import Floats, Indices
 from ..errors import FitError
+from ..families.base import HeldOut
 from ..formula.design import Coefficients, Design
 from ..penalties.options import PenaltyOptions, Setting
 from ..solver.driver import DONE
 from ..solver.losses.evaluate import mean_losses
-from .parallel import resample
-from .path import Position
+from .parallel import in_threads, resample
+from .path import PathWalker, Position
 from .preparation import Preparation
 
 _MOST_CELLS = 2_000_000  # of linear predictors that are held at once
+_MEMORY = 300e6  # bytes, for the solvers that all folds keep between stages
 
 
-def held_out_loss(design: Design, test: Mask, coefficients: Coefficients) -> Floats:
-    """For each coefficient vector, half the deviance of the rows in `test`."""
-    outcome = design.outcome
-    rows, terms = outcome.family.held_out_losses(outcome, test)
+def _total_losses(design: Design, held_out: HeldOut, coefficients: Coefficients) -> Floats:
     total = np.zeros(coefficients.values.shape[1])
-    at_once = max(_MOST_CELLS // len(outcome.y[rows]), 1)
+    at_once = max(_MOST_CELLS // len(design.outcome.y[held_out.rows]), 1)
     for start in range(0, len(total), at_once):
         vectors = slice(start, start + at_once)
-        etas = design.linear(coefficients.take(vectors), rows)
-        for sign, loss in terms:
+        etas = design.linear(coefficients.take(vectors), held_out.rows)
+        for sign, loss in held_out.terms:
             total[vectors] += sign * loss.total * mean_losses(loss, etas)
     return total
+
+
+def _held_out(design: Design, training: Design) -> HeldOut:
+    outcome = design.outcome
+    test = outcome.rows & ~training.outcome.rows
+    return outcome.family.held_out_losses(outcome, test, outcome.loss, training.outcome.loss)
+
+
+def held_out_loss(design: Design, training: Design, coefficients: Coefficients) -> Floats:
+    """For each coefficient vector, half the deviance of the rows that `training` leaves out."""
+    return _total_losses(design, _held_out(design, training), coefficients)
 
 
 class Folds(NamedTuple):
@@ -45,6 +55,7 @@ class _Progress(NamedTuple):
     position: Position
     losses: Floats
     reached: int  # how many of `losses` are at their own lam
+    kept: tuple[PathWalker, HeldOut] | None  # to go on with, if there was memory for them
 
 
 class _Job(NamedTuple):
@@ -52,7 +63,18 @@ class _Job(NamedTuple):
     setting: Setting
     lams: Floats
     saturate: bool
+    memory: float  # in bytes, that it may keep for the next stage
     before: _Progress | None
+
+
+def _start_fold(folds: Folds, job: _Job) -> tuple[PathWalker, HeldOut]:
+    if job.before and job.before.kept:
+        return job.before.kept
+    training = folds.design.take(folds.labels != job.fold)
+    walker = Preparation(training, folds.options).walker(job.setting)
+    if job.before:
+        walker.resume(job.before.position)
+    return walker, _held_out(folds.design, training)
 
 
 def _walk_fold(folds: Folds, job: _Job) -> _Progress:
@@ -60,21 +82,19 @@ def _walk_fold(folds: Folds, job: _Job) -> _Progress:
     before = job.before
     if before and before.reached < len(before.losses):
         return before._replace(losses=np.pad(before.losses, (0, len(job.lams)), mode="edge"))
-    test = folds.labels == job.fold
-    walker = Preparation(folds.design.take(~test), folds.options).walker(job.setting)
-    if before:
-        walker.resume(before.position)
+    walker, held_out = _start_fold(folds, job)
     solutions = walker.walk(job.lams, job.saturate)
-    losses = held_out_loss(folds.design, test, walker.problem.coefficients(solutions))
+    losses = _total_losses(folds.design, held_out, walker.problem.coefficients(solutions))
     reached = len(losses)
     if walker.status != DONE:
         last = Coefficients.of(walker.problem.vector(walker.theta))
-        stand_in = held_out_loss(folds.design, test, last)
+        stand_in = _total_losses(folds.design, held_out, last)
         losses = np.append(losses, np.repeat(stand_in, len(job.lams) - reached))
     if before:
         losses = np.append(before.losses, losses)
         reached += before.reached
-    return _Progress(walker.position, losses, reached)
+    keep = walker.status == DONE and walker.solver.memory <= job.memory
+    return _Progress(walker.position, losses, reached, (walker, held_out) if keep else None)
 
 
 class CrossValidation:
@@ -88,12 +108,24 @@ class CrossValidation:
         self._progress: dict[int, _Progress | None] = dict.fromkeys(range(len(self._weights)))
         self._failures: list[FitError] = []
 
-    def extend(self, lams: Floats, saturate: bool) -> None:
+    @property
+    def resumes_at_once(self) -> bool:
+        """Has every fold that can go on kept its solver?"""
+        going = (own for own in self._progress.values() if own and own.reached == len(own.losses))
+        return all(own.kept for own in going)
+
+    def extend(self, lams: Floats, saturate: bool, staged: bool) -> None:
+        """If `staged`, more lams will follow soon, so the folds keep their solvers if they can."""
+        memory = staged * _MEMORY / len(self._progress)
         jobs = [
-            _Job(fold, self._setting, lams, saturate, before)
+            _Job(fold, self._setting, lams, saturate, memory, before)
             for fold, before in self._progress.items()
         ]
-        for job, result in zip(jobs, resample(_walk_fold, self._folds, jobs, "cross-validation")):
+        if staged:
+            results = in_threads(_walk_fold, self._folds, jobs)
+        else:
+            results = resample(_walk_fold, self._folds, jobs, "cross-validation")
+        for job, result in zip(jobs, results):
             if isinstance(result, FitError):
                 self._failures.append(result)
                 del self._progress[job.fold]
@@ -101,6 +133,11 @@ class CrossValidation:
                 self._progress[job.fold] = result
         if len(self._progress) < 2:
             raise FitError(f'Too few folds have a fit; try select="bic". {self._failures[0]}')
+
+    def finish(self) -> None:
+        """Let the folds' solvers go."""
+        for fold, progress in self._progress.items():
+            self._progress[fold] = progress and progress._replace(kept=None)
 
     def _losses(self) -> Floats:
         """Folds by lams."""
@@ -123,11 +160,13 @@ class CrossValidation:
             columns["cvl"] = -losses.sum(axis=0)
         return columns
 
-    def clearly_worse(self, k: int, best: int) -> bool:
-        """Is lam k's score over two standard errors of the difference above the best's?"""
+    def excess(self, k: int, best: int) -> float:
+        """How far lam k's score is above the best's, in standard errors of their difference."""
         losses = self._losses()
         excess, error = self._mean_and_error(losses[:, [k]] - losses[:, [best]])
-        return not excess[0] <= 2 * error[0]
+        if not np.isfinite(excess[0]):
+            return np.inf
+        return float(excess[0] / max(error[0], 1e-12 * abs(excess[0]), 1e-300))
 
     def notes(self, k: int) -> list[str]:
         count = len(self._weights)

@@ -44,12 +44,22 @@ class _Shared:
         return 1 << 20
 
 
-def _attempt(task: Callable[[Any, Any], T], shared: _Shared, item: Any) -> T | FitError:
+def _outcome(task: Callable[[Any, Any], T], shared: Any, item: Any) -> T | FitError:
+    """Within `running`."""
+    token = _RUNNING.set((1, False))
     try:
-        with running(1, False):
-            return task(shared.value, item)
+        with numerical_failures():
+            return task(shared, item)
     except FitError as error:
         return error
+    finally:
+        _RUNNING.reset(token)
+
+
+def _attempt(task: Callable[[Any, Any], T], shared: _Shared, item: Any) -> T | FitError:
+    """In a worker."""
+    with one_thread():
+        return _outcome(task, shared.value, item)
 
 
 def _progress(results: Iterator[T], total: int, label: str, show: bool | None) -> Iterator[T]:
@@ -63,18 +73,37 @@ def _progress(results: Iterator[T], total: int, label: str, show: bool | None) -
     return tqdm(results, label, total, leave=bool(show), delay=0 if show else 1, disable=disable)
 
 
+def with_progress(items: Sequence[T], label: str) -> Iterator[T]:
+    """The items, with a bar if the outermost resampling would have one."""
+    return iter(_progress(iter(items), len(items), label, _RUNNING.get()[1]))
+
+
+def in_threads(
+    task: Callable[[Any, Any], T], shared: Any, items: Sequence[Any]
+) -> list[T | FitError]:
+    """`resample` for short tasks whose state stays in this process. The solver frees the GIL."""
+    n_jobs, _ = _RUNNING.get()
+    if n_jobs != 1:
+        from joblib import Parallel, delayed, effective_n_jobs
+
+        if (workers := effective_n_jobs(n_jobs)) > 1:
+            calls = (delayed(_attempt)(task, _Shared(shared), item) for item in items)
+            return Parallel(workers, backend="threading")(calls)
+    return [_outcome(task, shared, item) for item in items]
+
+
 def resample(
     task: Callable[[Any, Any], T], shared: Any, items: Sequence[Any], label: str
 ) -> list[T | FitError]:
     """task(shared, item) for each item, in order. A fit that does not exist gives its error."""
     n_jobs, show = _RUNNING.get()
-    shared = _Shared(shared)
-    results: Iterator[T | FitError] = (_attempt(task, shared, item) for item in items)
+    results: Iterator[T | FitError] = (_outcome(task, shared, item) for item in items)
     if n_jobs != 1:
         from joblib import Parallel, delayed, effective_n_jobs
 
         if effective_n_jobs(n_jobs) > 1:
-            calls = (delayed(_attempt)(task, shared, item) for item in items)
+            shipped = _Shared(shared)
+            calls = (delayed(_attempt)(task, shipped, item) for item in items)
             try:
                 parallel = Parallel(n_jobs, return_as="generator")
             except ValueError:  # the multiprocessing backend gives all its results at the end

@@ -241,18 +241,21 @@ class PathWalker:
         blocks = self.blocks if lam > 0 else problem.free  # lam = 0 drops a network too
         return max(smoother_trace(self.solver, blocks, lam) - problem.design.has_constant, 0.0)
 
-    def polish(self, lam: float, theta: Floats, df: float) -> Polished:
-        """Take the path's solution at lam, which has `df`, to the final tolerance.
+    def polish(self, lam: float, theta: Floats) -> Polished:
+        """Take the path's solution at lam to the final tolerance.
 
         If rounding error keeps that out of reach, the path's solution stands.
         """
-        self.resume(Position(lam, Coefficients.of(theta), self.priors))
+        rough = Position(lam, Coefficients.of(theta), self.priors)
+        self.resume(rough)
         lams = np.array([lam])
         status = self._solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True).status
         if status == SEPARATED:
             raise FitError(f"There is no fit at lam = {lam:.4g}: {ENDINGS[SEPARATED]}.")
         if status != DONE:
-            return Polished(theta, df, exact=False)
+            self.resume(rough)
+            self._solve(lams, np.array([np.inf]))  # which only brings its columns in
+            return Polished(theta, self._df(theta, lam), exact=False)
         self._adapt(lam)
         return Polished(self.theta, self._df(self.theta, lam), exact=True)
 

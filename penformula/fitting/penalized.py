@@ -153,7 +153,7 @@ class Penalized(Frozen):
             structure = Structure.of_fit(design.layout, walker.problem.vector(rough))
             refit = fit_structure(design, structure, f"refit after {method}")
             return replace(refit, active=walker.active(rough), lam=lam)
-        fit = walker.polish(lam, rough, search.table["df"][k])
+        fit = walker.polish(lam, rough)
         coefficients = walker.problem.vector(fit.theta)
         separating = [prior.term for prior in walker.priors_at(lam)]
         return Estimate(
@@ -190,3 +190,17 @@ def tuning_table(searches: dict[Setting, Search]) -> pd.DataFrame:
             head["smoothing"] = setting.smoothing
         frames.append(pd.DataFrame(head | search.table))
     return pd.concat(frames, ignore_index=True) if len(frames) > 1 else frames[0]
+
+
+def with_criteria(design: Design, options: PenaltyOptions, tuning: pd.DataFrame) -> pd.DataFrame:
+    """The table of a cross-validation, with the df and criteria that it had no need of."""
+    preparation = Preparation(design, options)
+    head = [name for name in Setting._fields if name in tuning]
+    parts = []
+    for values, rows in tuning.groupby(head, sort=False, dropna=False):
+        setting = Setting(*(None if np.isnan(value) else value for value in values))
+        search = Search(preparation.walker(setting), "bic", None)
+        search.walk(rows["lam"].to_numpy(), own_grid=False)
+        parts.append(pd.DataFrame(search.table, rows.index[: len(search)]).drop(columns="lam"))
+    first = [*head, "lam"]
+    return pd.concat([tuning[first], pd.concat(parts), tuning.drop(columns=first)], axis=1)

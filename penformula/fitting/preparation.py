@@ -48,7 +48,7 @@ def _ridge_pilot(problem: Problem) -> Pilot:
     solutions, df = walker.walk_with_df(lams, saturate=True, most=df_limit(design))
     scores = np.where(df <= df_limit(design), gcv(design, solutions.losses, df), np.inf)
     best = int(np.argmin(scores))
-    theta = walker.polish(lams[best], solutions.theta(best, rotated.width), df[best]).theta
+    theta = walker.polish(lams[best], solutions.theta(best, rotated.width)).theta
     theta = rotated.unrotate(Coefficients.of(theta)).vector(problem.coordinates.width)
     return Pilot(theta, "a ridge fit tuned by GCV")
 

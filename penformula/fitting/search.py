@@ -13,16 +13,22 @@ from ..solver.solver import Solutions
 from .criteria import df_limit, gcv, information_criteria, path_loglike
 from .crossval import CrossValidation
 from .ebic import ExtendedBic
+from .parallel import with_progress
 from .path import GRID, PathWalker, ending
 
 Criterion = Literal["cv", "aic", "bic", "ebic", "gcv"]
 
-# Near saturation fits are slow and poor, so there cross-validation looks before it goes on.
-_CROWDED_COLUMNS = 100
-_CROWDED_ROWS_PER_COLUMN = 4
-_FIRST_STAGE = 40  # lams walked before the first look
-_STAGE = 20  # and between looks
-_PATIENCE = 15  # lams past the best one, before it may stop
+# Far past the best lam, fits are slow and poor. So cross-validation looks before it goes on.
+_FEW_COLUMNS = 50  # with no more, the whole grid is quick
+_FIRST_STAGE = 12  # lams walked before the first look
+_STAGE = 3  # and between looks
+_LONG_STAGE = 9  # where the folds have to start their solvers anew
+_EXTENSION = 20  # lams at a time, past the grid's end
+# It stops so many lams past the best one, if the last is worse by so many standard errors.
+_TURNS = ((4, 2.0), (8, 1.5), (15, 1.0))
+# MCP's and SCAD's curves often turn twice. So may any curve that has not yet left the null model.
+_CAUTIOUS_TURNS = ((5, 3.0), (10, 2.0), (20, 1.0))
+_NEAR_NULL = 5  # lams
 _LEAST_RATIO = 1e-10  # of the last lam to the first, however far the grid is extended
 
 
@@ -43,7 +49,7 @@ class Search:
         self.ending: str | None = None  # where and why the path ended early
         self._folds = folds
         self._design = walker.problem.design
-        self._limit = np.inf if folds else df_limit(self._design)
+        self._limit = df_limit(self._design)
         self._ebic = None
         if criterion == "ebic":
             self._ebic = ExtendedBic(walker.problem, walker.blocks, walker.null_loss)
@@ -54,17 +60,36 @@ class Search:
     def __len__(self) -> int:
         return len(self._allowed)
 
-    def walk(self, lams: Floats, own_grid: bool) -> bool:
+    def walk(self, lams: Floats, own_grid: bool, staged: bool = False) -> bool:
         """Score these lams too. False if the path cannot, or need not, go further."""
         walker = self.walker
-        design = self._design
-        most = self._limit + 1 if own_grid and walker.wide else np.inf
-        solutions, df = walker.walk_with_df(lams, own_grid, most)
+        if self._folds:  # which needs no df, and for groups they can cost more than the fits
+            solutions = walker.walk(lams, own_grid)
+            new = {"lam": lams[: len(solutions)]}
+            allowed = np.ones(len(solutions), bool)
+        else:
+            most = self._limit + 1 if own_grid and walker.wide else np.inf
+            solutions, df = walker.walk_with_df(lams, own_grid, most)
+            new, allowed = self._criteria(lams[: len(df)], solutions, df)
         self._parts.append(solutions)
         self.ending = ending(walker.lam, walker.status)
+        self._allowed = np.append(self._allowed, allowed)
+        for name, values in new.items():
+            self.table[name] = np.append(self.table.get(name, []), values)
+        if self._folds and len(solutions):
+            self._folds.extend(new["lam"], own_grid, staged)
+            self.table |= self._folds.columns()
+        return walker.status == DONE and len(solutions) == len(lams)
+
+    def _criteria(
+        self, lams: Floats, solutions: Solutions, df: Floats
+    ) -> tuple[dict[str, Floats], Mask]:
+        """The table's columns, and whether the limit on df allows each fit."""
+        walker = self.walker
+        design = self._design
         criteria = information_criteria(design, path_loglike(walker.problem, solutions, df), df)
         new = {
-            "lam": lams[: len(df)],
+            "lam": lams,
             "df": df,
             "aic": criteria.aic,
             "bic": criteria.bic,
@@ -74,42 +99,47 @@ class Search:
             scores = [self._ebic(solutions.theta(k, walker.blocks.width)) for k in range(len(df))]
             new["ebic"] = np.array([score.ebic for score in scores])
             df = np.array([score.df for score in scores])
-        self._allowed = np.append(self._allowed, df <= self._limit)
-        for name, values in new.items():
-            self.table[name] = np.append(self.table.get(name, []), values)
-        if self._folds and len(df):
-            self._folds.extend(new["lam"], own_grid)
-            self.table |= self._folds.columns()
-        return walker.status == DONE and len(df) == len(lams)
+        return new, df <= self._limit
 
     def walk_own_grid(self) -> None:
         walker = self.walker
-        columns = walker.problem.parameters
-        few_rows = _CROWDED_ROWS_PER_COLUMN * columns > self._design.outcome.effective_size
-        crowded = self._folds is not None and few_rows and columns > _CROWDED_COLUMNS
-        start = 0
-        stop = _FIRST_STAGE if crowded else GRID
-        while self.walk(walker.grid(start, stop), own_grid=True):
-            if stop < GRID:
-                self._stopped_early = self._has_clearly_turned()
-                if self._stopped_early:
-                    return
-            elif not self._tied_for_best()[-1]:
-                return
-            elif not walker.wide and self._is_as_good_as_unpenalized():
+        if self._folds and walker.problem.parameters > _FEW_COLUMNS:
+            going = self._walk_until_turned(self._folds)
+        else:
+            going = self.walk(walker.grid(), own_grid=True)
+        while going and self._tied_for_best()[-1]:
+            if not walker.wide and self._is_as_good_as_unpenalized():
                 if not walker.priors:  # with them, there is no unpenalized fit
                     self.walk(np.zeros(1), own_grid=True)
                 return
-            elif walker.lam < _LEAST_RATIO * walker.lam_max:
+            if walker.lam < _LEAST_RATIO * walker.lam_max:
                 return
-            start = stop
-            stop += _STAGE
+            going = self.walk(walker.grid(len(self), len(self) + _EXTENSION), own_grid=True)
 
-    def _has_clearly_turned(self) -> bool:
+    def _walk_until_turned(self, folds: CrossValidation) -> bool:
+        """True if it reaches the grid's end."""
+        going = True
+        for start in with_progress(range(GRID), "cross-validation"):
+            if start < len(self):
+                continue
+            length = _STAGE if folds.resumes_at_once else _LONG_STAGE
+            stop = min(max(start + length, _FIRST_STAGE), GRID)
+            if GRID - stop < _STAGE:
+                stop = GRID
+            going = self.walk(self.walker.grid(start, stop), own_grid=True, staged=True)
+            self._stopped_early = going and stop < GRID and self._has_turned(folds)
+            if self._stopped_early or not going:
+                break
+        folds.finish()
+        return going and not self._stopped_early
+
+    def _has_turned(self, folds: CrossValidation) -> bool:
+        last = len(self) - 1
         best = self.best()
-        if self._folds is None or len(self) - best <= _PATIENCE:
-            return False
-        return self._folds.clearly_worse(len(self) - 1, best)
+        excess = folds.excess(last, best)
+        is_convex = self.walker.blocks.shape == LASSO
+        turns = _TURNS if is_convex and best >= _NEAR_NULL else _CAUTIOUS_TURNS
+        return any(last - best >= lams and excess > errors for lams, errors in turns)
 
     def _is_as_good_as_unpenalized(self) -> bool:
         walker = self.walker

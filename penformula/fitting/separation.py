@@ -39,7 +39,7 @@ def _drifting_terms(problem: Problem, drift: Floats) -> tuple[int, ...]:
     drifting = {}
     for t in layout.nonzero_terms(step):
         places = layout.places(t)
-        change = step[places] @ design.matrix(places)
+        change = design.linear(Coefficients(places, step[places, None]))[0] - design.outcome.offset
         if np.ptp(change[design.outcome.rows]) > _LEAST_DRIFT:
             drifting[t] = set(layout.terms[t].variables)
     # A cell with no events moves its main effects as well, but they stop when its interaction does.

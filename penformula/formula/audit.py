@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..arrays import Floats, Mask
+from ..arrays import Columns, Floats, Mask, column
 from ..errors import DataError, listing
 from .cures import Faults
 from .factors import Factor, is_binary, observed, spells_number, tidy
@@ -40,7 +40,7 @@ class Uses:
     """The columns that a model reads, and what for."""
 
     plain: list[str]  # numeric terms, which are checked together
-    x: Floats  # their values
+    x: Columns  # their values
     dotted: set[str]  # columns that only `.` brings in
     event_template: str  # the response, with ? in the place of the event
     roles: dict[str, set[Role]] = field(default_factory=lambda: defaultdict(set))
@@ -134,7 +134,7 @@ class _Audit:
             self.faults.rewrite(name, code, "makes them missing")
             self.faults.gaps[name] = infinite
 
-    def identifiers(self, names: list[str], x: Floats) -> None:
+    def identifiers(self, names: list[str], x: Columns) -> None:
         if len(self.uses.dotted) < 2:
             return
         for name in find_identifiers(names, x):
@@ -216,13 +216,13 @@ def audit(table: Table, uses: Uses) -> Faults:
     for name in sorted(uses.roles, key=table.place):
         check.column(name, uses.roles[name])
     with np.errstate(all="ignore"):
-        suspects = np.flatnonzero(~np.isfinite(np.ones(len(uses.x)) @ uses.x))
+        suspects = np.flatnonzero(~np.isfinite(np.ones(uses.x.shape[0]) @ uses.x))
     for j in suspects:
         if uses.plain[j] not in uses.roles:
-            check.numbers(uses.plain[j], uses.x[table.rows, j])
+            check.numbers(uses.plain[j], column(uses.x, j)[table.rows])
     check.identifiers(uses.plain, uses.x)
     for name in sorted(uses.dotted & uses.roles.keys() - {*uses.plain, *faults.dropped}):
-        column = table.column(name)
-        if not isinstance(column, Factor):
-            check.identifiers([name], column[:, None])
+        values = table.column(name)
+        if not isinstance(values, Factor):
+            check.identifiers([name], values[:, None])
     return faults

@@ -95,7 +95,9 @@ def make_blocks(
                 check_order(factors[term[0]], names[t])
             name = f"collapse({names[t]})" if claim else names[t]
             blocks.append(Block(name, (t,), "collapsed", ordered=bool(ordered)))
-    name, count = Counter(block.name for block in blocks).most_common(1)[0] if blocks else ("", 0)
-    if count > 1:
+    if len({block.name for block in blocks}) < len(blocks):
+        name, count = Counter(block.name for block in blocks).most_common(1)[0]
         raise FormulaError(f"{count} groups or terms are named {name!r}; rename the group.")
-    return sorted(blocks, key=lambda block: block.terms[0])
+    if claims:  # without which they are in order
+        blocks.sort(key=lambda block: block.terms[0])
+    return blocks

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from ..arrays import Floats
+from ..arrays import Columns, column
 from ..errors import DataError, FormulaError
 from ..families import Family
 from .audit import Uses, why_not_a_factor
@@ -23,6 +24,7 @@ from .layout import Block
 from .response import LeftSide, read_left_side, read_outcome
 from .rows import Request, Sample, choose_rows, weights_column
 from .sampling import with_sampling
+from .sparsity import SparseVariables
 from .spec import Spec
 from .syntax import Cells, Expression, Source, Variable, columns_of, split_outside_brackets
 from .table import Table, quoted
@@ -46,7 +48,7 @@ class Training:
         """The rows in use, in some of the columns that terms are made of."""
         layout = self.spec.layout
         plain = {
-            name: self.design.x[:, layout.terms[layout.term_keys[frozenset([name])]].start]
+            name: column(self.design.x, layout.terms[layout.term_keys[frozenset([name])]].start)
             for name in names
             if name not in self.inputs
         }
@@ -113,14 +115,23 @@ def _plain_terms(parsed: _Parsed, table: Table) -> dict[int, str]:
     """The numeric columns that are terms of their own. They are taken in one slice."""
     numeric = table.numeric_names() - parsed.fused
     return {
-        t: term[0]
+        t: str(term[0])
         for t, term in enumerate(parsed.terms.values())
-        if len(term) == 1 and isinstance(term[0], str) and term[0] in numeric
+        if len(term) == 1 and term[0] in numeric
     }
 
 
+def _not_plain(parsed: _Parsed, plain: dict[int, str]) -> list[int]:
+    return sorted(range(len(parsed.terms)) - plain.keys())
+
+
 def _uses(
-    parsed: _Parsed, table: Table, plain: list[str], x: Floats, others: list[Variable], weights: Any
+    parsed: _Parsed,
+    table: Table,
+    plain: list[str],
+    x: Columns,
+    others: list[Variable],
+    weights: Any,
 ) -> Uses:
     dotted = set(parsed.right.dot) - parsed.right.named - set(parsed.source.columns.values())
     uses = Uses(plain, x, dotted, parsed.left.event_template)
@@ -159,6 +170,8 @@ def _to_centre(parsed: _Parsed, values: Values, anova: bool) -> dict[int, list[V
 
     That is done only where the formula has the margins, since then it changes no fitted value.
     """
+    if not (anova or parsed.fused):
+        return {}
     known = set(parsed.terms)
     if parsed.centred:
         known.add(frozenset())
@@ -203,11 +216,12 @@ def _encoder(
     with_factors = find_parts(parsed.terms, factors, parsed.centred) if factors else {}
     parts: dict[int, list[Part]] = {}
     labels = {}  # a variable that is a term has that term's name, backticks and all
-    for t, (key, term) in enumerate(parsed.terms.items()):
-        if t not in plain:
-            parts[t] = with_factors.get(key, [[(variable, False) for variable in term]])
-            if len(term) == 1:
-                labels[term[0]] = names[t]
+    keys = list(parsed.terms)
+    for t in _not_plain(parsed, plain):
+        term = parsed.terms[keys[t]]
+        parts[t] = with_factors.get(keys[t], [[(variable, False) for variable in term]])
+        if len(term) == 1:
+            labels[term[0]] = names[t]
     codings = {}
     for variable, reduced in dict.fromkeys(key for own in parts.values() for p in own for key in p):
         label = labels.get(variable, str(variable))
@@ -232,14 +246,14 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
 
     plain = _plain_terms(parsed, table)
     plain_names = list(plain.values())
-    other_terms = (term for t, term in enumerate(terms.values()) if t not in plain)
-    others = list(dict.fromkeys(variable for term in other_terms for variable in term))
+    variables = list(terms.values())
+    others = list(dict.fromkeys(v for t in _not_plain(parsed, plain) for v in variables[t]))
     owner, x = table.numbers(plain_names)
     uses = _uses(parsed, table, plain_names, x, others, request.weights)
     sample, weights = choose_rows(table, uses, parsed.left, request)
     table = table.select(sample.kept)
     if not sample.kept.all():
-        x = x.T.compress(sample.kept, axis=1).T
+        x = x[sample.kept] if sparse.issparse(x) else x.T.compress(sample.kept, axis=1).T
 
     reader = Reader()
     values = {v: reader.read(v, table, categorical=v in parsed.fused) for v in others}
@@ -249,7 +263,7 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     blocks = make_blocks(terms, names, parsed.right.annotations, factors, anova)
     cells = Cells(tuple(parsed.strata)) if parsed.strata else None
     strata: dict[Variable, Factor] = {cells: reader.factor(cells, table)} if cells else {}
-    orders = _orders(list(terms.values()), blocks, factors, table)
+    orders = _orders(variables, blocks, factors, table)
     encoder = _encoder(parsed, names, plain, values, strata, reader, anova, orders)
 
     offset = reader.total(parsed.offsets, table, "The offset")
@@ -275,7 +289,8 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
         event=event,
         borrowed=parsed.source.borrowed,
     )
-    shared = bool(plain) and np.may_share_memory(x, owner.iloc[:, 0].to_numpy())
-    design = Design(layout, x, codes, outcome).adapted_to_null()
+    held_sparse = SparseVariables.of(layout, x, codes) if sparse.issparse(x) else None
+    shared = bool(plain) and not held_sparse and np.may_share_memory(x, owner.iloc[:, 0].to_numpy())
+    design = Design(layout, x, codes, outcome, held_sparse).adapted_to_null()
     inputs = table.extract(name for v in others + parsed.offsets for name in columns_of(v))
     return Training(spec, design, sample, anova, inputs, owner if shared else None)

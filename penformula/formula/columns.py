@@ -1,12 +1,13 @@
-"""Lay terms out as columns: the dense matrix, the names, and the map to `params`."""
+"""Lay terms out as columns: the matrix, the names, and the map to `params`."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Indices, read_only
+from ..arrays import Columns, Floats, Indices, dense, read_only
 from ..errors import FormulaError, LimitError
 from ..limits import MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
 from .coding import product_names, width
@@ -15,6 +16,7 @@ from .encoder import Encoder
 from .expressions import Numbers
 from .factors import Factor, level_counts
 from .layout import Block, Layout, MainEffect, Term
+from .numbers import sparse_pays
 from .syntax import Variable, columns_of, label_of
 from .table import quoted
 from .terms import Terms
@@ -27,9 +29,9 @@ def term_names(terms: Terms) -> list[str]:
     names = [
         str(term[0]) if len(term) == 1 else ":".join(map(str, term)) for term in terms.values()
     ]
-    counts = Counter([*names, "Intercept"])
-    if len(counts) > len(names):
+    if len({*names, "Intercept"}) > len(names):
         return names
+    counts = Counter([*names, "Intercept"])
     return [
         f"`{name}`" if counts[name] > 1 and term == (name,) else name
         for name, term in zip(names, terms.values())
@@ -80,24 +82,24 @@ def _place(
     encoder: Encoder,
     values: Values,
     intercept: bool,
-    plain: Floats,
+    plain: Columns,
 ) -> _Placed:
     codings = {t: encoder.term_codings(t) for t in encoder.parts}
     widths = {t: sum(map(width, parts)) for t, parts in codings.items()}
-    dense = plain.shape[1] + sum(widths[t] for t in widths.keys() - collapsed)
-    if dense > plain.shape[1]:
-        check_cells(len(plain), dense)
-        if dense > MAX_TERMS:
-            raise LimitError(
-                f"The design would have {dense:,} columns; the limit is {MAX_TERMS:,}."
-            )
+    stored = plain.shape[1] + sum(widths[t] for t in widths.keys() - collapsed)
+    if stored > max(plain.shape[1], MAX_TERMS):
+        raise LimitError(f"The design would have {stored:,} columns; the limit is {MAX_TERMS:,}.")
+    # A factor alone may be held as sparse, but anything else has to be written out first.
+    every = list(terms.values())
+    written = (t for t in widths if len(every[t]) > 1 or every[t][0] not in encoder.levels)
+    check_cells(plain.shape[0], sum(widths[t] for t in written))
 
     placed = []
     factors = {}
     columns = ["Intercept"] if intercept else []
     firsts = []
     next_dense = 0
-    next_level = dense
+    next_level = stored
     for t, (name, variables) in enumerate(zip(names, terms.values())):
         firsts.append(len(columns))
         if t not in codings:
@@ -117,15 +119,49 @@ def _place(
             placed.append(Term(name, variables, next_dense, next_dense + widths[t]))
             next_dense = placed[-1].stop
     firsts.append(len(columns))
-    return _Placed(placed, factors, collapsed, dense, next_level + 1, columns, firsts)
+    return _Placed(placed, factors, collapsed, stored, next_level + 1, columns, firsts)
 
 
-def _dense_matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Floats) -> Floats:
+def _nonzeros(placed: _Placed, encoder: Encoder, plain: Columns) -> float:
+    """About how many the design has. A plain factor's are counted twice, for its indicators."""
+    rows = plain.shape[0]
+    count = plain.nnz if sparse.issparse(plain) else plain.size
+    for t in encoder.parts.keys() - placed.collapsed:
+        if main := placed.factors.get(t):
+            count += main.counts @ np.count_nonzero(main.coding, axis=1) + rows
+        else:
+            count += rows * (placed.terms[t].stop - placed.terms[t].start)
+    return count
+
+
+def _sparse_matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Columns) -> Columns:
+    parts = [sparse.csc_array(plain)]
+    places = [term.start for t, term in enumerate(placed.terms) if t not in encoder.parts]
+    for t in sorted(encoder.parts.keys() - placed.collapsed):
+        term = placed.terms[t]
+        places += range(term.start, term.stop)
+        if isinstance(value := values[term.variables[0]], Factor) and t in placed.factors:
+            parts.append(sparse.csr_array(placed.factors[t].coding)[value.codes].tocsc())
+        elif term.stop > term.start:
+            parts.append(sparse.csc_array(encoder.term_columns(t, values).T))
+    return sparse.csc_array(sparse.hstack(parts, "csc"))[:, np.argsort(places)]
+
+
+def _matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Columns) -> Columns:
     """`plain` holds the terms that are numeric columns. It is not copied if they are all."""
+    rows = plain.shape[0]
+    nonzeros = _nonzeros(placed, encoder, plain)
+    if sparse_pays(nonzeros, rows, placed.dense):
+        check_cells(rows, math.ceil(nonzeros / rows))
+        return _sparse_matrix(placed, encoder, values, plain)
+    if placed.dense > plain.shape[1] or sparse.issparse(plain):
+        check_cells(rows, placed.dense)
     if placed.dense == plain.shape[1]:
-        return plain
-    x = np.empty((len(plain), placed.dense), order="F")
-    x[:, [term.start for t, term in enumerate(placed.terms) if t not in encoder.parts]] = plain
+        return dense(plain)
+    x = np.empty((rows, placed.dense), order="F")
+    x[:, [term.start for t, term in enumerate(placed.terms) if t not in encoder.parts]] = dense(
+        plain
+    )
     for t in encoder.parts.keys() - placed.collapsed:
         term = placed.terms[t]
         if term.stop > term.start:
@@ -133,7 +169,7 @@ def _dense_matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Floa
     return x
 
 
-def _find_constant(placed: _Placed, x: Floats) -> tuple[int | None, float]:
+def _find_constant(placed: _Placed, x: Columns) -> tuple[int | None, float]:
     """With `0 +`, the first term whose columns add up to a constant, and that constant."""
     for t, term in enumerate(placed.terms):
         if t in placed.collapsed:
@@ -184,17 +220,17 @@ def lay_out(
     blocks: list[Block],
     encoder: Encoder,
     values: Values,
-    plain: Floats,
+    plain: Columns,
     centred: bool,
     intercept: bool,
-) -> tuple[Layout, Floats, dict[int, Indices]]:
-    """The layout, the dense matrix, and the factors' codes.
+) -> tuple[Layout, Columns, dict[int, Indices]]:
+    """The layout, the matrix, and the factors' codes.
 
     `centred` is False after `0 +`. `intercept` says whether `params` has one.
     """
     collapsed = {block.terms[0] for block in blocks if block.role == "collapsed"}
     placed = _place(terms, names, collapsed, encoder, values, intercept, plain)
-    x = _dense_matrix(placed, encoder, values, plain)
+    x = _matrix(placed, encoder, values, plain)
     constant, height = (None, 1.0) if centred else _find_constant(placed, x)
     constant_rows = range(placed.firsts[0])
     if constant is not None:

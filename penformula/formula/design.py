@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats, Frozen, Indices, Mask
+from ..arrays import Columns, Floats, Frozen, Indices, Mask, dense
 from ..errors import LimitError
 from ..families.outcome import Outcome
 from ..limits import MAX_CELLS
 from .layout import Layout
+from .sparsity import SparseVariables
 
 _SHAPE_TOLERANCE = 1e-9  # on a change in the variance, as a share
 _SPARSE_SHARE = 0.25  # of the columns: with fewer in use, copying them out is the quicker way
@@ -47,9 +48,10 @@ class Design(Frozen):
     """Rows that are not in use stay in place with weight 0, so that resamples share `x`."""
 
     layout: Layout
-    x: Floats  # rows by dense columns, column-major
+    x: Columns  # those that are not a collapsed factor's
     codes: dict[int, Indices]  # by term that is a factor: each row's level
     outcome: Outcome
+    variables: SparseVariables | None = None  # if x is sparse
 
     @property
     def has_constant(self) -> bool:
@@ -80,10 +82,14 @@ class Design(Frozen):
         layout = self.layout
         places = coefficients.rows
         used = np.searchsorted(places, layout.dense)
-        if used > _SPARSE_SHARE * layout.dense:
+        if self.variables:
+            eta = np.ascontiguousarray(
+                (self.x[:, places[:used]] @ coefficients.values[:used])[rows].T
+            )
+        elif used > _SPARSE_SHARE * layout.dense:
             eta = coefficients.dense(layout.size)[: layout.dense].T @ self.x[rows].T
         else:
-            eta = coefficients.values[:used].T @ self.x[:, places[:used]][rows].T
+            eta = coefficients.values[:used].T @ self._part(places[:used], rows)
         rest = Coefficients(places[used:] - layout.dense, coefficients.values[used:])
         effects = rest.dense(layout.size - layout.dense).T
         for t in layout.collapsed.values():
@@ -92,16 +98,22 @@ class Design(Frozen):
         eta += effects[:, -1:] + self.outcome.offset[rows]
         return eta
 
+    def _part(self, columns: Indices, rows: Indices | slice) -> Floats:
+        """Columns by rows."""
+        return (
+            self.x.T[columns, rows] if isinstance(rows, slice) else self.x.T[np.ix_(columns, rows)]
+        )
+
     def eta(self, coefficients: Floats) -> Floats:
         return self.linear(Coefficients.of(coefficients))[0]
 
     def matrix(self, places: Indices) -> Floats:
         """The columns of these coefficients, as the rows of a new array."""
         layout = self.layout
-        check_cells(len(self.x), len(places))
-        out = np.ones((len(places), len(self.x)))
-        dense = places < layout.dense
-        out[dense] = self.x.T[places[dense]]
+        check_cells(self.x.shape[0], len(places))
+        out = np.ones((len(places), self.x.shape[0]))
+        stored = places < layout.dense
+        out[stored] = dense(self.x[:, places[stored]]).T
         for t in layout.collapsed.values():
             span = layout.span(t)
             inside = (span.start <= places) & (places < span.stop)
@@ -111,13 +123,13 @@ class Design(Frozen):
     def exog(self) -> Floats:
         """The columns that `params` multiply."""
         layout = self.layout
-        check_cells(len(self.x), len(layout.names))
-        parts: list[Floats] = [np.ones((len(self.x), layout.firsts[0]))]
+        check_cells(self.x.shape[0], len(layout.names))
+        parts: list[Floats] = [np.ones((self.x.shape[0], layout.firsts[0]))]
         for t in range(len(layout.terms)):
             if layout.is_collapsed(t):
                 parts.append(layout.factors[t].coding[self.codes[t]])
             else:
-                parts.append(self.x[:, layout.span(t)])
+                parts.append(dense(self.x[:, layout.span(t)]))
         return np.hstack(parts)
 
 

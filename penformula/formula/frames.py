@@ -54,10 +54,10 @@ def bare(name: Any) -> str:
 
 def column_names(frame: pd.DataFrame) -> list[str]:
     """The labels as text, without outer spaces unless those are all that tells two apart."""
-    labels = [str(label) for label in frame.columns.tolist()]
+    labels = list(map(str, frame.columns.tolist()))
+    if labels == list(map(str.strip, labels)) and "\ufeff" not in "".join(labels):
+        return labels
     names = [bare(label) for label in labels]
-    if names == labels:
-        return names
     counts = Counter(names)
     return [name if counts[name] == 1 else label for name, label in zip(names, labels)]
 

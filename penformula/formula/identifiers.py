@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Columns, Floats, column, dense
 
 _ID_WORD = re.compile(
     r"id|ids|mrn|seqn|rownames?|idn|idn[or]|idnum|idcode"
@@ -42,13 +42,14 @@ def _numbers_the_rows(values: Floats, distinct: Floats) -> bool:
     return bool(counts_up or consecutive or expected_ties > _UNLIKELY_TIES)
 
 
-def _is_identifier(name: str, values: Floats, could_count: bool) -> bool:
+def _is_identifier(name: str, x: Columns, j: int, could_count: bool) -> bool:
     """By its name, or else by its values, which need a look only if they `could_count` rows."""
     words = _words(name)
     called_id = any(map(_ID_WORD.fullmatch, words))
     called_unit = bool(_ID_NAME.fullmatch(" ".join(words)))
     if not (called_id or called_unit or could_count):
         return False
+    values = column(x, j)
     values = values[np.isfinite(values)]
     distinct = np.unique(values)
     if len(distinct) < (3 if called_id else _FEWEST) or (distinct != np.round(distinct)).any():
@@ -61,16 +62,19 @@ def _is_identifier(name: str, values: Floats, could_count: bool) -> bool:
     return _numbers_the_rows(values, distinct)
 
 
-def find_identifiers(names: list[str], x: Floats) -> list[str]:
+def find_identifiers(names: list[str], x: Columns) -> list[str]:
     """The names of the columns of x that are row counters or IDs."""
     # Wide tables of counts or genotypes are common, so the first rows dismiss most columns.
-    whole = np.flatnonzero(((x[:8] == np.round(x[:8])) | np.isnan(x[:8])).all(axis=0))
-    top = x[:64, whole]
+    first = dense(x[:8])
+    whole = np.flatnonzero(((first == np.round(first)) | np.isnan(first)).all(axis=0))
+    top = dense(x[:64])[:, whole]
     with np.errstate(invalid="ignore"):
         untied = ~(np.diff(np.sort(top, axis=0), axis=0) == 0).any(axis=0)
-        rising = (np.diff(top, axis=0) >= 0).all(axis=0) & (x[-1, whole] >= _FEWEST)
+        rising = (np.diff(top, axis=0) >= 0).all(axis=0) & (
+            dense(x[x.shape[0] - 1 :])[0, whole] >= _FEWEST
+        )
     return [
         names[j]
         for j, could_count in zip(whole.tolist(), (untied | rising).tolist())
-        if _is_identifier(names[j], x[:, j], could_count)
+        if _is_identifier(names[j], x, j, could_count)
     ]

@@ -81,8 +81,11 @@ class Layout(Frozen):
 
     def columns(self, block: int) -> Indices:
         """The block's places in the coefficient vector."""
-        terms = [self.terms[t] for t in self.blocks[block].terms]
-        return np.array([j for term in terms for j in range(term.start, term.stop)], np.int64)
+        return self.places_of(self.blocks[block].terms)
+
+    def places_of(self, terms: Iterable[int]) -> Indices:
+        own = [self.terms[t] for t in terms]
+        return np.array([j for term in own for j in range(term.start, term.stop)], np.int64)
 
     def nonzero_terms(self, coefficients: Floats) -> list[int]:
         before = np.append(0, np.cumsum(coefficients != 0)).tolist()

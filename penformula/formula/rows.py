@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Frozen, Mask
+from ..arrays import Floats, Frozen, Mask, column
 from ..errors import DataError, listing
 from .audit import Uses, audit
 from .cures import Faults
@@ -76,7 +76,7 @@ def _find_gaps(table: Table, uses: Uses) -> dict[str, Mask]:
     with np.errstate(all="ignore"):
         suspects = np.flatnonzero(~np.isfinite(np.ones(len(table)) @ uses.x))
     for j in suspects:
-        gaps[uses.plain[j]] = np.isnan(uses.x[:, j])
+        gaps[uses.plain[j]] = np.isnan(column(uses.x, j))
     return {name: rows for name, rows in gaps.items() if rows.any()}
 
 

@@ -12,10 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Indices, Mask
+from ..arrays import Columns, Floats, Indices, Mask
 from ..errors import DataError, FormulaError, listing, nearest
 from .factors import Factor, as_factor, as_numbers, observed
 from .frames import as_frame, bare, column_names, misreading
+from .numbers import as_floats, mostly_zero
 
 # What pandas infers of a column of Python objects, as the kind of dtype that would hold them.
 _TEMPORAL = {
@@ -50,8 +51,11 @@ class Table:
         self.frame.attrs = {}  # pandas would copy them deeply with every column taken
         names = column_names(self.frame)
         self.places = dict(zip(names, range(len(names))))
-        self._repeated = {name for i, name in enumerate(names) if self.places[name] != i}
-        self._kinds = [dtype.kind for dtype in self.frame.dtypes.tolist()]
+        self._repeated = set()
+        if len(self.places) < len(names):
+            self._repeated = {name for i, name in enumerate(names) if self.places[name] != i}
+        self._dtypes = self.frame.dtypes.tolist()
+        self._kinds = [dtype.kind for dtype in self._dtypes]
         self._factors: dict[str, Factor] = {}
         self.rows: Indices | slice = slice(None)
 
@@ -73,6 +77,8 @@ class Table:
     def extract(self, names: Iterable[str]) -> pd.DataFrame:
         """A copy of these columns, on the rows in use."""
         names = list(dict.fromkeys(names))
+        if not names:
+            return pd.DataFrame(index=range(len(self)))
         part = self.frame.iloc[:, [self.place(name) for name in names]].iloc[self.rows].copy()
         return part.set_axis(names, axis=1).reset_index(drop=True)
 
@@ -126,19 +132,20 @@ class Table:
     def is_numeric(self, name: str) -> bool:
         return self._kinds[self.place(name)] in "fiub"
 
-    def numbers(self, names: list[str]) -> tuple[pd.DataFrame, Floats]:
-        """Numeric columns as one column-major array of all rows, with the frame that it may view.
+    def numbers(self, names: list[str]) -> tuple[pd.DataFrame, Columns]:
+        """Numeric columns on all rows, with the frame that they may view.
 
         While that frame lives, pandas copies before any write to the user's own.
         """
         places = [self.places[name] for name in names]
         run = bool(places) and places == list(range(places[0], places[-1] + 1))
         part = self.frame.iloc[:, slice(places[0], places[-1] + 1) if run else places]
+        dtypes = [self._dtypes[place] for place in places]
+        if (nonzeros := mostly_zero(part, dtypes)) is not None:
+            return part, nonzeros
         if int(pd.__version__.split(".")[0]) < 3:  # no copy-on-write
             part = part.copy()
-        plain = all(isinstance(dtype, np.dtype) for dtype in set(part.dtypes))
-        values = part.to_numpy(float) if plain else part.to_numpy(float, na_value=np.nan)
-        return part, np.asfortranarray(values)
+        return part, np.asfortranarray(as_floats(part, dtypes))
 
     def factor(self, name: str) -> Factor:
         if name not in self._factors:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from ..arrays import Floats
+from ..arrays import Floats, column
 from ..errors import FitError, OptionError, listing
 from ..families.base import Export
 from ..families.risk_sets import RiskSets
@@ -25,7 +25,7 @@ def _exog(fit: Fit, refit: Likelihood) -> pd.DataFrame:
     aliased = refit.aliased(every=True)
     columns: dict[str, Floats] = {}
     if design.has_constant:
-        columns["Intercept"] = np.ones(len(design.x))
+        columns["Intercept"] = np.ones(len(fit.index))
     for b, labels in structure.clusters.items():
         t = layout.collapsed[b]
         levels = layout.factors[t].levels
@@ -37,7 +37,7 @@ def _exog(fit: Fit, refit: Likelihood) -> pd.DataFrame:
             columns[f"{layout.terms[t].name}[S.{name}]"] = contrast[design.codes[t]]
     for j in structure.columns:
         if j not in aliased:
-            columns[layout.labels[j]] = design.x[:, j]
+            columns[layout.labels[j]] = column(design.x, j)
     if not columns:
         raise FitError("The fit selected nothing, and that library has no model without terms.")
     return pd.DataFrame(columns, fit.index, copy=True)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Floats, Indices
+from ..arrays import Floats, Indices, column
 from ..errors import DataError, FormulaError, OptionError, nearest
 from ..formula.build import Training
 from ..formula.expressions import Numbers
@@ -92,7 +92,7 @@ class ReferenceGrid:
             if name in (str(key), label_of(key)):
                 return a
         if numeric and name in self._plain and name not in self._table.places:
-            self._inputs = self._inputs.assign(**{name: self._design.x[:, self._plain[name]]})
+            self._inputs = self._inputs.assign(**{name: column(self._design.x, self._plain[name])})
             self._table = Table(self._inputs)
         if numeric and name in self._table.places:
             if self._table.given(name).nunique() > _MOST_VALUES:
@@ -217,7 +217,7 @@ class ReferenceGrid:
         layout = self._layout
         variables = layout.terms[term].variables
         if term not in self._spec.encoder.parts and variables[0] not in self._keys:
-            x = self._design.x[:, layout.terms[term].start]
+            x = column(self._design.x, layout.terms[term].start)
             ends = np.array([x.min(), x.max()])
             return np.array([[ends.mean() if np.isin(x, ends).all() else x.mean()]])
         grid, averaging = self._averaging(variables, cells)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..arrays import Floats, Frozen, Indices, read_only
 from ..formula.design import Coefficients, Design
-from ..solver.matrix import Matrix
+from ..solver.matrix import NO_NONZEROS, Matrix
 from .scaling import Basis, Scaling
 
 UNPENALIZED = -1  # in Coordinates.owner
@@ -52,11 +52,35 @@ class Coordinates(Frozen):
         return read_only(np.repeat(self.owner, np.diff(self.start)))
 
     @cached_property
-    def transform(self) -> sparse.csc_array:
-        """Dense coefficients by columns."""
+    def _entries(self) -> sparse.csc_array:
+        """Variables by columns."""
         matrix = self.matrix
         entries = (matrix.value, matrix.variable, matrix.pointer)
         return sparse.csc_array(entries, (len(matrix.x), self.width))
+
+    @cached_property
+    def transform(self) -> sparse.csc_array:
+        """Dense coefficients by columns."""
+        variables = self.design.variables
+        if variables is None:
+            return self._entries
+        return sparse.csc_array(variables.to_coefficients[:-1] @ self._entries)
+
+    def _dense_coefficients(self, thetas: Coefficients) -> tuple[Coefficients, Floats]:
+        """Those of the design's columns, and what they add to the intercept."""
+        part = self._entries[:, thetas.rows]
+        rows = np.flatnonzero(np.bincount(part.indices))
+        compact = np.searchsorted(rows, part.indices)
+        part = sparse.csc_array((part.data, compact, part.indptr), (len(rows), len(thetas.rows)))
+        values = part @ thetas.values
+        variables = self.design.variables
+        if variables is None:
+            return Coefficients(rows, values), -self.matrix.centre[rows] @ values
+        by_variable = Coefficients(rows, values).dense(len(variables.origin))
+        whole = variables.to_coefficients @ by_variable
+        constant = whole[-1] - (self.matrix.centre + variables.origin) @ by_variable
+        rows = np.flatnonzero(whole[:-1].any(axis=1))
+        return Coefficients(rows, whole[rows]), constant
 
     def unrotate(self, thetas: Coefficients) -> Coefficients:
         """The same solutions in the `original` coordinates."""
@@ -73,14 +97,11 @@ class Coordinates(Frozen):
             return self.unrotated.coefficients(self.unrotate(thetas), shift)
         layout = self.design.layout
         coded = self.matrix.coded
-        part = self.transform[:, thetas.rows]
-        rows, compact = np.unique(part.indices, return_inverse=True)
-        part = sparse.csc_array((part.data, compact, part.indptr), (len(rows), len(thetas.rows)))
-        dense = part @ thetas.values
+        dense, constant = self._dense_coefficients(thetas)
 
         in_head = thetas.rows <= coded
         head = Coefficients(thetas.rows[in_head], thetas.values[in_head]).dense(coded + 1)
-        intercept = shift - self.matrix.centre[rows] @ dense
+        intercept = shift + constant
         if self.intercept is not None:
             intercept += head[coded]
         effects = []
@@ -94,8 +115,8 @@ class Coordinates(Frozen):
             # Without an intercept, the average row has a linear predictor of zero.
             origin = -average if self.intercept is None else head[own[0]]
             intercept += values.mean(axis=0) + origin
-        values = np.vstack([dense, *effects, intercept]) + 0.0  # which turns -0.0 into 0.0
-        return Coefficients(np.append(rows, np.arange(layout.dense, layout.size)), values)
+        values = np.vstack([dense.values, *effects, intercept]) + 0.0  # which turns -0.0 into 0.0
+        return Coefficients(np.append(dense.rows, np.arange(layout.dense, layout.size)), values)
 
 
 class _CodedColumns(NamedTuple):
@@ -153,18 +174,27 @@ def assemble(
 
     entries = np.repeat(np.array([len(basis.columns) for basis in kept], np.int64), ranks)
     pointer = np.cumsum(np.concatenate([np.zeros(without_entries + 1, np.int64), entries, ones]))
-    variable = np.concatenate([*(np.tile(basis.columns, basis.rank) for basis in kept), singles])
+    variable = np.concatenate([*(basis.variables for basis in kept), singles])
     value = np.concatenate([*(basis.matrix.T.ravel() for basis in kept), inverse_sd])
     all_free = all(owner == UNPENALIZED for owner, basis in bases if basis.rank)
+    centre = scaling.mean * design.layout.centred
+    nonzeros = NO_NONZEROS
+    density = 1.0
+    if design.variables:
+        centre -= design.variables.origin
+        nonzeros = design.variables.nonzeros
+        density = min(len(nonzeros.value) / 2 / (len(centre) * len(design.outcome.y)), 0.5)
     matrix = Matrix(
         x=scaling.x,
-        centre=read_only(scaling.mean * design.layout.centred),
+        centre=read_only(centre),
         pointer=read_only(pointer),
         variable=read_only(variable),
         value=read_only(value),
         codes=read_only(coded.codes),
         coded=sum(coded.widths),
         orthonormal=bool(design.layout.centred and (standardize or all_free)),
+        nonzeros=nonzeros,
+        density=density,
     )
 
     members = np.cumsum(np.concatenate([np.array([0, *widths]), ranks, ones]))
@@ -192,13 +222,18 @@ def penalized_coordinates(design: Design, standardize: bool, composite: bool) ->
     """Coordinates for penalized fits. A variable in two groups gets a column in each."""
     layout = design.layout
     scaling = Scaling(design)
-    bases = [(UNPENALIZED, scaling.basis(layout.free_columns))]
+    members: list[tuple[int, tuple[int, ...]]] = []  # each with its block
     for b in layout.wider:
         block = layout.blocks[b]
         if composite or block.sparse:  # each term is a member, which may be zero on its own
-            bases += [(b, scaling.basis(layout.places(t), standardize)) for t in block.terms]
+            members += [(b, (t,)) for t in block.terms]
         else:
-            bases.append((b, scaling.basis(layout.columns(b), standardize)))
+            members.append((b, block.terms))
+    by_level = [scaling.level_basis(terms) if standardize else None for _, terms in members]
+    rest = [layout.places_of(terms) for (_, terms), own in zip(members, by_level) if own is None]
+    others = iter(scaling.bases(rest, standardize))
+    bases = [(UNPENALIZED, scaling.basis(layout.free_columns))]
+    bases += [(b, own or next(others)) for (b, _), own in zip(members, by_level)]
     clusters: dict[int, Indices] = {}
     for b, t in layout.collapsed.items():
         clusters[b] = np.arange(len(layout.factors[t].levels))

@@ -6,7 +6,7 @@ Its scale is that of Gelman, Jakulin, Pittau and Su (2008).
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats
+from ..arrays import Floats, dense
 from .coordinates import ABSENT, Coordinates
 
 PRIOR_SD = 2.5  # of the log ratio between two of a term's levels or values
@@ -20,7 +20,10 @@ def _distinct_rows(coordinates: Coordinates, term: int) -> tuple[Floats, sparse.
         clusters = np.unique(place[place != ABSENT])
         return np.eye(len(clusters)), sparse.eye_array(coordinates.width, format="csr")[clusters]
     span = design.layout.span(term)
-    rows = np.unique(design.x[design.outcome.rows, span], axis=0)
+    if main := design.layout.factors.get(term):
+        rows = np.unique(main.coding[np.unique(design.codes[term][design.outcome.rows])], axis=0)
+    else:
+        rows = np.unique(dense(design.x[:, span])[design.outcome.rows], axis=0)
     # Ridge may have rotated the penalized columns, but never the free ones, which come first.
     return rows, sparse.csr_array(coordinates.original.transform[span, : coordinates.width])
 

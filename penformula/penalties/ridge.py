@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import read_only
+from ..arrays import dense, read_only
 from ..solver.blocks.data import Blocks
+from ..solver.matrix import NO_NONZEROS
 from .coordinates import UNPENALIZED, Coordinates
 from .free import free_blocks
 from .norm import selected_blocks
 from .options import PenaltyOptions
+from .scaling import Scaling
 
 _ROUNDING = 1e-13  # an eigenvalue, relative to the largest
 
@@ -39,12 +41,15 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
     """
     matrix = coordinates.matrix
     penalized = np.flatnonzero(coordinates.column_owner != UNPENALIZED)[matrix.coded :]
-    if len(penalized) <= len(coordinates.design.x):
+    if len(penalized) <= len(coordinates.design.outcome.y):
         return coordinates
     head = int(penalized[0])
     scale = coordinates.scale[head:, None]
-    z = coordinates.transform.T @ matrix.x
-    z -= (coordinates.transform.T @ matrix.centre)[:, None]
+    design = coordinates.design
+    z = dense(coordinates.transform.T @ design.x.T)
+    z -= (coordinates.transform.T @ Scaling(design).mean[: design.layout.dense])[
+        :, None
+    ] * design.layout.centred
     z[head:] /= scale
     values, vectors = np.linalg.eigh(z[head:].T @ z[head:])
     kept = values > _ROUNDING * values[-1]
@@ -61,6 +66,8 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
         pointer=read_only(pointer),
         variable=read_only(np.arange(len(x))),
         value=read_only(np.ones(len(x))),
+        nonzeros=NO_NONZEROS,
+        density=1.0,
     )
     unchanged = np.searchsorted(coordinates.start, head)  # blocks
     owner = coordinates.owner

@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dtrtri
 
-from ..arrays import Floats, Indices, read_only
+from ..arrays import Floats, Indices, dense, read_only
 from ..formula.design import Design
 from ..solver.matrix import moments
+from ..solver.sparse import sparse_moments
 
 ALIASED = 1e-11  # a direction with less than this share of its columns' variance
 _CONSTANT = 1e-14  # a column whose sd is less than this share of its mean
 _WELL_CONDITIONED = 1e4  # a bound on the inverse Cholesky factor, so no eigenvalue is below 1e-8
+_BATCH_CELLS = 100_000  # which stay in the processor's cache
 
 
 class Basis(NamedTuple):
-    """A block, or one member of it: coefficients[columns] = matrix @ theta."""
+    """A block, or one member of it: coefficients[columns] = matrix @ theta.
+
+    If each of its own columns uses different variables, `columns` has the shape of `matrix`.
+    """
 
     columns: Indices
     matrix: Floats
@@ -28,29 +35,100 @@ class Basis(NamedTuple):
     def rank(self) -> int:
         return self.matrix.shape[1]
 
+    @property
+    def variables(self) -> Indices:
+        """That of each entry of `matrix`, column by column."""
+        return (
+            self.columns[None].repeat(self.rank, axis=0).ravel()
+            if self.columns.ndim == 1
+            else self.columns.T.ravel()
+        )
+
 
 class Scaling:
     """Those of the dense columns, on the rows in use."""
 
     def __init__(self, design: Design) -> None:
         self.design = design
-        self.x = read_only(np.ascontiguousarray(design.x.T))
-        mean = np.empty(len(self.x))
-        variance = np.empty(len(self.x))
-        moments(self.x, design.outcome.share, mean, variance)
+        share = design.outcome.share
+        variables = design.variables
+        count = design.layout.dense if variables is None else len(variables.origin)
+        mean = np.empty(count)
+        variance = np.empty(count)
+        if variables is None:
+            self.x = read_only(np.ascontiguousarray(design.x.T))
+            moments(self.x, share, mean, variance)
+        else:
+            self.x = read_only(np.empty((count, 0)))
+            sparse_moments(variables.nonzeros, share, mean, variance)
+            mean += variables.origin
+        self.mean = read_only(mean)  # by variable
         sd = np.sqrt(variance)
-        self.mean = read_only(mean)
-        self.sd = read_only(np.where(sd > _CONSTANT * np.abs(mean), sd, 0.0))
+        self.sd = read_only(np.where(sd > _CONSTANT * np.abs(mean), sd, 0.0)[: design.layout.dense])
+
+    def level_basis(self, terms: tuple[int, ...]) -> Basis | None:
+        """For a sparse factor alone: an orthonormal one whose columns each use two indicators.
+
+        Over sqrt(share), the indicators f are orthonormal, and s = sqrt(share) combines them into
+        the constant. The reflection that turns s into the rarest level r leaves the others as
+        f_j - f_r s_j / (1 + s_r), and a constant.
+        """
+        variables = self.design.variables
+        term = terms[0]
+        if variables is None or term not in variables.first_level:
+            return None
+        if len(terms) > 1 or not self.design.layout.centred:
+            return None
+        counts = self.design.layout.factors[term].counts
+        levels = variables.first_level[term] + np.arange(len(counts))
+        s = np.sqrt(self.mean[levels])
+        rarest, *rest = sorted(np.flatnonzero(s > 0), key=s.__getitem__)
+        others = np.sort(np.array(rest, np.int64))
+        own = 1 / s[others]
+        of_rarest = -s[others] / (s[rarest] * (1 + s[rarest]))
+        # A level that these rows lack gets the mean effect over all rows, as in `_least_varying`.
+        absent = np.flatnonzero(s == 0)
+        average = (own * counts[others] + of_rarest * counts[rarest]) / counts[s > 0].sum()
+        values = np.vstack([own, of_rarest, np.tile(average, (len(absent), 1))])
+        shared = np.tile(np.append(rarest, absent)[:, None], len(others))
+        return Basis(levels[np.vstack([others, shared])], values)
 
     @cached_property
     def _root_share(self) -> Floats:
         return np.sqrt(self.design.outcome.share)
 
     def _covariance(self, columns: Indices) -> Floats:
+        if variables := self.design.variables:
+            weighted = sparse.diags_array(self._root_share) @ variables.centred[:, columns]
+            mean = self._root_share @ weighted
+            return (weighted.T @ weighted).toarray() - np.outer(mean, mean)
         rows = self.x[columns]
-        rows -= self.mean[columns, None]
+        rows -= self.mean[columns][..., None]
         rows *= self._root_share
-        return rows @ rows.T
+        return rows @ rows.swapaxes(-1, -2)
+
+    def bases(self, blocks: list[Indices], standardize: bool) -> list[Basis]:
+        """`basis` for each block of columns. Well-conditioned ones of a width are done at once."""
+        found: dict[int, Basis] = {}
+        widths = np.array([len(columns) for columns in blocks], int)
+        usual = standardize and self.design.variables is None
+        for width in np.unique(widths[widths > 1]) if usual else ():
+            alike = np.flatnonzero(widths == width)
+            at_once = max(_BATCH_CELLS // (width * self.x.shape[1]), 1)
+            for start in range(0, len(alike), at_once):
+                some = alike[start : start + at_once]
+                with suppress(np.linalg.LinAlgError):  # one is singular, so each is done alone
+                    found |= self._cholesky_bases(some, np.array([blocks[k] for k in some]))
+        return [found.get(k) or self.basis(own, standardize) for k, own in enumerate(blocks)]
+
+    def _cholesky_bases(self, keys: Indices, columns: Indices) -> dict[int, Basis]:
+        """`columns` has a row for each key."""
+        inverse_sd = 1 / np.where(self.sd[columns] > 0, self.sd[columns], np.inf)
+        correlations = self._covariance(columns) * inverse_sd[:, None] * inverse_sd[:, :, None]
+        roots = np.linalg.inv(np.linalg.cholesky(correlations)).swapaxes(1, 2)
+        fine = np.abs(roots).max(axis=(1, 2)) * columns.shape[1] < _WELL_CONDITIONED
+        matrices = inverse_sd[:, :, None] * np.triu(roots)
+        return {keys[k]: Basis(columns[k], matrices[k]) for k in np.flatnonzero(fine)}
 
     def basis(self, columns: Indices, standardize: bool = True) -> Basis:
         """One in which |theta| is |centred X b| / sqrt(n), or else a multiple of |b|."""
@@ -84,7 +162,7 @@ class Scaling:
 
         The solution that varies least over all rows does not depend on the coding.
         """
-        whole = np.cov(self.x[columns], bias=True)
+        whole = np.cov(dense(self.design.x[:, columns]).T, bias=True)
         floor = ALIASED * np.diag(null.T**2 @ np.diag(whole)) + 1e-300 * np.eye(null.shape[1])
         return matrix - null @ np.linalg.solve(
             null.T @ whole @ null + floor, null.T @ whole @ matrix

@@ -7,6 +7,7 @@ import reprlib
 import numpy as np
 import pandas as pd
 
+from ..arrays import column
 from ..errors import FitError, listing
 from ..fitting.likelihood import Likelihood
 from ..formula.table import quoted
@@ -122,7 +123,7 @@ def _covariate_notes(fit: Fit) -> list[str]:
         return notes
     for t, term in enumerate(layout.terms):
         if t not in encoder.parts:
-            values = pd.unique(fit.design.x[:, term.start])
+            values = pd.unique(column(fit.design.x, term.start))
             if 2 < len(values) <= _MOST_CODES and np.array_equal(values, values.round()):
                 name = term.variables[0]
                 notes.append(

@@ -4,7 +4,6 @@ numba spells out every array of a tuple at each call, and optimizes a function a
 its callers. So compiling is quick if tuples are small and the tree of calls is shallow.
 """
 
-import gc
 import hashlib
 import pickletools
 import sys
@@ -18,6 +17,7 @@ import numpy as np
 from numba.core import event
 from numba.extending import is_jitted, register_jitable
 
+from .. import collector
 from ..arrays import Record
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -105,12 +105,6 @@ def announcing(compiled: Any) -> Iterator[None]:
     if compiled in _READY:
         yield
         return
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        with event.install_listener("numba:compile", _Announcer(compiled)):
-            yield
-        _READY.add(compiled)
-    finally:
-        if collecting:
-            gc.enable()
+    with collector.resting(), event.install_listener("numba:compile", _Announcer(compiled)):
+        yield
+    _READY.add(compiled)

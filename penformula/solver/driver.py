@@ -21,14 +21,14 @@ from .divergence import (
 from .hessian import extend_hessian, move_anchor, restart
 from .history import remember, start_columns
 from .losses.evaluate import evaluate
-from .matrix import linear_predictor, read_columns
+from .matrix import read_columns
 from .quadratic import centre_model
 from .screening import scan
 from .state import Objective, Request, State
 from .step import Plan, accept, take_step
-from .working import admit, prune
+from .working import admit, linear_predictor, prune
 
-DONE, PAUSED, FULL, SEPARATED, SATURATED, UNCONVERGED = range(6)
+DONE, PAUSED, FULL, SPARSE_ROWS, SEPARATED, SATURATED, UNCONVERGED = range(7)
 INFINITE = 1e100  # a lam that leaves only the free columns, and keeps products with 0 finite
 
 _MOST_STEPS = 1000  # at one lam
@@ -60,6 +60,18 @@ def _horizon(lams: Floats, k: int) -> float:
 
 
 @inlined
+def _hessian_cost(
+    diagonal: bool, rows: int, width: int, coded: int, variables: int, density: float
+) -> float:
+    if density < 1.0 and diagonal and coded == 0:
+        return costs.SPARSE_CELL * width * (width + rows * density * variables * density)
+    per_cell = costs.GLM_CURVATURE if diagonal else costs.COX_CURVATURE
+    if density < 1.0:
+        return rows * width * (per_cell + width * density)
+    return rows * width * (per_cell + (width - coded) / costs.WHOLE_HESSIAN_SPEEDUP)
+
+
+@inlined
 def _is_stale(status: Record, control: Record, violation: float, cost: float) -> bool:
     """Would a new Hessian, at this cost, pay?"""
     stalled = control.steps > 1 and violation > _STALLED * control.violation
@@ -68,7 +80,10 @@ def _is_stale(status: Record, control: Record, violation: float, cost: float) ->
 
 @kernel
 def descend(objective: Objective, state: State, request: Request, dpotrf: Routine) -> int:
-    """Solve at the lams that are left. A call that returns PAUSED or FULL can be made again."""
+    """Solve at the lams that are left. A call that returns PAUSED can be made again.
+
+    So can one that returns FULL, once there is room; or SPARSE_ROWS, once the Hessian has them.
+    """
     matrix, loss, penalty = objective
     control, working, iterate, derivatives, screening, hessian, model = state[:7]
     history = state.history
@@ -102,10 +117,9 @@ def descend(objective: Objective, state: State, request: Request, dpotrf: Routin
         columns = working.column[:width]
         centre_model(penalty.columns, columns, lam, iterate.theta, iterate.gradient, model)
         if iterate.status.unevaluated:
-            z = working.z[: width - coded]
-            linear_predictor(codes, loss.offset, z, model.b[:width], iterate.trial)
+            linear_predictor(matrix, working, loss.offset, model.b, iterate.trial)
             iterate.status.loss = evaluate(loss, iterate.trial, derivatives)
-            accept(codes, coded, penalty, working, derivatives.gradient, model, iterate)
+            accept(matrix, penalty, working, derivatives.gradient, model, iterate)
             iterate.status.unevaluated = False
             screening.status.current = False
             hessian.status.fresh = False
@@ -129,7 +143,7 @@ def descend(objective: Objective, state: State, request: Request, dpotrf: Routin
             if not screening.status.current or screening.status.horizon > lam:
                 screening.status.horizon = _horizon(lams, progress.solved)
                 scan(matrix, penalty, working, derivatives.gradient, iterate, screening)
-                spent += matrix.x.size
+                spent += matrix.x.size + len(matrix.nonzeros.value)
             screening.status.waiting = True
             if screening.status.highest > lam * (1 + 1e-9):
                 screening.status.current = False
@@ -157,11 +171,8 @@ def descend(objective: Objective, state: State, request: Request, dpotrf: Routin
             columnwise = costs.GAUSSIAN_ROWS_PER_LAM * (len(lams) - progress.solved) < missing
         stale = False
         if not (loss.quadratic or columnwise or hessian.status.fresh):
-            per_cell = costs.GLM_CURVATURE if loss.diagonal else costs.COX_CURVATURE
-            per_cell += (width - coded) / costs.WHOLE_HESSIAN_SPEEDUP
-            stale = probing or _is_stale(
-                hessian.status, control, violation, rows * width * per_cell
-            )
+            cost = _hessian_cost(loss.diagonal, rows, width, coded, len(matrix.x), matrix.density)
+            stale = probing or _is_stale(hessian.status, control, violation, cost)
         if stale or hessian.status.invalid:
             prune(
                 penalty.blocks, screening.entry, _PRUNING_BAR * lam, iterate.theta, coded, working
@@ -172,6 +183,8 @@ def descend(objective: Objective, state: State, request: Request, dpotrf: Routin
             restart(hessian.status)
             continue
         while hessian.status.filled < width and not columnwise:
+            if matrix.density < 1.0 and hessian.status.filled >= coded:
+                return SPARSE_ROWS
             spent += extend_hessian(codes, coded, loss, penalty, working, hessian)
             if spent > progress.budget:
                 return PAUSED

@@ -95,12 +95,30 @@ def _dense_products(panel: Floats, z: Floats, coded: int, out: Floats) -> None:
             copy(products[k], out[k, coded:])
 
 
+@inlined
+def finish_rows(penalty: Penalty, working: WorkingSet, stop: int, hessian: Hessian) -> None:
+    """The loss's new rows are known up to the diagonal. Add the penalty's, and mirror them."""
+    status, out, diagonal = hessian[:3]
+    start = status.filled
+    for i in range(start, stop):
+        column = penalty.columns[working.column[i]]
+        for k in range(column.first_entry, column.stop_entry):
+            j = working.position[penalty.entries[k].column]
+            if 0 <= j <= i:
+                out[i, j] += penalty.entries[k].value
+        diagonal[i] = out[i, i]
+    for j in range(stop):
+        for i in range(max(start, j + 1), stop):
+            out[j, i] = out[i, j]
+    status.filled = stop
+
+
 @kernel
 def extend_hessian(
     codes: Indices, coded: int, loss: Loss, penalty: Penalty, working: WorkingSet, hessian: Hessian
 ) -> float:
     """Compute its next few rows. Returns the work done."""
-    status, out, diagonal, panel, anchor = hessian
+    status, out, _, panel, anchor = hessian
     start = status.filled
     if start < coded and loss.diagonal:
         stop = coded
@@ -122,16 +140,6 @@ def extend_hessian(
             level_sums(codes, panel[i - start], out[i, :coded])
         if start >= coded:
             _dense_products(panel[: stop - start], working.z[: stop - coded], coded, out[start:])
-    for i in range(start, stop):
-        column = penalty.columns[working.column[i]]
-        for k in range(column.first_entry, column.stop_entry):
-            j = working.position[penalty.entries[k].column]
-            if 0 <= j <= i:
-                out[i, j] += penalty.entries[k].value
-        diagonal[i] = out[i, i]
-    for j in range(stop):
-        for i in range(max(start, j + 1), stop):
-            out[j, i] = out[i, j]
-    status.filled = stop
+    finish_rows(penalty, working, stop, hessian)
     per_cell = costs.HESSIAN_ROW + max(stop - coded, 0) / costs.MATRIX_PRODUCT_SPEEDUP
     return (stop - start) * len(codes) * per_cell

@@ -4,14 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Indices
-from .compiling import inner, kernel, summing
+from ..arrays import Floats, Indices, read_only
+from .compiling import inlined, inner, kernel, summing
+
+
+class Nonzeros(NamedTuple):
+    """Variables that are mostly zero. Their entries stand twice: by variable, and then by row."""
+
+    start: Indices  # of each variable's, then of each row's, and one past the last
+    place: Indices  # an entry's row; in the second half, its variable
+    value: Floats
+
+
+NO_NONZEROS = Nonzeros(*(read_only(np.empty(0, kind)) for kind in (np.uint64, np.uint32, float)))
 
 
 class Matrix(NamedTuple):
     """The solver's columns, as sparse combinations of centred variables. It is read-only."""
 
-    x: Floats  # variables by rows
+    x: Floats  # variables by rows; with no rows if they are in `nonzeros`
     centre: Floats
     pointer: Indices  # by column, as in CSC; a dense column with no entries is the intercept
     variable: Indices
@@ -19,6 +30,8 @@ class Matrix(NamedTuple):
     codes: Indices  # rows by collapsed factors: the column in which a row has its 1
     coded: int  # the number of such columns
     orthonormal: bool  # is each NORM block, under the rows' weights?
+    nonzeros: Nonzeros
+    density: float  # their share of the cells, or 1 if the variables are in x
 
 
 @summing
@@ -117,16 +130,11 @@ def combine_columns(z: Floats, b: Floats, out: Floats) -> None:
     np.dot(b, z, out)
 
 
-@inner
-def linear_predictor(codes: Indices, offset: Floats, z: Floats, b: Floats, out: Floats) -> None:
-    """For the working coefficients b, of which the last belong to the dense columns z."""
-    coded = len(b) - len(z)
-    combine_columns(z, b[coded:], out)
+@inlined
+def add_levels(codes: Indices, b: Floats, out: Floats) -> None:
+    """Add to each row the coefficients of its coded columns."""
     for i in range(len(out)):
-        out[i] += offset[i]
-    if coded:
-        for i in range(len(out)):
-            total = out[i]
-            for factor in range(codes.shape[1]):
-                total += b[codes[i, factor]]
-            out[i] = total
+        total = out[i]
+        for factor in range(codes.shape[1]):
+            total += b[codes[i, factor]]
+        out[i] = total

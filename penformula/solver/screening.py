@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Indices, Record, Records
+from . import sparse
 from .blocks.data import NORM, Blocks, Penalty
 from .blocks.kinds import block_entry, is_selectable, is_single
 from .compiling import inlined, inner, new_record, record_type, summing
@@ -135,7 +136,12 @@ def _compute_gradients(
                 products[variable[k]] = 1.0
                 needed[count] = variable[k]
                 count += 1
-    centred_products(x, centre, needed[:count], residual, products)
+    if matrix.density < 1.0:
+        whole = sparse.total(residual)
+        for a in needed[:count]:
+            products[a] = sparse.product(matrix.nonzeros, np.int64(a), residual) - centre[a] * whole
+    else:
+        centred_products(x, centre, needed[:count], residual, products)
     for g in listed:
         for j in range(blocks[g].start, blocks[g].stop):
             total = 0.0

@@ -14,7 +14,7 @@ from .blocks.fusion import fusion_entry
 from .cholesky import DPOTRF
 from .compiling import announcing, new_record
 from .divergence import UNCHECKED, new_divergence
-from .driver import DONE, FULL, PAUSED, descend
+from .driver import DONE, FULL, PAUSED, SPARSE_ROWS, descend
 from .history import new_history
 from .iterate import new_iterate
 from .losses.data import Loss, new_derivatives
@@ -23,11 +23,14 @@ from .matrix import Matrix
 from .newton import add_penalty, new_equations, number_unknowns
 from .quadratic import new_quadratic
 from .screening import new_screening
+from .sparse_hessian import extend_sparse_hessian
 from .state import CONTROL, PROGRESS, Objective, Request, State
 
 # Room for dense working columns at the start. It costs nothing until it is used.
 _LEAST_ROOM = 160
 _FIRST_CELLS = 4_000_000
+_ARRAYS_BY_ROW = 16  # in a State, roughly
+_ARRAYS_BY_COLUMN = 40  # and in the Blocks and coordinates that go with it
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +85,11 @@ class Solver:
         control.scale = scale
         self._state = State(
             control=control,
-            working=working.new_working_set(blocks.width, rows),
+            working=working.new_working_set(blocks.width, matrix),
             iterate=new_iterate(blocks.width, rows),
             derivatives=new_derivatives(loss),
             screening=new_screening(matrix, loss, blocks),
-            hessian=hessian.new_hessian(loss, blocks.width),
+            hessian=hessian.new_hessian(loss, blocks.width if matrix.density == 1 else 0),
             model=new_quadratic(0),
             equations=new_equations(0),
             room=new_room(blocks),
@@ -113,6 +116,15 @@ class Solver:
     def loss(self) -> float:
         """The mean loss there."""
         return float(self._state.iterate.status.loss)
+
+    @property
+    def memory(self) -> int:
+        """About how many bytes it has written to."""
+        working = self._state.working
+        width = working.size.width
+        by_row = (_ARRAYS_BY_ROW + len(self._state.hessian.panel)) * len(self._loss.y)
+        cells = width * working.z.shape[1] + 2 * width * len(working.column)
+        return 8 * (cells + by_row + _ARRAYS_BY_COLUMN * self._blocks.width)
 
     @property
     def drift(self) -> Floats:
@@ -145,6 +157,7 @@ class Solver:
             blocks.shape == LASSO
             and blocks.quadratic is None
             and self._matrix.coded == 0
+            and self._matrix.density == 1
             and self._loss.diagonal
             and (blocks.kind != FREE).any()
         )
@@ -177,6 +190,9 @@ class Solver:
             if status == FULL and wanted <= MAX_ACTIVE:
                 self._reserve(max(wanted, 2 * len(self._state.model.b)))
                 status = PAUSED
+            elif status == SPARSE_ROWS:
+                self._extend_hessian()
+                status = PAUSED
         columns = np.flatnonzero(request.used)
         solved = progress.solved
         return Solutions(columns, request.thetas[columns, :solved], request.losses[:solved], status)
@@ -196,6 +212,14 @@ class Solver:
             highest = fusion_entry(blocks.pairs[own], gradient, highest, self._state.room)
         return highest
 
+    def _extend_hessian(self) -> None:
+        matrix = self._matrix
+        rest = (self._loss, self._blocks.packed, self._state.working, self._state.hessian)
+        if matrix.density < 1 and self._state.hessian.status.filled >= matrix.coded:
+            extend_sparse_hessian(matrix, *rest)
+        else:
+            hessian.extend_hessian(matrix.codes, matrix.coded, *rest)
+
     def hessian(self) -> tuple[Indices, Floats]:
         """The working columns, and on them the Hessian at theta of the loss and the quadratic term.
 
@@ -207,12 +231,8 @@ class Solver:
             mean_losses(self._loss, state.iterate.eta[None], state.hessian.anchor)
             hessian.restart(status)
         width = state.working.size.width
-        matrix = self._matrix
-        penalty = self._blocks.packed
         while status.filled < width:
-            hessian.extend_hessian(
-                matrix.codes, matrix.coded, self._loss, penalty, state.working, state.hessian
-            )
+            self._extend_hessian()
         square = state.hessian.matrix[:width, :width]
         np.fill_diagonal(square, state.hessian.diagonal[:width])
         return state.working.column[:width], square

@@ -15,10 +15,10 @@ from .divergence import LONG_STEP, is_leap, range_of_difference, record_drift
 from .history import extrapolate, extrapolate_gradient
 from .iterate import Iterate, quadratic_gradient
 from .losses.evaluate import evaluate
-from .matrix import column_products, copy, level_sums, linear_predictor
+from .matrix import Matrix, copy
 from .quadratic import Quadratic
 from .state import Objective, State
-from .working import OUTSIDE, WorkingSet
+from .working import OUTSIDE, WorkingSet, linear_predictor, working_products
 
 _SUFFICIENT_DECREASE = 0.01  # the share of the model's promise that a step has to keep
 _ROUNDING = 1e-11  # of the loss
@@ -39,8 +39,7 @@ class Plan(NamedTuple):
 
 @inner
 def accept(
-    codes: Indices,
-    coded: int,
+    matrix: Matrix,
     penalty: Penalty,
     working: WorkingSet,
     residual: Floats,
@@ -54,8 +53,7 @@ def accept(
     column = working.column
     products = model.q  # the model is centred anew before it is used again
     copy(trial, eta)
-    level_sums(codes, residual, products[:coded])
-    column_products(working.z[: width - coded], residual, products[coded:width])
+    working_products(matrix, working, residual, products)
     for i in range(width):
         theta[column[i]] = model.b[i]
         gradient[column[i]] = products[i]
@@ -112,7 +110,7 @@ def _propose(objective: Objective, state: State, plan: Plan, dpotrf: Routine) ->
 
     if plan.columnwise:
         z = working.z[:width]
-        linear_predictor(matrix.codes, loss.offset, z, model.b[:width], iterate.trial)
+        linear_predictor(matrix, working, loss.offset, model.b, iterate.trial)
         evaluate(loss, iterate.trial, derivatives)
         gradient, diagonal = derivatives[:2]
         tolerance = 2 * plan.tolerance
@@ -163,12 +161,13 @@ def take_step(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -
     lam = plan.lam
     members = working.members[: working.size.blocks]
     columns = working.column[: working.size.width]
-    z = working.z[: len(columns) - matrix.coded]
     b = model.b[: len(columns)]
 
     penalty_change = -total_penalty(penalty, members, lam, b, room.reals)
     cost = _propose(objective, state, plan, dpotrf)
-    cost += len(loss.y) * (2.0 * len(z) + costs.LOSS_EVALUATION)
+    cost += len(loss.y) * (
+        2.0 * (len(columns) - matrix.coded) * matrix.density + costs.LOSS_EVALUATION
+    )
     penalty_change += total_penalty(penalty, members, lam, b, room.reals)
     predicted, quadratic_change = _predicted_changes(penalty, lam, working, iterate, model)
     if plan.columnwise:
@@ -185,7 +184,7 @@ def take_step(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -
         screening.status.current = False
         return cost
 
-    linear_predictor(matrix.codes, loss.offset, z, b, iterate.trial)
+    linear_predictor(matrix, working, loss.offset, model.b, iterate.trial)
     new_loss = evaluate(loss, iterate.trial, derivatives)
     old_loss = iterate.status.loss
     allowed = _ROUNDING * (abs(old_loss) + abs(loss.constant) + penalty.curvature)
@@ -205,7 +204,7 @@ def take_step(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -
         negligible = control.damping <= 1e-12 * penalty.curvature
         control.damping = 0.0 if negligible else control.damping / _DAMPING_FACTOR
         iterate.status.loss = new_loss
-        accept(matrix.codes, matrix.coded, penalty, working, derivatives.gradient, model, iterate)
+        accept(matrix, penalty, working, derivatives.gradient, model, iterate)
         screening.status.current = False
         hessian.status.fresh = False
     elif plan.columnwise:

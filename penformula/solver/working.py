@@ -7,8 +7,9 @@ import numpy as np
 
 from ..arrays import Floats, Indices, Record, Records
 from .blocks.norm import norm
-from .compiling import inner, new_record, record_type
-from .matrix import copy
+from .compiling import inlined, inner, new_record, record_type
+from .matrix import Matrix, add_levels, column_products, combine_columns, copy, level_sums
+from .sparse import combine_sparse, sparse_products
 
 OUTSIDE = -1  # the position of a column that is not in the working set
 
@@ -27,12 +28,16 @@ class WorkingSet(NamedTuple):
     column: Indices  # by position
     position: Indices  # by column
     z: Floats  # the dense columns, as rows. The coded ones come before them, and are not stored.
+    room: Floats  # by variable
 
 
-def new_working_set(columns: int, rows: int) -> WorkingSet:
+def new_working_set(columns: int, matrix: Matrix) -> WorkingSet:
+    variables, rows = matrix.x.shape
     nothing = np.empty(0, np.int64)
     position = np.full(columns, OUTSIDE)
-    return WorkingSet(new_record(_COUNT), nothing, nothing, position, np.empty((0, rows)))
+    return WorkingSet(
+        new_record(_COUNT), nothing, nothing, position, np.empty((0, rows)), np.empty(variables)
+    )
 
 
 def enlarged(working: WorkingSet, room: int, coded: int) -> WorkingSet:
@@ -45,7 +50,7 @@ def enlarged(working: WorkingSet, room: int, coded: int) -> WorkingSet:
     dense = max(width - coded, 0)
     z = np.empty((max(room - coded, 0), working.z.shape[1]))
     z[:dense] = working.z[:dense]
-    return WorkingSet(working.size, members, column, working.position, z)
+    return WorkingSet(working.size, members, column, working.position, z, working.room)
 
 
 @inner
@@ -57,7 +62,7 @@ def admit(
     The strong rule would admit more, but their Hessian rows cost more than the rounds they save.
     Where very many pass, as near-copies of one column do, only the best come in this round.
     """
-    size, members, column, position, _ = working
+    size, members, column, position = working[:4]
     most = _ENTRANTS + size.blocks
     bar = low = least
     high = highest
@@ -103,7 +108,7 @@ def prune(
     blocks: Records, entry: Floats, bar: float, theta: Floats, coded: int, working: WorkingSet
 ) -> None:
     """Drop the blocks that are zero and whose entry value is below the bar."""
-    size, members, column, position, z = working
+    size, members, column, position, z, _ = working
     kept = width = 0
     for k in range(size.blocks):
         g = members[k]
@@ -122,3 +127,32 @@ def prune(
             width += 1
     size.blocks = kept
     size.width = width
+
+
+@inner
+def linear_predictor(
+    matrix: Matrix, working: WorkingSet, offset: Floats, b: Floats, out: Floats
+) -> None:
+    """For the working coefficients b."""
+    coded = matrix.coded
+    width = working.size.width
+    if matrix.density < 1.0:
+        combine_sparse(matrix, working.column[coded:width], b[coded:], working.room, out)
+    else:
+        combine_columns(working.z[: width - coded], b[coded:width], out)
+    for i in range(len(out)):
+        out[i] += offset[i]
+    if coded:
+        add_levels(matrix.codes, b, out)
+
+
+@inlined
+def working_products(matrix: Matrix, working: WorkingSet, v: Floats, out: Floats) -> None:
+    """The product of v with each working column."""
+    coded = matrix.coded
+    width = working.size.width
+    level_sums(matrix.codes, v, out[:coded])
+    if matrix.density < 1.0:
+        sparse_products(matrix, working.column[coded:width], v, working.room, out[coded:])
+    else:
+        column_products(working.z[: width - coded], v, out[coded:width])

@@ -25,7 +25,7 @@ def _predict_held_out(design: Design, procedure: Procedure, test: Mask) -> Predi
     training = design.take(~test)
     coefficients = procedure(training).coefficients
     eta = design.eta(coefficients)
-    loss = float(held_out_loss(design, test, Coefficients.of(coefficients))[0])
+    loss = float(held_out_loss(design, training, Coefficients.of(coefficients))[0])
     if not (np.isfinite(loss) and np.isfinite(eta[test]).all()):
         raise FitError("The held-out deviance is not finite: a prediction overflows.")
     return Predicted(eta, test, loss, design.outcome.family.cutoff(training.outcome, eta))

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import comb
-from support import FAMILIES, clinic, model, partial_loglike, wide
+from support import FAMILIES, clinic, model, noise, partial_loglike, wide
 
 import penformula as pf
+from penformula.fitting import crossval
 from penformula.solver.driver import UNCONVERGED
 from penformula.solver.solver import Solver
 
@@ -216,3 +217,17 @@ def test_an_intercept_of_exactly_zero_does_not_stall_the_polish():
 def test_a_network_has_no_say_in_the_df_at_lam_zero():
     linked = model("gaussian", "a + b + c", clinic(), network=[("a", "b")], smoothing=1)
     assert linked.fit([0.1, 0], select="aic").tuning.df.iloc[-1] == pytest.approx(3)
+
+
+@pytest.mark.parametrize("penalty", ["lasso", "mcp"])
+def test_cv_stops_soon_after_the_whole_grids_best(penalty, monkeypatch):
+    x, outcomes = noise(300, 120)
+    glm = pf.glm("y ~ .", x.assign(y=outcomes.y + x.x0 + x.x1 / 2), penalty=penalty)
+    early = glm.fit()
+    whole = glm.fit(glm.fit_path().lam)
+    assert early.lam == whole.lam
+    assert 4 <= len(early.tuning) - 1 - early.tuning.cv.argmin() <= 22
+    np.testing.assert_allclose(early.tuning, whole.tuning.head(len(early.tuning)), rtol=1e-4)
+    assert glm.fit(n_jobs=2).tuning.equals(early.tuning)
+    monkeypatch.setattr(crossval, "_MEMORY", 0)  # so that each stage starts its solvers anew
+    np.testing.assert_allclose(glm.fit().params, early.params, atol=1e-8)

@@ -1,0 +1,87 @@
+"""Products with variables that are mostly zero. Their columns are never written out.
+
+A column is sum_v value_v (x_v - centre_v), so it is sparse but for a constant. `room` has a place
+for each variable.
+"""
+
+import math
+from typing import Any
+
+from ..arrays import Floats, Indices
+from .compiling import inner, kernel, summing
+from .matrix import Matrix, Nonzeros
+
+_ROUNDING = 1e-12  # of a mean square
+
+
+@summing
+def total(v: Floats) -> float:
+    result = 0.0
+    for i in range(len(v)):
+        result += v[i]
+    return result
+
+
+@summing
+def product(nonzeros: Nonzeros, variable: Any, v: Floats) -> float:
+    """That of v with a variable, uncentred."""
+    start, index, value = nonzeros
+    result = 0.0
+    for k in range(start[variable], start[variable + 1]):
+        result += value[k] * v[index[k]]
+    return result
+
+
+@inner
+def sparse_products(matrix: Matrix, columns: Indices, v: Floats, room: Floats, out: Floats) -> None:
+    """The product of v with each of these columns. Each variable that they use is read once."""
+    _, centre, pointer, variable, value = matrix[:5]
+    whole = total(v)
+    for a in range(len(room)):
+        room[a] = math.nan
+    for i in range(len(columns)):
+        j = columns[i]
+        out[i] = whole if pointer[j] == pointer[j + 1] else 0.0
+        for entry in range(pointer[j], pointer[j + 1]):
+            a = variable[entry]
+            if math.isnan(room[a]):
+                room[a] = product(matrix.nonzeros, a, v) - centre[a] * whole
+            out[i] += value[entry] * room[a]
+
+
+@inner
+def combine_sparse(matrix: Matrix, columns: Indices, b: Floats, room: Floats, out: Floats) -> None:
+    """Set `out` to the sum of these columns times b."""
+    _, centre, pointer, variable, value = matrix[:5]
+    start, row, x = matrix.nonzeros
+    for a in range(len(room)):
+        room[a] = 0.0
+    constant = 0.0
+    for i in range(len(columns)):
+        j = columns[i]
+        if pointer[j] == pointer[j + 1]:
+            constant += b[i]
+        for entry in range(pointer[j], pointer[j + 1]):
+            room[variable[entry]] += b[i] * value[entry]
+            constant -= b[i] * value[entry] * centre[variable[entry]]
+    for i in range(len(out)):
+        out[i] = constant
+    for a in range(len(room)):
+        if room[a] != 0.0:
+            for k in range(start[a], start[a + 1]):
+                out[row[k]] += room[a] * x[k]
+
+
+@kernel
+def sparse_moments(nonzeros: Nonzeros, w: Floats, mean: Floats, variance: Floats) -> None:
+    """Of each variable, for weights that sum to 1. A constant gets a variance of exactly 0."""
+    start, row, x = nonzeros
+    for a in range(len(mean)):
+        first = second = 0.0
+        for k in range(start[a], start[a + 1]):
+            first += w[row[k]] * x[k]
+            second += w[row[k]] * x[k] * x[k]
+        mean[a] = first
+        variance[a] = second - first * first
+        if variance[a] < _ROUNDING * second:
+            variance[a] = 0.0

@@ -1,0 +1,85 @@
+"""The Hessian's rows for sparse variables.
+
+The driver leaves this to Python to call, so that only those with sparse data have to compile it.
+"""
+
+import numpy as np
+
+from ..arrays import Floats, Indices
+from .blocks.data import Penalty
+from .compiling import inner, kernel
+from .hessian import Hessian, finish_rows
+from .losses.data import Loss
+from .losses.evaluate import multiply_by_hessian
+from .matrix import Matrix, level_sums
+from .sparse import combine_sparse, sparse_products, total
+from .working import WorkingSet
+
+_MOST_CELLS = 50_000_000  # of columns that are written out in one call, which bounds its time
+
+
+@inner
+def _uncentred_products(matrix: Matrix, j: int, curvature: Floats, out: Floats) -> None:
+    """By variable: its product with column j's sparse part and the curvature, from shared rows."""
+    _, _, pointer, variable, value = matrix[:5]
+    start, index, x = matrix.nonzeros
+    rows = start[len(out) :]
+    for a in range(len(out)):
+        out[a] = 0.0
+    for entry in range(pointer[j], pointer[j + 1]):
+        a = variable[entry]
+        for k in range(start[a], start[a + 1]):
+            i = index[k]
+            weighted = value[entry] * x[k] * curvature[i]
+            if weighted != 0.0:
+                for m in range(rows[i], rows[i + 1]):
+                    out[index[m]] += weighted * x[m]
+
+
+@inner
+def _diagonal_rows(
+    matrix: Matrix, columns: Indices, first: int, curvature: Floats, room: Floats, out: Floats
+) -> None:
+    """For a GLM. With each column as u + c, for a sparse u, H = U'DU + g c' + c g' - c c' sum D.
+
+    g is the columns' product with the curvature D.
+    """
+    _, centre, pointer, variable, value = matrix[:5]
+    g = np.empty(len(columns))
+    sparse_products(matrix, columns, curvature, room, g)
+    c = np.empty(len(columns))
+    for i in range(len(columns)):
+        j = columns[i]
+        c[i] = 1.0 if pointer[j] == pointer[j + 1] else 0.0
+        for entry in range(pointer[j], pointer[j + 1]):
+            c[i] -= value[entry] * centre[variable[entry]]
+    whole = total(curvature)
+    for i in range(first, len(columns)):
+        _uncentred_products(matrix, columns[i], curvature, room)
+        for m in range(i + 1):
+            cell = g[i] * c[m] + c[i] * (g[m] - c[m] * whole)
+            for entry in range(pointer[columns[m]], pointer[columns[m] + 1]):
+                cell += value[entry] * room[variable[entry]]
+            out[i, m] = cell
+
+
+@kernel
+def extend_sparse_hessian(
+    matrix: Matrix, loss: Loss, penalty: Penalty, working: WorkingSet, hessian: Hessian
+) -> None:
+    """Compute its next rows, once those of the coded columns are known."""
+    status, out, _, panel, anchor = hessian
+    coded = matrix.coded
+    start = status.filled
+    stop = working.size.width
+    if loss.diagonal and coded == 0:
+        _diagonal_rows(matrix, working.column[:stop], start, anchor.diagonal, working.room, out)
+    else:
+        stop = min(stop, start + 1 + _MOST_CELLS // len(loss.y))
+        for i in range(start, stop):
+            combine_sparse(matrix, working.column[i : i + 1], np.ones(1), working.room, panel[1])
+            multiply_by_hessian(loss, anchor, panel[1:2], panel)
+            level_sums(matrix.codes, panel[0], out[i, :coded])
+            columns = working.column[coded : i + 1]
+            sparse_products(matrix, columns, panel[0], working.room, out[i, coded:])
+    finish_rows(penalty, working, stop, hessian)
