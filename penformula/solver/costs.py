@@ -16,7 +16,7 @@ MATRIX_PRODUCT_SPEEDUP = 4.0
 WHOLE_HESSIAN_SPEEDUP = 6.0  # that, and only about two thirds of the square is computed
 CHOLESKY_SPEEDUP = 30.0  # against the cube of the size, of which it needs a sixth
 
-SPARSE_CELL = 8.0  # a multiply-add whose operands are looked up by index
+SPARSE_CELL = 20.0  # a multiply-add whose operands are looked up by index
 BLOCK_STEP = 60.0  # a block's threshold: a division and some branches
 FUSION_PAIR = 40.0  # the minimum cuts of a collapsed factor, per pair of levels
 NEWTON_SWEEPS = 8.0  # setting up a Newton step and its line search, in sweeps

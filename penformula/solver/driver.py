@@ -34,7 +34,7 @@ INFINITE = 1e100  # a lam that leaves only the free columns, and keeps products 
 _MOST_STEPS = 1000  # at one lam
 _MOST_COLUMNWISE_STEPS = 8
 _STALLED = 0.7  # a step that leaves more of the violation than this had a poor Hessian
-_LIKELY_NEXT = 0.95  # times the last lam asked for: where the path is expected to go on
+_LIKELY_NEXT = 0.95  # times a lam that is asked for alone: where the path is expected to go on
 _PRUNING_BAR = 0.9  # times lam: a zero block whose entry value is above it may soon be back
 
 
@@ -56,6 +56,8 @@ def _horizon(lams: Floats, k: int) -> float:
         return 0.0
     if k + 1 < len(lams):
         return lams[k + 1]
+    if k > 0:  # a path that is walked in stages goes on at the same pace
+        return (1 - 1e-9) * lams[k] * lams[k] / lams[k - 1]
     return _LIKELY_NEXT * lams[k]
 
 

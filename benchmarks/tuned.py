@@ -1,0 +1,154 @@
+"""Times the default fit(), beside adelie's cross-validation, for docs/performance.md.
+
+    python benchmarks/tuned.py [WORD ...]    # only the rows whose names hold one of the words
+
+PYTHON_ADELIE names a Python that has adelie. Each side runs in its own process, on one thread.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from measure import measure
+from run import HERE, ONE_THREAD
+from scipy import sparse
+
+import penformula as pf
+
+
+def respond(random: np.random.Generator, eta: np.ndarray, family: str) -> pd.DataFrame:
+    if family == "cox":
+        death = random.exponential(np.exp(-eta))
+        loss = random.exponential(2, len(eta))
+        return pd.DataFrame({"time": np.minimum(death, loss), "event": death < loss})
+    if family == "binomial":
+        return pd.DataFrame({"y": random.logistic(size=len(eta)) < eta})
+    return pd.DataFrame({"y": eta + random.standard_normal(len(eta))})
+
+
+def correlated(n: int, p: int, active: int, family: str, seed: int = 0) -> pd.DataFrame:
+    """Columns that are AR(1) with correlation 0.5. The first `active` have an effect."""
+    random = np.random.default_rng(seed)
+    x = random.standard_normal((p, n))
+    for j in range(1, p):
+        x[j] = 0.5 * x[j - 1] + np.sqrt(0.75) * x[j]
+    eta = random.normal(0, 0.4, active) @ x[:active]
+    return respond(random, eta, family).join(pd.DataFrame(x.T, copy=False).add_prefix("x"))
+
+
+def with_factor(n: int, levels: int, family: str, seed: int = 0) -> pd.DataFrame:
+    """Five numbers, and a factor whose effects have sd 0.5."""
+    random = np.random.default_rng(seed)
+    x = random.standard_normal((n, 5))
+    codes = random.integers(levels, size=n)
+    eta = x @ random.normal(0, 0.5, 5) + random.normal(0, 0.5, levels)[codes]
+    frame = respond(random, eta, family).join(pd.DataFrame(x).add_prefix("x"))
+    return frame.assign(f=pd.Categorical(codes))
+
+
+def flags(n: int, p: int, family: str, seed: int = 0) -> pd.DataFrame:
+    """pandas' sparse columns with 1% ones, of which 50 have an effect."""
+    random = np.random.default_rng(seed)
+    cells = np.unique(random.integers(n * p, size=n * p // 100))
+    x = sparse.csc_array((np.ones(len(cells), np.int8), np.divmod(cells, p)), (n, p))
+    eta = x[:, :50] @ random.normal(0, 1, 50)
+    return respond(random, eta, family).join(pd.DataFrame.sparse.from_spmatrix(x).add_prefix("x"))
+
+
+class Row(NamedTuple):
+    data: partial[pd.DataFrame]
+    target: float | None  # how many times faster than adelie we mean to be; None if it cannot run
+    size: int = 1  # of the groups
+    penalty: str = "lasso"
+
+    def fit(self, frame: pd.DataFrame) -> pf.Results:
+        family = self.data.keywords["family"]
+        if family == "cox":
+            return pf.cox("Surv(time, event) ~ .", frame).fit()
+        names = frame.columns[1:].to_numpy().reshape(-1, self.size)
+        groups = dict(enumerate(names.tolist())) if self.size > 1 else None
+        return pf.glm("y ~ .", frame, family=family, groups=groups, penalty=self.penalty).fit()
+
+
+GROUPED = partial(correlated, 1500, 1000, 50, family="binomial")
+ROWS = {
+    "gaussian lasso, 5,000x2,000": Row(partial(correlated, 5000, 2000, 50, family="gaussian"), 4),
+    "logistic lasso, 3,000x1,000": Row(partial(correlated, 3000, 1000, 20, family="binomial"), 8),
+    "logistic group lasso, 1,500x1,000": Row(GROUPED, 8, size=10),
+    "logistic group MCP, 1,500x1,000": Row(GROUPED, None, size=10, penalty="mcp"),
+    "logistic, 5,000 rows, a 500-level factor": Row(
+        partial(with_factor, 5000, 500, family="binomial"), 20
+    ),
+    "Cox, 5,000 rows, a 500-level factor": Row(partial(with_factor, 5000, 500, family="cox"), None),
+    "logistic lasso, 30,000x3,000, 1% ones": Row(
+        partial(flags, 30_000, 3000, family="binomial"), 3
+    ),
+}
+
+
+def time_ours(name: str) -> None:
+    row = ROWS[name]
+    row.fit(
+        row.data.func(2000, 200, *row.data.args[2:], **row.data.keywords)
+    )  # loads the compiled code
+    frame = row.data()
+    _, seconds, memory = measure(lambda: row.fit(frame))
+    print(seconds, memory)
+
+
+def write_for_adelie(row: Row, path: Path) -> None:
+    frame = row.data()
+    arrays = {"y": frame.pop("y"), "size": row.size, "family": row.data.keywords["family"]}
+    if "f" in frame:
+        arrays["codes"] = frame.pop("f").cat.codes
+    if isinstance(frame.dtypes.iloc[0], pd.SparseDtype):
+        x = frame.sparse.to_coo()
+        arrays |= {"shape": x.shape, "row": x.row, "column": x.col}
+    else:
+        arrays["x"] = frame
+    np.savez(path, **arrays)
+
+
+def seconds_and_memory(command: list[str | Path]) -> list[float]:
+    done = subprocess.run(command, env=os.environ | ONE_THREAD, stdout=subprocess.PIPE, check=True)
+    return [float(word) for word in done.stdout.split()[-2:]]
+
+
+def report(name: str, alone: bool) -> None:
+    row = ROWS[name]
+    seconds, memory = seconds_and_memory([sys.executable, __file__, "--ours", name])
+    cells = [name, f"{seconds:.3g}", f"{memory:.0f}", "", "", ""]
+    if row.target and not alone:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder) / "data.npz"
+            write_for_adelie(row, path)
+            python = os.environ.get("PYTHON_ADELIE", sys.executable)
+            theirs, _ = seconds_and_memory([python, HERE / "tuned_adelie.py", path])
+        verdict = " **missed**" if theirs / seconds < row.target else ""
+        cells[3:] = f"{theirs:.3g}", f"{theirs / seconds:.1f}", f"{row.target}{verdict}"
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--alone", action="store_true", help="leave adelie out")
+    parser.add_argument("--ours", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.ours:
+        time_ours(arguments.ours)
+    else:
+        print("| Default `fit()` | Seconds | Peak MB | adelie | Times ours | Target |")
+        print("|---|--:|--:|--:|--:|--:|")
+        for name in ROWS:
+            if not arguments.words or any(word in name for word in arguments.words):
+                report(name, arguments.alone)
