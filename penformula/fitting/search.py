@@ -21,7 +21,7 @@ Criterion = Literal["cv", "aic", "bic", "ebic", "gcv"]
 # Far past the best lam, fits are slow and poor. So cross-validation looks before it goes on.
 _FEW_COLUMNS = 50  # with no more, the whole grid is quick
 _FIRST_STAGE = 12  # lams walked before the first look
-_STAGE = 3  # and between looks
+_LEAST_STAGE = 2  # and between looks
 _LONG_STAGE = 9  # where the folds have to start their solvers anew
 _EXTENSION = 20  # lams at a time, past the grid's end
 # It stops so many lams past the best one, if the last is worse by so many standard errors.
@@ -122,9 +122,8 @@ class Search:
         for start in with_progress(range(GRID), "cross-validation"):
             if start < len(self):
                 continue
-            length = _STAGE if folds.resumes_at_once else _LONG_STAGE
-            stop = min(max(start + length, _FIRST_STAGE), GRID)
-            if GRID - stop < _STAGE:
+            stop = self._next_look(folds)
+            if GRID - stop < _LEAST_STAGE:
                 stop = GRID
             going = self.walk(self.walker.grid(start, stop), own_grid=True, staged=True)
             self._stopped_early = going and stop < GRID and self._has_turned(folds)
@@ -133,13 +132,22 @@ class Search:
         folds.finish()
         return going and not self._stopped_early
 
+    def _turns(self) -> tuple[tuple[int, float], ...]:
+        is_convex = self.walker.blocks.shape == LASSO
+        return _TURNS if is_convex and self.best() >= _NEAR_NULL else _CAUTIOUS_TURNS
+
+    def _next_look(self, folds: CrossValidation) -> int:
+        """The number of lams at which the search could first stop."""
+        if not len(self):
+            return _FIRST_STAGE
+        soonest = self.best() + 1 + self._turns()[0][0]
+        return max(soonest, len(self) + (_LEAST_STAGE if folds.resumes_at_once else _LONG_STAGE))
+
     def _has_turned(self, folds: CrossValidation) -> bool:
         last = len(self) - 1
         best = self.best()
         excess = folds.excess(last, best)
-        is_convex = self.walker.blocks.shape == LASSO
-        turns = _TURNS if is_convex and best >= _NEAR_NULL else _CAUTIOUS_TURNS
-        return any(last - best >= lams and excess > errors for lams, errors in turns)
+        return any(last - best >= lams and excess > errors for lams, errors in self._turns())
 
     def _is_as_good_as_unpenalized(self) -> bool:
         walker = self.walker
