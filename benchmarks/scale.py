@@ -4,10 +4,17 @@ import subprocess
 import sys
 from functools import partial
 
+import pandas as pd
 from measure import once
+from tuned import flags, with_factor
 from workloads import WORKLOADS, factors, simulate
 
 import penformula as pf
+
+
+def _logistic(frame: pd.DataFrame) -> pf.Results:
+    return pf.glm("y ~ .", frame, family="binomial").fit()
+
 
 JOBS = {
     "Cox, 500 x {:,}, default fit": (
@@ -25,6 +32,21 @@ JOBS = {
         lambda p: simulate(2_000, p, "binomial", 10),
         lambda frame: WORKLOADS["logistic group lasso, 2000x2000"].model(frame).fit(),
     ),
+    "logistic, 20,000 rows, a factor of {:,} levels, default fit": (
+        2_000,
+        partial(with_factor, 20_000, family="binomial"),
+        _logistic,
+    ),
+    "logistic, {:,} rows, a factor of 500 levels, default fit": (
+        200_000,
+        partial(with_factor, levels=500, family="binomial"),
+        _logistic,
+    ),
+    "logistic, {:,} x 3,000 with 1% ones, default fit": (
+        100_000,
+        partial(flags, p=3_000, family="binomial"),
+        _logistic,
+    ),
     "ANOVA, {:,} rows, five 60-level factors": (
         1_000_000,
         partial(factors, levels=[60] * 5, family="gaussian"),
@@ -41,6 +63,7 @@ JOBS = {
 def job(name: str, size: int) -> None:
     _, make, fit = JOBS[name]
     pf.anova("weight ~ feed", pf.datasets.chickwts()).fit(select="cv")  # loads the compiled code
+    _logistic(with_factor(2_000, 200, "binomial"))  # and that for sparse designs
     frame = make(size)
     _, seconds, memory = once(lambda: fit(frame))
     print(

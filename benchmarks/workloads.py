@@ -109,7 +109,7 @@ WORKLOADS = {
         prebuilt=True,
         extra={"gamma": 12},
     ),
-    "leave-one-out tuning, vdv": Workload(VDV, "cox", {"glmnet": 5}, "loo", lams=40, ratio=0.05),
+    "leave-one-out tuning, vdv": Workload(VDV, "cox", {"glmnet": 8}, "loo", lams=40, ratio=0.05),
     "10-fold tuning, DLBCL": Workload(DLBCL, "cox", {"glmnet": 50, "coxnet": 5}, "cv"),
     "ten 24-level factors, n = 500": Workload(
         partial(factors, 500, [24] * 10, "gaussian"), "gaussian", {"smurf": 100}, "fusion"

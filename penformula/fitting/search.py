@@ -22,7 +22,8 @@ Criterion = Literal["cv", "aic", "bic", "ebic", "gcv"]
 _FEW_COLUMNS = 50  # with no more, the whole grid is quick
 _FIRST_STAGE = 12  # lams walked before the first look
 _LEAST_STAGE = 2  # and between looks
-_LONG_STAGE = 9  # where the folds have to start their solvers anew
+_LONG_STAGE = 12  # where a look costs more than a few fits, or the folds' solvers start anew
+_QUICK_CELLS = 10_000  # rows times columns in the fit, below which that is so
 _EXTENSION = 20  # lams at a time, past the grid's end
 # It stops so many lams past the best one, if the last is worse by so many standard errors.
 _TURNS = ((4, 2.0), (8, 1.5), (15, 1.0))
@@ -141,7 +142,9 @@ class Search:
         if not len(self):
             return _FIRST_STAGE
         soonest = self.best() + 1 + self._turns()[0][0]
-        return max(soonest, len(self) + (_LEAST_STAGE if folds.resumes_at_once else _LONG_STAGE))
+        cells = self._design.outcome.nobs * np.count_nonzero(self.walker.theta)
+        short = folds.resumes_at_once and cells > _QUICK_CELLS
+        return max(soonest, len(self) + (_LEAST_STAGE if short else _LONG_STAGE))
 
     def _has_turned(self, folds: CrossValidation) -> bool:
         last = len(self) - 1

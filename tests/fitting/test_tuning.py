@@ -226,7 +226,7 @@ def test_cv_stops_soon_after_the_whole_grids_best(penalty, monkeypatch):
     early = glm.fit()
     whole = glm.fit(glm.fit_path().lam)
     assert early.lam == whole.lam
-    assert 4 <= len(early.tuning) - 1 - early.tuning.cv.argmin() <= 22
+    assert 4 <= len(early.tuning) - 1 - early.tuning.cv.argmin() <= 32
     np.testing.assert_allclose(early.tuning, whole.tuning.head(len(early.tuning)), rtol=1e-4)
     assert glm.fit(n_jobs=2).tuning.equals(early.tuning)
     monkeypatch.setattr(crossval, "_MEMORY", 0)  # so that each stage starts its solvers anew
