@@ -107,8 +107,11 @@ def test_inference_study(tmp_path):
 
 
 def test_validity_study(tmp_path):
-    printed = run("validity_study", "--repeats 1 --jobs 1 --studies confounded", tmp_path)
-    assert rows(printed, "confounded, gaussian") == [[0, 1, 1, 0, 1, 1]]
+    printed = run("validity_study", "--repeats 5 --jobs 1 --studies confounded", tmp_path)
+    false, covered, power, *penalized = rows(printed, "confounded, gaussian")[0]
+    assert false <= 0.2  # without the confounders it would be near 0.85
+    assert min(covered, power) >= 0.8
+    assert penalized == [0, 1, 1]
     assert rows(printed, "with cluster(id)")[0][0] == pytest.approx(0.5, abs=0.06)
 
 
