@@ -12,7 +12,6 @@ import pandas as pd
 
 from ..arrays import Floats, Mask
 from ..solver.losses.data import Loss
-from ..solver.losses.evaluate import mean_loss
 from .baseline import BaselineHazard
 from .observations import Observations
 
@@ -43,15 +42,8 @@ class Predicted(NamedTuple):
     cutoff: float  # from the fit's own rows
 
 
-class LogLikelihood(NamedTuple):
-    """That of one set of observations."""
-
-    at: Callable[[Floats, float], float]  # a linear predictor and a dispersion
-    of_loss: Callable[[Any], Any] | None  # from the mean loss alone, if that determines it
-
-    @classmethod
-    def through(cls, loss: Loss, of_loss: Callable[[Any], Any]) -> LogLikelihood:
-        return cls(lambda eta, dispersion: float(of_loss(mean_loss(loss, eta))), of_loss)
+# The log-likelihood of one set of observations, from a mean loss or from an array of them.
+LogLikelihood = Callable[[Any], Any]
 
 
 class Family(ABC):
@@ -165,7 +157,7 @@ class Family(ABC):
 
     @abstractmethod
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
-        """As statsmodels defines it."""
+        """With all its constants, and at the dispersion that maximizes it."""
 
     @abstractmethod
     def residuals(self, data: Observations, eta: Floats) -> Floats: ...

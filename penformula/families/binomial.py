@@ -85,7 +85,7 @@ class Binomial(Glm):
             successes = n * data.y[data.rows]
             log_choose = gammaln(n + 1) - gammaln(successes + 1) - gammaln(n - successes + 1)
             saturated += data.weights[data.rows] / n @ log_choose
-        return LogLikelihood.through(loss, lambda value: saturated - value * data.total)
+        return lambda value: saturated - value * data.total
 
     def cutoff(self, data: Observations, eta: Floats) -> float:
         return youden_cutoff(eta[data.rows], data.y[data.rows], data.weights[data.rows])

@@ -154,7 +154,7 @@ class Cox(Family):
         return 1.0
 
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
-        return LogLikelihood.through(loss, lambda value: -value * data.total)
+        return lambda value: -value * data.total
 
     def residuals(self, data: Observations, eta: Floats) -> Floats:
         """The martingale residuals."""

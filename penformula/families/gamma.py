@@ -10,8 +10,16 @@ from ..solver.losses.data import GAMMA, Loss
 from .base import Export, LogLikelihood, Predicted
 from .glm import ROWS_PER_PARAMETER, Glm, exp, positive_response_varies
 from .observations import Observations
+from .profile import profile_likelihood
 
-_ROUNDING = 1e-28  # the dispersion of a perfect fit
+_LARGE_SHAPE = 1e3  # beyond which Stirling's series keeps more digits than gammaln does
+
+
+def _log_density_at_mean(shape: Floats) -> Floats:
+    """Return the log density at 1 of gamma distributions with mean 1 and these shapes."""
+    exact = shape * np.log(shape) - shape - gammaln(shape)
+    stirling = np.log(shape / (2 * np.pi)) / 2 - 1 / (12 * shape)
+    return np.where(shape < _LARGE_SHAPE, exact, stirling)
 
 
 class Gamma(Glm):
@@ -72,14 +80,13 @@ class Gamma(Glm):
         raise NotImplementedError("Positive amounts are never separated.")
 
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
-        y = data.y[data.rows]
+        weights, counts = np.unique(data.weights[data.rows], return_counts=True)
+        constant = -np.log(data.y[data.rows]).sum()
 
-        def at(eta: Floats, dispersion: float) -> float:
-            shape = data.weights[data.rows] / max(dispersion, _ROUNDING)
-            log_ratio = np.log(shape * y) - eta[data.rows]
-            return float((shape * log_ratio - np.exp(log_ratio) - gammaln(shape) - np.log(y)).sum())
+        def saturated(log_phi: float) -> float:
+            return constant + counts @ _log_density_at_mean(weights * np.exp(-log_phi))
 
-        return LogLikelihood(at, of_loss=None)
+        return profile_likelihood(saturated, data.nobs, 1.0, data.total, self.curvature(data))
 
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         return {"deviance": self.held_out_deviance(data, held_out)}

@@ -70,7 +70,6 @@ class Gaussian(Glm):
         raise NotImplementedError("Least squares is never separated.")
 
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
-        """At the variance that maximizes it, whatever the dispersion."""
         least = _ROUNDING * self.unit(data) ** 2  # or a perfect fit's would be infinite
         constant = np.log(data.weights[data.rows]).sum() / 2
 
@@ -78,7 +77,7 @@ class Gaussian(Glm):
             variance = np.maximum(2 * value, least) * data.total / data.nobs
             return constant - data.nobs / 2 * (np.log(2 * np.pi * variance) + 1)
 
-        return LogLikelihood.through(loss, of_loss)
+        return of_loss
 
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         eta, test, _, _ = held_out

@@ -78,7 +78,7 @@ class NegativeBinomial(Poisson):
         log_choose = -betaln(theta, y + 1) - np.log(y + theta)
         at_own_mean = log_choose + xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta)
         saturated = data.weights[data.rows] @ at_own_mean
-        return LogLikelihood.through(loss, lambda value: saturated - value * data.total)
+        return lambda value: saturated - value * data.total
 
     def statsmodels_family(self, families: Any) -> Any:
         return families.NegativeBinomial(alpha=1 / self.shape)

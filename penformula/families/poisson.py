@@ -71,7 +71,7 @@ class Poisson(Glm):
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
         y = data.y[data.rows]
         saturated = data.weights[data.rows] @ (xlogy(y, y) - y - gammaln(y + 1))
-        return LogLikelihood.through(loss, lambda value: saturated - value * data.total)
+        return lambda value: saturated - value * data.total
 
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         return {"deviance": self.held_out_deviance(data, held_out)}

@@ -1,21 +1,55 @@
 """Amounts that may be zero, such as costs: variance dispersion * mean^power, and the log link."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.special import log_wright_bessel
+from scipy.special import gammaln, log_wright_bessel
 
 from ..arrays import Floats, Mask
 from ..solver.losses.data import TWEEDIE, Loss
-from ..solver.losses.evaluate import mean_loss
 from .base import LogLikelihood
 from .observations import Observations
 from .poisson import Poisson
+from .profile import profile_likelihood
 
 # The density is a sum over the number of gamma amounts in y. Past so many, it is normal in the
 # deviance to within 1e-5 (the saddlepoint approximation), and the sum loses its digits.
 _MOST_AMOUNTS = 1e5
-_ROUNDING = 1e-14  # the dispersion of a perfect fit, relative to the curvature
+_LOG_NEGLIGIBLE = -25.0  # of the sum's second term beside its first
+_STEP = 0.03  # in the log of the sum's argument; interpolation is then good to about 1e-9
+
+
+@lru_cache(maxsize=8)
+def _log_density_at_mean(shape: float) -> Callable[[Floats], Floats]:
+    """Return the log density at 1 of a Poisson sum of gamma amounts with mean 1 and this shape.
+
+    It is a function of the log of the expected number of amounts. Dunn and Smyth's (2005) series
+    is slow, so it is worked out once on a grid, and interpolated.
+    """
+    from scipy.interpolate import CubicSpline
+
+    def log_argument(log_amounts: Floats) -> Floats:
+        return (1 + shape) * log_amounts + shape * np.log(shape)
+
+    grid = np.arange(_LOG_NEGLIGIBLE, (1 + shape) * np.log(_MOST_AMOUNTS), _STEP) / (1 + shape)
+    with np.errstate(over="ignore"):
+        argument = np.exp(log_argument(grid))
+    known = np.isfinite(argument)
+    values = np.log(np.exp(grid) / (2 * np.pi * (1 + 1 / shape))) / 2  # the saddlepoint's
+    values[known] = log_wright_bessel(shape, 0, argument[known]) - (1 + shape) * np.exp(grid[known])
+    spline = CubicSpline(grid, values)
+
+    def log_density(log_amounts: Floats) -> Floats:
+        values = spline(np.minimum(log_amounts, grid[-1]))
+        values += np.maximum(log_amounts - grid[-1], 0.0) / 2  # as the saddlepoint's rises
+        few = log_amounts < grid[0]
+        first_term = log_argument(log_amounts[few]) - gammaln(shape)
+        values[few] = first_term - (1 + shape) * np.exp(log_amounts[few])
+        return values
+
+    return log_density
 
 
 class Tweedie(Poisson):
@@ -56,29 +90,24 @@ class Tweedie(Poisson):
     def most_parameters(self, data: Observations) -> int:
         return data.nobs - 1  # one is left for the dispersion
 
-    def _saturated(self, y: Floats, dispersion: Floats) -> Floats:
-        """The log density of positive amounts at their own means (Dunn and Smyth 2005)."""
-        p = self.shape
-        shape = (2 - p) / (p - 1)  # of one gamma amount
-        amounts = y ** (2 - p) / ((2 - p) * dispersion)
-        density = -np.log(2 * np.pi * dispersion * y**p) / 2
-        with np.errstate(over="ignore"):
-            argument = amounts * (shape * amounts) ** shape
-        few = (amounts < _MOST_AMOUNTS) & np.isfinite(argument)
-        series = log_wright_bessel(shape, 0, argument[few])
-        density[few] = series - np.log(y[few]) - amounts[few] * (1 + shape)
-        return density
-
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
+        p = self.shape
         positive = data.rows & (data.y > 0)
-        least = _ROUNDING * self.curvature(data)
+        y = data.y[positive]
+        # By row, at a dispersion of 1. Sorted values are the quickest to interpolate.
+        amounts, counts = np.unique(
+            data.weights[positive] * y ** (2 - p) / (2 - p), return_counts=True
+        )
+        log_amounts = np.log(amounts)
+        gamma_shape = (2 - p) / (p - 1)
+        log_density = _log_density_at_mean(gamma_shape)
+        constant = -np.log(y).sum()
 
-        def at(eta: Floats, dispersion: float) -> float:
-            dispersion = max(dispersion, least)
-            saturated = self._saturated(data.y[positive], dispersion / data.weights[positive])
-            return float(saturated.sum() - max(mean_loss(loss, eta), 0.0) * data.total / dispersion)
+        def saturated(log_phi: float) -> float:
+            return constant + counts @ log_density(log_amounts - log_phi)
 
-        return LogLikelihood(at, of_loss=None)
+        steepest = 1 + gamma_shape
+        return profile_likelihood(saturated, len(y), steepest, data.total, self.curvature(data))
 
     def statsmodels_family(self, families: Any) -> Any:
         return families.Tweedie(families.links.Log(), var_power=self.shape)

@@ -8,8 +8,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..formula.design import Design
-from ..solver.solver import Solutions
-from .problem import Problem
+from ..solver.losses.evaluate import mean_loss
 
 
 def residual_df(design: Design, df: float) -> float:
@@ -26,17 +25,10 @@ def dispersion(design: Design, eta: Floats, df: float) -> float:
     return outcome.family.dispersion(outcome, eta, df + design.has_constant)
 
 
-def loglike(design: Design, eta: Floats, df: float) -> float:
-    return design.outcome.log_likelihood.at(eta, dispersion(design, eta, df))
-
-
-def path_loglike(problem: Problem, solutions: Solutions, df: Floats) -> Floats:
-    design = problem.design
-    if of_loss := design.outcome.log_likelihood.of_loss:
-        return of_loss(solutions.losses)
-    coefficients = problem.coefficients(solutions)
-    etas = (design.linear(coefficients.take([k]))[0] for k in range(len(df)))
-    return np.array([loglike(design, eta, own) for eta, own in zip(etas, df)])
+def loglike(design: Design, eta: Floats) -> float:
+    """Return the log-likelihood at a linear predictor."""
+    outcome = design.outcome
+    return float(outcome.log_likelihood(mean_loss(outcome.loss, eta)))
 
 
 class Criteria(NamedTuple):

@@ -12,7 +12,7 @@ from scipy.special import exprel
 from ..arrays import Floats, Indices, read_only
 from ..solver.blocks.data import FUSED, HELD, Blocks
 from ..solver.driver import DONE, SEPARATED
-from .criteria import df_limit, information_criteria, loglike
+from .criteria import df_limit, information_criteria
 from .overdispersion import overdispersion
 from .path import SATURATION
 from .problem import Problem, maximize
@@ -75,12 +75,10 @@ class ExtendedBic:
         bounded = refit.status == SEPARATED and self._solver.loss > SATURATION * self._null_loss
         if refit.status != DONE and not bounded:
             return Score(np.inf, df)
-        of_loss = design.outcome.log_likelihood.of_loss
-        if of_loss and not design.outcome.needs_overdispersion:
-            llf = of_loss(self._solver.loss)
-        else:
+        llf = design.outcome.log_likelihood(self._solver.loss)
+        if design.outcome.needs_overdispersion:
             eta = design.eta(problem.vector(self._solver.theta))
-            llf = self._quasi(loglike(design, eta, df), overdispersion(design, eta, df))
+            llf = self._quasi(llf, overdispersion(design, eta, df))
         return Score(float(information_criteria(design, llf, df).bic) + self._charge(pattern), df)
 
     def _quasi(self, llf: float, factor: float) -> float:

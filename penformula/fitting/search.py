@@ -10,7 +10,7 @@ from ..arrays import Floats, Mask
 from ..solver.blocks.data import LASSO
 from ..solver.driver import DONE, SEPARATED
 from ..solver.solver import Solutions
-from .criteria import df_limit, gcv, information_criteria, path_loglike
+from .criteria import df_limit, gcv, information_criteria
 from .crossval import CrossValidation
 from .ebic import ExtendedBic
 from .parallel import with_progress
@@ -88,7 +88,7 @@ class Search:
         """The table's columns, and whether the limit on df allows each fit."""
         walker = self.walker
         design = self._design
-        criteria = information_criteria(design, path_loglike(walker.problem, solutions, df), df)
+        criteria = information_criteria(design, design.outcome.log_likelihood(solutions.losses), df)
         new = {
             "lam": lams,
             "df": df,

@@ -198,7 +198,7 @@ class Stepwise:
 
     def _score(self, fit: Likelihood) -> float:
         design = fit.design
-        llf = loglike(design, fit.eta, fit.df)
+        llf = loglike(design, fit.eta)
         return float(getattr(information_criteria(design, llf, fit.df), self.criterion))
 
     def _by_criterion(self, selection: _Selection) -> None:

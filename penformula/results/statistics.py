@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats
-from ..fitting.criteria import dispersion, information_criteria
+from ..fitting.criteria import information_criteria, loglike
 from ..fitting.estimate import Structure
 from ..fitting.likelihood import Likelihood
 from ..formula.design import Design
@@ -38,10 +38,8 @@ class Statistics:
     def of(cls, design: Design, eta: Floats, df: float) -> Statistics:
         design = design.adapted(eta)
         outcome = design.outcome
-        scale = dispersion(design, eta, df)
-        llf = outcome.log_likelihood.at(eta, scale)
-        null_design, null_eta = _null_model(design, adapt=True)
-        llnull = null_design.outcome.log_likelihood.at(null_eta, scale)
+        llf = loglike(design, eta)
+        llnull = loglike(*_null_model(design, adapt=True))
         aic, bic = information_criteria(design, llf, df)
         # Cox and Snell's, which for least squares is the ordinary R squared.
         rsquared = float(-np.expm1(-2 * (llf - llnull) / outcome.nobs)) if df else 0.0

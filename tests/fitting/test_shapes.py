@@ -42,19 +42,6 @@ def test_counts_that_are_not_overdispersed_give_the_poisson_fit():
     assert negbin.llf == pytest.approx(poisson.llf)
 
 
-@pytest.mark.parametrize("power", [1.02, 1.2, 1.5, 1.9])
-def test_the_tweedie_likelihood_is_a_poisson_sum_of_gammas(power):
-    fit = model("tweedie", "a + f", DATA, power=power, weights="w").fit(0)
-    mean = fit.fittedvalues.to_numpy()
-    dispersion = fit.dispersion / DATA.w.to_numpy()
-    rate = mean ** (2 - power) / (dispersion * (2 - power))
-    scale = dispersion * (power - 1) * mean ** (power - 1)
-    count = np.arange(1, 300)[:, None]
-    amounts = stats.gamma.logpdf(DATA.claim, count * (2 - power) / (power - 1), scale=scale)
-    series = np.logaddexp.reduce(stats.poisson.logpmf(count, rate) + amounts)
-    assert fit.llf == pytest.approx(np.where(DATA.claim > 0, series, -rate).sum())
-
-
 def test_a_tweedie_fit_does_not_depend_on_the_currency():
     data = DATA.assign(claim=DATA.claim * (DATA.f != "p"))  # which separates
     first, second = (

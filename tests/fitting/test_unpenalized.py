@@ -19,10 +19,14 @@ THEIRS = {
 }
 
 
-def same_inference(fit, other):
+def same_errors(fit, other):
     for name in ("params", "bse", "pvalues"):
         np.testing.assert_allclose(getattr(fit, name), getattr(other, name), rtol=1e-5, atol=1e-12)
     np.testing.assert_allclose(fit.conf_int(0.1), other.conf_int(0.1), rtol=1e-5)
+
+
+def same_inference(fit, other):
+    same_errors(fit, other)
     bic = other.bic_llf if hasattr(other, "bic_llf") else other.bic
     assert (fit.llf, fit.aic, fit.bic, fit.df_model) == pytest.approx(
         (other.llf, other.aic, bic, other.df_model)
@@ -46,8 +50,10 @@ def test_glm(family):
     other = sm.GLM(DATA[y], fit.model.exog, THEIRS[family], DATA.d / 9, var_weights=DATA.w).fit(
         tol=1e-13
     )
-    same_inference(fit, other)
-    assert fit.rsquared == pytest.approx(other.pseudo_rsquared("cs"), rel=1e-5)
+    same_errors(fit, other)
+    if family != "gamma":  # whose likelihood statsmodels takes at Pearson's dispersion
+        same_inference(fit, other)
+        assert fit.rsquared == pytest.approx(other.pseudo_rsquared("cs"), rel=1e-5)
 
 
 def test_successes_and_failures():
@@ -98,7 +104,10 @@ def test_the_export_is_the_refit(family):
     refit, other = fit.refit(), fit.to_statsmodels()
     assert refit.partition("f") == fit.partition("f") and 1 < len(fit.partition("f")) < 4
     assert refit.selected == fit.selected and refit.llf > fit.llf
-    assert other.llf == pytest.approx(refit.llf)
+    if family in ("gamma", "tweedie"):  # whose likelihoods statsmodels does not maximize
+        np.testing.assert_allclose(other.fittedvalues, refit.fittedvalues, rtol=1e-6)
+    else:
+        assert other.llf == pytest.approx(refit.llf)
     assert len(other.params) == refit.df_model + (family != "cox")
     assert not hasattr(refit, "pvalues") and "p" not in refit.summary().tables[1]
     if family != "cox":
