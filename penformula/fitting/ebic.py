@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import exprel
 
 from ..arrays import Floats, Indices, read_only
-from ..solver.blocks.data import FUSED, HELD, Blocks
+from ..errors import FitError
+from ..formula.design import Coefficients
+from ..solver.blocks.data import FREE, FUSED, HELD, Blocks
 from ..solver.driver import DONE, SEPARATED
 from .criteria import df_limit, information_criteria
-from .overdispersion import overdispersion
 from .path import SATURATION
 from .problem import Problem, maximize
+from .quasi import OverdispersedGains, SandwichGains
 
 
 @cache
@@ -37,12 +39,6 @@ class Score(NamedTuple):
     df: int  # of the refit
 
 
-class _Quasi(NamedTuple):
-    llf: float
-    overdispersion: float
-    quasi_llf: float
-
-
 class ExtendedBic:
     """Scores the solutions of one path. Its refits have a solver of their own."""
 
@@ -52,15 +48,54 @@ class ExtendedBic:
         self._null_loss = null_loss
         self._solver = problem.new_solver()
         self._known: dict[bytes, Score] = {}
-        self._last: _Quasi | None = None
+        self._gains: OverdispersedGains | SandwichGains | None = None
+        self._admitted = blocks.by_column(blocks.kind == FREE)
+        self._refused: set[tuple[int, bytes]] = set()  # since the last block was admitted
+        self.scored: list[Coefficients] = []  # by call: the solution whose structure was scored
+        if problem.design.outcome.robust:
+            self._gains = SandwichGains(problem.design)
+        elif problem.design.outcome.needs_overdispersion:
+            self._gains = OverdispersedGains(problem.design)
 
     def __call__(self, theta: Floats) -> Score:
+        if isinstance(self._gains, SandwichGains):
+            self._admit(theta, self._gains)
+            theta = theta * self._admitted
+        self.scored.append(Coefficients.of(theta))
         pattern = self._problem.pattern(self._blocks, theta)
         moving = np.flatnonzero(pattern != HELD)
         key = moving.tobytes() + pattern[moving].tobytes()
         if key not in self._known:
             self._known[key] = self._score(pattern, theta)
         return self._known[key]
+
+    def _admit(self, theta: Floats, gains: SandwichGains) -> None:
+        """With a sandwich, a block of the path is scored only once it has lowered the EBIC.
+
+        A path ranks terms as if the rows were independent. So idle terms that are constant in each
+        cluster enter early, and a real term after them could be chosen only together with them.
+        """
+        problem = self._problem
+        members = problem.coordinates.members
+        pattern = problem.pattern(self._blocks, theta)
+        waiting = np.flatnonzero((pattern != HELD) & ~self._admitted)
+        for m in np.unique(np.searchsorted(members, waiting, "right") - 1).tolist():
+            own = slice(members[m], members[m + 1])
+            key = (m, pattern[own].tobytes())
+            if key in self._refused:
+                continue
+            trial = self._admitted.copy()
+            trial[own] = True
+            before = theta * self._admitted
+            after = theta * trial
+            charge = self._charge(problem.pattern(self._blocks, after))
+            charge -= self._charge(problem.pattern(self._blocks, before))
+            self._refused.add(key)
+            with suppress(FitError):  # a block whose refit does not exist stays refused
+                gains.step_to(problem.vector(before))
+                if gains.step_to(problem.vector(after), max(charge, 0.0)):
+                    self._admitted = trial
+                    self._refused.clear()
 
     def _score(self, pattern: Indices, theta: Floats) -> Score:
         problem = self._problem
@@ -76,20 +111,12 @@ class ExtendedBic:
         if refit.status != DONE and not bounded:
             return Score(np.inf, df)
         llf = design.outcome.log_likelihood(self._solver.loss)
-        if design.outcome.needs_overdispersion:
-            eta = design.eta(problem.vector(self._solver.theta))
-            llf = self._quasi(llf, overdispersion(design, eta, df))
+        if self._gains:
+            try:
+                llf = self._gains.loglike(problem.vector(self._solver.theta), llf, df)
+            except FitError:
+                return Score(np.inf, df)
         return Score(float(information_criteria(design, llf, df).bic) + self._charge(pattern), df)
-
-    def _quasi(self, llf: float, factor: float) -> float:
-        """Each gain along the path is divided by the overdispersion before and after it.
-
-        Their logarithmic mean is what turns a fall in RSS into n log RSS for least squares.
-        """
-        last = self._last or _Quasi(llf, factor, llf)
-        mean = factor * exprel(np.log(last.overdispersion / factor))
-        self._last = _Quasi(llf, factor, last.quasi_llf + (llf - last.llf) / mean)
-        return self._last.quasi_llf
 
     def _charge(self, pattern: Indices) -> float:
         """For the number of structures like this one."""

@@ -68,6 +68,14 @@ class Structure(Frozen):
         }
         return Structure(np.unique(np.concatenate([self.columns, *dense])), clusters)
 
+    def union(self, other: Structure) -> Structure:
+        """Return the smallest structure that holds both. Its ties are those that both have."""
+        clusters: dict[int, Indices] = {
+            b: np.unique(labels * len(labels) + self.clusters[b], return_inverse=True)[1]
+            for b, labels in other.clusters.items()
+        }
+        return Structure(np.union1d(self.columns, other.columns), clusters)
+
     def without(self, layout: Layout, terms: Iterable[int]) -> Structure:
         terms = set(terms)
         gone = [j for t in terms for j in layout.places(t)]

@@ -146,13 +146,13 @@ class Penalized(Frozen):
         design = walker.problem.design
         method = self.options.method(design.layout)
         lam = float(search.table["lam"][k])
-        if lam == 0:
-            return Likelihood(design, Structure.full(design.layout)).estimate(method)
-        rough = search.solutions().theta(k, walker.blocks.width)
+        rough = search.theta(k)
         if self.select == "ebic":  # which scored the refit
             structure = Structure.of_fit(design.layout, walker.problem.vector(rough))
             refit = fit_structure(design, structure, f"refit after {method}")
             return replace(refit, active=walker.active(rough), lam=lam)
+        if lam == 0:
+            return Likelihood(design, Structure.full(design.layout)).estimate(method)
         fit = walker.polish(lam, rough)
         coefficients = walker.problem.vector(fit.theta)
         separating = [prior.term for prior in walker.priors_at(lam)]

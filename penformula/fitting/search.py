@@ -172,8 +172,13 @@ class Search:
         return scores <= scores.min() + tie_tolerance(self.criterion, scores.min())
 
     def best(self) -> int:
-        """Of tied lams the largest; but the smallest for ebic, or where a lasso tends to 0."""
+        """Of tied lams the largest; but the smallest for ebic, or where a lasso tends to 0.
+
+        With a sandwich, EBIC scores part of the path's structure, and the largest is the nearest.
+        """
         tied = np.flatnonzero(self._tied_for_best())
+        if self._ebic and self._design.outcome.robust:
+            return int(tied[0])
         tends_to_zero = self.table["lam"][tied[-1]] == 0 and self.walker.blocks.shape == LASSO
         return int(tied[-1] if self._ebic or tends_to_zero else tied[0])
 
@@ -184,6 +189,13 @@ class Search:
 
     def solutions(self) -> Solutions:
         return Solutions.joined(self._parts)
+
+    def theta(self, k: int) -> Floats:
+        """Return the solution that was scored at lam k."""
+        width = self.walker.blocks.width
+        if self._ebic:
+            return self._ebic.scored[k].vector(width)
+        return self.solutions().theta(k, width)
 
     def end_above(self, k: int) -> None:
         """Forget lam k and those below it: its fit has proved to be separated."""

@@ -178,3 +178,32 @@ def test_a_cluster_is_no_term_and_new_rows_need_none():
 def test_refusals(right, options, folds, message):
     with pytest.raises(pf.PenformulaError, match=message):
         model("gaussian", right, clinic(), **options).fit(folds=folds)
+
+
+def wards(seed):
+    """A treatment that varies within 60 wards, and six idle terms that are constant in each."""
+    random = np.random.default_rng(seed)
+    ward = np.repeat(np.arange(60), 30)
+    data = pd.DataFrame(random.normal(size=(60, 6))[ward]).add_prefix("idle")
+    data = data.assign(ward=ward, treated=np.arange(1800) % 2, z=random.normal(size=1800))
+    return data, 0.6 * data.treated + random.normal(size=60)[ward], random
+
+
+def test_ebic_weighs_each_term_by_its_own_sandwich():
+    for seed in range(4):
+        data, eta, random = wards(seed)
+        data["y"] = random.normal(eta + data.idle0)
+        assert pf.glm("y ~ . + cluster(ward)", data).fit(select="ebic").selected == [
+            "idle0",
+            "treated",
+        ]
+
+
+def test_ebic_fuses_levels_within_clusters():
+    data, eta, random = wards(0)
+    data["arm"] = np.array(list("abcd"))[np.arange(1800) % 4]
+    data["region"] = np.array(list("uvw"))[data.ward % 3]
+    data["y"] = random.normal(eta)
+    fit = pf.glm("y ~ collapse(arm) + collapse(region) + cluster(ward)", data).fit(select="ebic")
+    assert fit.partition("arm") == [["a", "c"], ["b", "d"]]
+    assert len(fit.partition("region")) == 1
