@@ -16,7 +16,7 @@ from .crossval import CrossValidation, Folds
 from .estimate import CoefficientPath, Estimate, Structure
 from .folds import FoldSpec, make_folds
 from .likelihood import Likelihood
-from .path import ending
+from .path import GRID, ending
 from .preparation import Preparation
 from .search import Criterion, Search, tie_tolerance
 from .unpenalized import fit_structure
@@ -53,6 +53,7 @@ class Penalized(Frozen):
     select: Selection | None  # None: there is one lam and one setting, so nothing to choose
     folds: FoldSpec = 10
     seed: int = 0
+    may_stop_early: bool = True  # on the path's own grid
 
     @property
     def criterion(self) -> Criterion:
@@ -64,6 +65,8 @@ class Penalized(Frozen):
         """A family's shape is held along the path. If the choice changes it, tune again."""
         design = design.adapted_to_null()
         preparation = Preparation(design, self.options)
+        if self._was_given_the_grid(preparation):
+            return replace(self, lams=None, may_stop_early=False)(design)
         estimate = self._tune(preparation)
         retuning = self.select and design.outcome.family.shape_parameters
         for _ in range(_MOST_RETUNINGS if retuning else 0):
@@ -74,6 +77,13 @@ class Penalized(Frozen):
             preparation.problem = preparation.problem.under(design)
             estimate = self._tune(preparation)
         return estimate
+
+    def _was_given_the_grid(self, preparation: Preparation) -> bool:
+        """Are the lams those of `fit_path()`? That asks for the whole search, extension and all."""
+        if self.lams is None or len(self.lams) != GRID:
+            return False
+        setting = self.options.settings(preparation.problem.design.outcome.curvature)[0]
+        return np.allclose(self.lams, preparation.walker(setting).grid(), rtol=1e-9, atol=0)
 
     def _tune(self, preparation: Preparation) -> Estimate:
         design = preparation.problem.design
@@ -115,7 +125,7 @@ class Penalized(Frozen):
             validation = CrossValidation(folds, setting) if folds else None
             search = Search(preparation.walker(setting), self.criterion, validation)
             if self.lams is None:
-                search.walk_own_grid()
+                search.walk_own_grid(self.may_stop_early)
             else:
                 search.walk(self.lams, own_grid=False)
             if len(search):

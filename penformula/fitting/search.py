@@ -13,6 +13,7 @@ from ..solver.solver import Solutions
 from .criteria import df_limit, gcv, information_criteria
 from .crossval import CrossValidation
 from .ebic import ExtendedBic
+from .lookahead import could_explain_more
 from .parallel import with_progress
 from .path import GRID, PathWalker, ending
 
@@ -102,13 +103,14 @@ class Search:
             df = np.array([score.df for score in scores])
         return new, df <= self._limit
 
-    def walk_own_grid(self) -> None:
+    def walk_own_grid(self, may_stop_early: bool = True) -> None:
+        """Walk the grid, and go on past its end for as long as the criterion may improve."""
         walker = self.walker
-        if self._folds and walker.problem.parameters > _FEW_COLUMNS:
+        if may_stop_early and self._folds and walker.problem.parameters > _FEW_COLUMNS:
             going = self._walk_until_turned(self._folds)
         else:
             going = self.walk(walker.grid(), own_grid=True)
-        while going and self._tied_for_best()[-1]:
+        while going and (self._tied_for_best()[-1] or self._has_more_to_find()):
             if not walker.wide and self._is_as_good_as_unpenalized():
                 if not walker.priors:  # with them, there is no unpenalized fit
                     self.walk(np.zeros(1), own_grid=True)
@@ -117,17 +119,26 @@ class Search:
                 return
             going = self.walk(walker.grid(len(self), len(self) + _EXTENSION), own_grid=True)
 
+    def _has_more_to_find(self) -> bool:
+        """Could a fit further down, that may be chosen, explain much that the latest does not?"""
+        walker = self.walker
+        latest = walker.problem.vector(walker.theta)
+        return bool(self._allowed[-1]) and could_explain_more(self._design, latest)
+
     def _walk_until_turned(self, folds: CrossValidation) -> bool:
         """True if it reaches the grid's end."""
         going = True
+        soonest = _FIRST_STAGE
         for start in with_progress(range(GRID), "cross-validation"):
             if start < len(self):
                 continue
-            stop = self._next_look(folds)
+            stop = max(self._next_look(folds), soonest) if start else soonest
             if GRID - stop < _LEAST_STAGE:
                 stop = GRID
             going = self.walk(self.walker.grid(start, stop), own_grid=True, staged=True)
-            self._stopped_early = going and stop < GRID and self._has_turned(folds)
+            if going and stop < GRID and self._has_turned(folds):
+                self._stopped_early = not self._has_more_to_find()
+                soonest = stop + _LONG_STAGE
             if self._stopped_early or not going:
                 break
         folds.finish()
@@ -139,8 +150,6 @@ class Search:
 
     def _next_look(self, folds: CrossValidation) -> int:
         """The number of lams at which the search could first stop."""
-        if not len(self):
-            return _FIRST_STAGE
         soonest = self.best() + 1 + self._turns()[0][0]
         cells = self._design.outcome.nobs * np.count_nonzero(self.walker.theta)
         short = folds.resumes_at_once and cells > _QUICK_CELLS
@@ -149,6 +158,9 @@ class Search:
     def _has_turned(self, folds: CrossValidation) -> bool:
         last = len(self) - 1
         best = self.best()
+        scores = self.scores()
+        if scores[last] < scores[last - 1]:  # it is getting better again
+            return False
         excess = folds.excess(last, best)
         return any(last - best >= lams and excess > errors for lams, errors in self._turns())
 
@@ -224,7 +236,10 @@ class Search:
             notes.append("Structures whose refit is completely separated were not considered.")
         if self._stopped_early:
             last = self.table["lam"][-1]
-            notes.append(f"The search stopped at lam = {last:.4g}, well past the best score.")
+            notes.append(
+                f"The search stopped at lam = {last:.4g}: the score had got worse, and a test of "
+                "the terms left out found nothing more."
+            )
         if self.ending:
             notes.append(self.ending)
         return notes

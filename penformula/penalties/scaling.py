@@ -97,7 +97,8 @@ class Scaling:
     def _root_share(self) -> Floats:
         return np.sqrt(self.design.outcome.share)
 
-    def _covariance(self, columns: Indices) -> Floats:
+    def covariance(self, columns: Indices) -> Floats:
+        """Return the weighted covariance of these columns, or one for each row of `columns`."""
         if variables := self.design.variables:
             weighted = sparse.diags_array(self._root_share) @ variables.centred[:, columns]
             mean = self._root_share @ weighted
@@ -124,7 +125,7 @@ class Scaling:
     def _cholesky_bases(self, keys: Indices, columns: Indices) -> dict[int, Basis]:
         """`columns` has a row for each key."""
         inverse_sd = 1 / np.where(self.sd[columns] > 0, self.sd[columns], np.inf)
-        correlations = self._covariance(columns) * inverse_sd[:, None] * inverse_sd[:, :, None]
+        correlations = self.covariance(columns) * inverse_sd[:, None] * inverse_sd[:, :, None]
         roots = np.linalg.inv(np.linalg.cholesky(correlations)).swapaxes(1, 2)
         fine = np.abs(roots).max(axis=(1, 2)) * columns.shape[1] < _WELL_CONDITIONED
         matrices = inverse_sd[:, :, None] * np.triu(roots)
@@ -136,7 +137,7 @@ class Scaling:
         if not sd.any():
             return Basis(columns, np.empty((len(columns), 0)))
         inverse_sd = 1 / np.where(sd > 0, sd, np.inf)
-        correlation = self._covariance(columns) * inverse_sd * inverse_sd[:, None]
+        correlation = self.covariance(columns) * inverse_sd * inverse_sd[:, None]
         factor, singular = dpotrf(correlation)
         if standardize and not singular:  # the usual case, in a tenth of eigh's time
             root = dtrtri(factor)[0]

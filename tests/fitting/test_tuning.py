@@ -231,3 +231,44 @@ def test_cv_stops_soon_after_the_whole_grids_best(penalty, monkeypatch):
     assert glm.fit(n_jobs=2).tuning.equals(early.tuning)
     monkeypatch.setattr(crossval, "_MEMORY", 0)  # so that each stage starts its solvers anew
     np.testing.assert_allclose(glm.fit().params, early.params, atol=1e-8)
+
+
+def with_change(n, p, sd, seed=0):
+    """The outcome follows the change between two measurements that are almost equal."""
+    x, _ = noise(n, p, seed)
+    random = np.random.default_rng([seed, 1])
+    change = random.normal(size=n)
+    before = random.normal(size=n)
+    data = x.assign(before=before, after=before + sd * change)
+    return data, 1.5 * change + x.x0, random
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
+@pytest.mark.parametrize("penalty", ["lasso", "mcp"])
+def test_cv_goes_on_to_a_difference_of_two_columns(family, penalty):
+    data, eta, random = with_change(500, 60, 0.1)
+    outcomes = {
+        "gaussian": {"y": random.normal(eta)},
+        "binomial": {"ill": random.logistic(eta) > 0},
+        "cox": {"time": random.exponential(np.exp(-eta)), "event": 1},
+    }
+    fit = model(family, ".", data.assign(**outcomes[family]), penalty=penalty).fit()
+    assert {"before", "after"} <= set(fit.selected)
+
+
+@pytest.mark.parametrize(("n", "p", "sd"), [(200, 190, 0.2), (300, 8, 1e-4)])
+def test_a_difference_among_many_columns_or_past_the_grids_end(n, p, sd):
+    data, eta, random = with_change(n, p, sd)
+    glm = pf.glm("y ~ .", data.assign(y=random.normal(eta, 0.3)))
+    fit, whole = glm.fit(), glm.fit(glm.fit_path().lam)
+    assert {"before", "after"} <= set(fit.selected)
+    assert whole.lam == pytest.approx(fit.lam)
+
+
+def test_a_difference_of_two_sparse_columns():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(2000, 60)) * (random.random((2000, 60)) < 0.05)
+    change = random.normal(size=2000) * (x[:, 0] != 0)
+    x[:, 1] = x[:, 0] + 0.01 * change
+    data = pd.DataFrame(x).add_prefix("x").assign(y=random.normal(2 * change + x[:, 2]))
+    assert {"x0", "x1"} <= set(pf.glm("y ~ .", data).fit().selected)
