@@ -35,6 +35,16 @@ def column(x: Columns, j: int | np.integer[Any]) -> Floats:
     return dense(x[:, j : j + 1])[:, 0]
 
 
+def all_whole(values: Floats) -> bool:
+    """Are they all whole numbers, but for rounding error?"""
+    return bool(np.allclose(values, np.round(values), rtol=1e-12, atol=0))
+
+
+def as_counts(values: Floats) -> NDArray[Any]:
+    """Return them as integers if they are all whole, so that they print as counts."""
+    return np.round(values).astype(np.int64) if all_whole(values) else values
+
+
 class Frozen:
     """The base of frozen dataclasses whose arrays are frozen too, also after a trip to a worker."""
 

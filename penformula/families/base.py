@@ -159,12 +159,16 @@ class Family(ABC):
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
         """With all its constants, and at the dispersion that maximizes it."""
 
+    def best_loglike(self, data: Observations) -> float:
+        """Return the log-likelihood of a model that foretells each person's outcome for certain."""
+        return 0.0
+
     @abstractmethod
     def residuals(self, data: Observations, eta: Floats) -> Floats: ...
 
     @abstractmethod
-    def exposure(self, data: Observations) -> Floats:
-        """By row. The sum of y over the sum of this is a raw mean, on the scale of `mean`."""
+    def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
+        """Return two values by row. The ratio of their sums is a raw mean, at an offset of 0."""
 
     @abstractmethod
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard | None:

@@ -78,14 +78,22 @@ class Binomial(Glm):
         perfect = self.deviance_constant(data)  # the loss of a model that foretells every trial
         return leaves_enough(loss - perfect, self.null_loss(data) - perfect, terms)
 
+    def best_loglike(self, data: Observations) -> float:
+        """Return the log binomial coefficients, which count the orders of the trials."""
+        if data.trials is None:
+            return 0.0
+        n = data.trials[data.rows]
+        successes = n * data.y[data.rows]
+        log_choose = gammaln(n + 1) - gammaln(successes + 1) - gammaln(n - successes + 1)
+        return float(data.weights[data.rows] / n @ log_choose)
+
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
-        saturated = loss.constant * data.total
-        if data.trials is not None:
-            n = data.trials[data.rows]
-            successes = n * data.y[data.rows]
-            log_choose = gammaln(n + 1) - gammaln(successes + 1) - gammaln(n - successes + 1)
-            saturated += data.weights[data.rows] / n @ log_choose
+        saturated = loss.constant * data.total + self.best_loglike(data)
         return lambda value: saturated - value * data.total
+
+    def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
+        """A share is left as it is, whatever the offset."""
+        return data.y, np.ones(len(data.y))
 
     def cutoff(self, data: Observations, eta: Floats) -> float:
         return youden_cutoff(eta[data.rows], data.y[data.rows], data.weights[data.rows])

@@ -128,7 +128,7 @@ class Cox(Family):
         return 0.0, True
 
     def effective_size(self, data: Observations) -> int:
-        return int(data.y[data.rows].sum())
+        return int(data.y @ data.copies)
 
     def most_parameters(self, data: Observations) -> int:
         return data.nobs - 2  # the constant, which it does not need, still takes a row
@@ -160,9 +160,9 @@ class Cox(Family):
         """The martingale residuals."""
         return -derivatives_at(self.loss(data), eta).gradient / data.share
 
-    def exposure(self, data: Observations) -> Floats:
-        """The events expected if no term mattered, as in the log-rank test."""
-        return data.y - self.residuals(data, data.offset)
+    def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
+        """The events, and those expected if no term mattered, as in the log-rank test."""
+        return data.y, data.y - self.residuals(data, data.offset)
 
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard:
         """With this family's rule for ties."""

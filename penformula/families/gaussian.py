@@ -79,6 +79,9 @@ class Gaussian(Glm):
 
         return of_loss
 
+    def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
+        return data.y - data.offset, np.ones(len(data.y))
+
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         eta, test, _, _ = held_out
         share = data.weights[test] / data.weights[test].sum()

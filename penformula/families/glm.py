@@ -60,7 +60,7 @@ class Glm(Family):
         return mean_loss(self.loss(data), data.offset + self.null_intercept(data)[0])
 
     def effective_size(self, data: Observations) -> int:
-        return data.nobs
+        return int(data.copies.sum())
 
     def scarce_outcomes(self, data: Observations) -> float:
         return np.inf
@@ -94,8 +94,9 @@ class Glm(Family):
     def residuals(self, data: Observations, eta: Floats) -> Floats:
         return data.y - self.mean(eta)
 
-    def exposure(self, data: Observations) -> Floats:
-        return np.ones(len(data.y))
+    def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
+        """Under the log link, the offset is the log of an exposure."""
+        return data.y, exp(data.offset)
 
     def baseline(self, data: Observations, eta: Floats) -> None:
         return None

@@ -20,6 +20,7 @@ class Observations(Frozen):
     weights: Floats  # times the trials, if any
     offset: Floats
     trials: Floats | None = None
+    frequencies: Floats | None = None  # by row: how many like rows it stands for, if weights say so
     risk_sets: RiskSets | None = None
     robust: bool = False  # are errors and tests by the sandwich?
     clusters: Indices | None = None  # by row; rows in different ones are independent
@@ -37,6 +38,7 @@ class Observations(Frozen):
             weights=self.weights[rows],
             offset=self.offset[rows],
             trials=None if self.trials is None else self.trials[rows],
+            frequencies=None if self.frequencies is None else self.frequencies[rows],
             clusters=None,
             together=None,
         )
@@ -61,6 +63,19 @@ class Observations(Frozen):
     @cached_property
     def average(self) -> float:
         return float(self.share @ self.y)
+
+    @cached_property
+    def people(self) -> Floats:
+        """By row, how many people it stands for: its trials, times its frequency."""
+        people = self.rows * (1.0 if self.trials is None else self.trials)
+        return read_only(people * (1.0 if self.frequencies is None else self.frequencies))
+
+    @cached_property
+    def copies(self) -> Floats:
+        """By row, how many independent rows it counts for in the likelihood."""
+        if self.frequencies is None or self.robust:  # a sandwich's weights have a mean of 1
+            return read_only(self.rows * 1.0)
+        return read_only(self.rows * self.frequencies)
 
     def cluster_labels(self) -> Indices:
         """By row, as a new array. Without cluster(), each row is one."""

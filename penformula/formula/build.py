@@ -271,7 +271,9 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     outcome, event = read_outcome(parsed.left, table, reader, weights, offset, stratum)
     outcome = with_sampling(outcome, parsed.clusters, table, request.robust)
     intercept = parsed.centred and family.has_intercept
-    layout, x, codes = lay_out(terms, names, blocks, encoder, values, x, parsed.centred, intercept)
+    layout, x, codes = lay_out(
+        terms, names, blocks, encoder, values, x, parsed.centred, intercept, outcome.people
+    )
     spec = Spec(
         formula=formula,
         family=family,

@@ -51,11 +51,12 @@ def check_levels(variable: Variable, factor: Factor, collapsed: bool) -> None:
     )
 
 
-def _main_effect(variable: Variable, factor: Factor, coding: Floats) -> MainEffect:
+def _main_effect(variable: Variable, factor: Factor, coding: Floats, people: Floats) -> MainEffect:
     source = ":".join(dict.fromkeys(columns_of(variable)))
     return MainEffect(
         levels=factor.levels,
         counts=level_counts(factor),
+        people=np.bincount(factor.codes, people, len(factor.levels)).astype(float),
         coding=coding,
         sums_to_zero=factor.contrasts is None,
         label=label_of(variable),
@@ -83,6 +84,7 @@ def _place(
     values: Values,
     intercept: bool,
     plain: Columns,
+    people: Floats,
 ) -> _Placed:
     codings = {t: encoder.term_codings(t) for t in encoder.parts}
     widths = {t: sum(map(width, parts)) for t, parts in codings.items()}
@@ -111,7 +113,7 @@ def _place(
         value = values[variables[0]]
         if len(variables) == 1 and isinstance(value, Factor):
             coding = np.asarray(codings[t][0][0].matrix)
-            factors[t] = _main_effect(variables[0], value, coding)
+            factors[t] = _main_effect(variables[0], value, coding, people)
         if t in collapsed:
             placed.append(Term(name, variables, next_level, next_level + len(factors[t].levels)))
             next_level = placed[-1].stop
@@ -223,13 +225,15 @@ def lay_out(
     plain: Columns,
     centred: bool,
     intercept: bool,
+    people: Floats,
 ) -> tuple[Layout, Columns, dict[int, Indices]]:
     """The layout, the matrix, and the factors' codes.
 
-    `centred` is False after `0 +`. `intercept` says whether `params` has one.
+    `centred` is False after `0 +`. `intercept` says whether `params` has one. `people` says
+    how many each row stands for.
     """
     collapsed = {block.terms[0] for block in blocks if block.role == "collapsed"}
-    placed = _place(terms, names, collapsed, encoder, values, intercept, plain)
+    placed = _place(terms, names, collapsed, encoder, values, intercept, plain, people)
     x = _matrix(placed, encoder, values, plain)
     constant, height = (None, 1.0) if centred else _find_constant(placed, x)
     constant_rows = range(placed.firsts[0])

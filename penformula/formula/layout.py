@@ -33,6 +33,7 @@ class MainEffect(Frozen):
 
     levels: tuple[Any, ...]
     counts: Indices  # of the training rows at each level
+    people: Floats  # that those rows stand for
     coding: Floats  # levels by the term's columns in `exog`
     sums_to_zero: bool  # the user gave no other contrasts
     label: str  # its column's name, if it has that column's levels; else the term's

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Mask, all_whole
 from ..errors import DataError, FormulaError, PenformulaError, listing
 from ..families import Family
 from ..families.outcome import Outcome
@@ -221,6 +221,19 @@ def _read_share(left: LeftSide, table: Table, reader: Reader, weights: Floats) -
     return _Response(y, left.name, weights if whole else None)
 
 
+def _frequencies(family: Family, response: _Response, weights: Floats) -> Floats | None:
+    """Return the weights if they count like rows, as whole weights on events or counts do.
+
+    With a dispersion, a weight is a precision. So is the exposure that weights a rate.
+    """
+    trials = 1.0 if response.trials is None else response.trials
+    frequencies = weights / trials
+    if family.has_dispersion or (frequencies == 1).all():
+        return None
+    is_whole = all_whole(frequencies) and all_whole(response.y * trials)
+    return np.round(frequencies) if is_whole else None
+
+
 def read_outcome(
     left: LeftSide,
     table: Table,
@@ -248,6 +261,7 @@ def read_outcome(
         weights=weights,
         offset=offset,
         trials=response.trials,
+        frequencies=_frequencies(family, response, weights),
         risk_sets=response.risk_sets,
     )
     impossible, what = family.check(outcome)

@@ -23,6 +23,8 @@ def with_sampling(
 ) -> Outcome:
     if clusters and robust is False:
         raise OptionError("cluster() means sandwich errors; leave out robust=False.")
+    if robust:  # which says that the weights are for sampling
+        outcome = replace(outcome, frequencies=None)
     if robust is None:
         robust = _has_sampling_weights(outcome)
     if robust and outcome.trials is None:  # so that no likelihood depends on the weights' scale

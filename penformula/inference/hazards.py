@@ -71,7 +71,9 @@ def check_hazards(fit: Fit) -> pd.DataFrame:
     information = varying - explained @ cross
 
     size = outcome.total
-    if outcome.robust:  # sampling weights say nothing of how many events there are
+    if outcome.frequencies is not None:  # which cluster() has scaled to a mean of 1
+        size = float(outcome.people.sum())
+    elif outcome.robust:  # sampling weights say nothing of how many events there are
         weights = outcome.weights * outcome.y
         size *= weights.sum() / (weights @ weights)
     tested = {fit.layout.terms[t].name: terms == t for t in sorted(set(terms.tolist()))}

@@ -1,11 +1,12 @@
 """Adjusted means of the unpenalized model, beside the raw ones and a fit's clusters."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, as_counts
 from ..errors import OptionError
 from ..fitting.covariance import critical_value
 from ..fitting.estimate import Structure
@@ -49,22 +50,37 @@ class Levels(NamedTuple):
             axes.append(grid.find(by, numeric=True))
             if axes[0] == axes[1]:
                 raise OptionError(f"by= must name another factor than {factor!r}.")
-        return cls(grid.profiles(axes), grid.main_effect(axes[0]))
+        levels = cls(grid.profiles(axes), grid.main_effect(axes[0]))
+        return levels if fit.design.outcome.family.has_intercept else levels.against_average(fit)
 
-    def against(self, level: int) -> "Levels":
-        """With means that are differences from one level's, or ratios to it."""
+    def _against(self, shares: Floats) -> "Levels":
         contrasts = self.profiles.contrasts
         offset = self.profiles.offset
+        largest = contrasts[np.argmax(shares)]  # from which what all cells share is exactly 0
+        origin = largest + shares @ (contrasts - largest)
         profiles = self.profiles._replace(
-            contrasts=contrasts - contrasts[level], offset=offset - offset[level]
+            contrasts=contrasts - origin, offset=offset - shares @ offset
         )
         return self._replace(profiles=profiles)
 
-    def counts(self) -> pd.DataFrame:
-        index = self.profiles.index
-        return pd.DataFrame(
-            {"n": np.bincount(self.profiles.cell_of_row, minlength=len(index))}, index
-        )
+    def against(self, level: int) -> "Levels":
+        """With means that are differences from one level's, or ratios to it."""
+        return self._against(1.0 * (np.arange(len(self.profiles.index)) == level))
+
+    def against_average(self, fit: Fit) -> "Levels":
+        """With means that are ratios to that of the average row. Cells without events have none."""
+        outcome = fit.design.outcome
+        has_events = self._sums(outcome.y) > 0
+        shares = self._sums(outcome.weights) * has_events
+        return self._against(shares / shares.sum())
+
+    def _sums(self, by_row: Floats) -> Floats:
+        cells = self.profiles.cell_of_row
+        return np.bincount(cells, by_row, len(self.profiles.index)).astype(float)
+
+    def counts(self, fit: Fit) -> pd.DataFrame:
+        people = self._sums(fit.design.outcome.people)
+        return pd.DataFrame({"n": as_counts(people)}, self.profiles.index)
 
     def clusters(self, fit: Fit) -> np.ndarray:
         """Their letters in this fit. Without a main effect, they have none."""
@@ -74,12 +90,12 @@ class Levels(NamedTuple):
         return effects["cluster"].to_numpy()[self.profiles.first]
 
     def raw_means(self, fit: Fit) -> Floats:
+        """Return them at the same offset as the adjusted means, so that the two can be compared."""
         outcome = fit.design.outcome
-        cells = self.profiles.cell_of_row
-        count = len(self.profiles.index)
-        observed = np.bincount(cells, outcome.weights * outcome.y, count)
-        exposed = np.bincount(cells, outcome.weights * outcome.family.exposure(outcome), count)
-        return np.divide(observed, exposed, out=np.full(count, np.nan), where=exposed > 0)
+        offset = outcome.offset - self.profiles.offset[self.profiles.cell_of_row]
+        parts = outcome.family.raw_parts(replace(outcome, offset=offset))
+        observed, exposed = (self._sums(outcome.weights * part) for part in parts)
+        return np.divide(observed, exposed, out=np.full(len(exposed), np.nan), where=exposed > 0)
 
     def fitted_means(self, fit: Fit) -> Floats:
         """Those of the fit itself, and not of the unpenalized model."""
@@ -93,7 +109,7 @@ def means_table(fit: Fit, levels: Levels, alpha: float = 0.05) -> pd.DataFrame:
     full = Likelihood(design, Structure.full(fit.layout))
     means = adjusted_means(full, levels.profiles)
     margin = critical_value(alpha, means.df) * np.linalg.norm(means.root, axis=1)
-    return levels.counts().assign(
+    return levels.counts(fit).assign(
         raw=levels.raw_means(fit),
         mean=family.mean(means.values),
         lower=family.mean(means.values - margin),

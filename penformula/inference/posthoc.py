@@ -134,7 +134,7 @@ def compare_levels(
             f"The adjusted means of {factor!r} are not determined: it is confounded with other "
             "terms, or an interaction has empty cells. Leave those terms out."
         )
-    table = levels.counts()
+    table = levels.counts(fit)
     if np.isnan(means.df).any():
         raise FitError(f"A level of {factor!r} lies in one cluster, so its mean has no error.")
     if method == "games-howell":

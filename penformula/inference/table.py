@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Floats
+from ..arrays import Floats, as_counts
 from ..errors import DataError, OptionError, listing, nearest
 from ..families.glm import exp
 from ..fitting.covariance import FEW_CLUSTERS
@@ -118,8 +118,7 @@ def paper_table(
     if not spec.family.has_events:
         del table["events"]
     for name in table.columns.intersection(["n", "events"]):
-        if np.allclose(table[name], table[name].round(), rtol=1e-12):
-            table[name] = table[name].round().astype(np.int64)
+        table[name] = as_counts(table[name].to_numpy())
     labels = [[term_label(spec, t) for t in rows["term"]], rows["level"]]
     return table.join(rows[ESTIMATES]).set_axis(labelled(*labels))
 

@@ -41,7 +41,7 @@ def _table(fit: Fit, term: int) -> tuple[pd.DataFrame, str]:
     try:
         table = means_table(fit, levels)
     except FitError:
-        table = levels.counts().assign(mean=np.nan, cluster=levels.clusters(fit))
+        table = levels.counts(fit).assign(mean=np.nan, cluster=levels.clusters(fit))
     if table["mean"].isna().any():  # the unpenalized model has no fit, or leaves some open
         table = table.assign(mean=raw, lower=np.nan, upper=np.nan)
         label = f"raw {label}"

@@ -78,7 +78,7 @@ def plot_risk_groups(
         style = _LINES[g % len(_LINES)]
         ax.step(times, survival, where="post", color=f"C{g}", linestyle=style, label=name)
         _write_under(ax, name, None, g + 1, f"C{g}")
-        for tick, number in zip(ticks, at_risk(outcome, own * 1.0, counted)):
+        for tick, number in zip(ticks, at_risk(outcome, own * outcome.people, counted)):
             _write_under(ax, f"{number:.0f}", tick, g + 1, f"C{g}")
     ax.legend(title="predicted risk", fontsize=8, title_fontsize=8, frameon=False, loc="best")
     ax.set_xlabel(short(time), **literal(time))

@@ -23,12 +23,12 @@ def _data_entries(fit: Fit) -> dict[str, str]:
     spec = fit.training.spec
     outcome = fit.design.outcome
     entries = {"Rows used": f"{outcome.nobs:,}"}
+    if outcome.frequencies is not None:
+        entries["Weighted n"] = f"{outcome.people.sum():,.0f}"
     if spec.event:
         entries["Event"] = spec.event
-        if outcome.trials is not None:
-            entries["Events"] = f"{outcome.y @ outcome.trials:,.0f}"
-        elif np.isin(outcome.y, (0, 1)).all():
-            entries["Events"] = f"{outcome.y.sum():,.0f}"
+        if outcome.trials is not None or np.isin(outcome.y, (0, 1)).all():
+            entries["Events"] = f"{outcome.y @ outcome.people:,.0f}"
     if spec.strata:
         entries["Strata"] = f"{len(spec.encoder.levels[spec.strata]):,}"
     if spec.cluster:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
+from ..arrays import Floats, as_counts
 from ..formula.layout import Layout
 
 
@@ -31,7 +31,11 @@ def effects_table(layout: Layout, term: int, coefficients: Floats) -> pd.DataFra
     effects = level_effects(layout, term, coefficients)
     ranks = np.unique(effects, return_inverse=True)[1]
     index = pd.Index(list(main.levels), name=main.label, tupleize_cols=False)
-    columns = {"n": main.counts, "effect": effects, "cluster": list(map(_letter, ranks.tolist()))}
+    columns = {
+        "n": as_counts(main.people),
+        "effect": effects,
+        "cluster": list(map(_letter, ranks.tolist())),
+    }
     return pd.DataFrame(columns, index)
 
 

@@ -40,9 +40,11 @@ def estimable(contrasts: Floats, null: Floats) -> Mask:
 def _counts(training: Training, terms: list[int]) -> dict[int, Floats]:
     spec = training.spec
     outcome = training.design.outcome
-    trials = np.ones(len(outcome.y)) if outcome.trials is None else outcome.trials
-    exposure = exp(outcome.offset) if outcome.family.response == "number" else np.zeros(len(trials))
-    by_row = np.array([trials, outcome.y * trials, exposure * outcome.family.has_events])
+    people = outcome.people
+    exposure = exp(outcome.offset) if outcome.family.response == "number" else np.zeros(len(people))
+    by_row = people * np.array(
+        [np.ones(len(people)), outcome.y, exposure * outcome.family.has_events]
+    )
     totals = by_row.sum(axis=1)
     table = Table(training.inputs)
     counts = {}

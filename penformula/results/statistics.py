@@ -42,11 +42,12 @@ class Statistics:
         llnull = loglike(*_null_model(design, adapt=True))
         aic, bic = information_criteria(design, llf, df)
         # Cox and Snell's, which for least squares is the ordinary R squared.
-        rsquared = float(-np.expm1(-2 * (llf - llnull) / outcome.nobs)) if df else 0.0
+        n = outcome.copies.sum() if outcome.trials is None else outcome.copies @ outcome.trials
+        rsquared = float(-np.expm1(-2 * (llf - llnull) / n)) if df else 0.0
         nagelkerke = None
-        if not outcome.family.has_dispersion:  # so the likelihood is a probability, at most 1
-            largest = -np.expm1(2 * min(llnull, -1e-300) / outcome.nobs)
-            nagelkerke = float(rsquared / largest)
+        if not outcome.family.has_dispersion:  # so the likelihood is a probability
+            gap = llnull - outcome.family.best_loglike(outcome)
+            nagelkerke = float(rsquared / -np.expm1(2 * min(gap, -1e-300) / n))
         return cls(llf, llnull, float(aic), float(bic), rsquared, nagelkerke)
 
 

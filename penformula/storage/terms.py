@@ -93,6 +93,7 @@ def encode_term(findings: Findings, term: int, place_of: VariableWriter) -> Json
     if main := layout.factors.get(term):
         stored["factor"] = {
             "rows": main.counts.tolist(),
+            "people": main.people.tolist(),
             "sums_to_zero": main.sums_to_zero,
             "collapsed": layout.is_collapsed(term),
         }
@@ -154,6 +155,7 @@ def decode_terms(
             factors[t] = MainEffect(
                 levels=encoder.levels[used[0]],
                 counts=np.array(own["factor"]["rows"], np.int64),
+                people=np.array(own["factor"].get("people", own["factor"]["rows"]), float),
                 coding=np.asarray(encoder.term_codings(t)[0][0].matrix),
                 sums_to_zero=own["factor"]["sums_to_zero"],
                 label=label_of(used[0]),

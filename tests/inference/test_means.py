@@ -85,3 +85,20 @@ def test_cox_means_are_hazard_ratios_to_the_average_row():
 def test_refusals(factor, by, message):
     with pytest.raises(pf.OptionError, match=message):
         pf.anova("y ~ f + a", clinic()).fit().means(factor, by)
+
+
+def test_cox_means_lie_around_one_beside_a_rare_flag():
+    data = clinic(300).assign(flag=lambda d: (d.a > 1.5) * 1)
+    fit = model("cox", "f + flag", data).fit_unpenalized()
+    table = fit.means("f")
+    average = fit.predict({"f": list("pqrs"), "flag": data.flag.mean()})
+    np.testing.assert_allclose(table["mean"], average)
+    assert table.n @ np.log(table["mean"]) == pytest.approx(0, abs=1e-8)
+
+
+@pytest.mark.parametrize(("family", "offset"), [("poisson", "log(size)"), ("gaussian", "size")])
+def test_raw_means_are_at_the_same_offset(family, offset):
+    """With one factor alone, nothing else is adjusted for."""
+    data = clinic().assign(size=lambda d: d.w * np.where(d.f == "p", 10, 1))
+    table = model(family, f"f + offset({offset})", data).fit(0).means("f")
+    np.testing.assert_allclose(table["raw"], table["mean"])
