@@ -175,7 +175,7 @@ def test_codes_that_are_fitted_as_a_slope_get_a_note():
 def test_the_summary_has_the_table_and_the_raw_means():
     data = clinic().iloc[:101]
     summary = pf.anova("y ~ f + a", data).fit().summary()
-    _, _, table, clusters = summary.tables
+    _, _, table, _, clusters = summary.tables
     np.testing.assert_allclose(table, anova_lm(smf.ols("y ~ f + a", data).fit(), typ=2))
     np.testing.assert_allclose(clusters["raw mean"].sort_index(), data.groupby("f").y.mean())
     assert clusters["fitted mean"].round(9).nunique() == clusters["cluster"].nunique()

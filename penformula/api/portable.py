@@ -128,9 +128,7 @@ class Portable(ABC):
         [26, 67, 96]
         """
         layout = self._predictor.spec.layout
-        return effects.effects_table(
-            layout, layout.find_factor(factor), self._predictor.coefficients
-        )
+        return effects.estimable_effects(self._predictor, layout.find_factor(factor))
 
     def partition(self, factor: str) -> list[list[Any]]:
         """A factor's levels, in clusters of exactly equal effect.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from ..arrays import Floats, Frozen, Indices, Mask
+from ..arrays import Floats, Frozen, Mask
 from ..families.outcome import Outcome
 from ..formula.design import Coefficients
 from .sandwich import Sandwich
@@ -73,12 +73,12 @@ class Covariance(Frozen):
                 errors.corrected[k] = True
         return errors
 
-    def joint_test(self, places: Indices, coefficients: Floats) -> float:
-        """Wald's p-value for these coefficients all being zero."""
+    def joint_test(self, contrasts: Floats, coefficients: Floats) -> float:
+        """Wald's p-value for these contrasts of the coefficients all being zero."""
         sandwich = self.sandwich
         few = sandwich is not None and sandwich.clusters < FEW_CLUSTERS
         root = sandwich.basis if sandwich and few else self.root
-        rows = root.dense(len(coefficients))[places]
+        rows = contrasts[:, root.rows] @ root.values
         size = np.linalg.norm(rows, axis=1)
         size[size == 0] = np.inf
         left, values, directions = np.linalg.svd(rows / size[:, None], full_matrices=False)
@@ -86,7 +86,7 @@ class Covariance(Frozen):
         count = int(kept.sum())
         if not count:
             return np.nan
-        statistic = (((coefficients[places] / size) @ left[:, kept] / values[kept]) ** 2).sum()
+        statistic = (((contrasts @ coefficients / size) @ left[:, kept] / values[kept]) ** 2).sum()
         if sandwich and few:
             spread = sandwich.spread(directions[kept].T, floor=False)
             return float(fdtrc(spread.numerator_df, spread.df, statistic / count / spread.variance))

@@ -13,6 +13,7 @@ from ..arrays import Floats, Frozen, Indices
 from ..formula.design import Coefficients, Design
 from ..formula.layout import Layout
 from .covariance import Covariance
+from .estimability import Runaway
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +111,7 @@ class Estimate(Frozen):
     notes: tuple[str, ...] = ()
     aliased: tuple[int, ...] = ()  # coefficients
     separating: tuple[int, ...] = ()  # the terms that a weak prior keeps finite
+    runaway: Runaway | None = field(default=None, repr=False)  # if no prior keeps them so
     covariance: Covariance | None = field(default=None, repr=False)
     tuning: pd.DataFrame | None = field(default=None, repr=False)
     criterion: str | None = None  # the column of `tuning` that decided

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import eigh, solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from ..arrays import Floats, Indices, read_only
@@ -18,8 +18,10 @@ from ..penalties.prior import prior_precision
 from ..penalties.scaling import ALIASED, Scaling
 from ..solver.blocks.data import HELD
 from ..solver.driver import DONE, SEPARATED
+from ..solver.losses.evaluate import derivatives_at
 from .covariance import Covariance
 from .criteria import dispersion, residual_df
+from .estimability import Runaway, null_space
 from .estimate import Estimate, Structure
 from .overdispersion import overdispersion
 from .path import ENDINGS
@@ -28,6 +30,9 @@ from .sandwich import Sandwich
 from .separation import find_separation
 
 _MOST_ALIASING = 3  # columns per row: beyond that, too few could be aliased for a fit to exist
+_FURTHER_STEPS = 5  # past where the solver gave up; each divides the separated rows' weight by e
+_VANISHED = 1e-6  # information, as a share of the null model's
+_STILL = 0.05  # a move of the linear predictor, where a separated row's is about 1
 
 
 def _not_found(status: int) -> FitError:
@@ -96,6 +101,7 @@ class Likelihood:
             self.separation = find_separation(self._problem, self._solver)
         self.loss = self._solver.loss
         self._theta = self._solver.theta
+        self._drift = self._solver.drift
 
     def without(self, terms: Iterable[int]) -> Likelihood:
         """The fit of the other terms, with the same shape."""
@@ -125,8 +131,12 @@ class Likelihood:
             return
         if self._problem.parameters >= self.design.outcome.nobs and not self.separation.partial:
             raise self._too_many()
+        raise self._separated()
+
+    def _separated(self) -> FitError:
+        assert self.separation is not None
         names = self.design.layout.term_names(self.separation.terms)
-        raise FitError(
+        return FitError(
             f"The unpenalized fit does not exist: {ENDINGS[SEPARATED]} (separation, by "
             f"{listing(names)}). Penalize those terms, or merge rare levels."
         )
@@ -181,12 +191,11 @@ class Likelihood:
             added = set(find_separation(problem, solver).terms) - terms
         raise _not_found(status)
 
-    def _information(self) -> tuple[Indices, Floats]:
+    def _information(self, eta: Floats) -> tuple[Indices, Floats]:
         """The kept columns and their Fisher information, per unit of weight and of dispersion."""
         problem = self._problem
         solver = self._solver
         if not problem.loss.quadratic:
-            eta = self.eta
             solver = problem.solver_at(eta, self.design.outcome.fisher_loss(eta))
         columns, hessian = solver.hessian()
         order = np.argsort(columns)
@@ -196,10 +205,68 @@ class Likelihood:
     @cached_property
     def basis(self) -> Coefficients:
         """Coefficient vectors that span the model, and are orthonormal in that information."""
-        columns, information = self._information()
+        columns, information = self._information(self.eta)
         factor = np.linalg.cholesky(information)
         inverse = solve_triangular(factor, np.eye(len(columns)), lower=True)
         return self._problem.coordinates.coefficients(Coefficients(columns, inverse.T))
+
+    @cached_property
+    def runaway(self) -> Runaway | None:
+        """Describe a partial separation. It is an error if that leaves nothing to estimate."""
+        self.require(allow_partial=True)
+        if self.separation is None:
+            return None
+        design = self.design
+        outcome = design.outcome
+        coordinates = self._problem.coordinates
+        drift = coordinates.coefficients(Coefficients.of(self._drift)).vector(design.layout.size)
+        at_null = design.eta(self._problem.vector(self._problem.null))
+        at_limit = design.eta(self.limit + _FURTHER_STEPS * drift)
+
+        # The directions that run away are those whose information has vanished.
+        columns, left = self._information(at_limit)
+        shares, vectors = eigh(left, self._information(at_null)[1])
+        vectors = vectors[:, shares <= max(_VANISHED, shares[0])]
+        if vectors.shape[1] >= self.df:
+            raise self._separated()
+        found = coordinates.coefficients(Coefficients(columns, vectors))
+        directions = found.dense(design.layout.size)
+        spread = np.ones(len(directions))
+        spread[: design.layout.dense] = self._scaling.sd
+        sizes = np.abs(directions) * spread[:, None]
+        directions[sizes < _VANISHED * sizes.max(axis=0)] = 0.0  # which are rounding error
+
+        before, after = (
+            derivatives_at(outcome.fisher_loss(eta), eta).diagonal for eta in (at_null, at_limit)
+        )
+        informative = after > _VANISHED * before
+        lost = {
+            t: np.bincount(codes, informative) == 0
+            for t, codes in design.codes.items()
+            if t in self.separation.terms
+        }
+        return Runaway(self.separation.terms, drift, directions, lost)
+
+    @cached_property
+    def open_directions(self) -> Floats:
+        """As columns, the directions of the coefficients that the rows do not determine."""
+        parts: list[Floats] = [np.empty((self.design.layout.size, 0))]
+        if self.aliased():
+            parts.append(null_space(self.design))
+        if self.runaway:
+            parts.append(self.runaway.directions)
+        return np.hstack(parts)
+
+    def _at_limit(self) -> Floats:
+        """Return `limit`. Without an intercept, the average row that stays finite is at zero."""
+        coefficients = self.limit.copy()
+        outcome = self.design.outcome
+        if self.runaway and not outcome.family.has_intercept:
+            moves = self.design.eta(self.runaway.drift) - outcome.offset
+            usual = np.quantile(moves[outcome.rows], 0.5, method="higher")
+            stays = np.abs(moves - usual) < _STILL
+            coefficients[-1] -= np.average(self.eta, weights=outcome.weights * stays)
+        return coefficients
 
     @cached_property
     def sandwich(self) -> Sandwich:
@@ -251,12 +318,11 @@ class Likelihood:
         return tuple(sorted(map(int, places)))
 
     def estimate(self, method: str, classical: bool = False) -> Estimate:
-        """With `classical`, maximum likelihood itself and its covariance, or an error."""
+        """With `classical`, maximum likelihood itself or its limit, and the covariance."""
         layout = self.design.layout
-        if classical:
-            self.require()
+        runaway = self.runaway if classical else None
         covariance = self.covariance if classical else None
-        coefficients, separating = self._with_priors()
+        coefficients, separating = (self._at_limit(), ()) if classical else self._with_priors()
         inside = set(layout.nonzero_terms(coefficients))
         active = tuple(
             b
@@ -270,5 +336,6 @@ class Likelihood:
             self.df,
             aliased=self.aliased(),
             separating=separating,
+            runaway=runaway,
             covariance=covariance,
         )

@@ -26,9 +26,17 @@ from .rows import Request, Sample, choose_rows, weights_column
 from .sampling import with_sampling
 from .sparsity import SparseVariables
 from .spec import Spec
-from .syntax import Cells, Expression, Source, Variable, columns_of, split_outside_brackets
+from .syntax import (
+    Cells,
+    Expression,
+    Source,
+    Variable,
+    columns_of,
+    is_stratum,
+    split_outside_brackets,
+)
 from .table import Table, quoted
-from .terms import RightSide, Terms, read_right_side
+from .terms import RightSide, Terms, read_right_side, single
 from .unseen import declared_order
 from .variables import Reader
 
@@ -213,7 +221,12 @@ def _encoder(
     orders: dict[Variable, tuple[Any, ...]],
 ) -> Encoder:
     factors = {variable: value for variable, value in values.items() if isinstance(value, Factor)}
-    with_factors = find_parts(parsed.terms, factors, parsed.centred) if factors else {}
+    # The baseline hazards are the main effect of a strata() that stands in an interaction.
+    spanned: Terms = {}
+    for variable in factors:
+        if is_stratum(frozenset([variable]), Cells(tuple(parsed.strata))):
+            spanned |= single(variable)
+    with_factors = find_parts(spanned | parsed.terms, factors, parsed.centred) if factors else {}
     parts: dict[int, list[Part]] = {}
     labels = {}  # a variable that is a term has that term's name, backticks and all
     keys = list(parsed.terms)

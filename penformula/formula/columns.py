@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..arrays import Columns, Floats, Indices, dense, read_only
 from ..errors import FormulaError, LimitError
-from ..limits import MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
+from ..limits import MAX_ACTIVE, MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
 from .coding import product_names, width
 from .design import check_cells
 from .encoder import Encoder
@@ -91,6 +91,11 @@ def _place(
     stored = plain.shape[1] + sum(widths[t] for t in widths.keys() - collapsed)
     if stored > max(plain.shape[1], MAX_TERMS):
         raise LimitError(f"The design would have {stored:,} columns; the limit is {MAX_TERMS:,}.")
+    if widths and widths[widest := max(widths, key=widths.__getitem__)] > MAX_ACTIVE:
+        raise LimitError(
+            f"{names[widest]} would have {widths[widest]:,} columns; the limit for one term is "
+            f"{MAX_ACTIVE:,}."
+        )
     # A factor alone may be held as sparse, but anything else has to be written out first.
     every = list(terms.values())
     written = (t for t in widths if len(every[t]) > 1 or every[t][0] not in encoder.levels)

@@ -130,6 +130,12 @@ class Layout(Frozen):
         wider = ((t, set(self.terms[t].variables)) for t in self.interactions)
         return {t for t, variables in wider if any(margin < variables for margin in margins)}
 
+    def margins_of(self, terms: Iterable[int]) -> set[int]:
+        """Return the terms that are a margin of one of these."""
+        wider = [set(self.terms[t].variables) for t in set(terms).intersection(self.interactions)]
+        keys = self.term_keys.items() if wider else ()
+        return {t for key, t in keys if any(key < variables for variables in wider)}
+
     @cached_property
     def term_at(self) -> Indices:
         """By coefficient, but for the intercept: its term."""

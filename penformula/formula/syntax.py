@@ -79,6 +79,12 @@ def columns_of(variable: Variable) -> list[str]:
     return [variable] if isinstance(variable, str) else list(variable.columns.values())
 
 
+def is_stratum(variables: frozenset[Variable], strata: Cells | None) -> bool:
+    """Are these variables all strata() as it stands in an interaction?"""
+    parts = set(strata.parts) if strata else set()
+    return all(isinstance(v, Cells) and parts.issuperset(v.parts) for v in variables)
+
+
 def label_of(variable: Variable) -> str:
     """Its column's name, if it has that column's levels."""
     if isinstance(variable, Cells):

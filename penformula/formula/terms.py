@@ -218,24 +218,42 @@ class _Aside(str):
     """The place of offset(), strata() or cluster() in the sum."""
 
 
+def _without_asides(terms: Terms, side: RightSide) -> Terms:
+    """In an interaction, strata() is the factor of its cells, as in R. The others may not be."""
+    strata: dict[Variable, Variable] = {
+        note.written: Cells(tuple(term[0] for term in note.terms.values()))
+        for note in side.annotations
+        if note.kind == "strata"
+    }
+    kept: Terms = {}
+    for key, term in terms.items():
+        asides = [variable for variable in term if isinstance(variable, _Aside)]
+        if not asides:
+            kept[key] = term
+        elif len(term) > 1 and not set(asides) <= strata.keys():
+            raise FormulaError(
+                f"{':'.join(map(str, term))}: offset() and cluster() do not interact."
+            )
+        elif len(asides) < len(term):
+            term = tuple(strata[v] if v in asides else v for v in term)
+            kept[frozenset(term)] = term
+    return kept
+
+
 def read_right_side(source: Source, text: str, taken: set[str]) -> tuple[Terms, RightSide]:
     """The terms, by degree and then as written. `taken` holds the response and weight columns."""
     side = RightSide(source)
     terms = side.expand(text, intercept=True)
     if DOT in text:  # only now is it known which columns the formula uses otherwise
-        used = taken | side.spoken_for
-        side = RightSide(source, [name for name in source.table.places if name not in used])
+        taken = taken | side.spoken_for
+        side = RightSide(source, [name for name in source.table.places if name not in taken])
         terms = side.expand(text, intercept=True)
-    kept = by_degree(terms)
-    if any(note.kind in ASIDES for note in side.annotations):
-        for key in [key for key in terms if _Aside in map(type, key)]:
-            if len(term := kept.pop(key)) > 1:
-                raise FormulaError(
-                    f"{':'.join(map(str, term))}: offset(), strata() and cluster() do not interact."
-                )
+    if not any(note.kind in ASIDES for note in side.annotations):
+        return by_degree(terms), side
+    used = {str(v) for key in terms for v in key if isinstance(v, _Aside)}
     side.annotations = [
-        note
-        for note in side.annotations
-        if note.kind not in ASIDES or frozenset([note.written]) in terms
+        note for note in side.annotations if note.kind not in ASIDES or note.written in used
     ]
-    return kept, side
+    for note in side.annotations:
+        note.terms = _without_asides(note.terms, side)
+    return by_degree(_without_asides(terms, side)), side

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, as_counts
-from ..errors import OptionError
+from ..errors import FitError, OptionError, listing
 from ..fitting.covariance import critical_value
+from ..fitting.estimability import estimable
 from ..fitting.estimate import Structure
 from ..fitting.likelihood import Likelihood
 from ..results.effects import effects_table
-from ..results.findings import estimable, null_space
 from ..results.fit import Fit
 from .grid import Profiles, ReferenceGrid
 
@@ -26,11 +26,15 @@ class Means(NamedTuple):
 
 
 def adjusted_means(full: Likelihood, profiles: Profiles) -> Means:
-    design = full.design
-    contrasts = profiles.contrasts
-    if full.aliased():
-        contrasts = np.where(estimable(contrasts, null_space(design))[:, None], contrasts, np.nan)
-    values = contrasts @ full.coefficients + profiles.offset
+    is_estimable = estimable(profiles.contrasts, full.open_directions)
+    if full.separation and not is_estimable.any():
+        names = listing(full.design.layout.term_names(full.separation.terms))
+        raise FitError(
+            f"These means are not estimable: they average over {names}, which separates the "
+            "outcome. Merge its rare levels, or see table() for ratios."
+        )
+    contrasts = np.where(is_estimable[:, None], profiles.contrasts, np.nan)
+    values = contrasts @ full.limit + profiles.offset
     errors = full.covariance.errors(contrasts)
     correction = np.nan_to_num(errors.tested / errors.plain, nan=1.0)
     return Means(values, full.covariance.contrast_root(contrasts) * correction[:, None], errors.df)

@@ -13,14 +13,16 @@ from ..arrays import Floats, as_counts
 from ..errors import DataError, OptionError, listing, nearest
 from ..families.glm import exp
 from ..fitting.covariance import FEW_CLUSTERS
+from ..fitting.estimability import estimable
 from ..formula.spec import Spec
 from ..formula.syntax import label_of
 from ..formula.table import Table
 from ..results.comparisons import References, choose_references, comparisons, factors_of, is_curve
-from ..results.findings import COUNTS, Findings, estimable
+from ..results.findings import COUNTS, Findings
 from .wald import wald_table
 
 ESTIMATES = ["estimate", "lower", "upper", "p"]
+NOT_ESTIMABLE = "not estimable"
 
 
 def estimates(findings: Findings, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
@@ -33,17 +35,22 @@ def estimates(findings: Findings, contrasts: Any, alpha: float = 0.05) -> pd.Dat
         wald = wald_table(family, findings.covariance, values, contrasts, alpha)
         table = table.assign(**wald.filter(["lower", "upper", "p", "df"]))
         aliased = wald["std err"].isna() & contrasts.any(axis=1)
-        table.loc[aliased | ~estimable(contrasts, findings.null)] = np.nan
+        finite = findings.predictor.is_finite(contrasts)
+        table.loc[aliased | ~finite | ~estimable(contrasts, findings.null)] = np.nan
     if family.ratio:
         table[ESTIMATES[:3]] = exp(table[ESTIMATES[:3]].to_numpy())
     return table
 
 
-def _joint_pvalue(findings: Findings, term: int) -> float:
-    if findings.covariance is None:
+def _joint_pvalue(findings: Findings, term: int, contrasts: sparse.csr_array) -> float:
+    """Return the p-value of a curve, whose effects are these contrasts."""
+    predictor = findings.predictor
+    layout = predictor.spec.layout
+    if findings.held is None:  # format 1 tested the term's own coefficients
+        contrasts = sparse.eye_array(layout.size, format="csr")[layout.places(term)]
+    if findings.covariance is None or not predictor.is_finite(contrasts).all():
         return np.nan
-    places = findings.predictor.spec.layout.places(term)
-    return findings.covariance.joint_test(places, findings.predictor.coefficients)
+    return findings.covariance.joint_test(contrasts.toarray(), predictor.coefficients)
 
 
 def term_label(spec: Spec, term: int) -> str:
@@ -65,50 +72,49 @@ def _level(spec: Spec, term: int, cell: tuple[int, ...]) -> Any:
 def effect_rows(
     findings: Findings, terms: list[int], references: References, alpha: float = 0.05
 ) -> pd.DataFrame:
-    """`estimates` for these terms, with each row's `term`, `cell` and `level`.
+    """`estimates` for these terms, with each row's `term`, `cell`, `level` and `condition`.
 
     `reference` marks reference levels. A curve is one row, whose `cell` is None.
     """
     spec = findings.predictor.spec
-    rows: list[tuple[int, tuple[int, ...] | None, Any]] = []
+    rows: list[tuple[int, tuple[int, ...] | None, Any, str]] = []
     parts = [sparse.csr_array((0, spec.layout.size))]
+    joint = {}
     for t in terms:
+        cells, contrasts, conditions = comparisons(findings, t, references)
+        condition = f"at {', '.join(conditions)}" if conditions else ""
         if is_curve(spec, t):
-            rows.append((t, None, ""))
+            joint[len(rows)] = _joint_pvalue(findings, t, contrasts)
+            rows.append((t, None, "", condition))
             parts.append(sparse.csr_array((1, spec.layout.size)))
         else:
-            cells, contrasts = comparisons(spec, t, references)
-            rows += [(t, cell, _level(spec, t, cell)) for cell in cells]
+            rows += [(t, cell, _level(spec, t, cell), condition) for cell in cells]
             parts.append(contrasts)
     contrasts = sparse.csr_array(sparse.vstack(parts))
     table = estimates(findings, contrasts, alpha)
-    table[["term", "cell", "level"]] = pd.DataFrame(
-        rows, columns=["term", "cell", "level"], dtype=object
-    )
-    curves = table["cell"].isna()
-    table["reference"] = ~curves & (np.diff(contrasts.indptr) == 0)
-    table.loc[curves, "estimate"] = np.nan
-    for k in np.flatnonzero(curves):
-        table.loc[k, "p"] = _joint_pvalue(findings, rows[k][0])
+    labels = ["term", "cell", "level", "condition"]
+    table[labels] = pd.DataFrame(rows, columns=labels, dtype=object)
+    table["reference"] = table["cell"].notna() & (np.diff(contrasts.indptr) == 0)
+    table.loc[table["reference"], "condition"] = ""
+    for k, pvalue in joint.items():
+        table.loc[k, ["estimate", "p"]] = np.nan, pvalue
     return table
 
 
 def is_corrected(findings: Findings) -> bool:
     """Do any of its intervals have the correction for few clusters?"""
-    references = choose_references(findings.predictor.spec)
+    references = choose_references(findings.predictor)
     sandwich = findings.covariance.sandwich if findings.covariance else None
     if sandwich is None:
         return False
     return sandwich.clusters < FEW_CLUSTERS or "df" in effect_rows(
-        findings, list(findings.counts), references
+        findings, findings.listed, references
     )
 
 
-def paper_table(
-    findings: Findings, reference: Mapping[str, Any] | None, alpha: float
-) -> pd.DataFrame:
+def row_counts(findings: Findings, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the COUNTS that the family has, for each of the `effect_rows`."""
     spec = findings.predictor.spec
-    rows = effect_rows(findings, list(findings.counts), choose_references(spec, reference), alpha)
     counts = np.zeros((len(rows), len(COUNTS)))
     for own, t, cell in zip(counts, rows["term"], rows["cell"]):
         own[:] = findings.counts[t][cell or ()].reshape(-1, len(COUNTS)).sum(axis=0)
@@ -119,8 +125,33 @@ def paper_table(
         del table["events"]
     for name in table.columns.intersection(["n", "events"]):
         table[name] = as_counts(table[name].to_numpy())
-    labels = [[term_label(spec, t) for t in rows["term"]], rows["level"]]
-    return table.join(rows[ESTIMATES]).set_axis(labelled(*labels))
+    return table
+
+
+def row_notes(rows: pd.DataFrame) -> pd.Series:
+    """Return what a reader must know of each of the `effect_rows`."""
+    has_none = rows["estimate"].isna() & rows["cell"].notna()
+    return rows["condition"].mask(has_none, NOT_ESTIMABLE)
+
+
+def paper_table(
+    findings: Findings, reference: Mapping[str, Any] | None, alpha: float
+) -> pd.DataFrame:
+    spec = findings.predictor.spec
+    references = choose_references(findings.predictor, reference)
+    rows = effect_rows(findings, findings.listed, references, alpha)
+    table = row_counts(findings, rows).join(rows[ESTIMATES])
+    if any(notes := row_notes(rows).tolist()) and findings.held is not None:
+        table["note"] = notes
+    return table.set_axis(labelled([term_label(spec, t) for t in rows["term"]], rows["level"]))
+
+
+def row_labels(spec: Spec, rows: pd.DataFrame) -> list[str]:
+    """Return one label for each of the `effect_rows`, such as race[white]."""
+    return [
+        term_label(spec, t) + (f"[{level}]" if level != "" else "")
+        for t, level in zip(rows["term"], rows["level"])
+    ]
 
 
 def labelled(terms: Any, levels: Any) -> pd.MultiIndex:
@@ -135,7 +166,7 @@ def labelled(terms: Any, levels: Any) -> pd.MultiIndex:
 def terms_using(findings: Findings, names: list[str]) -> list[int]:
     """Those in the fit that are made from any of these columns."""
     spec = findings.predictor.spec
-    return [t for t in findings.counts if not set(spec.columns_of([t])).isdisjoint(names)]
+    return [t for t in findings.listed if not set(spec.columns_of([t])).isdisjoint(names)]
 
 
 def row_contrasts(findings: Findings, terms: list[int], rows: pd.DataFrame) -> Floats:

@@ -22,17 +22,19 @@ def _covariance(fit: Fit) -> Covariance:
 def params_root(fit: Fit) -> Floats:
     """R such that R @ R.T is the covariance of `params`."""
     root = _covariance(fit).root
-    return fit.layout.to_params[:, root.rows] @ root.values
+    to_params = fit.layout.to_params
+    finite = fit.predictor.is_finite(to_params)
+    return np.where(finite[:, None], to_params[:, root.rows] @ root.values, np.nan)
 
 
 def wald_table(
     family: Family, covariance: Covariance, values: Floats, contrasts: Floats, alpha: float = 0.05
 ) -> pd.DataFrame:
-    """As statsmodels has it: t for least squares, else z. Aliased rows get NaN.
+    """As statsmodels has it: t for least squares, else z. Aliased and NaN rows get NaN.
 
     If some rows are corrected for few clusters, a column `df` says which.
     """
-    errors = covariance.errors(contrasts)
+    errors = covariance.errors(np.where(np.isnan(values)[:, None], 0.0, contrasts))
     by_t = errors.corrected | family.least_squares
     df = np.where(by_t, errors.df, np.inf)
     statistic = values / errors.tested

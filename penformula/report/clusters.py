@@ -13,12 +13,10 @@ from ..fitting.term_tests import TermTests
 from ..inference.anova import anova_table, nesting_notes
 from ..inference.grid import ReferenceGrid
 from ..inference.means import Levels
-from ..inference.table import effect_rows
 from ..results.comparisons import choose_references
 from ..results.effects import effects_table
 from ..results.fit import Fit
-
-Section = tuple[str, pd.DataFrame]
+from .tables import Section
 
 
 class Tested(NamedTuple):
@@ -53,16 +51,11 @@ def _cluster_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
     outcome = fit.design.outcome
     family = outcome.family
     table = effects_table(fit.layout, term, fit.estimate.coefficients)
-    references = choose_references(fit.training.spec)
+    references = choose_references(fit.predictor)
     reference = references[fit.layout.terms[term].variables[0]]
     by_treatment = not fit.layout.factors[term].sums_to_zero
     if by_treatment:
         table["effect"] -= table["effect"].iloc[reference]
-    if family.ratio:
-        table.insert(
-            2, family.ratio, effect_rows(fit.findings, [term], references)["estimate"].to_numpy()
-        )
-    if family.ratio or by_treatment:
         table["note"] = np.where(np.arange(len(table)) == reference, "reference", "")
     if family.has_intercept and not outcome.offset.any():
         levels = Levels(grid.profiles([grid.of_term(term)]), term)

@@ -1,4 +1,7 @@
-"""The table of coefficients in a summary."""
+"""A summary's tables of coefficients, and of effects against reference levels.
+
+No row holds both a sum-to-zero coefficient and a ratio against a reference: they differ.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +14,14 @@ from ..arrays import Floats
 from ..formula.coding import deviation_coding
 from ..formula.layout import Layout, MainEffect
 from ..formula.syntax import label_of
-from ..inference.table import effect_rows
+from ..inference.table import NOT_ESTIMABLE, effect_rows, row_counts, row_labels, row_notes
 from ..inference.wald import wald_table
 from ..penalties.scaling import Scaling
 from ..results.comparisons import choose_references, factors_of, is_curve
 from ..results.effects import level_effects
 from ..results.fit import Fit
 from .cells import plain
+from .tables import Section
 
 
 def spreads(fit: Fit) -> Floats:
@@ -49,7 +53,7 @@ class _Rows(NamedTuple):
     values: Floats
     group: str
     notes: list[str]
-    term: int | None = None  # if its rows are those of its effects against a reference
+    term: int | None = None  # if it is one column, whose coefficient has a ratio
 
 
 def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
@@ -64,7 +68,6 @@ def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
     main = layout.factors.get(term)
     if main and _is_by_level(main):
         labels = [f"{main.label}[{plain(level)}]" for level in main.levels]
-        has_ratios = True
         coding = main.coding
     if main and main.sums_to_zero and term != layout.constant:
         values = level_effects(layout, term, fit.estimate.coefficients)  # whose ties are exact
@@ -94,43 +97,75 @@ def _blocks_of_terms(layout: Layout) -> tuple[dict[int, int], dict[int, list[str
     return first, groups
 
 
-def _ratios(fit: Fit, parts: list[_Rows]) -> pd.DataFrame:
-    """A row for each of theirs. Those of a basis, or of an interaction of factors, are empty."""
-    terms = [part.term for part in parts if part.term is not None]
-    rows = effect_rows(fit.findings, terms, choose_references(fit.training.spec))
-    has_ratio = np.array([part.term is not None for part in parts for _ in part.labels], bool)
-    rows = rows.set_axis(np.flatnonzero(has_ratio)).reindex(range(len(has_ratio)))
+def has_table_of_effects(fit: Fit, terms: list[int]) -> bool:
+    """Would the effects of these terms differ from their coefficients?"""
+    spec = fit.training.spec
+    interacts = not set(fit.findings.listed).isdisjoint(fit.layout.interactions)
+    return interacts or any(factors_of(spec, t) for t in terms)
+
+
+def _estimates(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return the columns of some `effect_rows` that the fit has, under the family's name."""
     shown = ["estimate", "lower", "upper", "df", "p"] if fit.estimate.is_classical else ["estimate"]
-    table = rows.filter(shown).rename(columns={"estimate": fit.design.outcome.family.ratio})
-    return table.assign(reference=rows["reference"].eq(True))
+    name = fit.design.outcome.family.ratio or "difference"
+    return rows.filter(shown).rename(columns={"estimate": name})
 
 
-def coefficient_table(fit: Fit, terms: list[int], intercept: bool) -> pd.DataFrame:
+def _ratios(fit: Fit, parts: list[_Rows]) -> pd.DataFrame:
+    """A row for each of theirs. Those of the intercept and of a basis are empty."""
+    terms = [part.term for part in parts if part.term is not None]
+    rows = effect_rows(fit.findings, terms, choose_references(fit.predictor))
+    has_ratio = np.array([part.term is not None for part in parts for _ in part.labels], bool)
+    return _estimates(fit, rows).set_axis(np.flatnonzero(has_ratio)).reindex(range(len(has_ratio)))
+
+
+def coefficient_section(fit: Fit, terms: list[int], with_ratios: bool) -> Section:
     """A row for each column of these terms, or for each level where the contrasts are by level."""
-    params = fit.predictor.params.to_numpy()
-    intercept = intercept and fit.layout.firsts[0] == 1
-    parts = [_Rows(["Intercept"], slice(1), np.eye(1), params[:1], "", [""])] if intercept else []
-    first_block, groups = _blocks_of_terms(fit.layout)
+    layout = fit.layout
+    params = layout.to_params @ fit.estimate.coefficients
+    parts = []
+    if layout.firsts[0] == 1:
+        parts.append(_Rows(["Intercept"], slice(1), np.eye(1), params[:1], "", [""]))
+    first_block, groups = _blocks_of_terms(layout)
     for t in sorted(terms, key=first_block.__getitem__):
         parts.append(_term_rows(fit, params, t, ", ".join(groups.get(t, []))))
 
     values = np.concatenate([np.empty(0), *(part.values for part in parts)])
     index = pd.Index([label for part in parts for label in part.labels], dtype=object)
+    notes = [note for part in parts for note in part.notes]
     table = pd.DataFrame({"coef": values}, index)
-    group_names = [part.group for part in parts for _ in part.labels]
-    if any(group_names):
-        table.insert(0, "group", group_names)
     family = fit.design.outcome.family
     if fit.estimate.covariance and parts:
-        contrasts = np.vstack([part.coding @ fit.layout.to_params[part.params] for part in parts])
+        contrasts = np.vstack([part.coding @ layout.to_params[part.params] for part in parts])
+        finite = fit.predictor.is_finite(contrasts)
+        notes = [note if own else NOT_ESTIMABLE for note, own in zip(notes, finite)]
+        table["coef"] = values = np.where(finite, values, np.nan)
         wald = wald_table(family, fit.estimate.covariance, values, contrasts)
         table = table.assign(**(wald[["std err"]] if family.ratio else wald).set_axis(index))
-    if family.ratio:
-        ratios = _ratios(fit, parts).set_axis(index)
-        table = table.assign(**ratios.drop(columns="reference"))
-    notes = [note for part in parts for note in part.notes]
-    if family.ratio:
-        notes = [note or "reference" * flag for note, flag in zip(notes, ratios["reference"])]
+    if family.ratio and with_ratios:
+        table = table.assign(**_ratios(fit, parts).set_axis(index))
+    if any(group_names := [part.group for part in parts for _ in part.labels]):
+        table.insert(0, "group", group_names)
     if any(notes):
         table["note"] = notes
-    return table
+    if with_ratios:
+        return "", table
+    factors = [t for t in terms if t in layout.factors and t != layout.constant]
+    if any(layout.factors[t].sums_to_zero for t in factors):
+        return "Coefficients, as in params: those of each factor sum to zero", table
+    return "Coefficients, as in params", table
+
+
+def effect_section(fit: Fit, terms: list[int]) -> Section:
+    """Return the numbers of `table()`, for those of these terms that it lists and their margins."""
+    findings = fit.findings
+    shown = {*terms, *fit.layout.margins_of(set(terms).intersection(findings.listed))}
+    first_block, _ = _blocks_of_terms(fit.layout)
+    listed = sorted((t for t in findings.listed if t in shown), key=first_block.__getitem__)
+    rows = effect_rows(findings, listed, choose_references(fit.predictor))
+    table = row_counts(findings, rows).join(_estimates(fit, rows))
+    if any(notes := row_notes(rows).mask(rows["reference"], "reference").tolist()):
+        table["note"] = notes
+    name = (fit.design.outcome.family.ratio or "difference").capitalize()
+    caption = f"{name}s, as in table(): against the reference level, or per unit"
+    return caption, table.set_axis(pd.Index(row_labels(fit.training.spec, rows), dtype=object))

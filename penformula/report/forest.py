@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..inference.table import effect_rows, term_label
+from ..inference.table import effect_rows, row_labels, row_notes
 from ..results.comparisons import choose_references, is_curve
 from ..results.fit import Fit
 from .canvas import axes, log_axis, name_ticks, short
@@ -28,11 +28,12 @@ def _rows(fit: Fit, terms: list[int]) -> pd.DataFrame:
     layout = fit.layout
     spec = fit.training.spec
     groups = {t: block.name for block in layout.blocks if block.grouped for t in block.terms}
-    table = effect_rows(fit.findings, terms, choose_references(spec))
-    labels = []
-    for t, level, reference in zip(table["term"], table["level"], table["reference"]):
-        label = term_label(spec, t) + (f"[{level}]" if level != "" else "")
-        labels.append(short(label) + (" (reference)" if reference else ""))
+    table = effect_rows(fit.findings, terms, choose_references(fit.predictor))
+    notes = row_notes(table).mask(table["reference"], "reference")
+    labels = [
+        short(label) + (f" ({short(note)})" if note else "")
+        for label, note in zip(row_labels(spec, table), notes)
+    ]
     table = table.assign(label=labels, kind=[groups.get(t, "") for t in table["term"]], rank=0.0)
     for t in layout.collapsed.values() if not fit.estimate.is_classical else ():
         own = table["term"] == t
@@ -86,7 +87,7 @@ def plot_effects(fit: Fit, name: str | None, ax: Axes | None) -> Axes:
         if column := curve_column(fit, str(name)):
             return plot_curve(fit, column, ax)
         return _plot_factor(fit, layout.find_factor(name), ax)
-    inside = fit.nonzero_terms or list(layout.collapsed.values())[:1]
+    inside = fit.findings.listed or list(layout.collapsed.values())[:1]
     if len(inside) == 1 and inside[0] in layout.factors:
         return _plot_factor(fit, inside[0], ax)
     straight = [t for t in inside if not is_curve(spec, t)]

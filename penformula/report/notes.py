@@ -31,9 +31,27 @@ def _separating_in_refit(fit: Fit) -> tuple[int, ...]:
         return ()
 
 
+def _runaway_notes(fit: Fit) -> list[str]:
+    if fit.estimate.runaway is None:
+        return []
+    layout = fit.layout
+    names = []
+    for t in fit.estimate.runaway.terms:
+        levels = []
+        if main := layout.factors.get(t):
+            lost = np.flatnonzero(fit.predictor.lost_levels(t))
+            levels = [f"{main.label}[{main.levels[k]}]" for k in lost]
+        names += levels or [layout.terms[t].name]
+    return [
+        f"The outcome is separated by {listing(names, 20)}, as when a level has no events. Its "
+        "effect would be infinite, so neither it nor a coefficient that depends on it is "
+        "estimable. The other estimates hold."
+    ]
+
+
 def separation_notes(fit: Fit) -> list[str]:
     with_prior = fit.estimate.separating
-    notes = []
+    notes = _runaway_notes(fit)
     if with_prior:
         notes.append(
             f"The outcome is separated by {listing(fit.layout.term_names(with_prior), 20)}, "
@@ -52,35 +70,28 @@ def separation_notes(fit: Fit) -> list[str]:
 
 def coding_notes(fit: Fit, terms: list[int]) -> list[str]:
     """How to read the rows of these terms."""
-    layout = fit.layout
     spec = fit.training.spec
-    factors = [t for t in terms if t in layout.factors and t != layout.constant]
-    sum_to_zero = any(layout.factors[t].sums_to_zero for t in factors)
-    if not spec.family.ratio:
-        note = "A factor's effects sum to zero: each level is set against the average level."
-        return [note] if sum_to_zero else []
-    notes = []
-    if sum_to_zero:
-        notes.append(
-            "A factor's coefficients sum to zero; its ratios are against its reference level."
-        )
     inside = set(terms).intersection(fit.nonzero_terms)
-    if inside.intersection(layout.interactions):
+    notes = []
+    if inside.intersection(fit.layout.interactions):
         notes.append(
-            "The ratios of a term in an interaction hold at the other factors' reference levels, "
-            "and at 0 for numbers that are not centred. See table() and contrast() for others."
+            "The effect of a term in an interaction holds at the values in its note. contrast() "
+            "gives it at others."
         )
     if any(is_curve(spec, t) for t in inside):
-        notes.append("The columns of a basis have no ratios: see plot_effects() and contrast().")
+        notes.append("A spline or polynomial has no one effect: see plot_effects() and contrast().")
     return notes
 
 
 def cluster_notes(fit: Fit) -> list[str]:
     terms = fit.layout.terms
-    notes = [
+    notes = []
+    if any(fit.layout.factors[t].sums_to_zero for t in fit.layout.collapsed.values()):
+        notes.append("A factor's effects sum to zero: each is set against the average level.")
+    notes.append(
         "Levels in one cluster were not told apart by these data. "
         "That is not a test that they are equal."
-    ]
+    )
     if fit.estimate.shrunken:
         notes.append(
             "The effects are shrunken; refit() gives the clusters' effects without shrinkage."
@@ -118,7 +129,9 @@ def _covariate_notes(fit: Fit) -> list[str]:
     for variable in centred:
         means = encoder.means[variable]
         at = f"its mean, {number(float(means[0]))}" if len(means) == 1 else "its columns' means"
-        notes.append(f"In interactions, {variable} is centred: main effects hold at {at}.")
+        notes.append(
+            f"In the coefficients and clusters, {variable} is centred: main effects hold at {at}."
+        )
     if not fit.training.anova:
         return notes
     for t, term in enumerate(layout.terms):

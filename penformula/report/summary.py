@@ -10,7 +10,7 @@ from ..results.fit import Fit
 from ..results.statistics import deviance_explained
 from .cells import number
 from .clusters import cluster_sections, tests_of_terms
-from .coefficients import coefficient_table, strongest
+from .coefficients import coefficient_section, effect_section, has_table_of_effects, strongest
 from .notes import cluster_notes, coding_notes, data_notes, separation_notes
 from .tables import Summary
 from .uncertainty import uncertainty_notes
@@ -110,18 +110,23 @@ def summarize(fit: Fit) -> Summary:
     estimate = fit.estimate
     collapsed = [] if estimate.is_classical else list(layout.collapsed.values())
     terms, left_out = _terms_to_list(fit, collapsed)
-    coefficients = coefficient_table(fit, terms, intercept=True)
-    sections = [("", _overview(fit)), ("", coefficients)]
+    apart = has_table_of_effects(fit, terms + collapsed)
+    sections = [("", _overview(fit)), coefficient_section(fit, terms, with_ratios=not apart)]
     tested = tests_of_terms(fit)
-    sections += tested.sections + cluster_sections(fit, collapsed, tested.aliased)
+    sections += tested.sections
+    if apart and fit.findings.listed:
+        sections.append(effect_section(fit, terms + collapsed))
+    sections += cluster_sections(fit, collapsed, tested.aliased)
+    # A few clusters' correction shows as a df beside an interval.
+    corrected = any({"df", "lower"} <= set(table) for _, table in sections)
     if estimate.steps is not None and len(estimate.steps):
         sections.append(("Steps", estimate.steps))
 
     notes = [*estimate.notes, *left_out, *tested.notes]
-    notes += coding_notes(fit, terms + collapsed)
+    notes += coding_notes(fit, terms)
     notes += separation_notes(fit)
     if collapsed:
         notes += cluster_notes(fit)
     notes += data_notes(fit)
-    notes += uncertainty_notes(fit, coefficients, tested=bool(tested.sections))
+    notes += uncertainty_notes(fit, corrected, tested=bool(tested.sections))
     return Summary(_title(fit), sections, notes)

@@ -10,6 +10,8 @@ import pandas as pd
 from . import formats
 from .cells import Grid
 
+Section = tuple[str, pd.DataFrame]  # a caption and its table
+
 
 @dataclass(frozen=True, repr=False)
 class Summary:
@@ -24,7 +26,7 @@ class Summary:
     """
 
     title: str
-    sections: list[tuple[str, pd.DataFrame]]
+    sections: list[Section]
     notes: list[str]
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import pandas as pd
 from scipy.special import chdtrc
 
 from ..errors import listing
@@ -57,17 +56,18 @@ def _selection_notes(fit: Fit) -> list[str]:
     return notes
 
 
-def uncertainty_notes(fit: Fit, coefficients: pd.DataFrame, tested: bool) -> list[str]:
-    """`tested` says that the summary has an ANOVA table."""
+def uncertainty_notes(fit: Fit, corrected: bool, tested: bool) -> list[str]:
+    """`corrected`: some intervals allow for few clusters. `tested`: there is an ANOVA table."""
     notes = _sandwich_notes(fit) + _dispersion_notes(fit, tested)
-    if "df" in coefficients:
+    if corrected:
         notes.append(
             "Rows with a df rest on few clusters. Their p and interval use a standard error "
             "corrected for leverage, and Student's t on that df; std err is the plain sandwich."
         )
     if fit.estimate.is_classical:
-        what = fit.design.outcome.family.ratio or "coefficient"
-        notes.append(f"p, and the 95% interval from lower to upper, are those of the {what}.")
+        ratio = fit.design.outcome.family.ratio
+        what = f" They are those of the {ratio}." if ratio else ""
+        notes.append(f"p, and the 95% interval from lower to upper, are Wald's.{what}")
     elif fit.estimate.shrunken or not tested:
         notes += _selection_notes(fit)
     if fit.estimate.active and not fit.estimate.is_classical:

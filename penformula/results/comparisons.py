@@ -1,7 +1,7 @@
 """A term's effects against reference levels, as R's default contrasts would give them.
 
 Where a term is in an interaction, they hold with the other factors at their reference levels, and
-the other numbers at 0 (or at their means, if the interaction is centred).
+the other numbers where `Findings.held` has them.
 """
 
 from __future__ import annotations
@@ -18,7 +18,9 @@ from ..arrays import Floats
 from ..errors import OptionError, listing, nearest
 from ..formula.factors import event_meaning
 from ..formula.spec import Spec
-from ..formula.syntax import Expression, Variable, label_of
+from ..formula.syntax import Expression, Variable, is_stratum, label_of
+from .findings import Findings
+from .predictor import Predictor
 
 References = dict[Variable, int]  # by factor: the place of its reference level
 
@@ -40,9 +42,15 @@ def reference_level(spec: Spec, variable: Variable) -> int:
     return 0
 
 
-def choose_references(spec: Spec, given: Mapping[str, Any] | None = None) -> References:
+def choose_references(predictor: Predictor, given: Mapping[str, Any] | None = None) -> References:
+    """Return each factor's reference level. By default it is not one that has no estimate."""
+    spec = predictor.spec
     factors = [variable for variable, _ in spec.encoder.codings if variable in spec.encoder.levels]
     references = {variable: reference_level(spec, variable) for variable in factors}
+    for t, lost in predictor.runaway.lost.items() if predictor.runaway else ():
+        (variable,) = spec.layout.terms[t].variables
+        if spec.layout.factors[t].sums_to_zero and lost[references[variable]]:
+            references[variable] = int(np.argmin(lost))
     if given is not None and not isinstance(given, Mapping):
         raise OptionError('reference must be a dict, such as {"race": "white"}.')
     for name, level in (given or {}).items():
@@ -72,27 +80,40 @@ def is_curve(spec: Spec, term: int) -> bool:
 
 
 class Comparisons(NamedTuple):
+    """The effects of one term. A curve has one for each cell and each column of its basis."""
+
     cells: list[tuple[int, ...]]  # the levels of the term's factors; () for a number
-    contrasts: sparse.csr_array  # cells by coefficients; a reference level's row is empty
+    contrasts: sparse.csr_array  # effects by coefficients; a reference level's row is empty
+    conditions: list[str]  # under which they hold, such as "sex = F"
+
+
+def _width(spec: Spec, variable: Variable) -> int:
+    """Return a factor's number of levels, or a numeric variable's number of columns."""
+    encoder = spec.encoder
+    if variable in encoder.levels:
+        return len(encoder.levels[variable])
+    coding = encoder.codings.get((variable, False))
+    return len(coding.names) if coding else 1
 
 
 def _columns(spec: Spec, term: int, weights: Mapping[Variable, Floats]) -> Floats:
-    """Cells by the term's coefficients. `weights` has, for each factor, cells by its levels."""
+    """Effects by the term's coefficients. `weights` has effects by each variable's `_width`."""
     encoder = spec.encoder
     variables = spec.layout.terms[term].variables
-    cells = max((len(own) for own in weights.values()), default=1)
-    if spec.layout.is_collapsed(term):
+    if term not in encoder.parts or spec.layout.is_collapsed(term):
         return weights[variables[0]]
+    effects = len(weights[variables[0]])
     parts = []
-    for part in encoder.parts.get(term, [[]]):
-        columns = [np.ones((cells, 1))]
-        columns += [
-            weights[v] @ np.asarray(encoder.codings[v, r].matrix) for v, r in part if v in weights
-        ]
-        others = (v for v in variables if v in weights and v not in dict(part))
-        columns += [weights[v].sum(axis=1, keepdims=True) for v in others]
+    for part in encoder.parts[term]:
+        columns = []
+        for variable, reduced in part:
+            matrix = encoder.codings[variable, reduced].matrix
+            columns.append(weights[variable] if matrix is None else weights[variable] @ matrix)
+        columns += [weights[v].sum(axis=1, keepdims=True) for v in variables if v not in dict(part)]
         # The first variable varies fastest.
-        parts.append(reduce(lambda a, b: (b[:, :, None] * a[:, None]).reshape(cells, -1), columns))
+        parts.append(
+            reduce(lambda a, b: (b[:, :, None] * a[:, None]).reshape(effects, -1), columns)
+        )
     return np.hstack(parts)
 
 
@@ -101,46 +122,72 @@ def _against(spec: Spec, term: int) -> list[Variable]:
     variables = spec.layout.terms[term].variables
     if len(variables) == 1:
         return factors_of(spec, term)
+    rests = {v: frozenset(variables) - {v} for v in factors_of(spec, term)}
     keys = spec.layout.term_keys
-    return [v for v in factors_of(spec, term) if frozenset(variables) - {v} in keys]
+    return [v for v, rest in rests.items() if rest in keys or is_stratum(rest, spec.strata)]
 
 
-def comparisons(spec: Spec, term: int, references: References) -> Comparisons:
-    """For a term that is no curve. An interaction lists no cell at a reference level."""
+def _at_rest(findings: Findings, term: int, variable: Variable, references: References) -> Floats:
+    """Return the weights of a variable that is held still within this term."""
+    spec = findings.predictor.spec
+    if variable in references:
+        return 1.0 * (np.arange(_width(spec, variable)) == references[variable])
+    if findings.held is None or variable not in findings.held:
+        return np.zeros(_width(spec, variable))
+    is_centred = variable in spec.encoder.centred.get(term, ())
+    return findings.held[variable].values - (spec.encoder.means[variable] if is_centred else 0.0)
+
+
+def _conditions(findings: Findings, variables: list[Variable], references: References) -> list[str]:
+    if findings.held is None:
+        return []
+    levels = findings.predictor.spec.encoder.levels
+    texts = [
+        f"{label_of(v)} = {levels[v][references[v]]}" if v in references else findings.held[v].text
+        for v in variables
+    ]
+    return list(dict.fromkeys(texts))
+
+
+def comparisons(findings: Findings, term: int, references: References) -> Comparisons:
+    """Return the effects of a listed term. An interaction has no cell at a reference level."""
+    spec = findings.predictor.spec
     layout = spec.layout
-    variables = set(layout.terms[term].variables)
     factors = factors_of(spec, term)
+    numbers = [v for v in layout.terms[term].variables if v not in factors]
+    own = factors + numbers
     against = _against(spec, term)
-    skipped = {v: references[v] for v in against} if len(variables) > 1 else {}
-    counts = {v: len(spec.encoder.levels[v]) for v in references}
-    choices = [[k for k in range(counts[v]) if k != skipped.get(v)] for v in factors]
-    cells = list(itertools.product(*choices))
-    if not cells:
-        return Comparisons([], sparse.csr_array((0, layout.size)))
+    skipped = {v: references[v] for v in against} if len(own) > 1 else {}
+    choices = [[k for k in range(_width(spec, v)) if k != skipped.get(v)] for v in own]
+    effects = list(itertools.product(*choices))
+    if not effects:
+        return Comparisons([], sparse.csr_array((0, layout.size)), [])
 
-    numbers = variables.difference(factors)
-    moved = numbers.union(against) or variables
+    moved = {}
+    for variable, places in zip(own, zip(*effects)):
+        moved[variable] = np.eye(_width(spec, variable))[list(places)]
+        if variable in against:
+            moved[variable] -= _at_rest(findings, term, variable, references)
+    changing = {*numbers, *against} or set(own)
     involved = [term]
     if layout.interactions:
-        keys = layout.term_keys.items()
-        involved = [t for key, t in keys if moved <= key and key - references.keys() == numbers]
-    places = []
+        listed = sorted({term, *findings.listed})
+        involved = [t for t in listed if changing.issubset(layout.terms[t].variables)]
     blocks = []
     for t in involved:
-        at_reference = {
-            v: np.eye(counts[v])[[references[v]] * len(cells)] for v in factors_of(spec, t)
+        at_rest = {
+            v: np.tile(_at_rest(findings, t, v, references), (len(effects), 1))
+            for v in layout.terms[t].variables
         }
-        weights = dict(at_reference)
-        for v, levels in zip(factors, zip(*cells)):
-            if v in weights:
-                weights[v] = np.eye(counts[v])[list(levels)] - (v in against) * at_reference[v]
-        block: Floats = np.broadcast_to(
-            _columns(spec, t, weights), (len(cells), len(layout.places(t)))
-        )
+        block = _columns(spec, t, at_rest | moved)
         if not (numbers or against):  # cells with no margins are set against the reference cell
-            block = np.subtract(block, _columns(spec, t, at_reference))
-        places.append(layout.places(t))
+            block = block - _columns(spec, t, at_rest)
         blocks.append(block)
     part = sparse.coo_array(np.hstack(blocks))
-    entries = (part.data, (part.row, np.concatenate(places)[part.col]))
-    return Comparisons(cells, sparse.csr_array(entries, (len(cells), layout.size)))
+    entries = (part.data, (part.row, layout.places_of(involved)[part.col]))
+    others = [v for t in involved for v in layout.terms[t].variables if v not in own]
+    return Comparisons(
+        cells=[effect[: len(factors)] for effect in effects],
+        contrasts=sparse.csr_array(entries, (len(effects), layout.size)),
+        conditions=_conditions(findings, others, references),
+    )

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..arrays import Floats, as_counts
 from ..formula.layout import Layout
+from .predictor import Predictor
 
 
 def _letter(k: int) -> str:
@@ -37,6 +38,20 @@ def effects_table(layout: Layout, term: int, coefficients: Floats) -> pd.DataFra
         "cluster": list(map(_letter, ranks.tolist())),
     }
     return pd.DataFrame(columns, index)
+
+
+def estimable_effects(predictor: Predictor, term: int) -> pd.DataFrame:
+    """Return `effects_table`, with the effects summing to zero over the levels that have one."""
+    layout = predictor.spec.layout
+    table = effects_table(layout, term, predictor.coefficients)
+    if predictor.runaway is None:
+        return table
+    by_level = level_effects(layout, term, np.eye(layout.size))
+    kept = ~predictor.lost_levels(term)
+    contrasts = by_level - by_level[kept].mean(axis=0)
+    contrasts[np.abs(contrasts) < 1e-12] = 0.0
+    finite = predictor.is_finite(contrasts)
+    return table.assign(effect=np.where(finite, contrasts @ predictor.coefficients, np.nan))
 
 
 def partition(layout: Layout, term: int, coefficients: Floats) -> list[list[Any]]:

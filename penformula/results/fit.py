@@ -69,7 +69,7 @@ class Fit(Frozen):
         outcome = self.design.outcome
         baseline = outcome.family.baseline(outcome, self.eta)
         spec = replace(self.training.spec, family=outcome.family)
-        return Predictor(spec, self.estimate.coefficients, baseline)
+        return Predictor(spec, self.estimate.coefficients, baseline, self.estimate.runaway)
 
     @cached_property
     def findings(self) -> Findings:

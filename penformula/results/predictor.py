@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Frozen
+from ..arrays import Floats, Frozen, Mask
 from ..errors import OptionError
 from ..families.baseline import BaselineHazard
+from ..fitting.estimability import Runaway, estimable
 from ..formula.spec import Spec
 from ..formula.table import Table, in_days
 
@@ -23,11 +24,24 @@ class Predictor(Frozen):
     spec: Spec
     coefficients: Floats
     baseline: BaselineHazard | None
+    runaway: Runaway | None = None  # if some coefficients stand for infinite ones
+
+    def is_finite(self, contrasts: Floats) -> Mask:
+        """By row: does this contrast of the coefficients have a finite limit?"""
+        if self.runaway is None:
+            return np.ones(contrasts.shape[0], bool)
+        return estimable(contrasts, self.runaway.directions)
 
     @property
     def params(self) -> pd.Series:
         layout = self.spec.layout
-        return pd.Series(layout.to_params @ self.coefficients, layout.names)
+        params = pd.Series(layout.to_params @ self.coefficients, layout.names)
+        return params.where(self.is_finite(layout.to_params))
+
+    def lost_levels(self, term: int) -> Mask:
+        """Mark the levels of a factor that separate the outcome, as one with no events does."""
+        none = np.zeros(len(self.spec.layout.factors[term].levels), bool)
+        return self.runaway.lost.get(term, none) if self.runaway else none
 
     def on_scale(self, eta: Floats, index: pd.Index, which: Scale) -> pd.Series:
         values = self.spec.family.mean(eta) if which == "mean" else eta

@@ -12,7 +12,7 @@ from ..errors import FileError
 from .model import Saved, decode_model, encode_model
 
 FORMAT = "penformula model"
-VERSION = 1
+VERSION = 2
 
 _WIDTH = 100  # of a line, within which a part is not broken up
 
@@ -71,7 +71,7 @@ def read(path: str | os.PathLike[str]) -> Saved:
             f"{name} has format version {version}, from a later penformula. This one reads up to "
             f"version {VERSION}: upgrade it."
         )
-    if version != VERSION or whole.get("sha256") != _checksum(whole.get("model")):
+    if version not in (1, VERSION) or whole.get("sha256") != _checksum(whole.get("model")):
         raise FileError(f"{name} is damaged, or has been edited: its checksum does not match.")
     try:
         return decode_model(whole["model"])

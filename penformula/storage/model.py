@@ -12,13 +12,15 @@ from ..arrays import Floats, Indices
 from ..families import GLM_FAMILIES, Cox, Family, NegativeBinomial, Tweedie
 from ..families.baseline import BaselineHazard
 from ..fitting.covariance import Covariance
+from ..fitting.estimability import Runaway
 from ..formula.design import Coefficients
 from ..formula.spec import Spec
-from ..formula.syntax import Cells
+from ..formula.syntax import Cells, Variable
 from ..inference.table import labelled
 from ..report.tables import Summary
 from ..results.findings import Findings
 from ..results.predictor import Predictor
+from ..results.tallies import Held
 from .terms import Json, VariableWriter, decode_terms, decode_variables, encode_term
 from .values import decode, decode_frame, encode, encode_frame
 
@@ -76,6 +78,48 @@ def _decode_covariance(stored: Json | None, size: int) -> tuple[Covariance | Non
     return Covariance(root, decode(stored["df"])), np.array(stored["null_space"], float)
 
 
+def _encode_runaway(runaway: Runaway | None, kept: list[int], places: Indices) -> Json | None:
+    if runaway is None:
+        return None
+    return {
+        "terms": [kept.index(t) for t in runaway.terms],
+        "drift": runaway.drift[places].tolist(),
+        "directions": runaway.directions[places].tolist(),
+        "lost": [[kept.index(t), levels.tolist()] for t, levels in runaway.lost.items()],
+    }
+
+
+def _decode_runaway(stored: Json | None) -> Runaway | None:
+    if stored is None:
+        return None
+    return Runaway(
+        terms=tuple(stored["terms"]),
+        drift=np.array(stored["drift"], float),
+        directions=np.array(stored["directions"], float),
+        lost={t: np.array(levels, bool) for t, levels in stored["lost"]},
+    )
+
+
+def _encode_held(held: dict[Variable, Held] | None, place_of: VariableWriter) -> list[Json] | None:
+    if held is None:
+        return None
+    return [
+        {"variable": place_of(variable), "values": own.values.tolist(), "text": own.text}
+        for variable, own in held.items()
+    ]
+
+
+def _decode_held(
+    stored: list[Json] | None, variables: list[Variable]
+) -> dict[Variable, Held] | None:
+    if stored is None:
+        return None
+    return {
+        variables[own["variable"]]: Held(np.array(own["values"], float), str(own["text"]))
+        for own in stored
+    }
+
+
 def encode_model(saved: Saved) -> Json:
     findings = saved.findings
     predictor = findings.predictor
@@ -93,7 +137,7 @@ def encode_model(saved: Saved) -> Json:
         "formula": spec.formula,
         "family": _encode_family(spec.family),
         "attributes": {name: encode(value) for name, value in saved.attributes.items()},
-        "params": [[name, value] for name, value in saved.params.items()],
+        "params": [[name, encode(value)] for name, value in saved.params.items()],
         "intercept": float(predictor.coefficients[-1]),
         "terms": [encode_term(findings, t, place_of) for t in kept],
         "offsets": [place_of(variable) for variable in spec.offsets],
@@ -106,10 +150,12 @@ def encode_model(saved: Saved) -> Json:
         "weights": spec.weights,
         "cluster": spec.cluster,
         "columns": spec.columns,
+        "held": _encode_held(findings.held, place_of),
         "variables": place_of.stored,
         "baseline": baseline,
         "cutoff": encode(findings.cutoff),
         "covariance": _encode_covariance(findings, places),
+        "runaway": _encode_runaway(predictor.runaway, kept, places),
         "table": None if saved.table is None else encode_frame(saved.table.reset_index()),
         "summary": {
             "title": saved.summary.title,
@@ -146,8 +192,11 @@ def _decode_findings(stored: Json) -> Findings:
     if stored["baseline"] is not None:
         baseline = BaselineHazard(**{name: decode(own) for name, own in stored["baseline"].items()})
     covariance, null = _decode_covariance(stored["covariance"], terms.layout.size)
-    predictor = Predictor(spec, terms.coefficients, baseline)
-    return Findings(predictor, terms.counts, covariance, null, decode(stored["cutoff"]))
+    predictor = Predictor(
+        spec, terms.coefficients, baseline, _decode_runaway(stored.get("runaway"))
+    )
+    held = _decode_held(stored.get("held"), variables)
+    return Findings(predictor, terms.counts, covariance, null, decode(stored["cutoff"]), held)
 
 
 def decode_model(stored: Json) -> Saved:
@@ -160,7 +209,7 @@ def decode_model(stored: Json) -> Saved:
     names = [name for name, _ in stored["params"]]
     return Saved(
         findings=_decode_findings(stored),
-        params=pd.Series([value for _, value in stored["params"]], names, float),
+        params=pd.Series([decode(value) for _, value in stored["params"]], names, float),
         attributes={name: decode(value) for name, value in stored["attributes"].items()},
         summary=Summary(summary["title"], sections, summary["notes"]),
         table=table,

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
@@ -23,6 +22,7 @@ from ..results.predictor import Predictor
 class Cohort(NamedTuple):
     outcome: Outcome
     eta: Floats
+    rows: Table  # those in use
     given: int  # rows, with those that were dropped
 
 
@@ -61,6 +61,5 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     if cluster:
         codes = pd.factorize(rows.factor(cluster).codes)[0]
         outcome = replace(outcome, clusters=codes, together=codes)
-    return Cohort(
-        outcome, np.asarray(spec.linear_predictor(predictor.coefficients, rows)), len(table)
-    )
+    eta = spec.linear_predictor(predictor.coefficients, rows)
+    return Cohort(outcome, eta, rows, len(table))

@@ -48,7 +48,7 @@ def _predictions(source: Fit | Predictor, data: Any, time: Any, at_a_time: bool)
         outcome = source.design.outcome
         eta, risks = held_out_predictions(source, _time(outcome, time, at_a_time))
         return _Predictions(outcome, eta, risks, "held-out predictions")
-    outcome, eta, _ = read_cohort(source, data)
+    outcome, eta, *_ = read_cohort(source, data)
     risks = Risks.of(source.baseline, eta, outcome, _time(outcome, time, at_a_time))
     return _Predictions(outcome, eta, risks, f"{outcome.nobs:,} new rows")
 

@@ -6,20 +6,40 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Mask
+from ..errors import FitError, listing
 from ..families.base import Predicted
 from ..fitting.covariance import critical_value
 from ..results.findings import Findings
+from ..results.predictor import Predictor
 from ..solver.losses.evaluate import mean_loss
-from .cohort import read_cohort
+from .cohort import Cohort, read_cohort
 from .jackknife import jackknife
-from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times
+from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, has_no_bound
 
 _SHARES = ("auc", "brier", "concordance", "sensitivity", "specificity")
 _SIGNED = ("bias", "calibration")
 
 
+def _check_runaway(predictor: Predictor, cohort: Cohort) -> None:
+    """Refuse a cohort in which someone has an outcome that a separated fit rules out."""
+    if predictor.runaway is None:
+        return
+    spec = predictor.spec
+    outcome = cohort.outcome
+    further = spec.linear_predictor(predictor.coefficients + predictor.runaway.drift, cohort.rows)
+    before, after = (outcome.total * mean_loss(outcome.loss, eta) for eta in (cohort.eta, further))
+    if has_no_bound(before, after, outcome):
+        names = listing(spec.layout.term_names(predictor.runaway.terms))
+        raise FitError(
+            f"{names} separates the training rows, so the fit rules out an outcome that this "
+            "cohort has. Merge its rare levels, or validate refit(), which has a weak ridge."
+        )
+
+
 def validate_on(findings: Findings, data: Any, times: Any, seed: int) -> pd.DataFrame:
-    outcome, eta, given = read_cohort(findings.predictor, data)
+    cohort = read_cohort(findings.predictor, data)
+    _check_runaway(findings.predictor, cohort)
+    outcome, eta, _, given = cohort
     risks = Risks.of(findings.predictor.baseline, eta, outcome, check_times(times, outcome))
 
     def metrics(rows: Mask) -> Metrics:

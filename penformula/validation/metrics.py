@@ -64,6 +64,14 @@ def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
     return metrics
 
 
+def has_no_bound(loss: float, further: float, outcome: Outcome) -> bool:
+    """Does a total loss rise with a further step of the coefficients that run away?
+
+    Such a step adds about its weight for each row whose outcome the limit rules out.
+    """
+    return further - loss > 0.05 * outcome.weights[outcome.rows].min()
+
+
 def check_times(times: Any, outcome: Outcome) -> Floats:
     if times is None:
         return np.empty(0)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
-from ..errors import FitError
+from ..errors import FitError, listing
 from ..families.base import Predicted
 from ..families.outcome import Outcome
 from ..fitting.crossval import held_out_loss
@@ -15,7 +15,7 @@ from ..fitting.folds import check_folds, make_folds
 from ..fitting.parallel import resample, successes
 from ..formula.design import Coefficients, Design
 from ..results.fit import Fit
-from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times
+from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, has_no_bound
 
 _PLOT_FOLDS = 5
 
@@ -23,11 +23,20 @@ _PLOT_FOLDS = 5
 def _predict_held_out(design: Design, procedure: Procedure, test: Mask) -> Predicted:
     """Run the procedure without the rows marked in `test`."""
     training = design.take(~test)
-    coefficients = procedure(training).coefficients
+    estimate = procedure(training)
+    coefficients = estimate.coefficients
     eta = design.eta(coefficients)
     loss = float(held_out_loss(design, training, Coefficients.of(coefficients))[0])
     if not (np.isfinite(loss) and np.isfinite(eta[test]).all()):
         raise FitError("The held-out deviance is not finite: a prediction overflows.")
+    if estimate.runaway:
+        further = Coefficients.of(coefficients + estimate.runaway.drift)
+        if has_no_bound(loss, float(held_out_loss(design, training, further)[0]), design.outcome):
+            names = listing(design.layout.term_names(estimate.runaway.terms))
+            raise FitError(
+                f"The held-out deviance is infinite: {names} separates the training rows, so the "
+                "fit rules out an outcome that a held-out row has."
+            )
     return Predicted(eta, test, loss, design.outcome.family.cutoff(training.outcome, eta))
 
 

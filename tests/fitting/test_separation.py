@@ -137,16 +137,70 @@ def test_stepwise_tests_a_separating_term_by_likelihood_ratio():
 
 
 @separable
-def test_maximum_likelihood_still_refuses(family):
-    with pytest.raises(pf.FitError, match="separation, by 'f'"):
-        model(family, "a + f", LEVEL).fit_unpenalized()
+@pytest.mark.parametrize("term", ["f", "collapse(f)", "C(f, Treatment('q'))"])
+@pytest.mark.parametrize("tail", ["", " + cluster(id)"])
+def test_maximum_likelihood_is_that_of_the_other_rows(family, term, tail):
+    data = LEVEL.assign(id=np.arange(200))
+    rest = data[data.f != "p"]
+    right = f"ns(a, knots=[0], lower_bound=-9, upper_bound=9) + {term} + g{tail}"
+    fit, want = (model(family, right, rows).fit_unpenalized() for rows in (data, rest))
+    table = fit.table()
+    assert table.loc[("f", "p"), "note"] == "not estimable"
+    assert table.loc[("f", "p"), ["estimate", "lower", "upper", "p"]].isna().all()
+    columns = ["estimate", "lower", "upper"] + ["p"] * (not tail)
+    others = table.drop(("f", "p"))[columns]
+    np.testing.assert_allclose(others, want.table()[columns], rtol=2e-3 if tail else 1e-5)
+    np.testing.assert_allclose(fit.effects("f").effect, [np.nan, *want.effects("f").effect], 1e-5)
+    np.testing.assert_allclose(fit.predict(rest), want.fittedvalues, rtol=1e-5)
+    assert fit.llf == pytest.approx(want.llf)
+    assert fit.params.isna().equals(fit.bse.isna())
+    assert fit.params.isna().equals(fit.cov_params().isna().all())
+    assert fit.params.isna().sum() == (1 if "Treatment" in term else 3 + (family != "cox"))
+    assert "separated by 'f[p]'" in " ".join(fit.summary().notes)
 
 
-def test_a_rare_outcome_does_not_hide_separation():
+@separable
+def test_means_beside_a_level_without_events(family):
+    fit, want = (model(family, "f + g", d).fit(0) for d in (LEVEL, LEVEL[LEVEL.f != "p"]))
+    np.testing.assert_allclose(fit.means("f")["mean"], [np.nan, *want.means("f")["mean"]], 1e-5)
+    if family != "cox":  # whose means are ratios, from which the other factors cancel
+        with pytest.raises(pf.FitError, match="average over 'f'"):
+            fit.means("g")
+
+
+def test_a_cell_without_events_leaves_the_other_cells_their_ratios():
+    data = without_events(lambda d: (d.f == "r") & (d.g == "v"), clinic(400))
+    table = model("binomial", "f * g", data).fit(0).table()
+    assert table.index[table.estimate.isna()].tolist() == [("f:g", "r:v")]
+
+
+@pytest.mark.parametrize("rows", [2000, 200_000])
+def test_a_rare_outcome_does_not_hide_separation(rows):
     """Newton's first step for the flag is about 100, where its gradient underflows."""
-    data = clinic(2000).assign(rare=lambda d: d.index < 2, ill=lambda d: d.index < 20)
-    with pytest.raises(pf.FitError, match="separation, by 'rare'"):
-        model("binomial", "a + rare", data).fit_unpenalized()
+    data = clinic(rows).assign(rare=lambda d: d.index < 2, ill=lambda d: d.index < rows / 100)
+    fit = model("binomial", "a + rare", data).fit_unpenalized()
+    want = sm.Logit(data.ill[2:], sm.add_constant(data.a[2:])).fit(disp=0)
+    np.testing.assert_allclose(fit.params, [*want.params, np.nan], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("right", "data"),
+    [("a + b", clinic().assign(ill=lambda d: d.a > 0)), ("rare", FLAG)],
+    ids=["complete", "nothing else"],
+)
+def test_separation_that_leaves_no_estimate_is_an_error(right, data):
+    with pytest.raises(pf.FitError, match="separation, by"):
+        model("binomial", right, data).fit_unpenalized()
+
+
+def test_an_outcome_that_a_separated_fit_rules_out_gets_no_score():
+    fit = model("binomial", "a + rare", FLAG).fit_unpenalized()
+    assert fit.validate()["failed"].max() == 0
+    assert np.isfinite(fit.validate(data=FLAG)["estimate"]).all()
+    one_case = FLAG.assign(ill=FLAG.ill.where(FLAG.index > 0, 1))
+    with pytest.raises(pf.FitError, match="rules out"):
+        fit.validate(data=one_case)
+    assert model("binomial", "a + rare", one_case).fit(0).validate()["failed"].min() == 1
 
 
 def test_the_end_of_a_path_is_not_reported_as_a_choice():

@@ -17,8 +17,8 @@ def ratios(other, names):
     return table.loc[names].to_numpy()
 
 
-def logit(right):
-    return smf.logit(f"ill ~ {right}", DATA).fit(disp=False)
+def logit(right, data=DATA):
+    return smf.logit(f"ill ~ {right}", data).fit(disp=False)
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def logit(right):
 )
 def test_any_coding_gives_the_ratios_of_treatment_contrasts(right):
     table = model("binomial", right, DATA).fit_unpenalized().table()
-    other = logit(right if "*" in right else "f + a")
+    other = logit(right if "*" in right else "f + a", DATA.assign(a=DATA.a - DATA.a.median()))
     names = []
     for term, level in table.index[table.estimate != 1]:
         levels = iter(level.split(":"))
@@ -77,7 +77,7 @@ def test_the_reference_level(right, given, want):
     table = fit.table(given)
     assert table.index[table.estimate == 1].tolist() == [want]
     if not given:
-        shown = fit.summary().tables[-1]
+        shown = fit.summary().tables[2]
         assert shown.loc[shown.note == "reference", "hazard ratio"].tolist() == [1]
         np.testing.assert_allclose(np.sort(shown["hazard ratio"]), np.sort(table.estimate))
 
@@ -85,13 +85,13 @@ def test_the_reference_level(right, given, want):
 def test_a_two_level_factor_has_the_ratio_of_a_flag():
     data = DATA.assign(flag=DATA.smokes == "Yes")
     factor, flag = (
-        model("cox", right, data).fit(0).summary().tables[1] for right in ("C(smokes)", "flag")
+        model("cox", right, data).fit(0).summary().tables[-1] for right in ("C(smokes)", "flag")
     )
     columns = ["hazard ratio", "lower", "upper", "p"]
     np.testing.assert_allclose(
         *(t.loc[row, columns].astype(float) for t, row in ((factor, "smokes[Yes]"), (flag, "flag")))
     )
-    assert factor["coef"].sum() == pytest.approx(0)
+    assert "coef" not in factor
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
@@ -140,3 +140,83 @@ def test_a_reference_that_is_refused():
     for reference, message in (({"a": 1}, "not a factor"), ({"f": "z"}, "no level")):
         with pytest.raises(pf.OptionError, match=message):
             fit.table(reference)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
+@pytest.mark.parametrize("right", ["f + a", "collapse(f) + a", "a * b", "a + b"])
+@pytest.mark.parametrize("lam", [0, 0.002])
+def test_a_summary_keeps_coefficients_and_effects_apart(family, right, lam):
+    fit = model(family, right, DATA).fit(lam)
+    tables = fit.summary().tables
+    name = {"gaussian": "difference", "binomial": "odds ratio", "cox": "hazard ratio"}[family]
+    np.testing.assert_allclose(tables[1].coef["a"], fit.params["a"])
+    if right != "a + b":
+        assert sorted(tables[2][name]) == sorted(fit.table().estimate)
+        assert not any({"coef", name} <= set(t) or {"effect", name} <= set(t) for t in tables)
+    elif family != "gaussian":
+        np.testing.assert_allclose(tables[1][name][["a", "b"]], np.exp(fit.params[["a", "b"]]))
+
+
+def test_a_reader_can_rebuild_a_penalized_model():
+    random = np.random.default_rng(0)
+    data = DATA.assign(y=random.normal(DATA.a * np.where(DATA.smokes == "Yes", 1, -1), 0.3))
+    fit = pf.glm("y ~ group(smokes, weight=99) + group(a, weight=99) + smokes:a", data).fit(0.05)
+    assert fit.selected == ["smokes:a"]
+    table = fit.table()
+    median = data.a.median()
+    assert table.note.tolist() == [f"at a = {median:.6g}", "", "at smokes = no", ""]
+    smokes, _, slope, product = table.estimate
+    yes = data.smokes == "Yes"
+    rebuilt = smokes * yes + (slope + product * yes) * (data.a - median)
+    assert np.ptp(fit.fittedvalues - rebuilt) < 1e-10
+
+
+@pytest.mark.parametrize("term", ["ns(b, df=3)", "log(b + 20)", "b", "center(b)"])
+@pytest.mark.parametrize("other", ["flag", "collapse(g)"])
+def test_an_interacting_column_is_at_its_median(term, other):
+    fit = model("cox", f"{other} * {term}", DATA.assign(flag=1 * (DATA.c > 0))).fit(0)
+    row, pair = (("flag", ""), (0, 1)) if other == "flag" else (("g", "v"), ("u", "v"))
+    want = fit.contrast(**{row[0]: pair, "b": DATA.b.median()})
+    np.testing.assert_allclose(fit.table()[ESTIMATES].loc[row], want)
+    assert fit.table().note[row] == f"at b = {DATA.b.median():.6g}"
+
+
+def test_a_curve_in_an_interaction_is_tested_at_the_reference_level():
+    table = model("binomial", "poly(a, 2) * g", DATA).fit(0).table()
+    want = logit("(a + I(a**2)) * g").wald_test("a = 0, I(a ** 2) = 0", scalar=True).pvalue
+    assert table.p["poly(a, 2)", ""] == pytest.approx(want, rel=1e-5)
+
+
+def test_a_flag_counts_those_who_have_it():
+    data = DATA.assign(flag=1 * (DATA.c > 0))
+    table = model("binomial", "flag * g + I(a > 1)", data).fit(0).table()[["n", "events"]]
+    rows = {
+        ("flag", ""): "flag == 1",
+        ("I(a > 1)", ""): "a > 1",
+        ("flag:g", "v"): "flag == 1 and g == 'v'",
+    }
+    for row, condition in rows.items():
+        exposed = data.query(condition)
+        assert table.loc[row].tolist() == [len(exposed), exposed.ill.sum()]
+
+
+@pytest.mark.parametrize("right", ["smokes * strata(g)", "smokes * g + strata(g)"])
+def test_an_effect_within_each_stratum(right):
+    table = model("cox", right, DATA).fit(0).table()
+    u, v = (model("cox", "smokes", DATA[DATA.g == g]).fit(0).table().estimate.iloc[0] for g in "uv")
+    assert table.estimate["smokes", "Yes"] == pytest.approx(u)
+    assert table.estimate["smokes:g", "Yes:v"] == pytest.approx(v / u)
+    assert np.isnan(table.estimate.get(("g", "v"), np.nan))
+    assert ("g", "v") not in model("cox", right, DATA).fit(1e-4).table().index
+
+
+def test_a_slope_for_each_numbered_stratum():
+    data = DATA.assign(site=np.arange(400) % 3)
+    table = model("cox", "a:strata(site)", data).fit(0).table()
+    want = [np.exp(model("cox", "a", rows).fit(0).params["a"]) for _, rows in data.groupby("site")]
+    np.testing.assert_allclose(table.estimate, want)
+
+
+def test_an_interaction_with_strata_can_be_free():
+    fit = model("cox", "free(a * strata(g)) + b", DATA).fit(10)
+    assert fit.params.iloc[[0, 2, 3]].all() and not fit.params["b"]

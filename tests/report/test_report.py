@@ -53,9 +53,9 @@ def test_plots_do_not_read_names_as_mathematics(awkward):
 
 def test_a_summary_lists_every_level_with_its_ratio():
     fit = model("binomial", "group(a, b, name='vitals') + f", DATA, penalty="mcp").fit(0.01)
-    overview, table = fit.summary().tables
+    overview, coefficients, table = fit.summary().tables
     assert overview.value[["Method:", "Events:"]].tolist() == ["group MCP", str(DATA.ill.sum())]
-    assert table.group["a"] == "vitals"
+    assert coefficients.group["a"] == "vitals"
     effects = fit.effects("f").effect
     np.testing.assert_allclose(table["odds ratio"].iloc[-4:], np.exp(effects - effects["p"]))
     assert table["note"]["f[p]"] == "reference"

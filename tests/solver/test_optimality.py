@@ -129,8 +129,7 @@ def test_a_nonconvex_path_ends_at_separation(family):
 def test_a_level_without_events(family):
     data = clinic(200)
     data.loc[data.f == "p", ["ill", "count", "event"]] = 0
-    with pytest.raises(pf.FitError, match="separation, by 'f'"):
-        model(family, "a + f", data).fit_unpenalized()
+    assert np.isnan(model(family, "a + f", data).fit_unpenalized().table().estimate["f", "p"])
     assert model(family, "a + free(f)", data).fit().effects("f").effect.idxmin() == "p"
     for select in ("cv", "ebic"):
         fit = model(family, "a + collapse(f)", data).fit(select=select)

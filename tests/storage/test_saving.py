@@ -155,7 +155,7 @@ def saved(tmp_path):
         (lambda text: b"\x80\x04" + text, "damaged"),
         (lambda text: b"[1, 2]", "not a model"),
         (lambda text: text.replace(b'"intercept": ', b'"intercept": 1e1, "was": '), "checksum"),
-        (lambda text: text.replace(b'"version": 1', b'"version": 2'), "later penformula"),
+        (lambda text: text.replace(b'"version": 2', b'"version": 3'), "later penformula"),
     ],
 )
 def test_a_damaged_file(saved, damage, message):

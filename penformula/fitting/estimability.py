@@ -1,0 +1,45 @@
+"""Which contrasts of an unpenalized fit the rows determine.
+
+They leave a direction open if its columns are aliased, or if the likelihood rises along it without
+end, as it does for a level with no events. A contrast is estimable if it is orthogonal to all such
+directions.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..arrays import Floats, Frozen, Mask
+from ..formula.design import Design
+
+
+@dataclass(frozen=True, eq=False)
+class Runaway(Frozen):
+    """How the coefficients of a partly separated fit go to infinity."""
+
+    terms: tuple[int, ...]  # that separate the outcome
+    drift: Floats  # a step of the coefficients on their way there
+    directions: Floats  # as columns: all those in which the limit leaves the coefficients open
+    lost: dict[int, Mask]  # by factor's term: the levels whose rows say nothing in the limit
+
+
+def null_space(design: Design) -> Floats:
+    """As columns, the directions in which coefficients can move and leave the likelihood alone."""
+    x = design.matrix(np.arange(design.layout.size))
+    if risk_sets := design.outcome.risk_sets:  # a stratum's baseline hazard absorbs a constant
+        _, first_rows, stratum = np.unique(risk_sets.stratum, True, True)
+        x -= x[:, first_rows[stratum]]
+    size = np.linalg.norm(x, axis=1)
+    size[size == 0] = 1.0
+    x /= size[:, None]
+    values, vectors = np.linalg.eigh(x @ x.T)
+    null = vectors[:, values < 1e-11]
+    return np.where(np.abs(null) > 1e-8, null, 0.0) / size[:, None]
+
+
+def estimable(contrasts: Floats, directions: Floats) -> Mask:
+    """By row of `contrasts`, which may be sparse: is it orthogonal to these directions?"""
+    size = abs(contrasts) @ np.abs(directions)
+    return np.all(np.abs(contrasts @ directions) <= 1e-5 * size, axis=1)

@@ -1,0 +1,113 @@
+"""What a table of effects takes from the training rows: counts, and typical values."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats, Indices, Mask, column
+from ..errors import PenformulaError
+from ..formula.build import Training
+from ..formula.expressions import Numbers
+from ..formula.factors import Factor, determines
+from ..formula.syntax import Variable, columns_of
+from ..formula.table import Table
+
+
+class Held(NamedTuple):
+    """The value at which a numeric variable is held, for the effects that depend on it."""
+
+    values: Floats  # one for each of its columns in the design
+    text: str  # such as "age = 61"
+
+
+def _is_flag(value: Numbers) -> bool:
+    return len(value.values) == 1 and bool(((value.values == 0) | (value.values == 1)).all())
+
+
+def _median(values: Floats, weights: Floats) -> float:
+    """With whole weights, it is that of the values each repeated so often."""
+    order = np.argsort(values)
+    below = np.cumsum(weights[order])
+    lower = np.searchsorted(below, below[-1] / 2, "left")
+    upper = np.searchsorted(below, below[-1] / 2, "right")
+    return float(values[order[[lower, upper]]].mean())
+
+
+class TermRows:
+    """The training rows, as the variables of each term see them."""
+
+    def __init__(self, training: Training) -> None:
+        self._spec = training.spec
+        self._design = training.design
+        self._table = Table(training.inputs)
+        self._known: dict[Variable, Numbers | Factor] = {}
+
+    def _values(self, term: int) -> list[Numbers | Factor]:
+        own = self._spec.layout.terms[term]
+        if term not in self._spec.encoder.parts:
+            return [Numbers(column(self._design.x, own.start)[None], None)]
+        for variable in set(own.variables).difference(self._known):
+            self._known[variable] = self._spec.encoder.read(variable, self._table)
+        return [self._known[variable] for variable in own.variables]
+
+    def exposed(self, term: int) -> Mask:
+        """Mark the rows in which all of the term's 0/1 variables are 1."""
+        exposed = np.ones(len(self._table), bool)
+        for value in self._values(term):
+            if isinstance(value, Numbers) and _is_flag(value):
+                exposed &= value.values[0] == 1
+        return exposed
+
+    def totals(self, term: int, by_row: Floats) -> Floats:
+        """Sum each row of `by_row` over the exposed rows, in each cell of the term's factors."""
+        factors = [value for value in self._values(term) if isinstance(value, Factor)]
+        exposed = self.exposed(term)
+        if not factors:
+            return by_row.sum(axis=1, where=exposed)
+        shape = [len(factor.levels) for factor in factors]
+        cells = np.ravel_multi_index([factor.codes for factor in factors], shape)
+        sums = [np.bincount(cells, values * exposed, math.prod(shape)) for values in by_row]
+        return np.array(sums, float).T.reshape(*shape, len(by_row))
+
+    def is_absorbed(self, term: int) -> bool:
+        """Is it constant in each stratum, so that the baseline hazards take its whole effect?"""
+        risk_sets = self._design.outcome.risk_sets
+        if risk_sets is None:
+            return False
+        for value in self._values(term):
+            keys = value.codes[None] if isinstance(value, Factor) else value.values
+            codes: Indices = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
+            if not determines(risk_sets.stratum, codes):
+                return False
+        return True
+
+    def _hold(self, variable: Variable, value: Numbers) -> Held:
+        """A flag is at 0, like a factor at its reference. Others are at their column's median."""
+        if _is_flag(value):
+            return Held(np.zeros(1), f"{variable} = 0")
+        encoder = self._spec.encoder
+        people = self._design.outcome.people
+        name, *others = set(columns_of(variable))
+        if not others and self._table.is_numeric(name):
+            median = _median(np.asarray(self._table.column(name)), people)
+            with suppress(PenformulaError):  # it has no value there, as a rank has not
+                encoder.reader.require_by_row([variable])
+                found = encoder.read(variable, Table({name: [median]}))
+                assert isinstance(found, Numbers)
+                return Held(found.values[:, 0], f"{name} = {median:.6g}")
+        medians = np.array([_median(own, people) for own in value.values])
+        where = f"= {medians[0]:.6g}" if len(medians) == 1 else "at its columns' medians"
+        return Held(medians, f"{variable} {where}")
+
+    def held_values(self, terms: list[int]) -> dict[Variable, Held]:
+        """Return where to hold each numeric variable of the interactions among these terms."""
+        held = {}
+        for t in sorted(set(terms).intersection(self._spec.layout.interactions)):
+            for variable, value in zip(self._spec.layout.terms[t].variables, self._values(t)):
+                if isinstance(value, Numbers) and variable not in held:
+                    held[variable] = self._hold(variable, value)
+        return held
