@@ -21,7 +21,7 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from ..arrays import Floats, Indices
 from ..errors import DataError, FormulaError, PenformulaError, listing
-from .factors import Factor, as_factor, check_order, is_binary, observed
+from .factors import Factor, as_factor, as_sorted_text, check_order, is_binary, observed
 from .functions import FUNCTIONS
 from .inputs import ColumnType, as_categorical
 from .operators import HELPERS, Arithmetic, is_by_row, is_elementwise
@@ -179,7 +179,7 @@ def _check_operands(tree: ast.AST, learnt: Learnt, table: Table) -> None:
             sides = (node.left, *node.comparators)
             if isinstance(node.ops[0], _ORDERINGS):
                 for name in columns("text", *sides):
-                    check_order(observed(table.factor(name)), name)
+                    check_order(as_sorted_text(observed(table.factor(name))), name)
             values = (expression.constants.get(getattr(side, "id", "")) for side in sides)
             if any(isinstance(value, str) for value in values):
                 for name in columns("number", *sides) + columns("flag", *sides):

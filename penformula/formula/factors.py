@@ -16,9 +16,11 @@ import pandas as pd
 
 from ..arrays import Floats, Indices
 from ..errors import DataError, listing
+from .bands import band_order
 
 NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
+_MOST_BANDS = 200
 _FIRST_LOOK = 2_000  # rows, which usually settle that two factors are crossed
 _WORDS = {"yes": 1, "true": 1, "1": 1, "1.0": 1, "no": 0, "false": 0, "0": 0, "0.0": 0}
 _ROMAN = {text: k for k, text in enumerate(["I", "II", "III", "IV", "V", "VI", "VII", "VIII"], 1)}
@@ -33,7 +35,9 @@ class Factor:
     levels: tuple[Any, ...]
     ordered: bool = False
     declared: bool = False  # by a Categorical column
-    arranged: bool = False  # the order of the levels is the user's, not the alphabet's
+    arranged: bool = (
+        False  # the order of the levels is the user's or that of bands, not the alphabet's
+    )
     contrasts: Any = None  # as given to C(); None is sum-to-zero
 
 
@@ -59,6 +63,11 @@ def as_factor(values: Any, name: str) -> Factor:
     levels = given if declared else sorted(given, key=_sort_key)
     ordered = declared and bool(values.cat.ordered)
     arranged = ordered or (declared and given != sorted(given, key=_sort_key))
+    may_be_bands = not arranged and len(levels) <= _MOST_BANDS
+    if may_be_bands and (bands := band_order(levels)):
+        numbered, others = bands
+        levels = numbered + others
+        arranged = not others
     factor = Factor(np.asarray(codes), tuple(tidied), ordered, declared, arranged)
     return recode(factor, tuple(levels))
 
@@ -153,6 +162,11 @@ def _order_is_evident(texts: list[str]) -> bool:
     return (
         all(numbers) and len(units) < 2 and not below and all(a < b for a, b in pairwise(numbers))
     )
+
+
+def as_sorted_text(factor: Factor) -> Factor:
+    """Return the factor with its levels in the order in which Python compares text."""
+    return replace(recode(factor, tuple(sorted(factor.levels, key=_sort_key))), arranged=False)
 
 
 def check_order(factor: Factor, name: str) -> None:

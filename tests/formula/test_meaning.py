@@ -129,7 +129,7 @@ def with_levels(*levels):
         ("low", "medium", "high"),
         ("5 mg", "10 mg", "20 mg"),
         ("3 weeks", "6 months", "1 year"),
-        ("<1", "2-3", "4-5"),
+        ("<1 week", "2-3 months", "4-5 years"),
         ("-2 sd", "-1 sd", "3 sd"),
     ],
 )

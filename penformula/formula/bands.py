@@ -1,0 +1,70 @@
+"""Levels that are bands of a number, such as "<=20", "20-50" and ">50"."""
+
+import re
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+_NUMBER = r"[$€£]?(-?(?:\d{1,3}(?:,\d{3})+|\d+(?:\.\d+)?|\.\d+)k?|-?inf)"
+_UNIT = r"\s*([^\W\d][\w/ ]*?|%)?"
+_NAME = r"(?:[^\W\d]+[ _]*?)??"  # as in "age <40"
+_BELOW = r"(?:<=?|≤|under|below|less than|up to)"
+_ABOVE = r"(?:>=?|≥|over|above|more than)"
+_ONWARDS = r"(?:\+|plus|(?:or|and) (?:more|over|older|above))"
+
+_RANGE = re.compile(rf"{_NAME}\s*>?=?{_NUMBER}{_UNIT}\s*(?:-|–|—|to)\s*<?=?{_NUMBER}{_UNIT}")
+_INTERVAL = re.compile(rf"[(\[]\s*(-?[\d.]+|-inf),\s*{_NUMBER}\s*[)\]]")
+_UPPER_BOUND = re.compile(rf"{_NAME}\s*{_BELOW}\s*{_NUMBER}{_UNIT}")
+_LOWER_BOUND = re.compile(rf"{_NAME}\s*{_ABOVE}\s*{_NUMBER}{_UNIT}")
+_OPEN_ENDED = re.compile(rf"{_NAME}\s*{_NUMBER}{_UNIT}\s*{_ONWARDS}{_UNIT}")
+_POINT = re.compile(rf"{_NUMBER}{_UNIT}")
+
+
+class _Band(NamedTuple):
+    low: float
+    high: float
+    unit: str
+
+
+def _value(text: str) -> float:
+    return float(text.replace(",", "").replace("k", "e3"))
+
+
+def _read_band(text: str) -> _Band | None:
+    infinity = float("inf")
+    if found := _INTERVAL.fullmatch(text):
+        return _Band(_value(found[1]), _value(found[2]), "")
+    if found := _RANGE.fullmatch(text):
+        return _Band(_value(found[1]), _value(found[3]), found[4] or "")
+    if found := _UPPER_BOUND.fullmatch(text):
+        return _Band(-infinity, _value(found[1]), found[2] or "")
+    if found := _LOWER_BOUND.fullmatch(text):
+        return _Band(_value(found[1]), infinity, found[2] or "")
+    if found := _OPEN_ENDED.fullmatch(text):
+        return _Band(_value(found[1]), infinity, found[2] or found[3] or "")
+    if found := _POINT.fullmatch(text):
+        return _Band(_value(found[1]), _value(found[1]), found[2] or "")
+    return None
+
+
+def band_order(levels: list[Any]) -> tuple[list[Any], list[Any]] | None:
+    """Return the bands from the lowest up, and the levels that hold no number, such as "Unknown".
+
+    It is None unless all other levels are bands of one unit that do not overlap.
+    """
+    numbered = [level for level in levels if re.search(r"\d", str(level))]
+    bands = {}
+    for level in numbered:
+        try:
+            band = _read_band(str(level).lower()) if len(str(level)) < 50 else None
+        except ValueError:  # such as "(1.2.3, 4]"
+            band = None
+        if band is None or band.low > band.high:
+            return None
+        bands[level] = band
+    units = {band.unit.removesuffix("s") for band in bands.values()} - {""}
+    if len(bands) < 2 or len(units) > 1 or all(band.low == band.high for band in bands.values()):
+        return None
+    numbered.sort(key=bands.__getitem__)
+    if any(bands[below].high > bands[above].low for below, above in pairwise(numbered)):
+        return None
+    return numbered, [level for level in levels if level not in bands]
