@@ -141,6 +141,9 @@ def attempt(family: str, formula: str, frame: pd.DataFrame) -> str:
 REFUSALS = {
     "faults.": "several faults",
     "row counter": "a row counter or an integer ID",
+    "like a code for": "a code for a missing value",
+    "stands for a missing": "a placeholder among levels",
+    "dates as text": "dates as text",
     "like an ID or a date": "text like an ID or a date",
     "mostly numbers": "numbers mixed with text",
     "would drop": "too many rows incomplete",
@@ -150,8 +153,8 @@ REFUSALS = {
 
 
 def outcome(name: str, family: str, formula: str, data: pd.DataFrame) -> Iterator[str]:
-    """How the table ends; and, where an error prints a cure, how it ends once that has been run."""
-    for prefix in ("", "after the cure, "):
+    """How the table ends; and, where an error prints code, how it ends once that has been run."""
+    for prefix in ("", "after the printed code, "):
         start = time.perf_counter()
         message = ""
         try:

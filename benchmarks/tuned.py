@@ -59,7 +59,8 @@ def flags(n: int, p: int, family: str, seed: int = 0) -> pd.DataFrame:
     cells = np.unique(random.integers(n * p, size=n * p // 100))
     x = sparse.csc_array((np.ones(len(cells), np.int8), np.divmod(cells, p)), (n, p))
     eta = x[:, :50] @ random.normal(0, 1, 50)
-    return respond(random, eta, family).join(pd.DataFrame.sparse.from_spmatrix(x).add_prefix("x"))
+    columns = pd.DataFrame.sparse.from_spmatrix(x).fillna(0).add_prefix("x")
+    return respond(random, eta, family).join(columns)
 
 
 class Row(NamedTuple):

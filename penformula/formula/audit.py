@@ -2,65 +2,32 @@
 
 from __future__ import annotations
 
-import ast
-from collections import defaultdict
-from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Columns, Floats, Mask, column
+from ..arrays import Columns, Floats, column
 from ..errors import DataError, listing
+from .codes import may_hold_codes, missing_codes
 from .cures import Faults
 from .factors import Factor, is_binary, observed, spells_number, tidy
 from .identifiers import find_identifiers
-from .operators import is_elementwise
 from .response import event_question
-from .syntax import Cells, Expression, Variable
 from .table import Table, quoted
 from .text import (
-    Conversion,
     case_twins,
-    holds_codes,
+    holds_dates,
     holds_iso_dates,
     holds_numbers,
     is_mostly_unique,
     is_placeholder,
+    looks_like_number,
+    placeholder_levels,
+    replacements_for_numbers,
 )
-
-# term: numbers or a factor, whichever it holds. number: a time, count, offset or weight.
-# arithmetic: inside an expression that treats it as numbers or dates. levels: anything else.
-Role = Literal["term", "number", "event", "arithmetic", "levels"]
-
-
-@dataclass
-class Uses:
-    """The columns that a model reads, and what for."""
-
-    plain: list[str]  # numeric terms, which are checked together
-    x: Columns  # their values
-    dotted: set[str]  # columns that only `.` brings in
-    event_template: str  # the response, with ? in the place of the event
-    roles: dict[str, set[Role]] = field(default_factory=lambda: defaultdict(set))
-
-    def add(self, variable: Variable, role: Role) -> None:
-        if isinstance(variable, Cells):
-            for part in variable.parts:
-                self.add(part, "levels")
-        elif isinstance(variable, Expression):
-            role = "arithmetic" if _is_arithmetic(variable) else "levels"
-            for placeholder, name in variable.columns.items():
-                self.roles[name].add("levels" if placeholder == variable.factor_of else role)
-        else:
-            self.roles[variable].add(role)
-
-
-def _is_arithmetic(expression: Expression) -> bool:
-    """Has it no way to make use of text: no string, and no function that might take one?"""
-    numeric = all(isinstance(value, Real) for value in expression.constants.values())
-    return numeric and is_elementwise(ast.parse(expression.code), expression.constants)
+from .uses import Role, Uses
 
 
 def why_not_a_factor(factor: Factor) -> str | None:
@@ -77,7 +44,33 @@ def why_not_a_factor(factor: Factor) -> str | None:
             f"is text with {len(factor.levels):,} distinct values ({listing(factor.levels, 3)}), "
             "like an ID or a date"
         )
+    if holds_dates(factor):
+        return f"holds dates as text ({listing(factor.levels, 2)})"
     return None
+
+
+def _check_codes(name: str, values: Floats, faults: Faults) -> None:
+    if codes := missing_codes(values):
+        faults.add(
+            name,
+            f"holds {', '.join(f'{code:.10g}' for code in codes)} in "
+            f"{np.isin(values, codes).sum():,} rows, far from its other values, like a code for "
+            f'"missing". Make those NaN, or write I({quoted(name)}) if they are real values.',
+        )
+
+
+def check_codes(table: Table, uses: Uses, faults: Faults) -> None:
+    """Add a fault for each column of measurements that holds a code for "missing"."""
+    for j in may_hold_codes(uses.x):
+        if uses.plain[j] not in uses.as_they_are:
+            _check_codes(uses.plain[j], column(uses.x, j)[table.rows], faults)
+    for name in sorted(
+        uses.measured.difference(uses.as_they_are, uses.plain, faults.columns), key=table.place
+    ):
+        if not (table.is_date(name) or table.is_duration(name)):
+            values = table.column(name)
+            if not isinstance(values, Factor):
+                _check_codes(name, values, faults)
 
 
 class _Audit:
@@ -87,21 +80,15 @@ class _Audit:
         self.faults = faults
 
     def _leave_out(self, name: str, reason: str, otherwise: str) -> None:
-        self.faults.reasons.append(
-            f"{name!r} {reason}. Leave it out (- {quoted(name)}), or {otherwise}."
-        )
-        if name in self.uses.dotted:
-            self.faults.dropped.append(name)
+        self.faults.add(name, f"{reason}. Leave it out (- {quoted(name)}), or {otherwise}.")
 
-    def _spellings(self, name: str, levels: list[Any]) -> list[Any]:
-        """The values of the user's column that were read as these levels."""
-        return [
-            value for value in self.table.given(name).dropna().unique() if tidy(value) in levels
-        ]
-
-    def _lose(self, name: str, factor: Factor, lost: Mask) -> None:
-        """Record that a cure makes the levels marked `lost` missing."""
-        self.faults.gaps[name] = np.append(lost, True)[factor.codes]
+    def _without(self, name: str, placeholders: list[Any]) -> str:
+        """Return code for the column with these levels missing, in each spelling that it has."""
+        if not placeholders:
+            return "{column}"
+        values = self.table.given(name).dropna().unique()
+        spellings = [value for value in values if tidy(value) in placeholders]
+        return f"{{column}}.astype(object).replace({spellings!r}, None)"
 
     def column(self, name: str, roles: set[Role]) -> None:
         table = self.table
@@ -129,84 +116,84 @@ class _Audit:
     def numbers(self, name: str, values: Floats) -> None:
         infinite = np.isinf(values)
         if infinite.any():
-            self.faults.reasons.append(f"{name!r} is infinite in {self.table.at(infinite)}.")
-            code = "{column}.replace([float('inf'), -float('inf')], float('nan'))"
-            self.faults.rewrite(name, code, "makes them missing")
-            self.faults.gaps[name] = infinite
+            where = self.table.at(infinite)
+            self.faults.add(name, f"is infinite in {where}. Give them values, or make them NaN.")
 
     def identifiers(self, names: list[str], x: Columns) -> None:
         if len(self.uses.dotted) < 2:
             return
         for name in find_identifiers(names, x):
             if name in self.uses.dotted:
-                reason = "looks like a row counter or an ID, which `.` would use as a number"
-                self._leave_out(name, reason, f"name it (+ {quoted(name)}) if it is a predictor")
+                levels = observed(self.table.factor(name)).levels
+                reason = (
+                    f"looks like a row counter or an ID ({listing(levels, 3)}), which `.` would "
+                    "use as a number"
+                )
+                written = quoted(name)
+                otherwise = f"name it if it is a predictor (+ {written}, or + C({written}))"
+                self._leave_out(name, reason, otherwise)
 
     def _event(self, name: str) -> None:
-        factor = observed(self.table.factor(name))
-        unknown = np.array([is_placeholder(level) for level in factor.levels], bool)
-        known = [level for level, lost in zip(factor.levels, unknown) if not lost]
-        if unknown.any():
-            levels = [level for level in factor.levels if level not in known]
-            self.faults.reasons.append(f"{name!r} holds {listing(levels)}, for no known outcome.")
-            code = f"{{column}}.astype(object).replace({self._spellings(name, levels)!r}, None)"
-            self.faults.rewrite(name, code, "makes them missing")
-            self._lose(name, factor, unknown)
+        levels = observed(self.table.factor(name)).levels
+        known = [level for level in levels if not is_placeholder(level)]
+        if unknown := [level for level in levels if level not in known]:
+            reason = f"holds {listing(unknown)}, for no known outcome."
+            self.faults.add(name, reason, self._without(name, unknown))
         if not is_binary(known):
-            question = event_question(name, quoted(name), known, self.uses.event_template)
-            self.faults.reasons.append(question)
+            self.faults.add(name, event_question(quoted(name), known, self.uses.event_template))
 
     def _text(self, name: str, factor: Factor, roles: set[Role]) -> None:
         if factor.declared:
             return
         if "arithmetic" in roles and holds_iso_dates(factor):
-            self.faults.reasons.append(f"{name!r} holds dates as text.")
-            code = "pd.to_datetime({column}, format='ISO8601', errors='coerce')"
-            self.faults.rewrite(name, code, "other text becomes missing")
-            self._lose(name, factor, np.array([is_placeholder(v) for v in factor.levels]))
+            column = self._without(name, [v for v in factor.levels if is_placeholder(v)])
+            code = f"pd.to_datetime({column}, format='ISO8601')"
+            self.faults.add(name, "holds dates as text.", code)
             return
-        if roles != {"levels"} and self._numbers_as_text(name, factor, roles):
+        is_numeric = holds_numbers(factor)
+        needs_numbers = "number" in roles and any(map(looks_like_number, factor.levels))
+        if roles != {"levels"} and (is_numeric or needs_numbers):
+            self._numbers_as_text(name, factor, may_be_factor="number" not in roles)
             return
         if "term" in roles and (reason := why_not_a_factor(factor)):
             self._leave_out(name, reason, f"write C({quoted(name)}) if it is a factor")
-        elif twins := case_twins(factor):
-            self._twins(name, twins)
+            return
+        if not is_numeric:  # else C() has confirmed that its text is levels
+            self._placeholders(name, factor)
+        if twins := case_twins(factor):
+            first, second = sorted(twins[0])[:2]
+            self.faults.add(
+                name,
+                f"has the levels {first!r} and {second!r}, which differ only in case or width. "
+                "Spell them alike, or if they do differ, make the column a Categorical.",
+            )
 
-    def _numbers_as_text(self, name: str, factor: Factor, roles: set[Role]) -> bool:
-        needed = "number" in roles
-        texts = [str(level) for level in factor.levels]
-        conversion = Conversion.of(texts)
-        numbers = conversion.apply(texts)
-        if not (holds_numbers(factor, numbers) or (needed and np.isfinite(numbers).any())):
-            return False
-        odd = [k for k, level in enumerate(factor.levels) if not spells_number(level)]
-        reason = f"{name!r} is mostly numbers, but holds the text {listing(texts[k] for k in odd)}."
-        if not needed:
+    def _placeholders(self, name: str, factor: Factor) -> None:
+        found = [text for text in placeholder_levels(factor) if text not in self.uses.strings]
+        if found:
+            reason = (
+                f"holds {listing(found)}, which stands for a missing value. If it is a level, "
+                "make the column a Categorical."
+            )
+            self.faults.add(name, reason, self._without(name, found))
+
+    def _numbers_as_text(self, name: str, factor: Factor, may_be_factor: bool) -> None:
+        odd = [level for level in factor.levels if not spells_number(level)]
+        reason = f"is mostly numbers, but holds the text {listing(map(str, odd))}."
+        placeholders = [level for level in odd if is_placeholder(level)]
+        texts = [str(level) for level in factor.levels if level not in placeholders]
+        replacements = replacements_for_numbers(texts)
+        code = None
+        if replacements is None:
+            reason += " Decide which number each stands for, or that it is missing."
+        else:
+            column = self._without(name, placeholders)
+            if replacements:
+                column += f".replace({replacements!r}, regex=True)"
+            code = f"pd.to_numeric({column})"
+        if may_be_factor:
             reason += f" If it is a factor, write C({quoted(name)})."
-        self.faults.reasons.append(reason)
-        if roles <= {"term", "levels"} and holds_codes(factor):
-            self.faults.rewrite(name, "{column}.astype('category')", "makes it a factor")
-            return True
-        remarks = [f"reads {texts[k]!r} as {numbers[k]:g}" for k in odd if np.isfinite(numbers[k])]
-        remarks = remarks[:1]
-        if np.isnan(numbers).any():
-            remarks.append("text that is not a number becomes missing")
-        self.faults.rewrite(name, conversion.code("{column}"), "; ".join(remarks))
-        self._lose(name, factor, np.isnan(numbers))
-        return True
-
-    def _twins(self, name: str, twins: list[list[str]]) -> None:
-        first, second = sorted(twins[0])[:2]
-        self.faults.reasons.append(
-            f"{name!r} has the levels {first!r} and {second!r}, which differ only in case or "
-            "width. If they do differ, make the column a Categorical."
-        )
-        merged = {
-            spelling: commonest
-            for commonest, *others in twins
-            for spelling in self._spellings(name, others)
-        }
-        self.faults.rewrite(name, f"{{column}}.replace({merged!r})", "if they are one level")
+        self.faults.add(name, reason, code)
 
 
 def audit(table: Table, uses: Uses) -> Faults:
@@ -221,8 +208,9 @@ def audit(table: Table, uses: Uses) -> Faults:
         if uses.plain[j] not in uses.roles:
             check.numbers(uses.plain[j], column(uses.x, j)[table.rows])
     check.identifiers(uses.plain, uses.x)
-    for name in sorted(uses.dotted & uses.roles.keys() - {*uses.plain, *faults.dropped}):
+    for name in sorted(uses.dotted & uses.roles.keys() - {*uses.plain, *faults.columns}):
         values = table.column(name)
         if not isinstance(values, Factor):
             check.identifiers([name], values[:, None])
+    check_codes(table, uses, faults)
     return faults

@@ -12,7 +12,7 @@ from scipy import sparse
 from ..arrays import Columns, column
 from ..errors import DataError, FormulaError
 from ..families import Family
-from .audit import Uses, why_not_a_factor
+from .audit import why_not_a_factor
 from .blocks import add_groups, make_blocks
 from .coding import Part, code_variable, find_parts
 from .columns import Values, check_levels, lay_out, term_names
@@ -20,6 +20,7 @@ from .design import Design
 from .encoder import Encoder
 from .expressions import Numbers
 from .factors import Factor
+from .gaps import check_sparse_fill
 from .layout import Block
 from .response import LeftSide, read_left_side, read_outcome
 from .rows import Request, Sample, choose_rows, weights_column
@@ -38,6 +39,7 @@ from .syntax import (
 from .table import Table, quoted
 from .terms import RightSide, Terms, read_right_side, single
 from .unseen import declared_order
+from .uses import Uses
 from .variables import Reader
 
 
@@ -153,7 +155,7 @@ def _uses(
     for variable in parsed.strata + parsed.clusters:
         uses.add(variable, "levels")
     if (name := weights_column(weights, table)) is not None:
-        uses.add(name, "number")
+        uses.roles[name].add("number")
     return uses
 
 
@@ -261,6 +263,7 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     plain_names = list(plain.values())
     variables = list(terms.values())
     others = list(dict.fromkeys(v for t in _not_plain(parsed, plain) for v in variables[t]))
+    check_sparse_fill(table, plain_names)
     owner, x = table.numbers(plain_names)
     uses = _uses(parsed, table, plain_names, x, others, request.weights)
     sample, weights = choose_rows(table, uses, parsed.left, request)

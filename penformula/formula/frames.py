@@ -26,6 +26,10 @@ def _polars_column(column: Any) -> Any:
         return pd.Categorical(column.to_numpy())
     if column.dtype.is_nested():
         return pd.Series(column.to_list(), dtype=object)
+    if column.dtype.is_integer() and column.null_count():  # as floats, long IDs would merge
+        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    if zone := getattr(column.dtype, "time_zone", None):  # numpy has its times in UTC
+        return pd.Series(column.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(zone)
     return column.to_numpy()
 
 

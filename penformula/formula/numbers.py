@@ -35,9 +35,11 @@ def _leaves_out_zeros(dtype: Any) -> bool:
 def _as_sparse(part: pd.DataFrame, dtypes: list[Any]) -> sparse.csc_array:
     pieces = []
     at_once = max(_CELLS // len(part), 1)
-    for is_sparse, run in groupby(range(len(dtypes)), lambda j: _leaves_out_zeros(dtypes[j])):
+    # pandas turns sparse columns into a matrix only if they all hold one type.
+    kinds = [dtype.subtype.str if _leaves_out_zeros(dtype) else None for dtype in dtypes]
+    for sparse_kind, run in groupby(range(len(dtypes)), kinds.__getitem__):
         places = list(run)
-        if is_sparse:
+        if sparse_kind:
             own = part if len(places) == len(dtypes) else part.iloc[:, places]
             pieces.append(sparse.csc_array(own.sparse.to_coo(), dtype=float))
             continue

@@ -22,12 +22,12 @@ _MOST_CHOICES = 6  # of an event's values, that an error spells out
 _SURV_ORDER = {"time": 0, "time2": 1, "event": 2}
 
 
-def event_question(name: str, written: str, levels: Sequence[Any], template: str) -> str:
+def event_question(written: str, levels: Sequence[Any], template: str) -> str:
     """Ask which value is the event. Every value is offered, since none can be guessed."""
     values = [repr(level) for level in levels] if len(levels) <= _MOST_CHOICES else ["..."]
     choices = " or ".join(template.replace("?", f"{written} == {value}") for value in values)
     return (
-        f"{name!r} holds {listing(levels)}, not 0/1, yes/no or true/false. "
+        f"holds {listing(levels)}, not 0/1, yes/no or true/false. "
         f"Say which value is the event: {choices}."
     )
 
@@ -164,9 +164,8 @@ def _read_binary(left: LeftSide, table: Table, reader: Reader) -> _Response:
     plain = isinstance(variable, str)
     factor = observed(table.factor(name) if plain else reader.factor(variable, table))
     if not is_binary(factor.levels):
-        raise DataError(
-            event_question(name, _written(variable), factor.levels, left.event_template)
-        )
+        question = event_question(_written(variable), factor.levels, left.event_template)
+        raise DataError(f"{name!r} {question}")
     if plain:
         shown = next((level for level in factor.levels if event_meaning(level)), "")
         event = f"{name} = {shown:g}" if isinstance(shown, float) else f"{name} = {shown}"

@@ -9,12 +9,13 @@ import pandas as pd
 
 from ..arrays import Floats, Frozen, Mask, column
 from ..errors import DataError, listing
-from .audit import Uses, audit
+from .audit import audit
 from .cures import Faults
 from .factors import Factor
-from .gaps import Gap, check_gaps, count_by_column, incomplete_rows
+from .gaps import Gap, count_by_column, incomplete_rows, too_many_gaps
 from .response import LeftSide
 from .table import Table, per_row
+from .uses import Uses
 from .variables import Reader
 
 
@@ -80,20 +81,6 @@ def _find_gaps(table: Table, uses: Uses) -> dict[str, Mask]:
     return {name: rows for name, rows in gaps.items() if rows.any()}
 
 
-def _all_faults(table: Table, uses: Uses, left: LeftSide, found: dict[str, Mask]) -> Faults:
-    """The columns' own faults, and those of the gaps that mending them would leave."""
-    faults = audit(table, uses)
-    none = np.zeros(len(table), bool)
-    gaps = [
-        Gap(name, found.get(name, none) | faults.gaps.get(name, none))
-        for name in found | faults.gaps
-        if name not in faults.dropped
-    ]
-    gaps = [gap for gap in gaps if gap.rows.any()]
-    check_gaps(gaps, left.classes(table), uses.dotted, faults)
-    return faults
-
-
 def _weights_label(weights: Any, table: Table) -> str | None:
     if weights is None:
         return None
@@ -109,32 +96,31 @@ def choose_rows(
     If the data has faults, one error lists them all.
     """
     found = _find_gaps(table, uses)
+    gaps = [Gap(name, rows) for name, rows in found.items()]
     try:
         weights = read_weights(request.weights, table)
     except DataError:
-        faults = _all_faults(table, uses, left, found)
+        faults = audit(table, uses)
         if faults.reasons:
             raise faults.error(request.data, request.scope) from None
         raise
-    gaps = [Gap(name, rows) for name, rows in found.items()]
     if np.ndim(request.weights) and np.isnan(weights).any():
         gaps.append(Gap(None, np.isnan(weights)))
     incomplete = incomplete_rows(gaps, len(table))
     kept = ~incomplete & (weights > 0)
 
-    # What stands in a row that is dropped anyway does not matter, unless a cure brings it back.
+    # What stands in a row that is dropped anyway does not matter, unless a repair brings it back.
     faults = audit(table.select(kept), uses) if kept.any() else Faults(table)
-    if gaps and not faults.reasons:
-        if request.missing == "raise":
-            raise DataError(
-                f"Values are missing in {count_by_column(gaps)}: see {table.at(incomplete)}. "
-                'Fill them in, or pass missing="drop".'
-            )
-        faults = Faults(table)
-        check_gaps(gaps, left.classes(table), uses.dotted, faults)
-    if faults.reasons:
-        on_all_rows = _all_faults(table, uses, left, found)
+    if gaps and not faults.reasons and request.missing == "raise":
+        raise DataError(
+            f"Values are missing in {count_by_column(gaps)}: see {table.at(incomplete)}. "
+            'Fill them in, or pass missing="drop".'
+        )
+    of_gaps = too_many_gaps(gaps, left.classes(table), len(table)) if gaps else []
+    if faults.reasons or of_gaps:
+        on_all_rows = faults if kept.all() else audit(table, uses)
         faults = on_all_rows if on_all_rows.reasons else faults
+        faults.reasons += of_gaps
         raise faults.error(request.data, request.scope)
 
     if kept.any():

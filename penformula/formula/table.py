@@ -132,6 +132,15 @@ class Table:
     def is_numeric(self, name: str) -> bool:
         return self._kinds[self.place(name)] in "fiub"
 
+    def filled_with_nan(self, names: list[str]) -> list[str]:
+        """Return those of these columns that are sparse, and are NaN where nothing is stored."""
+        dtypes = (self._dtypes[self.places[name]] for name in names)
+        return [
+            name
+            for name, dtype in zip(names, dtypes)
+            if isinstance(dtype, pd.SparseDtype) and pd.isna(dtype.fill_value)
+        ]
+
     def numbers(self, names: list[str]) -> tuple[pd.DataFrame, Columns]:
         """Numeric columns on all rows, with the frame that they may view.
 

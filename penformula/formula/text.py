@@ -4,72 +4,92 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import Any
 from unicodedata import normalize
 
 import numpy as np
-import pandas as pd
 
 from .factors import Factor, level_counts
 
 _DIGITS = r"\d+([.,]\d+)?"
 _BOUND = re.compile(rf"[<>≤≥~]=?\s*-?{_DIGITS}\s*%?")
 _RANGE = re.compile(rf"{_DIGITS}%?\s*(\+|(-|–|—|to)\s*{_DIGITS})\D*")
-_WITH_COMMA = re.compile(r"[-+]?[\d.]*\d,[\d.,]+")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _SYMBOLS = r"[%$€£'\s]"
 _LOOKALIKES = list(zip("−．０１２３４５６７８９", "-.0123456789"))
+# The ways to write a number, each with the replacements that turn it into Python's.
+_STYLES: dict[str, dict[str, str]] = {
+    r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": {},
+    r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d+)?": {",": ""},
+    r"[-+]?([1-9]\d{0,2}(\.\d{3})+|\d+)(,\d+)?": {".": "", ",": "."},
+}
+
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
-_PLACEHOLDER = re.compile(
-    r"\[\D*\]|[?.*'-]+|#?n/?a|nan|null|nd|unk|unknown|missing"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|[0-3]?\d([-/.])[0-3]?\d\3(\d\d){1,2}"
+    rf"|\d\d?[-/ ]?{_MONTH}[-/ ]?(\d\d){{1,2}}|{_MONTH} \d\d?,? \d{{4}})([ T]\d\d?:\d\d.*)?",
+    re.IGNORECASE,
+)
+
+# What programs and exports write for no value. Case counts: "Na" and "null" may be levels.
+_NO_VALUE = re.compile(
+    r"NA|[nN]/[aA]|[nN]\.[aA]\.|NaN|nan|<NA>|NULL|#N/A|#[A-Z/0]+[!?]|[?.]+|-+"
+    r"|(?i:\[(not [a-z ]+|unknown|discrepancy|pending|missing)\])"
+)
+# What people write. Among numbers these stand for no value too, but a factor may have such levels.
+_NOT_KNOWN = re.compile(
+    r"\[\D*\]|[*']+|na|nan|null|unk|unknown|missing"
     r"|not (available|applicable|reported|done|known|evaluated)",
     re.IGNORECASE,
 )
 
 
 def is_placeholder(level: Any) -> bool:
-    """Does it stand for a missing value, as "?" and "[Not Available]" do?"""
-    return isinstance(level, str) and bool(_PLACEHOLDER.fullmatch(level))
+    """Among numbers or outcomes, does it stand for a missing value, as "?" and "unknown" do?"""
+    return isinstance(level, str) and bool(
+        _NO_VALUE.fullmatch(level) or _NOT_KNOWN.fullmatch(level)
+    )
 
 
-class Conversion(NamedTuple):
-    """How text becomes numbers: these patterns are replaced, and other text is missing."""
-
-    replacements: tuple[tuple[str, str], ...]
-
-    @classmethod
-    def of(cls, texts: list[str]) -> Conversion:
-        replacements = []
-        numeric = [
-            text for text in texts if not re.search(r"[^\W\d]", text) and not is_placeholder(text)
-        ]
-        if any(re.search(_SYMBOLS, text) for text in numeric):
-            replacements.append((_SYMBOLS, ""))
-        replacements += [pair for pair in _LOOKALIKES if any(pair[0] in text for text in numeric)]
-        stripped = (re.sub(_SYMBOLS, "", text).replace("−", "-") for text in numeric)
-        commas = [text for text in stripped if _WITH_COMMA.fullmatch(text)]
-        if commas and all(map(_THOUSANDS.fullmatch, commas)):
-            replacements.append((",", ""))
-        elif commas:
-            if any("." in text for text in commas):
-                replacements.append((r"\.", ""))
-            replacements.append((",", "."))
-        return cls(tuple(replacements))
-
-    def apply(self, texts: list[str]) -> np.ndarray:
-        values = pd.Series(texts, dtype=object).replace(dict(self.replacements), regex=True)
-        return pd.to_numeric(values, errors="coerce").to_numpy(float)
-
-    def code(self, column: str) -> str:
-        """The same as `apply`, for a user to run on `column`."""
-        if self.replacements:
-            column = f"{column}.astype(object).replace({dict(self.replacements)!r}, regex=True)"
-        return f"pd.to_numeric({column}, errors='coerce')"
+def placeholder_levels(factor: Factor) -> list[str]:
+    """Return the levels that stand for no value, as "NA" does. "Unknown" is a level."""
+    texts = [level for level in factor.levels if isinstance(level, str)]
+    is_sign = any("+" in text for text in texts)  # as in a receptor's status, + or -
+    found = [text for text in texts if _NO_VALUE.fullmatch(text)]
+    return [text for text in found if not (is_sign and text[0] == "-")]
 
 
-def holds_numbers(factor: Factor, numbers: np.ndarray) -> bool:
-    """Is it probably a numeric column? `numbers` has each level as one, or NaN."""
-    is_number = np.isfinite(numbers)
+def _bare(text: str) -> str:
+    """Return a number's text without its unit or spacing, and in plain characters."""
+    return re.sub(_SYMBOLS, "", normalize("NFKC", text)).replace("−", "-")
+
+
+def looks_like_number(level: Any) -> bool:
+    """Is it a number in some style, such as "1,5", "12%" or "$1,200"?"""
+    return any(re.fullmatch(style, _bare(str(level))) for style in _STYLES)
+
+
+def replacements_for_numbers(texts: list[str]) -> dict[str, str] | None:
+    """Return the regular expressions to replace, so that each of these is the number it shows.
+
+    It is None if that would lose or guess something: for "<0.1", for "12%" beside "0.5", and for
+    "1,234" where nothing says whether the comma is a decimal one.
+    """
+    if len({frozenset(re.findall("[%$€£]", text)) for text in texts}) > 1:
+        return None
+    bare = [_bare(text) for text in texts]
+    styles = [own for style, own in _STYLES.items() if all(re.fullmatch(style, t) for t in bare)]
+    if not styles or (len(styles) > 1 and styles[0]):
+        return None
+    joined = "".join(texts)
+    replacements = {_SYMBOLS: ""} if re.search(_SYMBOLS, joined) else {}
+    replacements |= {odd: plain for odd, plain in _LOOKALIKES if odd in joined}
+    return replacements | {re.escape(old): new for old, new in styles[0].items() if old in joined}
+
+
+def holds_numbers(factor: Factor) -> bool:
+    """Is it probably a numeric column?"""
+    is_number = np.array([looks_like_number(level) for level in factor.levels], bool)
     if not is_number.any():
         return False
     texts = [str(level) for level in factor.levels]
@@ -82,16 +102,15 @@ def holds_numbers(factor: Factor, numbers: np.ndarray) -> bool:
         return True
     # A placeholder may fill most of the rows, but it is only one of the distinct values.
     words = [text for text, known in zip(texts, is_number | is_bound) if not known]
-    if all(map(is_placeholder, words)):
+    if all(is_placeholder(word) or word.upper() == "ND" for word in words):
         return bool(is_number.sum() > 1)
     return bool(is_number.sum() >= max(10, 3 * len(words)))
 
 
-def holds_codes(factor: Factor) -> bool:
-    """Is it a few codes such as 1, 2, 3a and 3b, which would be lost as numbers?"""
+def holds_dates(factor: Factor) -> bool:
+    """Are most of its levels dates, in any of the usual styles?"""
     texts = [str(level) for level in factor.levels if not is_placeholder(level)]
-    coded = all(re.fullmatch(r"\d|\d?[A-Za-z]+", text) for text in texts)
-    return coded and not all(map(str.isdigit, texts))
+    return 2 * sum(bool(_DATE.fullmatch(text)) for text in texts) > len(texts)
 
 
 def holds_iso_dates(factor: Factor) -> bool:
@@ -108,11 +127,16 @@ def is_mostly_unique(factor: Factor) -> bool:
     return bool(real.sum() > max(0.9 * counts[real].sum(), 20))
 
 
+def folded(text: str) -> str:
+    """Return the text without differences of case or character width."""
+    return normalize("NFKC", text).casefold()
+
+
 def case_twins(factor: Factor) -> list[list[str]]:
     """Sets of levels that differ only in case or character width, each with its commonest first."""
     spellings = defaultdict(list)
     for k in np.argsort(-level_counts(factor), kind="stable"):
         level = factor.levels[k]
         if isinstance(level, str):
-            spellings[normalize("NFKC", level).casefold()].append(level)
+            spellings[folded(level)].append(level)
     return [twins for twins in spellings.values() if len(twins) > 1]

@@ -5,17 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
 from ..errors import DataError
 from ..families.outcome import Outcome
+from ..formula.audit import check_codes
+from ..formula.cures import Faults
 from ..formula.factors import Factor
 from ..formula.gaps import Gap, count_by_column
 from ..formula.response import LeftSide, read_outcome
 from ..formula.rows import read_weights
 from ..formula.syntax import columns_of
 from ..formula.table import Table
+from ..formula.uses import Uses, taken_as_they_are
 from ..results.predictor import Predictor
 
 
@@ -24,6 +28,22 @@ class Cohort(NamedTuple):
     eta: Floats
     rows: Table  # those in use
     given: int  # rows, with those that were dropped
+
+
+def _check_codes(predictor: Predictor, rows: Table) -> None:
+    """Refuse codes for "missing" in the columns that the fit reads, as the training rows would."""
+    spec = predictor.spec
+    uses = Uses([], np.empty((len(rows), 0)), set(), "")
+    terms = spec.layout.nonzero_terms(predictor.coefficients)
+    variables = [variable for t in terms for variable in spec.layout.terms[t].variables]
+    for variable in [*variables, *spec.offsets, *spec.response_variables]:
+        uses.add(variable, "levels" if variable in spec.encoder.levels else "number")
+    for expression in spec.encoder.reader.learnt:  # also those that the fit left out
+        uses.as_they_are |= taken_as_they_are(expression)
+    faults = Faults(rows)
+    check_codes(rows, uses, faults)
+    if faults.reasons:
+        raise DataError(faults.message())
 
 
 def read_cohort(predictor: Predictor, data: Any) -> Cohort:
@@ -54,6 +74,7 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     kept[kept] = left.has_trials(table.select(kept), reader)
 
     rows = Table(table.select(kept).extract(names).set_axis(table.frame.index[kept]))
+    _check_codes(predictor, rows)
     reader.require_by_row(left.variables)
     strata = Factor(spec.stratum(rows), ()) if spec.strata else None
     offset = reader.total(spec.offsets, rows, "The offset")

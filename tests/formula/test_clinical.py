@@ -48,24 +48,25 @@ def registry():
 
 
 @pytest.mark.parametrize("form", [pd.DataFrame, pd.DataFrame.convert_dtypes, dict, pl.from_pandas])
-def test_one_error_and_one_paste_lead_to_a_fit(form):
+def test_one_error_names_every_column_and_its_code_loses_nothing(form):
     cohort = form(registry())
     message = refusal("Surv(days, status) ~ .", cohort)
-    assert all(repr(name.strip()) in message.split("run:")[0] for name in registry())
+    assert all(repr(name.strip()) in message.split("To mend")[0] for name in registry())
     assert "status == 'DECEASED'" in message and "status == 'LIVING'" in message
     mended = cured("Surv(days, status) ~ .", cohort)
-    fit = pf.cox("Surv(days, status == 'DECEASED') ~ .", mended).fit(0)
-    clean = DATA.assign(ill=DATA.ill.where(DATA.index != 9, 1)).drop([3, 5, 7, 11])
-    assert fit.llf == pytest.approx(model("cox", "a + ill + c", clean).fit(0).llf)
+    assert mended.shape == registry().shape
+    assert (mended.sex[9], mended.ratio[11], mended.packs.count()) == ("male ", np.inf, 40)
+    fit = pf.cox("Surv(days, status == 'DECEASED') ~ age", mended).fit(0)
+    assert fit.llf == pytest.approx(model("cox", "a", DATA.drop([3, 5, 7])).fit(0).llf)
 
 
 def test_the_cure_stands_alone():
     scope = {"pf": pf, "frames": [registry()]}
-    with pytest.raises(pf.DataError, match="call it `data`") as caught:
-        exec("pf.glm('ratio ~ age', frames[0])", scope)
+    with pytest.raises(pf.DataError, match="call the table `data`") as caught:
+        exec("pf.glm('days ~ age', frames[0])", scope)
     scope["data"] = registry()
     exec(str(caught.value).split("run:\n\n")[1], scope)
-    assert pf.glm("ratio ~ age", scope["data"]).fit(0).nobs == 118
+    assert pf.glm("days ~ age", scope["data"]).fit(0).nobs == 118
 
 
 @pytest.mark.parametrize(
@@ -75,9 +76,9 @@ def test_the_cure_stands_alone():
         (["1,234", "12,345.5", "7"], [1234, 12345.5, 7]),
         (["1.234,5", "2,5", "3"], [1234.5, 2.5, 3]),
         (["12%", "5.5 %", "n/a"], [12, 5.5, np.nan]),
-        (["$1,200", "−4", "1 000"], [1200, -4, 1000]),
+        (["$1,200.5", "−$4", "$1 000"], [1200.5, -4, 1000]),
         (["１２", "３．５", "7"], [12, 3.5, 7]),
-        (["<0.1", "0.4", "0.7"], [np.nan, 0.4, 0.7]),
+        (["1,234,567", "1,234", "?"], [1234567, 1234, np.nan]),
     ],
 )
 @pytest.mark.parametrize("right", ["x", "I(x > 1)", "offset(x)"])
@@ -101,15 +102,28 @@ def test_bands_are_levels(levels):
     assert set(model("gaussian", "x", data).fit(0).effects("x").index) == set(levels)
 
 
-def test_the_cure_keeps_codes_as_levels():
-    mended = cured("y ~ stage", DATA.assign(stage=["1", "2", "3a"] * 40))
-    assert pf.glm("y ~ stage", mended).fit(0).effects("stage").n.tolist() == [40] * 3
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["<0.1", "0.4", "0.7"],
+        ["ND", "0.4", "0.7"],
+        ["1", "2", "3a"],
+        ["4ER+", "2", "3"],
+        ["12%", "0.5", "7"],
+        ["1,234", "2,500", "7"],
+        ["1,5", "2.25", "?"],
+    ],
+)
+def test_no_code_is_printed_that_would_lose_or_guess(texts):
+    message = refusal("y ~ x", DATA.assign(x=texts * 40))
+    assert "C(x)" in message and "run:" not in message
 
 
-def test_the_cure_for_too_many_gaps():
+def test_too_many_gaps_name_their_columns():
     data = DATA[["y", "a", "b", "f"]].assign(f=DATA.f.where(DATA.index < 50, " "))
-    assert list(cured("y ~ .", data)) == ["y", "a", "b"]
-    assert pf.glm("y ~ a + f", cured("y ~ a + f", data)).fit(0).nobs == 50
+    message = refusal("y ~ .", data.assign(a=data.a.where(data.index > 1)))
+    assert "drop 72 of 120 rows. Most are in 'f' (70)." in message
+    assert message.endswith("which keeps 118 rows.")
 
 
 @pytest.mark.parametrize(
@@ -208,7 +222,8 @@ SHUFFLED = np.random.default_rng(0).permutation(120)
 def test_identifiers_under_a_dot(name, values, refused):
     data = DATA[["y", "a"]].assign(**{name: values})
     if refused:
-        assert list(cured("y ~ .", data)) == ["y", "a"]
+        message = refusal("y ~ .", data)
+        assert message.startswith(f"{name!r} looks like") and "run:" not in message
         assert name in pf.glm("y ~ .", data, groups={"g": [name]}).exog
     else:
         assert name in pf.glm("y ~ .", data).exog
