@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Frozen, Indices
+from ..arrays import Floats, Frozen, Indices, Mask
+from ..errors import LimitError
+from ..limits import MAX_CELLS
 from .risk_sets import RiskSets, time_tolerance
 
 
@@ -33,22 +35,35 @@ class BaselineHazard(Frozen):
         """The latest times that differ from these only by rounding."""
         return times + time_tolerance(times, float(self.observed.mean()))
 
-    def log_cumulative_at(self, times: Floats) -> Floats:
-        """Times by strata."""
+    def is_past_follow_up(self, time: float) -> Mask:
+        """By stratum: is its baseline unknown at this time?"""
+        return time > self._reached_by(self.follow_up)
+
+    def log_cumulative_at(self, times: Floats, strata: Indices) -> Floats:
+        """Times by these strata."""
         reached = self._reached_by(times)
-        hazards = np.empty((len(times), len(self.follow_up)))
-        for s in range(len(self.follow_up)):
+        hazards = np.empty((len(times), len(strata)))
+        for k, s in enumerate(strata):
             own = slice(self.edges[s], self.edges[s + 1])
             latest = np.searchsorted(self.times[own], reached, "right") - 1
-            hazards[:, s] = self.log_cumulative[own][latest]
+            hazards[:, k] = self.log_cumulative[own][latest]
         return hazards
 
     def survival(self, eta: Floats, stratum: Indices, times: Floats) -> Floats:
-        """exp(-H(t) exp(eta)), as times by subjects. Past a stratum's follow-up it is not known."""
-        hazards = self.log_cumulative_at(times)
-        hazards[times[:, None] > self._reached_by(self.follow_up)] = np.nan
-        unknown = np.full((len(times), 1), np.nan)  # for a stratum of -1
-        curves = np.hstack([hazards, unknown]).take(stratum, axis=1)
+        """exp(-H(t) exp(eta)), as times by subjects. Past a stratum's follow-up it is not known.
+
+        Nor is it for a stratum of -1.
+        """
+        if len(times) * len(eta) > MAX_CELLS:
+            raise LimitError(
+                f"{len(eta):,} curves at {len(times):,} times are past the limit of {MAX_CELLS:,} "
+                "cells. Pass times=, or fewer rows."
+            )
+        strata, place = np.unique(stratum, return_inverse=True)
+        hazards = self.log_cumulative_at(times, np.maximum(strata, 0))
+        hazards[times[:, None] > self._reached_by(self.follow_up[strata])] = np.nan
+        hazards[:, strata < 0] = np.nan
+        curves = hazards.take(place, axis=1)
         curves += eta  # in place, since the result may be large
         with np.errstate(over="ignore"):
             np.exp(curves, out=curves)

@@ -22,6 +22,7 @@ from .expressions import Numbers
 from .factors import Factor
 from .gaps import check_sparse_fill
 from .layout import Block
+from .leaks import check_leaks
 from .response import LeftSide, read_left_side, read_outcome
 from .rows import Request, Sample, choose_rows, weights_column
 from .sampling import with_sampling
@@ -285,6 +286,8 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     offset = reader.total(parsed.offsets, table, "The offset")
     stratum = strata[cells] if cells else None
     outcome, event = read_outcome(parsed.left, table, reader, weights, offset, stratum)
+    predictors = [*plain_names, *others, *parsed.offsets, *parsed.strata]
+    check_leaks(parsed.left.outcomes, predictors, reader)
     outcome = with_sampling(outcome, parsed.clusters, table, request.robust)
     intercept = parsed.centred and family.has_intercept
     layout, x, codes = lay_out(

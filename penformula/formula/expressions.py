@@ -25,10 +25,12 @@ from .factors import Factor, as_factor, as_sorted_text, check_order, is_binary, 
 from .functions import FUNCTIONS
 from .inputs import ColumnType, as_categorical
 from .operators import HELPERS, Arithmetic, is_by_row, is_elementwise
+from .spelling import check_known, check_spelling, compared_texts
 from .syntax import Expression, Module
 from .table import Table, in_days, quoted
 
 _PART = 40  # rows in a part that an expression is tried on
+_FEW_LEVELS = 20  # a column with more, such as a diagnosis, is expected to bring new ones
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
@@ -99,6 +101,21 @@ class Learnt:
     summaries: dict[str, Any] = field(default_factory=dict)
     state: dict[str, Any] = field(default_factory=dict)  # of formulaic's transforms
     by_row: bool = True
+    # By placeholder of a column that is compared with text: its levels, if they are few.
+    known: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+
+    def check_levels(self, table: Table, strict: bool) -> None:
+        """Refuse other spellings in the columns that it compares with text.
+
+        If `strict`, any level that the training rows lacked may be such a spelling.
+        """
+        for placeholder, texts in compared_texts(self.expression).items():
+            name = self.expression.columns[placeholder]
+            known = self.known.get(placeholder, ())
+            if self.types[placeholder].kind in ("text", "category"):
+                check_spelling(self.expression, table, name, texts, known)
+            if strict and known:
+                check_known(self.expression, table, name, known)
 
     def scope(self, table: Table) -> dict[str, Any]:
         scope = FUNCTIONS | HELPERS | self.summaries
@@ -235,6 +252,20 @@ def _goes_by_row(learnt: Learnt, table: Table, whole: Numbers | Factor, inputs: 
     return True
 
 
+def _learn_levels(learnt: Learnt, table: Table) -> None:
+    """Record the levels of each column that is compared with text, and check that text."""
+    expression = learnt.expression
+    for placeholder, texts in compared_texts(expression).items():
+        if learnt.types[placeholder].kind not in ("text", "category"):
+            continue
+        name = expression.columns[placeholder]
+        levels = observed(table.factor(name)).levels
+        absent = texts.difference(levels)
+        check_spelling(expression, table, name, absent, known=tuple(texts))
+        if len(levels) <= _FEW_LEVELS:
+            learnt.known[placeholder] = levels
+
+
 def learn(expression: Expression, table: Table) -> tuple[Learnt, Numbers | Factor]:
     """The expression as fitted to these rows, and its value on them."""
     types = {
@@ -245,6 +276,7 @@ def learn(expression: Expression, table: Table) -> tuple[Learnt, Numbers | Facto
     learnt = Learnt(expression, types)
     tree: ast.AST = ast.parse(expression.code, mode="eval")
     _check_operands(tree, learnt, table)
+    _learn_levels(learnt, table)
     if is_elementwise(tree, expression.constants):
         learnt.source = ast.unparse(tree)
         learnt.code = runnable(tree, expression)

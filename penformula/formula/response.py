@@ -52,6 +52,11 @@ class LeftSide:
         return {name for variable in self.variables for name in columns_of(variable)}
 
     @property
+    def outcomes(self) -> list[Variable]:
+        """The variables that say how a row fared. The start of its follow-up does not."""
+        return self.variables[-2:]
+
+    @property
     def event_template(self) -> str:
         """The response, with ? in the place of its event."""
         if self.family.response == "survival":

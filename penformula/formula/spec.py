@@ -49,6 +49,7 @@ class Spec:
         layout = self.layout
         encoder = self.encoder
         encoder.reader.require_by_row(self._variables(terms))
+        encoder.reader.check_levels(self._variables(terms), table, strict=True)
         values = {variable: encoder.read(variable, table) for variable in self._variables(terms)}
         rows = np.zeros((len(table), layout.size))
         for t in terms:
@@ -72,6 +73,7 @@ class Spec:
         if not complete.any():
             return eta
         rows = table.select(complete)
+        encoder.reader.check_levels(needed + self.offsets, rows, strict)
         values = {variable: encoder.read(variable, rows, strict) for variable in needed}
         total = encoder.reader.total(self.offsets, rows, "The offset") + coefficients[-1]
         for t in terms:
@@ -91,6 +93,7 @@ class Spec:
         if self.strata is None:
             return np.zeros(len(table), int)
         complete = self._complete_rows(table, [self.strata])
+        self.encoder.reader.check_levels([self.strata], table.select(complete), strict=True)
         factor = self.encoder.read(self.strata, table.select(complete))
         assert isinstance(factor, Factor)
         codes = np.full(len(table), -1)

@@ -54,6 +54,14 @@ class Reader:
                     "other rows. Compute it as a column, or give it fixed cut points."
                 )
 
+    def check_levels(self, variables: Iterable[Variable], table: Table, strict: bool) -> None:
+        """Refuse new rows whose text these variables would misread. See `Learnt.check_levels`."""
+        for variable in variables:
+            if isinstance(variable, Cells):
+                self.check_levels(variable.parts, table, strict)
+            elif isinstance(variable, Expression):
+                self.learnt[variable].check_levels(table, strict)
+
     def read(self, variable: Variable, table: Table, categorical: bool = False) -> Numbers | Factor:
         """The variable as it is, or as a factor if `categorical`."""
         name = str(variable)

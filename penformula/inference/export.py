@@ -137,9 +137,9 @@ def _allow_for_entry(fitter: Any, fit: Fit, eta: Floats) -> None:
     ours = outcome.family.baseline(outcome, eta)
     assert ours is not None
     theirs = fitter.baseline_cumulative_hazard_
-    log_hazards = ours.log_cumulative_at(theirs.index.to_numpy(float))
-    if (strata := _strata_labels(fit)) is not None:
-        log_hazards = log_hazards[:, strata.get_indexer(theirs.columns)]
+    labels = _strata_labels(fit)
+    strata = np.zeros(1, int) if labels is None else labels.get_indexer(theirs.columns)
+    log_hazards = ours.log_cumulative_at(theirs.index.to_numpy(float), strata)
     cumulative = np.exp(log_hazards + eta.mean())  # its baseline is that of the mean row
     theirs.iloc[:, :] = cumulative
     fitter.baseline_hazard_.iloc[:, :] = np.diff(cumulative, axis=0, prepend=0)

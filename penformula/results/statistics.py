@@ -37,8 +37,11 @@ class Statistics:
     @classmethod
     def of(cls, design: Design, eta: Floats, df: float) -> Statistics:
         design = design.adapted(eta)
+        return cls.of_loglike(design, loglike(design, eta), df)
+
+    @classmethod
+    def of_loglike(cls, design: Design, llf: float, df: float) -> Statistics:
         outcome = design.outcome
-        llf = loglike(design, eta)
         llnull = loglike(*_null_model(design, adapt=True))
         aic, bic = information_criteria(design, llf, df)
         # Cox and Snell's, which for least squares is the ordinary R squared.

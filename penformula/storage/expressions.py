@@ -136,6 +136,7 @@ def encode_expression(learnt: Learnt) -> dict[str, Any]:
         "constants": {
             name: encode(value) for name, value in constants.items() if name not in modules
         },
+        "known": {name: encode(list(levels)) for name, levels in learnt.known.items()},
         "pandas_as": modules,
         "learnt": {
             call: encode(learnt.state[key]) for call, key in calls.items() if key in learnt.state
@@ -158,6 +159,7 @@ def decode_expression(stored: dict[str, Any]) -> Learnt:
             name: ColumnType(own["kind"], tuple(decode(own["levels"])), own["ordered"])
             for name, own in stored["types"].items()
         },
+        known={name: tuple(decode(levels)) for name, levels in stored.get("known", {}).items()},
         source=source,
         code=runnable(tree, expression),
         state={calls[call]: decode(state) for call, state in stored["learnt"].items()},

@@ -76,6 +76,7 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     rows = Table(table.select(kept).extract(names).set_axis(table.frame.index[kept]))
     _check_codes(predictor, rows)
     reader.require_by_row(left.variables)
+    reader.check_levels(left.variables, rows, strict=True)
     strata = Factor(spec.stratum(rows), ()) if spec.strata else None
     offset = reader.total(spec.offsets, rows, "The offset")
     outcome, _ = read_outcome(left, rows, reader, weights[kept], offset, strata)

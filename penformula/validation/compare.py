@@ -96,11 +96,8 @@ def _rivals(fit: Fit) -> dict[str, _Rival]:
 
 def _other_row(fit: Fit, other: Any, splits: list[Indices]) -> tuple[str, Row]:
     if not isinstance(other, Fit):
-        name, eta, df = foreign_fit(fit, other)
-        return name, asdict(Statistics.of(fit.design, eta, df)) | {
-            "df": df,
-            "note": "In sample only.",
-        }
+        name, statistics, df = foreign_fit(fit, other)
+        return name, asdict(statistics) | {"df": df, "note": "In sample only."}
     name = other.estimate.method
     check_family(fit, name, other.design.outcome.family.name)
     order = match_rows(fit, name, response_of(other), other.index)

@@ -8,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
-from ..errors import FitError, OptionError
+from ..errors import OptionError
 from ..families.kaplan_meier import KaplanMeier
 from ..families.outcome import Outcome
 from ..report import prognosis
 from ..results.fit import Fit
 from ..results.predictor import Predictor
 from .cohort import read_cohort
+from .grouping import held_out_groups
 from .jackknife import jackknife
 from .metrics import Risks, check_times
-from .validate import held_out_predictions
+from .validate import Scored, held_out_predictions
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,34 +30,28 @@ _Z = 1.959964  # of a 95% interval
 
 class _Predictions(NamedTuple):
     outcome: Outcome
-    eta: Floats
-    risks: Risks
+    fits: list[Scored]  # whose rows to test make up all rows
     source: str  # in words
 
 
-def _time(outcome: Outcome, time: Any, needed: bool) -> Floats:
-    """By default, the median of the times of the events."""
-    if time is None and needed and outcome.risk_sets is not None:
-        time = np.quantile(outcome.risk_sets.stop[outcome.y > 0], 0.5, method="lower")
+def _time(outcome: Outcome, predictor: Predictor, time: Any, needed: bool) -> Floats:
+    """By default, the median of the times of the events, or else the shortest follow-up."""
+    if time is None and needed and outcome.risk_sets and predictor.baseline:
+        median = np.quantile(outcome.risk_sets.stop[outcome.y > 0], 0.5, method="lower")
+        time = min(median, predictor.baseline.follow_up[outcome.risk_sets.stratum].min())
     if np.ndim(time):
         raise OptionError("time must be one number.")
-    return check_times(time, outcome)
+    return check_times(time, outcome, predictor)
 
 
 def _predictions(source: Fit | Predictor, data: Any, time: Any, at_a_time: bool) -> _Predictions:
     if isinstance(source, Fit):
         outcome = source.design.outcome
-        eta, risks = held_out_predictions(source, _time(outcome, time, at_a_time))
-        return _Predictions(outcome, eta, risks, "held-out predictions")
+        fits = held_out_predictions(source, _time(outcome, source.predictor, time, at_a_time))
+        return _Predictions(outcome, fits, "held-out predictions")
     outcome, eta, *_ = read_cohort(source, data)
-    risks = Risks.of(source.baseline, eta, outcome, _time(outcome, time, at_a_time))
-    return _Predictions(outcome, eta, risks, f"{outcome.nobs:,} new rows")
-
-
-def _quantile_groups(values: Floats, count: int) -> Indices:
-    """From the lowest up. Equal values share a group, so there may be fewer."""
-    cuts = np.quantile(values, np.arange(1, count) / count, method="lower")
-    return np.unique(np.searchsorted(cuts, values), return_inverse=True)[1]
+    risks = Risks.of(source.baseline, eta, outcome, _time(outcome, source, time, at_a_time))
+    return _Predictions(outcome, [Scored(outcome.rows, eta, risks)], f"{outcome.nobs:,} new rows")
 
 
 def _wilson(share: Floats, errors: Floats, rows: Indices) -> tuple[Floats, Floats]:
@@ -69,20 +64,20 @@ def _wilson(share: Floats, errors: Floats, rows: Indices) -> tuple[Floats, Float
 
 
 def plot_calibration(source: Fit | Predictor, data: Any, time: Any, ax: Axes | None) -> Axes:
-    outcome, eta, risks, origin = _predictions(source, data, time, at_a_time=True)
+    outcome, fits, origin = _predictions(source, data, time, at_a_time=True)
     survival = outcome.risk_sets is not None
-    predicted = risks.values[0] if survival else outcome.family.mean(eta)
-    if not np.isfinite(predicted).all():
-        raise FitError("Some rows have no prediction: the time is past their stratum's follow-up.")
-    group = _quantile_groups(predicted, int(np.clip(len(eta) // _ROWS_PER_GROUP, 2, _MOST_GROUPS)))
+    times = fits[0].risks.times
+    tests = np.array([fit.test for fit in fits])
+    by_fit = np.array([f.risks.values[0] if survival else outcome.family.mean(f.eta) for f in fits])
+    predicted = by_fit.sum(axis=0, where=tests)
+    count = int(np.clip(outcome.nobs // _ROWS_PER_GROUP, 2, _MOST_GROUPS))
+    group = held_out_groups(by_fit, tests, outcome.people, count)
     members = group == np.arange(group.max() + 1)[:, None]
 
     def observed(rows: Mask) -> Floats:
         weights = members * (outcome.weights * rows)
         if survival:
-            return np.array(
-                [1 - KaplanMeier.of(outcome, own).at(risks.times)[0] for own in weights]
-            )
+            return np.array([1 - KaplanMeier.of(outcome, own).at(times)[0] for own in weights])
         return weights @ outcome.y / np.maximum(weights.sum(axis=1), 1e-300)
 
     table = pd.DataFrame({"observed": observed(outcome.rows)})
@@ -93,7 +88,7 @@ def plot_calibration(source: Fit | Predictor, data: Any, time: Any, ax: Axes | N
         what = "mean"
     else:
         bounds = _wilson(table["observed"].to_numpy(), errors, members.sum(axis=1))
-        what = f"risk by {risks.times[0]:.10g}" if survival else "risk"
+        what = f"risk by {times[0]:.10g}" if survival else "risk"
     table["lower"], table["upper"] = bounds
     return prognosis.plot_calibration(table, predicted, what, origin, ax)
 
@@ -102,6 +97,8 @@ def plot_risk_groups(source: Fit | Predictor, data: Any, groups: int, ax: Axes |
     spec = source.training.spec if isinstance(source, Fit) else source.spec
     if spec.family.response != "survival":
         raise OptionError("plot_risk_groups() is for Cox models; see plot_calibration().")
-    outcome, eta, _, origin = _predictions(source, data, None, at_a_time=False)
+    outcome, fits, origin = _predictions(source, data, None, at_a_time=False)
+    tests = np.array([fit.test for fit in fits])
+    group = held_out_groups(np.array([fit.eta for fit in fits]), tests, outcome.people, groups)
     time = str(spec.response_variables[-2])
-    return prognosis.plot_risk_groups(outcome, _quantile_groups(eta, groups), time, origin, ax)
+    return prognosis.plot_risk_groups(outcome, group, time, origin, ax)

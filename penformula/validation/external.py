@@ -40,7 +40,9 @@ def validate_on(findings: Findings, data: Any, times: Any, seed: int) -> pd.Data
     cohort = read_cohort(findings.predictor, data)
     _check_runaway(findings.predictor, cohort)
     outcome, eta, _, given = cohort
-    risks = Risks.of(findings.predictor.baseline, eta, outcome, check_times(times, outcome))
+    risks = Risks.of(
+        findings.predictor.baseline, eta, outcome, check_times(times, outcome, findings.predictor)
+    )
 
     def metrics(rows: Mask) -> Metrics:
         own = outcome.take(rows)

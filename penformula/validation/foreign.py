@@ -1,4 +1,4 @@
-"""Other libraries' fits as a linear predictor on our rows, so that one definition serves."""
+"""Other libraries' fits on our rows, scored by our definitions."""
 
 from typing import Any, NamedTuple
 
@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices
-from ..errors import OptionError
+from ..errors import OptionError, listing
 from ..families import GLM_FAMILIES
 from ..families.risk_sets import TIME_DIGITS
 from ..results.fit import Fit
+from ..results.statistics import Statistics
 
 # statsmodels' models, and the family of each. Its GLM names its own.
 _STATSMODELS = {
@@ -25,7 +26,7 @@ _STATSMODELS = {
 
 class Foreign(NamedTuple):
     name: str
-    eta: Floats
+    statistics: Statistics
     df: float  # without the intercept
 
 
@@ -87,21 +88,60 @@ def _from_statsmodels(fit: Fit, other: Any) -> Foreign:
         # Least squares takes an offset off the response.
         eta = eta + outcome.offset
         response = response + outcome.offset[:, None]
-    return Foreign(name, eta[match_rows(fit, name, response, model.data.row_labels)], df)
+    order = match_rows(fit, name, response, model.data.row_labels)
+    return Foreign(name, Statistics.of(fit.design, eta[order], df), df)
+
+
+def _lifelines_eta(fit: Fit, other: Any, name: str) -> Floats:
+    """Return its predictions for our rows. lifelines keeps no covariates, so they must be ours."""
+    exog = pd.DataFrame(fit.design.exog(), columns=fit.layout.names)
+    ours = fit.training.columns(fit.training.spec.columns)
+    try:
+        eta = np.asarray(other.predict_log_partial_hazard(exog.assign(**ours)), float)
+    except Exception:  # what lifelines raises for a column that it lacks depends on its formula
+        eta = np.full(len(exog), np.nan)
+    if not abs(eta.mean()) <= 1e-6 * eta.std() + 1e-12:  # it centres its own training rows
+        raise OptionError(
+            f"{name} has a penalty, strata, weights or ties that differ from this model's, so it "
+            "has to be scored from its covariates. This model must then have the same columns, "
+            f"with the same values: {listing(other.params_.index)}."
+        )
+    return eta
+
+
+def _has_our_likelihood(fit: Fit, other: Any, rows: pd.DataFrame) -> bool:
+    """Has the lifelines fit no penalty, and this model's strata, weights, entry times and ties?"""
+    outcome = fit.design.outcome
+    assert outcome.risk_sets is not None
+    start = outcome.risk_sets.start
+    strata = fit.training.spec.strata
+    theirs = [] if other.strata is None else np.atleast_1d(other.strata).tolist()
+    return bool(
+        not np.any(other.penalizer)
+        and set(map(str, theirs)) == set(map(str, strata.parts if strata else []))
+        and np.allclose(rows["weight"], outcome.weights)
+        and np.allclose(rows["entry"], -np.inf if start is None else start, rtol=TIME_DIGITS)
+        and (outcome.loss.efron or outcome.loss.slots["events"].max() < 2)
+    )
 
 
 def _from_lifelines(fit: Fit, other: Any) -> Foreign:
     name = "lifelines CoxPHFitter"
     check_family(fit, name, _STATSMODELS["PHReg"])
-    # lifelines keeps no training frame, only its rows' hazards, sorted by stratum and time.
+    if other.baseline_estimation_method != "breslow":
+        raise OptionError(f"{name} has a parametric baseline, and so no partial likelihood.")
     columns = {
         "time": other.durations.to_numpy(float),
         "event": other.event_observed.to_numpy(float),
-        "hazard": other._predicted_partial_hazards_["P"].to_numpy(),
+        "weight": other.weights.to_numpy(float),
+        "entry": -np.inf if other.entries is None else other.entries.to_numpy(float),
     }
-    rows = pd.DataFrame(columns, other.durations.index).sort_index()
-    order = match_rows(fit, name, rows[["time", "event"]].to_numpy(), rows.index)
-    return Foreign(name, np.log(rows["hazard"].to_numpy())[order], len(other.params_))
+    rows = pd.DataFrame(columns, other.durations.index).sort_index()  # it sorts them by time
+    rows = rows.iloc[match_rows(fit, name, rows[["time", "event"]].to_numpy(), rows.index)]
+    df = len(other.params_)
+    if _has_our_likelihood(fit, other, rows):
+        return Foreign(name, Statistics.of_loglike(fit.design, other.log_likelihood_, df), df)
+    return Foreign(name, Statistics.of(fit.design, _lifelines_eta(fit, other, name), df), df)
 
 
 def foreign_fit(fit: Fit, other: Any) -> Foreign:

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Mask
-from ..errors import OptionError
+from ..arrays import Floats, Indices, Mask
+from ..errors import OptionError, listing
 from ..families.baseline import BaselineHazard
 from ..families.kaplan_meier import KaplanMeier
 from ..families.outcome import Outcome
 from ..families.ranking import auc, ratio
-from ..results.predictor import read_times
+from ..results.predictor import Predictor, read_times
 from ..solver.losses.evaluate import derivatives_at, hessian_products, mean_loss
 
 Metrics = dict[str, float]
@@ -72,10 +72,28 @@ def has_no_bound(loss: float, further: float, outcome: Outcome) -> bool:
     return further - loss > 0.05 * outcome.weights[outcome.rows].min()
 
 
-def check_times(times: Any, outcome: Outcome) -> Floats:
+def _check_strata(predictor: Predictor, strata: Indices, time: float) -> None:
+    """Refuse a time that the training rows of some stratum were not followed to."""
+    assert predictor.baseline is not None
+    spec = predictor.spec
+    short = strata[predictor.baseline.is_past_follow_up(time)[strata]]
+    if not len(short):
+        return
+    where = ""
+    if spec.strata:
+        levels = spec.encoder.levels[spec.strata]
+        where = f" in {str(spec.strata)!r} = {listing(levels[s] for s in short)}"
+    raise OptionError(
+        f"The fit has no risk by time {time:g}: the training rows' follow-up{where} ends by "
+        f"{predictor.baseline.follow_up[short].min():g}. Give a time up to that, in their unit."
+    )
+
+
+def check_times(times: Any, outcome: Outcome, predictor: Predictor) -> Floats:
+    """Return the times as numbers, if both these rows and the fit can say what happens by each."""
     if times is None:
         return np.empty(0)
-    if outcome.risk_sets is None:
+    if outcome.risk_sets is None or predictor.baseline is None:
         raise OptionError("times is for Cox models.")
     if outcome.risk_sets.start is not None:
         raise OptionError(
@@ -84,8 +102,17 @@ def check_times(times: Any, outcome: Outcome) -> Floats:
         )
     values = read_times(times)
     last = outcome.risk_sets.stop.max()
-    if not ((values > 0) & (values < last)).all():
-        raise OptionError(f"times must be above 0, and before the end of follow-up at {last:g}.")
+    if not ((values > 0) & (values <= last)).all():
+        raise OptionError(f"times must be above 0, and not past the end of follow-up at {last:g}.")
+    strata = np.unique(outcome.risk_sets.stratum)
+    for time in values:
+        _check_strata(predictor, strata, time)
+        if np.isneginf(predictor.baseline.log_cumulative_at(np.array([time]), strata)).all():
+            raise OptionError(
+                f"Every predicted risk by time {time:g} is 0, since no training row has an event "
+                f"so early; their follow-up runs to {predictor.baseline.follow_up.max():g}. Give "
+                "times, and another cohort's follow-up, in the same unit as theirs."
+            )
     return values
 
 
@@ -104,6 +131,17 @@ class Risks(NamedTuple):
         return cls(times, 1 - baseline.survival(eta, outcome.risk_sets.stratum, times))
 
 
+def _follow_up_closes(outcome: Outcome, time: float) -> bool:
+    """Are most of those who reach this time without an event censored at it?
+
+    They then count as free of the event. R counts only those who are followed for longer.
+    """
+    assert outcome.risk_sets is not None
+    stop = outcome.risk_sets.stop
+    censored = (stop == time) & (outcome.y == 0)
+    return bool(outcome.weights @ censored > outcome.weights @ (stop > time))
+
+
 def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
     """The Brier score and the AUC, weighted by the inverse of the chance of not being censored.
 
@@ -118,8 +156,10 @@ def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
     weights = outcome.weights[test]
     for time, risk in zip(risks.times, risks.values[:, test]):
         case = (stop <= time) & (outcome.y[test] > 0)
-        chance = np.where(case, uncensored.at(stop, "left"), uncensored.at(time))
-        known = case | (stop > time)
+        closes = _follow_up_closes(outcome, time)
+        to_time = uncensored.at(time, "left" if closes else "right")
+        chance = np.where(case, uncensored.at(stop, "left"), to_time)
+        known = case | (stop >= time if closes else stop > time)
         inverse = np.divide(weights, chance, out=np.zeros(len(stop)), where=known)
         label = f"{time:.10g}"
         metrics[f"brier({label})"] = ratio(inverse @ (case - risk) ** 2, weights.sum())

@@ -89,7 +89,7 @@ def score_folds(
 
 
 def validate(fit: Fit, folds: Any, repeats: int, seed: int, times: Any) -> pd.DataFrame:
-    checked = check_times(times, fit.design.outcome)
+    checked = check_times(times, fit.design.outcome, fit.predictor)
     results = score_folds(
         fit.design, fit.procedure, draw_splits(fit, folds, repeats, seed), checked
     )
@@ -108,17 +108,22 @@ def _predict_fold(validation: _Validation, fold: int) -> Predicted:
     return _predict_held_out(validation.design, validation.procedure, validation.splits[0] == fold)
 
 
-def held_out_predictions(fit: Fit, times: Floats) -> tuple[Floats, Risks]:
-    """Each row's linear predictor and risks, from a fit to the other folds."""
+class Scored(NamedTuple):
+    """One fit's predictions for all rows, and the rows to judge it on."""
+
+    test: Mask
+    eta: Floats
+    risks: Risks
+
+
+def held_out_predictions(fit: Fit, times: Floats) -> list[Scored]:
+    """Return the predictions of a fit without each fold."""
     splits = draw_splits(fit, _PLOT_FOLDS, 1, seed=0)
     validation = _Validation(fit.design, fit.procedure, splits, times)
-    eta = np.empty(len(splits[0]))
-    risks = np.empty((len(times), len(eta)))
+    scored = []
     for held_out in resample(_predict_fold, validation, range(splits[0].max() + 1), "validation"):
         if isinstance(held_out, FitError):
             raise FitError(f"A fold has no fit, so its rows have no predictions. {held_out}")
-        eta[held_out.test] = held_out.eta[held_out.test]
-        risks[:, held_out.test] = _risks(fit.design.outcome, held_out, times).values[
-            :, held_out.test
-        ]
-    return eta, Risks(times, risks)
+        risks = _risks(fit.design.outcome, held_out, times)
+        scored.append(Scored(held_out.test, held_out.eta, risks))
+    return scored

@@ -140,3 +140,58 @@ def test_survival_is_unknown_past_a_stratums_follow_up():
     curves = fit.predict_survival_function({"a": 0, "g": list(last.index)}, last.tolist())
     assert (curves.isna() == (last.to_numpy()[:, None] > last.to_numpy())).all(axis=None)
     assert last.nunique() > 1
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ I(g.map(y.groupby(g).mean()))",
+        "y ~ I(y.groupby(g).transform('mean'))",
+        "log(cost) ~ a + offset(g.map(cost.groupby(g).median()))",
+        "I(y - a) ~ a + I(g.map(y.groupby(g).mean()))",
+        "Surv(time, event == 1) ~ I(g.map(event.groupby(g).mean()))",
+        "Surv(time, event) ~ a + strata(time > median(time))",
+    ],
+)
+def test_a_summary_of_the_response_is_refused(formula):
+    with pytest.raises(pf.FormulaError, match="other rows' values of"):
+        (pf.cox if "Surv" in formula else pf.glm)(formula, DATA)
+
+
+@pytest.mark.parametrize(
+    "formula", ["I(y - a) ~ I(a - a.mean())", "I(y - y.mean()) ~ I(g.map(a.groupby(g).mean()))"]
+)
+def test_a_summary_of_a_predictor_is_sound(formula):
+    assert pf.glm(formula, DATA).fit(0).validate()["failed"].max() == 0
+
+
+@pytest.mark.parametrize("kind", [object, "category"])
+@pytest.mark.parametrize(
+    "term", ["I(f == 'p')", "I(f %in% c('p', 'q')):a", "ifelse('p' != f, a, 0)"]
+)
+def test_another_spelling_in_a_comparison(term, kind):
+    data = DATA.astype({"f": kind})
+    fit = model("gaussian", term, data).fit(0)
+    for unknown in ("error", "average"):
+        with pytest.raises(pf.DataError, match=r"holds 'P', but .* with 'p'"):
+            fit.predict({"f": "P", "a": 1}, unknown=unknown)
+    with pytest.raises(pf.DataError, match="never saw: 'pp'"):
+        fit.predict({"f": "pp", "a": 1})
+    assert fit.predict({"f": "new", "a": 1}, unknown="average").equals(
+        fit.predict({"f": "s", "a": 1})
+    )
+    with pytest.raises(pf.DataError, match="Spell them alike"):
+        model("gaussian", term.replace("'p'", "'P'"), data)
+
+
+def test_another_spelling_of_the_event_in_a_cohort():
+    data = DATA.assign(status=np.where(DATA.event, "dead", "alive"))
+    fit = pf.cox("Surv(time, status == 'dead') ~ a", data).fit(0)
+    with pytest.raises(pf.DataError, match="never saw: 'died'"):
+        fit.validate(data=data.assign(status=data.status.mask(data.index < 9, "died")))
+
+
+def test_a_column_of_many_levels_may_bring_new_ones():
+    data = DATA.assign(icd=[f"C{k % 30}" for k in range(120)])
+    fit = model("gaussian", "I(icd == 'C7')", data).fit(0)
+    assert fit.predict({"icd": "D1"})[0] == fit.params["Intercept"]

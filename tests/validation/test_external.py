@@ -145,3 +145,53 @@ def test_plots_of_the_training_rows_are_held_out():
         model("binomial", " + ".join(x), data).fit(0.02).plot_calibration().lines[0].get_data()
     )
     assert observed[-1] - observed[0] < 0.3
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "cox"])
+def test_differences_between_folds_make_no_groups(family):
+    data = clinic(300).assign(arm=lambda d: np.where(d.a > 0.5, "A", "B"))
+    empty = model(family, "a + b", data).fit(100.0)
+    predicted, observed = empty.plot_calibration().lines[0].get_data()
+    assert observed == pytest.approx(predicted, abs=0.02) and len(predicted) == 1
+    two_arms = model(family, "arm", data).fit(0)
+    assert len(two_arms.plot_calibration().lines[0].get_xdata()) == 2
+    if family == "cox":
+        _, high = two_arms.plot_risk_groups().lines
+        times, survival = high.get_data()
+        curve = KaplanMeierFitter().fit(*data.loc[data.arm == "A", ["time", "event"]].T.to_numpy())
+        np.testing.assert_allclose(survival, curve.predict(times))
+
+
+@pytest.mark.parametrize(
+    ("scores", "sizes"),
+    [
+        (np.repeat([0, 1, 2], [99, 101, 100]), [99, 101, 100]),
+        (np.repeat([0, 1, 2], [280, 10, 10]), [280, 10, 10]),
+        (np.maximum(np.arange(300) - 199, 0) / 50, [200, 50, 50]),
+    ],
+)
+def test_risk_groups_keep_distinct_scores_apart(scores, sizes):
+    time = np.random.default_rng(0).exponential(np.exp(-scores))
+    data = pd.DataFrame({"x": scores, "time": time, "event": 1})
+    ax = model("cox", "x", data).fit(0).plot_risk_groups(data)
+    assert [len(line.get_xdata()) - 2 for line in ax.lines] == sizes
+
+
+def test_the_close_of_follow_up_is_a_time_like_any_other():
+    closed = PBC.assign(dead=PBC.dead & (PBC.time <= 1826), time=PBC.time.clip(upper=1826))
+    fit = pf.cox("Surv(time, dead) ~ age", closed).fit(0)
+    for options in ({}, {"data": closed}):
+        at, before = (fit.validate(times=time, **options) for time in (1826, 1825.5))
+        np.testing.assert_allclose(at, before)
+
+
+def test_times_at_which_the_fit_has_no_risk():
+    short = PBC.assign(time=PBC.time.where(PBC.sex == "f", PBC.time.clip(upper=1000)))
+    fit = pf.cox("Surv(time, dead) ~ age + strata(sex)", short).fit(0)
+    for data in (None, PBC):
+        with pytest.raises(pf.OptionError, match="'sex' = 'm' ends by 1000"):
+            fit.validate(data=data, times=1826)
+        with pytest.raises(pf.OptionError, match="Every predicted risk by time 5 is 0"):
+            fit.validate(data=data, times=5)
+    with pytest.raises(pf.OptionError, match="same unit"):
+        fit.plot_calibration(PBC.assign(time=PBC.time / 365.25))

@@ -5,7 +5,7 @@ import statsmodels.api as sm
 from lifelines import CoxPHFitter
 from lifelines.utils import concordance_index
 from sklearn import metrics
-from support import clinic, model, wide
+from support import clinic, model, partial_loglike, wide
 
 import penformula as pf
 
@@ -176,3 +176,23 @@ def test_one_failed_baseline_does_not_cost_the_table(monkeypatch):
     }
     with pytest.raises(pf.FitError, match="rounding error"):
         fit.model.fit_stepwise()
+
+
+def test_lifelines_fits_of_other_kinds():
+    fit = model("cox", "a + b", DATA).fit(0)
+    frame = DATA[["a", "b", "time", "event"]]
+    other_columns = CoxPHFitter().fit(DATA[["c", "time", "event"]], "time", "event")
+    llf = fit.compare(other_columns, folds=None).llf.iloc[-1]
+    assert llf == pytest.approx(model("cox", "c", DATA).fit(0).llf)
+    for other in (
+        CoxPHFitter(penalizer=0.5).fit(frame, "time", "event"),
+        CoxPHFitter().fit(frame.join(DATA.g), "time", "event", strata="g"),
+    ):
+        want = partial_loglike((DATA[["a", "b"]] @ other.params_).to_numpy(), DATA)
+        assert fit.compare(other, folds=None).llf.iloc[-1] == pytest.approx(want)
+    rescaled = CoxPHFitter(penalizer=0.5).fit(frame.assign(b=frame.b / 10), "time", "event")
+    with pytest.raises(pf.OptionError, match="same values"):
+        fit.compare(rescaled, folds=None)
+    spline = CoxPHFitter(baseline_estimation_method="spline", n_baseline_knots=2)
+    with pytest.raises(pf.OptionError, match="parametric baseline"):
+        fit.compare(spline.fit(frame, "time", "event"), folds=None)

@@ -1,0 +1,48 @@
+"""Terms that hold a summary of the response, and so have seen every row's outcome."""
+
+import ast
+from collections import Counter
+
+from ..errors import FormulaError
+from .expressions import Learnt
+from .syntax import Cells, Expression, Variable, columns_of
+from .variables import Reader
+
+
+def _mentions(code: str, learnt: Learnt) -> Counter[str]:
+    """Count how often the code names each column."""
+    columns = learnt.expression.columns
+    names = (node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name))
+    return Counter(columns[name] for name in names if name in columns)
+
+
+def _leaves(variables: list[Variable]) -> list[Variable]:
+    return [leaf for v in variables for leaf in (v.parts if isinstance(v, Cells) else [v])]
+
+
+def check_leaks(outcomes: list[Variable], predictors: list[Variable], reader: Reader) -> None:
+    """Refuse a predictor that draws on other rows' outcomes.
+
+    In a response of several columns, such as a change, one that is a predictor too is no outcome.
+    """
+    summarized: dict[Expression, set[str]] = {}
+    by_row = set()
+    for variable in _leaves(predictors):
+        if not isinstance(variable, Expression):
+            by_row.add(variable)
+            continue
+        learnt = reader.learnt[variable]
+        left = _mentions(learnt.source, learnt) if learnt.by_row else Counter()
+        by_row.update(left)
+        summarized[variable] = set(_mentions(variable.code, learnt) - left)
+    outcome_columns = set()
+    for variable in outcomes:
+        names = set(columns_of(variable))
+        outcome_columns |= names - by_row if len(names) > 1 else names
+    for variable, names in summarized.items():
+        for name in sorted(names & outcome_columns):
+            raise FormulaError(
+                f"{variable} draws on other rows' values of {name!r}, the response. Tuning, "
+                "validation and tests would then score rows that it has seen. Use the predictors "
+                "themselves: for a mean by group, that is the factor, as in C(g) or collapse(g)."
+            )

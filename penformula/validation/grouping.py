@@ -1,0 +1,47 @@
+"""Groups of rows by their predictions, for calibration and risk-group plots."""
+
+import numpy as np
+
+from ..arrays import Floats, Indices, Mask
+
+_ROUNDING = 1e-12  # between predictions, relative to the largest
+
+
+def quantile_groups(values: Floats, people: Floats, count: int) -> Indices:
+    """Return each row's group, from the lowest values up, in sizes as even as ties allow.
+
+    Equal values share a group. There are fewer than `count` only if the distinct values are.
+    """
+    distinct, place = np.unique(values, return_inverse=True)
+    apart = np.diff(distinct) > _ROUNDING * np.abs(distinct).max()
+    place = np.append(0, np.cumsum(apart))[place]
+    reached = np.cumsum(np.bincount(place, people))  # people up to each distinct value
+    total = reached[-1]
+    count = min(count, len(reached))
+    targets = np.floor((total - 1) * np.arange(1, count) / count) + 1
+    ends = [-1]  # the last distinct value of each group
+    for k in range(count - 1):
+        allowed = np.arange(ends[-1] + 1, len(reached) - (count - 1 - k))
+        end = int(allowed[np.argmin(np.abs(reached[allowed] - targets[k]))])
+        ends.append(end)
+        if reached[end] != targets[k]:  # ties moved the cut, so share out the rest anew
+            targets[k:] = np.linspace(reached[end], total, count - k)[:-1]
+    return np.searchsorted(ends[1:], place)
+
+
+def held_out_groups(predictions: Floats, tests: Mask, people: Floats, count: int) -> Indices:
+    """Put each row in the group that it has among all rows, under the fit that did not see it.
+
+    Both arrays are fits by rows. Predictions of different fits are never compared: a fit that left
+    out the most events predicts the least risk, for the very rows that have them.
+    """
+    by_fit = [quantile_groups(own, people, count) for own in predictions]
+    most = max(groups.max() for groups in by_fit) + 1
+    group = np.empty(len(people), int)
+    for groups, test in zip(by_fit, tests):
+        if groups.max() + 1 < most:  # each of its groups goes where its middle row would
+            shares = np.bincount(groups, people) / people.sum()
+            middles = np.cumsum(shares) - shares / 2
+            groups = np.floor(most * middles).astype(int)[groups]
+        group[test] = groups[test]
+    return np.unique(group, return_inverse=True)[1]
