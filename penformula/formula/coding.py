@@ -19,7 +19,7 @@ from formulaic.transforms.contrasts import (
     SumContrasts,
 )
 
-from ..arrays import Floats
+from ..arrays import Floats, Indices
 from ..errors import FormulaError
 from .expressions import Numbers
 from .factors import Factor, check_order
@@ -131,3 +131,29 @@ def product_columns(codings: list[Coding], values: list[Numbers | Factor]) -> Fl
         product = columns
     assert product is not None
     return product
+
+
+def product_sum(
+    codings: list[Coding], values: list[Numbers | Factor], coefficients: Floats
+) -> Floats:
+    """Return `coefficients @ product_columns(...)`, in the memory of a few columns.
+
+    Each factor's contrasts are turned into effects by level, which the rows then look up.
+    """
+    # An axis for each variable. The first varies fastest.
+    effects = coefficients.reshape([len(coding.names) for coding in codings], order="F")
+    choices: list[list[tuple[Indices | int, Floats | float]]] = []  # by axis: places, multipliers
+    for axis, (coding, value) in enumerate(zip(codings, values)):
+        if isinstance(value, Factor):
+            assert coding.matrix is not None
+            by_level = np.tensordot(coding.matrix, effects, (1, axis))
+            effects = np.moveaxis(with_average(by_level), 0, axis)
+            choices.append([(value.codes, 1.0)])
+        else:
+            choices.append(list(enumerate(value.values)))
+    first = values[0]
+    total = np.zeros(len(first.codes) if isinstance(first, Factor) else first.values.shape[1])
+    for choice in itertools.product(*choices):
+        places, multipliers = zip(*choice)
+        total += effects[places] * math.prod(multipliers)
+    return total

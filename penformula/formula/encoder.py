@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
-from .coding import Coding, Part, product_columns
+from .coding import Coding, Part, product_columns, product_sum, width
 from .expressions import Numbers
 from .factors import Factor, recode, respell
 from .inputs import numbers_as_before, unseen_levels
@@ -31,13 +31,31 @@ class Encoder:
     def term_codings(self, term: int) -> list[list[Coding]]:
         return [[self.codings[key] for key in part] for part in self.parts[term]]
 
-    def term_columns(self, term: int, values: dict[Variable, Numbers | Factor]) -> Floats:
-        """The term's columns, as rows."""
+    def _as_in_term(
+        self, term: int, values: dict[Variable, Numbers | Factor]
+    ) -> dict[Variable, Numbers | Factor]:
+        """Return the term's own variables, centred where it has them so."""
         values = {variable: values[variable] for part in self.parts[term] for variable, _ in part}
         for variable in self.centred.get(term, ()):
             own = values[variable]
             assert isinstance(own, Numbers)
             values[variable] = Numbers(own.values - self.means[variable][:, None], own.fields)
+        return values
+
+    def term_sum(
+        self, term: int, coefficients: Floats, values: dict[Variable, Numbers | Factor]
+    ) -> Floats:
+        """Return the term's part of the linear predictor, without writing out its columns."""
+        values = self._as_in_term(term, values)
+        sums = []
+        for part, codings in zip(self.parts[term], self.term_codings(term)):
+            own, coefficients = np.split(coefficients, [width(codings)])
+            sums.append(product_sum(codings, [values[variable] for variable, _ in part], own))
+        return np.sum(sums, axis=0)
+
+    def term_columns(self, term: int, values: dict[Variable, Numbers | Factor]) -> Floats:
+        """The term's columns, as rows."""
+        values = self._as_in_term(term, values)
         products = [
             product_columns(codings, [values[variable] for variable, _ in part])
             for part, codings in zip(self.parts[term], self.term_codings(term))

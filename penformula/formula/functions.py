@@ -9,7 +9,7 @@ from formulaic.transforms import TRANSFORMS
 
 from ..errors import listing
 from .factors import Factor, as_factor, observed, recode
-from .splines import b_spline, natural_spline, polynomial
+from .splines import b_spline, cubic_regression_spline, natural_spline, polynomial
 
 
 def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Factor:
@@ -50,6 +50,7 @@ BY_ROW |= {
     "relevel": _relevel,
     "bs": b_spline,
     "ns": natural_spline,
+    **{name: cubic_regression_spline(name) for name in ("cc", "cr", "cs")},
     "poly": polynomial,
     "log": _log,
     "log1p": np.log1p,

@@ -80,7 +80,7 @@ class Spec:
             own = coefficients[layout.span(t)]
             value = values[layout.terms[t].variables[0]]
             if t in encoder.parts and not layout.is_collapsed(t):
-                total += own @ encoder.term_columns(t, values)
+                total += encoder.term_sum(t, own, values)
             elif isinstance(value, Factor):
                 total += with_average(own)[value.codes]
             else:

@@ -1,12 +1,26 @@
 """Spline and polynomial bases. Their knots and constants are learnt on the training rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from formulaic.transforms import basis_spline, poly, stateful_transform
+from formulaic.transforms import TRANSFORMS, basis_spline, poly, stateful_transform
 
 from ..arrays import Floats
+from ..errors import LimitError
+from ..limits import MAX_BASIS, MAX_CELLS, MAX_DEGREE
+
+
+def _check_size(x: Any, df: int | None, knots: Any, degree: int, state: dict[str, Any]) -> None:
+    """Refuse a basis that is past the limits, before its memory is taken."""
+    if degree > MAX_DEGREE:
+        raise LimitError(f"A basis has degree {degree:,}; the limit is {MAX_DEGREE}.")
+    columns = max(df or 0, degree + np.size(knots), np.size(state.get("knots", [])) - 2)
+    if columns > MAX_BASIS or columns * np.size(x) > MAX_CELLS:
+        raise LimitError(
+            f"A basis would have {columns:,} columns on {np.size(x):,} rows; the limits are "
+            f"{MAX_BASIS:,} columns and {MAX_CELLS:,} cells. Lower its df."
+        )
 
 
 def _quantile_knots(x: Floats, count: int, lower: float, upper: float) -> Floats:
@@ -57,6 +71,7 @@ def b_spline(
     _state: Any = None,
 ) -> Any:
     """bs(): formulaic's basis, extended past the training range as in R."""
+    _check_size(x, df, knots, degree, _state)
     x = np.asarray(x, float)
     if df is not None and knots is not None:
         raise ValueError("give df or knots, not both")
@@ -84,6 +99,7 @@ def natural_spline(
     """ns(): cubic between the bounds and linear beyond them, with `df` columns and no constant."""
     from scipy.interpolate import BSpline
 
+    _check_size(x, df, knots, 3, _state)
     x = np.asarray(x, float)
     if df is not None and knots is not None:
         raise ValueError("give df or knots, not both")
@@ -104,6 +120,20 @@ def natural_spline(
 @stateful_transform
 def polynomial(x: Any, degree: int = 1, raw: bool = False, _state: Any = None) -> Any:
     """poly(). With too few distinct values, formulaic would scale rounding error up to a column."""
+    _check_size(x, None, None, degree, _state)
     if not raw and not _state and len(np.unique(x)) <= degree:
         raise ValueError("the degree must be less than the number of distinct values")
     return poly(x, degree, raw, _state=_state)
+
+
+def cubic_regression_spline(name: str) -> Callable[..., Any]:
+    """Return formulaic's cr() or cc(), within the limits."""
+
+    @stateful_transform
+    def spline(
+        x: Any, df: int | None = None, knots: Any = None, *rest: Any, _state: Any, **options: Any
+    ) -> Any:
+        _check_size(x, df, knots, 3, _state)
+        return TRANSFORMS[name](x, df, knots, *rest, _state=_state, **options)
+
+    return spline
