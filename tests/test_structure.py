@@ -22,6 +22,7 @@ STAGES = [
         "collector",
         "errors",
         "limits",
+        "version",
         "datasets",
         "solver",
         "families",

@@ -13,9 +13,9 @@ from ..errors import UnavailableError
 from ..report.tables import Summary
 from ..results.findings import Findings
 from ..storage import file
-from ..storage.model import Saved
+from ..storage.model import SOMETIMES, Saved
 from .portable import Portable
-from .results import SOMETIMES, Results
+from .results import Results
 
 
 class LoadedResults(Portable):

@@ -290,7 +290,7 @@ class Portable(ABC):
     def _source(self, data: Any, purpose: str) -> Fit | Predictor:
         return self._with_rows(f"{purpose}() without data") if data is None else self._predictor
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: str | os.PathLike[str], *, small_cells: bool = False) -> None:
         """Write the model as one JSON file, which `penformula.load` opens.
 
         It holds no training rows and no code. If saving fails, an older file is left whole.
@@ -298,10 +298,15 @@ class Portable(ABC):
         Parameters
         ----------
         path : str or Path
+        small_cells : bool, default False
+            A level of under 3 rows, or a stratum of under 10, could tell of one person, and is
+            refused. Pass True once you have checked that the file may hold those.
 
         Returns
         -------
         None
         """
+        if not isinstance(small_cells, bool | np.bool_):
+            raise OptionError(f"small_cells must be True or False, not {small_cells!r}.")
         with running():
-            file.write(self._saved(), path)
+            file.write(self._saved(), path, bool(small_cells))

@@ -23,7 +23,8 @@ from ..report.summary import summarize
 from ..report.tables import Summary
 from ..results.findings import Findings
 from ..results.fit import Fit
-from ..storage.model import Saved
+from ..storage import privacy
+from ..storage.model import ALWAYS, SOMETIMES, Saved
 from ..validation.compare import compare
 from ..validation.misgrouping import Misgrouping, misgrouping
 from ..validation.stability import Stability, stability
@@ -33,25 +34,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 ModelType = TypeVar("ModelType")  # the model is kept for users, and never used here
-
-
-# What a saved model keeps, beside `params`.
-_ALWAYS = (
-    "method",
-    "selected",
-    "lam",
-    "gamma",
-    "smoothing",
-    "nobs",
-    "df_model",
-    "df_resid",
-    "llf",
-    "llnull",
-    "aic",
-    "bic",
-    "rsquared",
-)
-SOMETIMES = ("rsquared_nagelkerke", "dispersion", "theta")
 
 
 class Results(Portable, Generic[ModelType]):
@@ -122,9 +104,16 @@ class Results(Portable, Generic[ModelType]):
         if is_corrected(findings):
             table = self.table()
             findings = replace(findings, covariance=None)
-        names = [*_ALWAYS, *(name for name in SOMETIMES if hasattr(self, name))]
-        attributes = {name: getattr(self, name) for name in names}
-        return Saved(findings, self._predictor.params, attributes, self.summary(), table)
+        names = [*ALWAYS, *(name for name in SOMETIMES if hasattr(self, name))]
+        left_out = privacy.left_out_factors(findings)
+        return Saved(
+            findings=findings,
+            params=self._predictor.params[~self._fit.layout.are_columns_of(left_out)],
+            attributes={name: getattr(self, name) for name in names},
+            summary=summarize(self._fit, left_out),
+            table=table,
+            small_cells=privacy.small_cells(self._fit),
+        )
 
     @cached_property
     def tuning(self) -> pd.DataFrame | None:

@@ -20,7 +20,8 @@ class BaselineHazard(Frozen):
     times: Floats  # of the steps; each stratum's first is -inf
     log_cumulative: Floats  # the log of H from each step on
     follow_up: Floats  # by stratum: the longest
-    observed: Floats  # the distinct times at which training rows ended
+    default_times: Floats  # of curves: the distinct times at which training rows ended
+    mean_time: float  # their mean, which says how near a time is to differing only by rounding
 
     @classmethod
     def of(cls, risk_sets: RiskSets, log_jumps: Floats) -> BaselineHazard:
@@ -29,11 +30,14 @@ class BaselineHazard(Frozen):
         follow_up = np.zeros(len(by_stratum))
         np.maximum.at(follow_up, risk_sets.stratum, risk_sets.stop)
         observed = np.unique(risk_sets.stop)
-        return cls(edges, risk_sets.times, np.concatenate(by_stratum), follow_up, observed)
+        log_cumulative = np.concatenate(by_stratum)
+        return cls(
+            edges, risk_sets.times, log_cumulative, follow_up, observed, float(observed.mean())
+        )
 
     def _reached_by(self, times: Floats) -> Floats:
         """The latest times that differ from these only by rounding."""
-        return times + time_tolerance(times, float(self.observed.mean()))
+        return times + time_tolerance(times, self.mean_time)
 
     def is_past_follow_up(self, time: float) -> Mask:
         """By stratum: is its baseline unknown at this time?"""

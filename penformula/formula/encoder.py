@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..errors import FormulaError
 from .coding import Coding, Part, product_columns, product_sum, width
 from .expressions import Numbers
 from .factors import Factor, recode, respell
@@ -69,7 +70,11 @@ class Encoder:
         ordered factor, that of the nearest level.
         """
         if variable not in self.levels:
-            return numbers_as_before(self.reader.read(variable, table), str(variable))
+            value = numbers_as_before(self.reader.read(variable, table), str(variable))
+            coding = self.codings.get((variable, False))
+            if coding and len(coding.names) != len(value.values):
+                raise FormulaError(f"{variable} gives other columns than it gave in the fit.")
+            return value
         known = self.levels[variable]
         if isinstance(variable, Cells) and len(variable.parts) > 1:
             parts = (self.reader.factor(part, table) for part in variable.parts)

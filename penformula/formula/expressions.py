@@ -21,7 +21,15 @@ from formulaic.utils.stateful_transforms import stateful_eval
 
 from ..arrays import Floats, Indices
 from ..errors import DataError, FormulaError, PenformulaError, listing
-from .factors import Factor, as_factor, as_sorted_text, check_order, is_binary, observed
+from .factors import (
+    Factor,
+    as_factor,
+    as_sorted_text,
+    check_order,
+    is_binary,
+    level_counts,
+    observed,
+)
 from .functions import FUNCTIONS
 from .inputs import ColumnType, as_categorical
 from .operators import HELPERS, Arithmetic, is_by_row, is_elementwise
@@ -103,6 +111,7 @@ class Learnt:
     by_row: bool = True
     # By placeholder of a column that is compared with text: its levels, if they are few.
     known: dict[str, tuple[Any, ...]] = field(default_factory=dict)
+    level_rows: dict[tuple[str, Any], int] = field(default_factory=dict)  # of levels that it keeps
 
     def check_levels(self, table: Table, strict: bool) -> None:
         """Refuse other spellings in the columns that it compares with text.
@@ -112,7 +121,7 @@ class Learnt:
         for placeholder, texts in compared_texts(self.expression).items():
             name = self.expression.columns[placeholder]
             known = self.known.get(placeholder, ())
-            if self.types[placeholder].kind in ("text", "category"):
+            if placeholder in self.types and self.types[placeholder].kind in ("text", "category"):
                 check_spelling(self.expression, table, name, texts, known)
             if strict and known:
                 check_known(self.expression, table, name, known)
@@ -264,6 +273,13 @@ def _learn_levels(learnt: Learnt, table: Table) -> None:
         check_spelling(expression, table, name, absent, known=tuple(texts))
         if len(levels) <= _FEW_LEVELS:
             learnt.known[placeholder] = levels
+    for placeholder, column_type in learnt.types.items():
+        if kept := {*column_type.levels, *learnt.known.get(placeholder, ())}:
+            name = expression.columns[placeholder]
+            factor = table.factor(name)
+            for level, count in zip(factor.levels, level_counts(factor).tolist()):
+                if level in kept:
+                    learnt.level_rows[name, level] = count
 
 
 def learn(expression: Expression, table: Table) -> tuple[Learnt, Numbers | Factor]:

@@ -11,9 +11,11 @@ from ..errors import DataError, listing
 from .factors import Factor, observed, recode, respell, spells_number
 from .table import Table
 
+ColumnKind = Literal["number", "flag", "date", "duration", "text", "category"]
+
 
 class ColumnType(NamedTuple):
-    kind: Literal["number", "flag", "date", "duration", "text", "category"]
+    kind: ColumnKind
     levels: tuple[Any, ...] = ()  # a category's; for text, those that could be read as numbers
     ordered: bool = False
 

@@ -14,7 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Frozen, Indices, read_only
+from ..arrays import Floats, Frozen, Indices, Mask, read_only
 from ..errors import OptionError, listing, nearest
 
 Role = Literal["penalized", "free", "collapsed"]
@@ -87,6 +87,13 @@ class Layout(Frozen):
     def places_of(self, terms: Iterable[int]) -> Indices:
         own = [self.terms[t] for t in terms]
         return np.array([j for term in own for j in range(term.start, term.stop)], np.int64)
+
+    def are_columns_of(self, terms: Iterable[int]) -> Mask:
+        """Mark the columns of `exog` that belong to these terms."""
+        marked = np.zeros(len(self.names), bool)
+        for t in terms:
+            marked[self.firsts[t] : self.firsts[t + 1]] = True
+        return marked
 
     def nonzero_terms(self, coefficients: Floats) -> list[int]:
         before = np.append(0, np.cumsum(coefficients != 0)).tolist()

@@ -61,7 +61,8 @@ def term_label(spec: Spec, term: int) -> str:
     return ":".join(map(label_of, own.variables))
 
 
-def _level(spec: Spec, term: int, cell: tuple[int, ...]) -> Any:
+def level_label(spec: Spec, term: int, cell: tuple[int, ...]) -> Any:
+    """Return a factor's level, or the levels of a cell joined by colons."""
     levels = [spec.encoder.levels[v][k] for v, k in zip(factors_of(spec, term), cell)]
     if len(levels) == 1 and not isinstance(levels[0], tuple):
         return levels[0]
@@ -88,7 +89,7 @@ def effect_rows(
             rows.append((t, None, "", condition))
             parts.append(sparse.csr_array((1, spec.layout.size)))
         else:
-            rows += [(t, cell, _level(spec, t, cell), condition) for cell in cells]
+            rows += [(t, cell, level_label(spec, t, cell), condition) for cell in cells]
             parts.append(contrasts)
     contrasts = sparse.csr_array(sparse.vstack(parts))
     table = estimates(findings, contrasts, alpha)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import reprlib
+from collections.abc import Set
 
 import numpy as np
 import pandas as pd
@@ -106,11 +107,11 @@ def cluster_notes(fit: Fit) -> list[str]:
     return notes
 
 
-def _order_notes(fit: Fit) -> list[str]:
+def _order_notes(fit: Fit, hidden: Set[int]) -> list[str]:
     layout = fit.layout
     notes = []
     for b, t in layout.collapsed.items():
-        if layout.blocks[b].ordered:
+        if layout.blocks[b].ordered and t not in hidden:
             levels = [plain(level) for level in layout.factors[t].levels]
             if len(levels) > _MOST_LEVELS:
                 levels = [*levels[: _MOST_LEVELS // 2], "...", levels[-1]]
@@ -146,17 +147,20 @@ def _covariate_notes(fit: Fit) -> list[str]:
     return notes
 
 
-def _uninformative_notes(fit: Fit) -> list[str]:
+def _uninformative_notes(fit: Fit, hidden: Set[int]) -> list[str]:
     layout = fit.layout
     scaling = Scaling(fit.design)
-    constant = np.flatnonzero(scaling.sd == 0).tolist()
+    unnamed = set(layout.places_of(hidden).tolist())
+    constant = [j for j in np.flatnonzero(scaling.sd == 0).tolist() if j not in unnamed]
     if layout.constant is not None:  # which stands in for the intercept
         constant = [j for j in constant if j not in layout.places(layout.constant)]
     one_level = [t for t, main in layout.factors.items() if len(main.levels) == 1]
     notes = []
     if names := [layout.labels[j] for j in constant] + layout.term_names(one_level):
         notes.append(f"No information (constant in these rows): {listing(names, 10)}.")
-    if names := [layout.labels[j] for j in fit.estimate.aliased if j not in constant]:
+    if names := [
+        layout.labels[j] for j in sorted(set(fit.estimate.aliased) - {*constant, *unnamed})
+    ]:
         notes.append(
             f"No information (aliased with earlier columns, and set to 0): {listing(names, 10)}."
         )
@@ -176,10 +180,11 @@ def _uninformative_notes(fit: Fit) -> list[str]:
     return notes
 
 
-def data_notes(fit: Fit) -> list[str]:
+def data_notes(fit: Fit, hidden: Set[int]) -> list[str]:
+    """Return what was done to the data. No level of the `hidden` terms is named."""
     spec = fit.training.spec
     sample = fit.training.sample
-    notes = _order_notes(fit) + _covariate_notes(fit)
+    notes = _order_notes(fit, hidden) + _covariate_notes(fit)
     if sample.weighted_by:
         notes.append(f"The rows are weighted by {sample.weighted_by}.")
     if sample.incomplete:
@@ -190,7 +195,8 @@ def data_notes(fit: Fit) -> list[str]:
         notes.append(f"Rows dropped for a weight of 0: {sample.weightless:,}.")
     for name, value in spec.borrowed.items():
         notes.append(f"{name} = {reprlib.repr(value)} comes from the calling code, not the data.")
+    unnamed = spec.columns_of(sorted(hidden))
     for name, levels in spec.encoder.reader.unused.items():
-        if levels:
+        if levels and not any(column in name for column in unnamed):
             notes.append(f"No information (no rows) for levels of {name}: {listing(levels)}.")
-    return notes + _uninformative_notes(fit)
+    return notes + _uninformative_notes(fit, hidden)

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Set
+
 import numpy as np
 import pandas as pd
 
+from ..errors import listing
 from ..fitting.criteria import residual_df
 from ..results.fit import Fit
 from ..results.statistics import deviance_explained
@@ -105,12 +108,20 @@ def _title(fit: Fit) -> str:
     return "Regression results"
 
 
-def summarize(fit: Fit) -> Summary:
+def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
+    """Return the fit's summary. It shows no level of the `hidden` terms, which are not in."""
     layout = fit.layout
     estimate = fit.estimate
     collapsed = [] if estimate.is_classical else list(layout.collapsed.values())
     terms, left_out = _terms_to_list(fit, collapsed)
     apart = has_table_of_effects(fit, terms + collapsed)
+    terms = [t for t in terms if t not in hidden]
+    collapsed = [t for t in collapsed if t not in hidden]
+    if hidden:
+        names = listing(layout.term_names(sorted(hidden)), 10)
+        left_out.append(
+            f"The levels of these terms were not saved, since they are not in: {names}."
+        )
     sections = [("", _overview(fit)), coefficient_section(fit, terms, with_ratios=not apart)]
     tested = tests_of_terms(fit)
     sections += tested.sections
@@ -127,6 +138,6 @@ def summarize(fit: Fit) -> Summary:
     notes += separation_notes(fit)
     if collapsed:
         notes += cluster_notes(fit)
-    notes += data_notes(fit)
+    notes += data_notes(fit, hidden)
     notes += uncertainty_notes(fit, corrected, tested=bool(tested.sections))
     return Summary(_title(fit), sections, notes)

@@ -7,6 +7,7 @@ the other numbers where `Findings.held` has them.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Mapping
 from functools import reduce
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from scipy import sparse
 
 from ..arrays import Floats
 from ..errors import OptionError, listing, nearest
+from ..formula.design import check_cells
 from ..formula.factors import event_meaning
 from ..formula.spec import Spec
 from ..formula.syntax import Expression, Variable, is_stratum, label_of
@@ -87,7 +89,7 @@ class Comparisons(NamedTuple):
     conditions: list[str]  # under which they hold, such as "sex = F"
 
 
-def _width(spec: Spec, variable: Variable) -> int:
+def variable_width(spec: Spec, variable: Variable) -> int:
     """Return a factor's number of levels, or a numeric variable's number of columns."""
     encoder = spec.encoder
     if variable in encoder.levels:
@@ -97,7 +99,7 @@ def _width(spec: Spec, variable: Variable) -> int:
 
 
 def _columns(spec: Spec, term: int, weights: Mapping[Variable, Floats]) -> Floats:
-    """Effects by the term's coefficients. `weights` has effects by each variable's `_width`."""
+    """Effects by the term's coefficients. `weights` has effects by each variable's width."""
     encoder = spec.encoder
     variables = spec.layout.terms[term].variables
     if term not in encoder.parts or spec.layout.is_collapsed(term):
@@ -131,9 +133,9 @@ def _at_rest(findings: Findings, term: int, variable: Variable, references: Refe
     """Return the weights of a variable that is held still within this term."""
     spec = findings.predictor.spec
     if variable in references:
-        return 1.0 * (np.arange(_width(spec, variable)) == references[variable])
+        return 1.0 * (np.arange(variable_width(spec, variable)) == references[variable])
     if findings.held is None or variable not in findings.held:
-        return np.zeros(_width(spec, variable))
+        return np.zeros(variable_width(spec, variable))
     is_centred = variable in spec.encoder.centred.get(term, ())
     return findings.held[variable].values - (spec.encoder.means[variable] if is_centred else 0.0)
 
@@ -158,14 +160,15 @@ def comparisons(findings: Findings, term: int, references: References) -> Compar
     own = factors + numbers
     against = _against(spec, term)
     skipped = {v: references[v] for v in against} if len(own) > 1 else {}
-    choices = [[k for k in range(_width(spec, v)) if k != skipped.get(v)] for v in own]
+    choices = [[k for k in range(variable_width(spec, v)) if k != skipped.get(v)] for v in own]
+    check_cells(math.prod(map(len, choices)), len(layout.places(term)))
     effects = list(itertools.product(*choices))
     if not effects:
         return Comparisons([], sparse.csr_array((0, layout.size)), [])
 
     moved = {}
     for variable, places in zip(own, zip(*effects)):
-        moved[variable] = np.eye(_width(spec, variable))[list(places)]
+        moved[variable] = np.eye(variable_width(spec, variable))[list(places)]
         if variable in against:
             moved[variable] -= _at_rest(findings, term, variable, references)
     changing = {*numbers, *against} or set(own)

@@ -57,7 +57,7 @@ class Predictor(Frozen):
             raise OptionError("Survival curves need a Cox model.")
         table = Table(new)
         eta = self.spec.linear_predictor(self.coefficients, table, strict=unknown == "error")
-        times = self.baseline.observed if times is None else read_times(times)
+        times = self.baseline.default_times if times is None else read_times(times)
         curves = self.baseline.survival(eta, self.spec.stratum(table), times)
         return pd.DataFrame(curves, times, table.frame.index, copy=False)
 

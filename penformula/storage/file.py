@@ -1,5 +1,6 @@
 """The file around a saved model: its version, its checksum, and writing it whole or not at all."""
 
+import errno
 import hashlib
 import json
 import os
@@ -8,12 +9,16 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from ..errors import FileError
+from .. import version
+from ..errors import DataError, FileError
 from .model import Saved, decode_model, encode_model
+from .privacy import FEWEST_IN_LEVEL, FEWEST_IN_STRATUM
+from .upgrade import from_version_1
 
 FORMAT = "penformula model"
 VERSION = 2
 
+_MOST_NAMED = 10  # small cells, in an error
 _WIDTH = 100  # of a line, within which a part is not broken up
 
 
@@ -37,11 +42,28 @@ def _readable(value: Any, indent: str = "") -> str:
     return "\n".join([flat[0], ",\n".join(lines), indent + flat[-1]])
 
 
-def write(saved: Saved, path: str | os.PathLike[str]) -> None:
+def _check_cells(saved: Saved) -> None:
+    if cells := saved.small_cells:
+        more = f", and {len(cells) - _MOST_NAMED:,} more" if len(cells) > _MOST_NAMED else ""
+        raise DataError(
+            "The file could tell of one person, since it would hold levels of under "
+            f"{FEWEST_IN_LEVEL} rows or strata of under {FEWEST_IN_STRATUM}: "
+            f"{', '.join(cells[:_MOST_NAMED])}{more}. Merge them, or if you have checked that they "
+            "may be shared, pass small_cells=True."
+        )
+
+
+def write(saved: Saved, path: str | os.PathLike[str], small_cells: bool) -> None:
+    """Write the file whole, or leave an older one as it was."""
     model = encode_model(saved)
-    whole = {"format": FORMAT, "version": VERSION, "sha256": _checksum(model), "model": model}
-    text = _readable(whole) + "\n"
-    target = Path(path).resolve()
+    if not small_cells:
+        _check_cells(saved)
+    head = {"format": FORMAT, "version": VERSION, "penformula": version.VERSION}
+    text = _readable(head | {"sha256": _checksum(model), "model": model}) + "\n"
+    target = Path(path).expanduser().resolve()
+    # Replacing a file asks only for its folder's leave.
+    if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
+        raise PermissionError(errno.EACCES, "The file is read-only", os.fspath(path))
     beside = target.with_name(f".{uuid.uuid4().hex}.tmp")
     try:
         with beside.open("x", encoding="utf-8") as file:
@@ -57,31 +79,29 @@ def write(saved: Saved, path: str | os.PathLike[str]) -> None:
         beside.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> Saved:
-    name = repr(os.fspath(path))
-    try:
-        whole = json.loads(Path(path).read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise FileError(f"{name} is damaged, or is not a saved model: {error}.") from error
+def _check_head(whole: Any, name: str) -> None:
     if not isinstance(whole, dict) or whole.get("format") != FORMAT:
         raise FileError(f"{name} is not a model that penformula saved.")
-    version = whole.get("version")
-    if isinstance(version, int) and version > VERSION:
+    found = whole.get("version")
+    if isinstance(found, int) and found > VERSION:
         raise FileError(
-            f"{name} has format version {version}, from a later penformula. This one reads up to "
+            f"{name} has format version {found}, from a later penformula. This one reads up to "
             f"version {VERSION}: upgrade it."
         )
-    if version not in (1, VERSION) or whole.get("sha256") != _checksum(whole.get("model")):
+    if found not in (1, VERSION) or whole.get("sha256") != _checksum(whole.get("model")):
         raise FileError(f"{name} is damaged, or has been edited: its checksum does not match.")
+
+
+def read(path: str | os.PathLike[str]) -> Saved:
+    """Return the model in a file of any version. Whatever is wrong inside it is a FileError."""
+    name = repr(os.fspath(path))
+    content = Path(path).expanduser().read_bytes()
     try:
-        return decode_model(whole["model"])
-    except (
-        AttributeError,
-        ArithmeticError,
-        LookupError,
-        RecursionError,
-        SyntaxError,
-        TypeError,
-        ValueError,
-    ) as error:
-        raise FileError(f"{name} is damaged: {error}.") from error
+        whole = json.loads(content, parse_constant=int)  # which refuses NaN, as JSON does
+        _check_head(whole, name)
+        model = whole["model"]
+        return decode_model(from_version_1(model) if whole["version"] == 1 else model)
+    except FileError:
+        raise
+    except Exception as error:  # the file is anyone's text, so reading it may raise anything
+        raise FileError(f"{name} is damaged, or is not a saved model: {error}.") from error

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ import pandas as pd
 from ..arrays import Floats, Indices
 from ..families import GLM_FAMILIES, Cox, Family, NegativeBinomial, Tweedie
 from ..families.baseline import BaselineHazard
+from ..families.cox import Ties
 from ..fitting.covariance import Covariance
 from ..fitting.estimability import Runaway
 from ..formula.design import Coefficients
@@ -21,8 +22,28 @@ from ..report.tables import Summary
 from ..results.findings import Findings
 from ..results.predictor import Predictor
 from ..results.tallies import Held
-from .terms import Json, VariableWriter, decode_terms, decode_variables, encode_term
-from .values import decode, decode_frame, encode, encode_frame
+from .consistency import check_findings
+from .privacy import kept_terms, without_censoring_times
+from .terms import VariableWriter, decode_terms, decode_variables, encode_term
+from .values import Json, decode, decode_frame, encode, encode_frame, finite_array, require
+
+# What a saved model keeps, beside `params`.
+ALWAYS = (
+    "method",
+    "selected",
+    "lam",
+    "gamma",
+    "smoothing",
+    "nobs",
+    "df_model",
+    "df_resid",
+    "llf",
+    "llnull",
+    "aic",
+    "bic",
+    "rsquared",
+)
+SOMETIMES = ("rsquared_nagelkerke", "dispersion", "theta")
 
 _SHAPED = {family.name: family for family in (NegativeBinomial, Tweedie)}
 
@@ -36,6 +57,7 @@ class Saved:
     # The default one, if a correction for few clusters made it from the rows. There is then no
     # covariance in `findings`, since it would give narrower intervals.
     table: pd.DataFrame | None
+    small_cells: list[str]  # the levels and strata of few rows that it holds, in words
 
 
 def _encode_family(family: Family) -> Json:
@@ -46,18 +68,30 @@ def _encode_family(family: Family) -> Json:
 
 def _decode_family(stored: Json) -> Family:
     if "ties" in stored:
+        require(stored["ties"] in get_args(Ties), "the rule for ties is not known")
         return Cox(stored["ties"])
     if "shape" in stored:
-        return _SHAPED[stored["name"]](stored["shape"])
+        shape = float(stored["shape"])
+        low, high = (1, 2) if stored["name"] == Tweedie.name else (0, np.inf)
+        require(low < shape < high, "the family's shape is out of range")
+        return _SHAPED[stored["name"]](shape)
     return GLM_FAMILIES[stored["name"]]
 
 
-def _kept_terms(findings: Findings) -> list[int]:
-    """Those that are in, with their margins, and all factors."""
-    layout = findings.predictor.spec.layout
-    wider = [set(layout.terms[t].variables) for t in layout.interactions if t in findings.counts]
-    margins = (t for key, t in layout.term_keys.items() if any(key < own for own in wider))
-    return sorted({*findings.counts, *margins, *layout.factors})
+def _encode_baseline(baseline: BaselineHazard | None) -> Json | None:
+    if baseline is None:
+        return None
+    baseline = without_censoring_times(baseline)
+    return {field.name: encode(getattr(baseline, field.name)) for field in fields(BaselineHazard)}
+
+
+def _decode_baseline(stored: Json | None) -> BaselineHazard | None:
+    if stored is None:
+        return None
+    names = ("times", "log_cumulative", "follow_up", "default_times")
+    arrays = {name: np.array(decode(stored[name]), float) for name in names}
+    edges = np.array(decode(stored["edges"]), np.int64)
+    return BaselineHazard(edges=edges, mean_time=float(stored["mean_time"]), **arrays)
 
 
 def _encode_covariance(findings: Findings, places: Indices) -> Json | None:
@@ -75,7 +109,7 @@ def _decode_covariance(stored: Json | None, size: int) -> tuple[Covariance | Non
     if stored is None:
         return None, np.empty((size, 0))
     root = Coefficients(np.arange(size), np.array(stored["root"], float))
-    return Covariance(root, decode(stored["df"])), np.array(stored["null_space"], float)
+    return Covariance(root, float(decode(stored["df"]))), np.array(stored["null_space"], float)
 
 
 def _encode_runaway(runaway: Runaway | None, kept: list[int], places: Indices) -> Json | None:
@@ -115,7 +149,7 @@ def _decode_held(
     if stored is None:
         return None
     return {
-        variables[own["variable"]]: Held(np.array(own["values"], float), str(own["text"]))
+        variables[own["variable"]]: Held(finite_array(own["values"]), str(own["text"]))
         for own in stored
     }
 
@@ -125,13 +159,8 @@ def encode_model(saved: Saved) -> Json:
     predictor = findings.predictor
     spec = predictor.spec
     layout = spec.layout
-    kept = _kept_terms(findings)
+    kept = kept_terms(findings)
     place_of = VariableWriter(spec.encoder)
-    baseline = None
-    if predictor.baseline:
-        baseline = {
-            f.name: encode(getattr(predictor.baseline, f.name)) for f in fields(BaselineHazard)
-        }
     places = np.concatenate([*map(layout.places, kept), [layout.size - 1]])
     return {
         "formula": spec.formula,
@@ -152,11 +181,12 @@ def encode_model(saved: Saved) -> Json:
         "columns": spec.columns,
         "held": _encode_held(findings.held, place_of),
         "variables": place_of.stored,
-        "baseline": baseline,
+        "baseline": _encode_baseline(predictor.baseline),
         "cutoff": encode(findings.cutoff),
         "covariance": _encode_covariance(findings, places),
         "runaway": _encode_runaway(predictor.runaway, kept, places),
         "table": None if saved.table is None else encode_frame(saved.table.reset_index()),
+        "small_cells": bool(saved.small_cells),
         "summary": {
             "title": saved.summary.title,
             "sections": [
@@ -182,21 +212,19 @@ def _decode_findings(stored: Json) -> Findings:
         strata=strata,
         cluster=stored["cluster"],
         weights=stored["weights"],
-        columns=stored["columns"],
+        columns=list(stored["columns"]),
         response=stored["response"]["written"],
         response_variables=[variables[place] for place in stored["response"]["variables"]],
         event=stored["response"]["event"],
         borrowed={},
     )
-    baseline = None
-    if stored["baseline"] is not None:
-        baseline = BaselineHazard(**{name: decode(own) for name, own in stored["baseline"].items()})
+    baseline = _decode_baseline(stored["baseline"])
     covariance, null = _decode_covariance(stored["covariance"], terms.layout.size)
-    predictor = Predictor(
-        spec, terms.coefficients, baseline, _decode_runaway(stored.get("runaway"))
+    predictor = Predictor(spec, terms.coefficients, baseline, _decode_runaway(stored["runaway"]))
+    held = _decode_held(stored["held"], variables)
+    return Findings(
+        predictor, terms.counts, covariance, null, float(decode(stored["cutoff"])), held
     )
-    held = _decode_held(stored.get("held"), variables)
-    return Findings(predictor, terms.counts, covariance, null, decode(stored["cutoff"]), held)
 
 
 def decode_model(stored: Json) -> Saved:
@@ -207,10 +235,17 @@ def decode_model(stored: Json) -> Saved:
     summary = stored["summary"]
     sections = [(caption, decode_frame(frame)) for caption, frame in summary["sections"]]
     names = [name for name, _ in stored["params"]]
-    return Saved(
-        findings=_decode_findings(stored),
+    findings = _decode_findings(stored)
+    check_findings(findings)
+    attributes = {name: decode(value) for name, value in stored["attributes"].items()}
+    require(attributes.keys() >= set(ALWAYS), "some of its numbers are missing")
+    saved = Saved(
+        findings=findings,
         params=pd.Series([decode(value) for _, value in stored["params"]], names, float),
-        attributes={name: decode(value) for name, value in stored["attributes"].items()},
-        summary=Summary(summary["title"], sections, summary["notes"]),
+        attributes=attributes,
+        summary=Summary(summary["title"], sections, list(summary["notes"])),
         table=table,
+        small_cells=["those of the file that it came from"] if stored["small_cells"] else [],
     )
+    saved.summary.as_text()  # which raises if a table is amiss
+    return saved

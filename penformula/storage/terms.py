@@ -13,13 +13,14 @@ from ..formula.encoder import Encoder
 from ..formula.layout import Block, Layout, MainEffect, Term
 from ..formula.syntax import Cells, Expression, Variable, columns_of, label_of
 from ..formula.variables import Reader
+from ..limits import MAX_LEVELS
 from ..results.findings import Findings
 from .expressions import decode_expression, encode_expression
-from .values import decode, encode
-
-Json = dict[str, Any]
+from .values import Json, decode, encode, finite_array, require
 
 _CODINGS = {"contrasts": True, "indicators": False}  # by name: is it reduced?
+_MOST_CONTRASTS = 100_000_000  # numbers, in the matrices that "sum" and "identity" stand for
+_MOST_PARTS = 50  # of one variable's cells
 
 
 def _encode_matrix(matrix: Floats | None) -> Any:
@@ -36,7 +37,7 @@ def _decode_matrix(stored: Any, levels: int) -> Floats | None:
         return deviation_coding(levels)
     if stored == "identity":
         return np.eye(levels)
-    return None if stored is None else np.array(stored, float).reshape(levels, -1)
+    return None if stored is None else finite_array(stored).reshape(levels, -1)
 
 
 class VariableWriter:
@@ -100,13 +101,21 @@ def encode_term(findings: Findings, term: int, place_of: VariableWriter) -> Json
     return stored
 
 
+def _leaves(variable: Variable) -> int:
+    return sum(map(_leaves, variable.parts)) if isinstance(variable, Cells) else 1
+
+
 def decode_variables(stored: list[Json]) -> tuple[list[Variable], Encoder]:
     """The encoder has no terms yet."""
     encoder = Encoder(Reader(), levels={}, parts={}, codings={}, means={}, centred={}, orders={})
     variables: list[Variable] = []
+    coded = [len(own.get("levels", ())) for own in stored if _CODINGS.keys() & own.keys()]
+    require(max(coded, default=0) <= MAX_LEVELS, "a factor has too many levels")
+    require(sum(levels**2 for levels in coded) <= _MOST_CONTRASTS, "the factors are too large")
     for own in stored:
         if "cells" in own:
             variable: Variable = Cells(tuple(variables[part] for part in own["cells"]))
+            require(0 < _leaves(variable) <= _MOST_PARTS, "some cells have too many parts")
         elif "expression" in own:
             learnt = decode_expression(own)
             variable = learnt.expression
@@ -114,15 +123,16 @@ def decode_variables(stored: list[Json]) -> tuple[list[Variable], Encoder]:
         else:
             variable = str(own["column"])
         variables.append(variable)
+        require(variable not in encoder.levels, "a variable is listed twice")
         if "levels" in own:
             encoder.levels[variable] = tuple(decode(own["levels"]))
         if "order" in own:
             encoder.orders[variable] = tuple(decode(own["order"]))
         if "mean" in own:
-            encoder.means[variable] = np.array(own["mean"], float)
+            encoder.means[variable] = finite_array(own["mean"])
         for name in _CODINGS.keys() & own.keys():
             matrix = _decode_matrix(own[name]["matrix"], len(own.get("levels", ())))
-            encoder.codings[variable, _CODINGS[name]] = Coding(own[name]["names"], matrix)
+            encoder.codings[variable, _CODINGS[name]] = Coding(list(own[name]["names"]), matrix)
     return variables, encoder
 
 
@@ -155,7 +165,7 @@ def decode_terms(
             factors[t] = MainEffect(
                 levels=encoder.levels[used[0]],
                 counts=np.array(own["factor"]["rows"], np.int64),
-                people=np.array(own["factor"].get("people", own["factor"]["rows"]), float),
+                people=np.array(own["factor"]["people"], float),
                 coding=np.asarray(encoder.term_codings(t)[0][0].matrix),
                 sums_to_zero=own["factor"]["sums_to_zero"],
                 label=label_of(used[0]),

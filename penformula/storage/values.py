@@ -9,7 +9,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arrays import Floats
 from ..errors import FormulaError
+
+Json = dict[str, Any]
+
+
+def require(condition: Any, fault: str) -> None:
+    """Raise the ValueError that `file.read` reports as a damaged file."""
+    if not condition:
+        raise ValueError(fault)
+
+
+def finite_array(stored: Any) -> Floats:
+    """Return numbers that JSON holds as they are."""
+    array = np.array(stored, float)
+    require(np.isfinite(array).all(), "a number is missing")
+    return array
+
+
+def _array(values: list[Any]) -> np.ndarray:
+    """numpy would pad each text to the length of the longest."""
+    array = np.array(values, object)
+    return array if any(isinstance(value, str) for value in array.flat) else np.array(values)
 
 
 def encode(value: Any) -> Any:
@@ -49,7 +71,7 @@ _KINDS: dict[str, Callable[[Any], Any]] = {
     "float": float,
     "tuple": tuple,
     "pairs": dict,
-    "array": np.array,
+    "array": _array,
     "interval": lambda parts: pd.Interval(*parts),
     "date": datetime.date.fromisoformat,
     "decimal": Decimal,
@@ -77,7 +99,7 @@ def encode_frame(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def decode_frame(stored: dict[str, Any]) -> pd.DataFrame:
-    frame = pd.DataFrame({name: decode(column) for name, column in stored["columns"].items()})
+    frame = pd.DataFrame({name: list(decode(column)) for name, column in stored["columns"].items()})
     if stored["index"] is not None:
         (name,) = stored["index_names"]
         frame.index = pd.Index(decode(stored["index"]), name=name, tupleize_cols=False)

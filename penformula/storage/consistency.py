@@ -1,0 +1,161 @@
+"""Whether the parts of a loaded model agree. Whoever edits a file can renew its checksum too."""
+
+from __future__ import annotations
+
+import math
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import DataError, FormulaError
+from ..families.baseline import BaselineHazard
+from ..formula.coding import width
+from ..formula.expressions import Numbers
+from ..formula.spec import Spec
+from ..formula.syntax import Cells, Expression, Variable
+from ..formula.table import Table
+from ..results.comparisons import factors_of, variable_width
+from ..results.findings import COUNTS, Findings
+from .values import require
+
+_MOST_EFFECTS = 50_000_000  # of one term, over all combinations of its factors' levels
+
+
+def _is_finite(values: Floats, shape: tuple[int, ...]) -> bool:
+    return values.shape == shape and bool(np.isfinite(values).all())
+
+
+def _has_rows(matrix: Floats, rows: int) -> bool:
+    return matrix.ndim == 2 and _is_finite(matrix, (rows, matrix.shape[1]))
+
+
+def _check_variable(spec: Spec, variable: Variable) -> None:
+    encoder = spec.encoder
+    levels = encoder.levels.get(variable)
+    require(levels is None or 0 < len(set(levels)) == len(levels), "a factor's levels repeat")
+    require(levels is not None or not isinstance(variable, Cells), "some cells have no levels")
+    if isinstance(variable, Cells) and len(variable.parts) > 1:
+        cells = (isinstance(own, tuple) and len(own) == len(variable.parts) for own in levels or ())
+        require(all(cells), "some cells lack a part")
+    if isinstance(variable, Expression) and levels is None:
+        ones = Table(dict.fromkeys(variable.columns.values(), 1.0))
+        with suppress(DataError, FormulaError):  # it may have no value there; a LimitError counts
+            value = encoder.reader.learnt[variable](ones)
+            columns = len(value.values) if isinstance(value, Numbers) else None
+            require(columns in (None, variable_width(spec, variable)), "a basis has other columns")
+
+
+def _check_products(spec: Spec, t: int) -> int:
+    """Check how a term's columns are made from its variables, and return their number."""
+    encoder = spec.encoder
+    variables = spec.layout.terms[t].variables
+    factors = factors_of(spec, t)
+    if t not in encoder.parts:
+        is_plain = len(variables) == 1 and not factors and isinstance(variables[0], str)
+        require(is_plain, "a term has no products")
+        return 1
+    require(encoder.parts[t], "a term has no products")
+    for part in encoder.parts[t]:
+        inside = [variable for variable, _ in part]
+        require(0 < len(set(inside)) == len(inside), "a product's variables repeat")
+        require({*inside, *factors} == set(variables), "a product has other variables")
+        for variable, reduced in part:
+            names, matrix = encoder.codings[variable, reduced]
+            if variable in factors:
+                shape = (variable_width(spec, variable), len(names))
+                require(matrix is not None and _is_finite(matrix, shape), "contrasts are amiss")
+            else:
+                require(matrix is None and not reduced and names, "a number has contrasts")
+    return sum(map(width, encoder.term_codings(t)))
+
+
+def _check_term(spec: Spec, t: int) -> None:
+    encoder = spec.encoder
+    term = spec.layout.terms[t]
+    variables = term.variables
+    require(0 < len(set(variables)) == len(variables), "a term's variables repeat")
+    effects = math.prod(variable_width(spec, variable) + 1 for variable in variables)
+    require(effects <= _MOST_EFFECTS, "a term is too large")
+    for variable in variables:
+        _check_variable(spec, variable)
+    factors = factors_of(spec, t)
+    columns = _check_products(spec, t)
+    main = spec.layout.factors.get(t)
+    require((main is not None) == (len(variables) == len(factors) == 1), "a factor is amiss")
+    if main:
+        require(len(encoder.parts[t]) == 1, "a factor has several codings")
+        require(_is_finite(main.people, (len(main.levels),)), "a factor's counts are amiss")
+        columns = len(main.levels) if spec.layout.is_collapsed(t) else columns
+    require(term.stop - term.start == columns, "a term has too few or too many coefficients")
+    for variable in encoder.centred.get(t, ()):
+        require(variable in variables and variable not in factors, "a factor is centred")
+        shape = (variable_width(spec, variable),)
+        require(_is_finite(encoder.means[variable], shape), "a mean is amiss")
+
+
+def _check_listed_term(findings: Findings, t: int) -> None:
+    spec = findings.predictor.spec
+    variables = spec.layout.terms[t].variables
+    factors = factors_of(spec, t)
+    shape = (*(variable_width(spec, variable) for variable in factors), len(COUNTS))
+    require(_is_finite(findings.counts[t], shape), "a term's counts are amiss")
+    if findings.held is not None and len(variables) > 1:
+        for variable in set(variables).difference(factors):
+            values = findings.held[variable].values
+            require(_is_finite(values, (variable_width(spec, variable),)), "a value is amiss")
+
+
+def _check_baseline(baseline: BaselineHazard, strata: int) -> None:
+    edges = baseline.edges
+    steps = len(baseline.times)
+    require(edges.shape == (strata + 1,) and _is_finite(baseline.follow_up, (strata,)), "strata")
+    require(edges[0] == 0 and edges[-1] == steps and (np.diff(edges) > 0).all(), "strata overlap")
+    require(baseline.times.shape == baseline.log_cumulative.shape == (steps,), "steps are amiss")
+    require(np.isneginf(baseline.times[edges[:-1]]).all(), "a baseline has no start")
+    require(baseline.default_times.ndim == 1, "the times are amiss")
+
+
+def _are_texts(*values: Any) -> bool:
+    return all(isinstance(value, str) for value in values)
+
+
+def check_findings(findings: Findings) -> None:
+    """Raise a ValueError, or a LookupError, if some method could not use these findings."""
+    predictor = findings.predictor
+    spec = predictor.spec
+    layout = spec.layout
+    size = layout.size
+    names = [name for name in (spec.weights, spec.cluster) if name is not None] + spec.columns
+    names += [term.name for term in layout.terms]
+    require(_are_texts(spec.formula, spec.response, *names), "a name is not text")
+    require(_is_finite(predictor.coefficients, (size,)), "a coefficient is not a number")
+    for t in range(len(layout.terms)):
+        _check_term(spec, t)
+    for t in findings.listed:
+        _check_listed_term(findings, t)
+    for variable in [*spec.offsets, *([spec.strata] if spec.strata else [])]:
+        _check_variable(spec, variable)
+
+    is_survival = spec.family.response == "survival"
+    count = len(spec.response_variables)
+    most = {"number": 1, "binary": 2, "survival": 3}[spec.family.response]
+    require(1 + is_survival <= count <= most, "the response does not suit the family")
+    require(
+        (predictor.baseline is not None) == is_survival, "the baseline does not suit the family"
+    )
+    require(is_survival or spec.strata is None, "the strata do not suit the family")
+    if predictor.baseline:
+        strata = len(spec.encoder.levels[spec.strata]) if spec.strata else 1
+        _check_baseline(predictor.baseline, strata)
+    if covariance := findings.covariance:
+        require(_has_rows(covariance.root.values, size), "the covariance is amiss")
+    require(_has_rows(findings.null, size), "the null space is amiss")
+    if runaway := predictor.runaway:
+        require(_has_rows(runaway.directions, size), "the directions are amiss")
+        require(_is_finite(runaway.drift, (size,)), "the drift is amiss")
+        require(set(runaway.terms) <= set(range(len(layout.terms))), "a term is not listed")
+        for t, lost in runaway.lost.items():
+            fits = lost.shape == (len(layout.factors[t].levels),)
+            require(fits and not lost.all(), "the levels without an estimate are amiss")

@@ -1,0 +1,89 @@
+"""What a saved model leaves out, or refuses to hold, because it could tell of one person."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from decimal import ROUND_CEILING, Context
+
+import numpy as np
+
+from ..families.baseline import BaselineHazard
+from ..formula.syntax import Cells, Expression, Variable
+from ..inference.table import level_label, term_label
+from ..results.comparisons import factors_of
+from ..results.findings import Findings
+from ..results.fit import Fit
+from ..results.tallies import TermRows
+
+FEWEST_IN_LEVEL = 3  # rows
+FEWEST_IN_STRATUM = 10  # rows, whose event times the baseline hazard shows
+
+_ROUND_UP = Context(prec=3, rounding=ROUND_CEILING)
+
+
+def kept_terms(findings: Findings) -> list[int]:
+    """Return the terms that a file holds: those that are in, and their margins."""
+    layout = findings.predictor.spec.layout
+    return sorted({*findings.listed, *layout.margins_of(findings.listed)})
+
+
+def left_out_factors(findings: Findings) -> set[int]:
+    """Return the terms that are not in, and would show levels that the file does not need."""
+    spec = findings.predictor.spec
+    needed = {variable for t in kept_terms(findings) for variable in factors_of(spec, t)}
+    return {t for t in spec.encoder.parts if not needed.issuperset(factors_of(spec, t))}
+
+
+def without_censoring_times(baseline: BaselineHazard) -> BaselineHazard:
+    """Return the baseline with the times of events alone. Follow-up is rounded up to 3 digits."""
+    last_event = baseline.times[baseline.edges[1:] - 1]
+    rounded = [float(_ROUND_UP.create_decimal(repr(end))) for end in baseline.follow_up.tolist()]
+    return replace(
+        baseline,
+        follow_up=np.where(baseline.follow_up == last_event, last_event, rounded),
+        default_times=np.unique(baseline.times[np.isfinite(baseline.times)]),
+    )
+
+
+def _small_in_terms(fit: Fit) -> Iterator[tuple[str, int]]:
+    """Yield the levels, cells and values of flags whose counts would be stored, and are small."""
+    spec = fit.training.spec
+    rows = TermRows(fit.training)
+    nobs = fit.design.outcome.nobs
+    for t in kept_terms(fit.findings):
+        counts = rows.totals(t, np.ones((1, nobs)))[..., 0].astype(int)
+        label = term_label(spec, t)
+        if not factors_of(spec, t):
+            yield f"{label} = 1", int(counts)
+            yield f"{label} = 0", nobs - int(counts)
+            continue
+        for cell in np.argwhere(counts < FEWEST_IN_LEVEL):
+            yield f"{label} = {level_label(spec, t, tuple(cell))}", counts[tuple(cell)]
+
+
+def _small_in_expressions(fit: Fit) -> Iterator[tuple[str, int]]:
+    """Yield the levels that a stored expression remembers of the columns inside it."""
+    spec = fit.training.spec
+    variables: list[Variable] = [*spec.offsets, *spec.response_variables]
+    variables += [v for t in kept_terms(fit.findings) for v in fit.layout.terms[t].variables]
+    variables += [spec.strata] if spec.strata else []
+    while variables:
+        variable = variables.pop()
+        if isinstance(variable, Cells):
+            variables += variable.parts
+        elif isinstance(variable, Expression):
+            for (name, level), count in spec.encoder.reader.learnt[variable].level_rows.items():
+                yield f"{name} = {level}", count
+
+
+def small_cells(fit: Fit) -> list[str]:
+    """Describe each level and stratum that has too few rows to be stored unasked."""
+    spec = fit.training.spec
+    levels = dict([*_small_in_terms(fit), *_small_in_expressions(fit)])
+    small = {name: count for name, count in levels.items() if 0 < count < FEWEST_IN_LEVEL}
+    if spec.strata and (risk_sets := fit.design.outcome.risk_sets):
+        for level, count in zip(spec.encoder.levels[spec.strata], np.bincount(risk_sets.stratum)):
+            if count < FEWEST_IN_STRATUM:
+                small[f"the stratum {spec.strata} = {level}"] = count
+    return [f"{name} ({count} {'row' if count == 1 else 'rows'})" for name, count in small.items()]

@@ -1,0 +1,3 @@
+"""The package's version, which a saved model records."""
+
+VERSION = "0.3.0"
