@@ -126,8 +126,8 @@ def draw_model(random: np.random.Generator) -> tuple[pf.Model, pd.DataFrame]:
 
 
 def check_fit(fit: pf.Results, data: pd.DataFrame) -> None:
-    assert np.isfinite([*fit.params, fit.llf, fit.aic, fit.df_model]).all(), "not finite"
-    fit.summary().as_text()
+    params = fit.params.dropna() if "not estimable" in fit.summary().as_text() else fit.params
+    assert np.isfinite([*params, fit.llf, fit.aic, fit.df_model]).all(), "not finite"
     eta = fit.predict(which="linear")
     again = fit.predict(data.loc[eta.index[::2]], "linear")
     assert np.allclose(again, eta[::2], atol=1e-5 * (1 + eta.abs().max())), "predict differs"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import eigh, solve_triangular
+from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from ..arrays import Floats, Indices, read_only
@@ -18,7 +18,6 @@ from ..penalties.prior import prior_precision
 from ..penalties.scaling import ALIASED, Scaling
 from ..solver.blocks.data import HELD
 from ..solver.driver import DONE, SEPARATED
-from ..solver.losses.evaluate import derivatives_at
 from .covariance import Covariance
 from .criteria import dispersion, residual_df
 from .estimability import Runaway, null_space
@@ -26,13 +25,12 @@ from .estimate import Estimate, Structure
 from .overdispersion import overdispersion
 from .path import ENDINGS
 from .problem import Problem, maximize, maximize_finally
+from .runaway import find_runaway, recentred
 from .sandwich import Sandwich
 from .separation import find_separation
 
 _MOST_ALIASING = 3  # columns per row: beyond that, too few could be aliased for a fit to exist
-_FURTHER_STEPS = 5  # past where the solver gave up; each divides the separated rows' weight by e
-_VANISHED = 1e-6  # information, as a share of the null model's
-_STILL = 0.05  # a move of the linear predictor, where a separated row's is about 1
+_JITTER = 1e-13  # on the information of a separated fit, beside the null model's
 
 
 def _not_found(status: int) -> FitError:
@@ -101,7 +99,6 @@ class Likelihood:
             self.separation = find_separation(self._problem, self._solver)
         self.loss = self._solver.loss
         self._theta = self._solver.theta
-        self._drift = self._solver.drift
 
     def without(self, terms: Iterable[int]) -> Likelihood:
         """The fit of the other terms, with the same shape."""
@@ -206,6 +203,8 @@ class Likelihood:
     def basis(self) -> Coefficients:
         """Coefficient vectors that span the model, and are orthonormal in that information."""
         columns, information = self._information(self.eta)
+        if self.separation:  # some of it has vanished, perhaps to below rounding error
+            information += _JITTER * self.design.outcome.curvature * np.eye(len(columns))
         factor = np.linalg.cholesky(information)
         inverse = solve_triangular(factor, np.eye(len(columns)), lower=True)
         return self._problem.coordinates.coefficients(Coefficients(columns, inverse.T))
@@ -216,36 +215,12 @@ class Likelihood:
         self.require(allow_partial=True)
         if self.separation is None:
             return None
-        design = self.design
-        outcome = design.outcome
-        coordinates = self._problem.coordinates
-        drift = coordinates.coefficients(Coefficients.of(self._drift)).vector(design.layout.size)
-        at_null = design.eta(self._problem.vector(self._problem.null))
-        at_limit = design.eta(self.limit + _FURTHER_STEPS * drift)
-
-        # The directions that run away are those whose information has vanished.
-        columns, left = self._information(at_limit)
-        shares, vectors = eigh(left, self._information(at_null)[1])
-        vectors = vectors[:, shares <= max(_VANISHED, shares[0])]
-        if vectors.shape[1] >= self.df:
-            raise self._separated()
-        found = coordinates.coefficients(Coefficients(columns, vectors))
-        directions = found.dense(design.layout.size)
-        spread = np.ones(len(directions))
-        spread[: design.layout.dense] = self._scaling.sd
-        sizes = np.abs(directions) * spread[:, None]
-        directions[sizes < _VANISHED * sizes.max(axis=0)] = 0.0  # which are rounding error
-
-        before, after = (
-            derivatives_at(outcome.fisher_loss(eta), eta).diagonal for eta in (at_null, at_limit)
+        runaway = find_runaway(
+            self._problem, self._scaling, self.separation, self.limit, self._information
         )
-        informative = after > _VANISHED * before
-        lost = {
-            t: np.bincount(codes, informative) == 0
-            for t, codes in design.codes.items()
-            if t in self.separation.terms
-        }
-        return Runaway(self.separation.terms, drift, directions, lost)
+        if runaway.directions.shape[1] >= self.df:
+            raise self._separated()
+        return runaway
 
     @cached_property
     def open_directions(self) -> Floats:
@@ -256,17 +231,6 @@ class Likelihood:
         if self.runaway:
             parts.append(self.runaway.directions)
         return np.hstack(parts)
-
-    def _at_limit(self) -> Floats:
-        """Return `limit`. Without an intercept, the average row that stays finite is at zero."""
-        coefficients = self.limit.copy()
-        outcome = self.design.outcome
-        if self.runaway and not outcome.family.has_intercept:
-            moves = self.design.eta(self.runaway.drift) - outcome.offset
-            usual = np.quantile(moves[outcome.rows], 0.5, method="higher")
-            stays = np.abs(moves - usual) < _STILL
-            coefficients[-1] -= np.average(self.eta, weights=outcome.weights * stays)
-        return coefficients
 
     @cached_property
     def sandwich(self) -> Sandwich:
@@ -322,7 +286,9 @@ class Likelihood:
         layout = self.design.layout
         runaway = self.runaway if classical else None
         covariance = self.covariance if classical else None
-        coefficients, separating = (self._at_limit(), ()) if classical else self._with_priors()
+        coefficients, separating = (self.limit, ()) if classical else self._with_priors()
+        if runaway and not self.design.outcome.family.has_intercept:
+            coefficients = recentred(self.design, coefficients, runaway)
         inside = set(layout.nonzero_terms(coefficients))
         active = tuple(
             b

@@ -33,16 +33,14 @@ def _separating_in_refit(fit: Fit) -> tuple[int, ...]:
 
 
 def _runaway_notes(fit: Fit) -> list[str]:
-    if fit.estimate.runaway is None:
+    runaway = fit.estimate.runaway
+    if runaway is None:
         return []
     layout = fit.layout
-    names = []
-    for t in fit.estimate.runaway.terms:
-        levels = []
-        if main := layout.factors.get(t):
-            lost = np.flatnonzero(fit.predictor.lost_levels(t))
-            levels = [f"{main.label}[{main.levels[k]}]" for k in lost]
-        names += levels or [layout.terms[t].name]
+    names = layout.term_names(t for t in runaway.terms if t not in runaway.lost)
+    for t, lost in runaway.lost.items():
+        main = layout.factors[t]
+        names += [f"{main.label}[{main.levels[k]}]" for k in np.flatnonzero(lost)]
     return [
         f"The outcome is separated by {listing(names, 20)}, as when a level has no events. Its "
         "effect would be infinite, so neither it nor a coefficient that depends on it is "

@@ -210,3 +210,12 @@ def test_the_end_of_a_path_is_not_reported_as_a_choice():
     assert fit.summary().tables[0].loc["Chosen by:", "value"] == "the path's end"
     with pytest.raises(pf.FitError, match="free terms"):
         model("binomial", "free(a) + b", data).fit()
+
+
+@pytest.mark.parametrize("right", ["0 + f + far", "far * rare + g"])
+def test_separation_beside_a_column_far_from_zero(right):
+    data = without_events(lambda d: d.f == "p", clinic(2000))
+    data = data.assign(far=100 + data.a / 1000, rare=data.f == "p")
+    params = model("poisson", right, data).fit(0).params
+    lost = {"f[p]"} if "0" in right else {"rare", "far:rare"}
+    assert set(params.index[params.isna()]) == lost

@@ -1,0 +1,77 @@
+"""The limit of an unpenalized fit in which a few terms separate the outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import eigh
+
+from ..arrays import Floats, Indices, Mask
+from ..formula.design import Coefficients, Design
+from ..penalties.scaling import Scaling
+from ..solver.losses.evaluate import derivatives_at
+from .estimability import Runaway
+from .problem import Problem
+from .separation import LEAST_DRIFT, Separation
+
+_FURTHER_STEPS = 5  # past where the solver gave up; each divides the separated rows' weight by e
+_VANISHED = 1e-6  # information, as a share of the null model's
+
+
+def _without_rounding(directions: Floats, scaling: Scaling) -> Floats:
+    """Return these columns of coefficients, with the entries that are rounding error set to 0."""
+    dense = len(scaling.sd)
+    slopes = directions[:-1]
+    sizes = np.abs(slopes) * np.append(scaling.sd, np.ones(len(slopes) - dense))[:, None]
+    least = _VANISHED * sizes.max(axis=0)
+    noise = np.where(sizes < least, slopes, 0.0)
+    # A column far from 0 has passed its error on to the intercept, many times over.
+    intercept = directions[-1] + scaling.mean[:dense] @ noise[:dense]
+    return np.vstack([slopes - noise, np.where(np.abs(intercept) < least, 0.0, intercept)])
+
+
+def _lost_levels(design: Design, at_null: Floats, at_limit: Floats) -> dict[int, Mask]:
+    """Mark each factor's levels whose rows all carry no information in the limit."""
+    outcome = design.outcome
+    before = derivatives_at(outcome.fisher_loss(at_null), at_null).diagonal
+    after = derivatives_at(outcome.fisher_loss(at_limit), at_limit).diagonal
+    informative = after > _VANISHED * before
+    lost = {t: np.bincount(codes, informative) == 0 for t, codes in design.codes.items()}
+    return {t: levels for t, levels in lost.items() if levels.any() and not levels.all()}
+
+
+def find_runaway(
+    problem: Problem,
+    scaling: Scaling,
+    separation: Separation,
+    limit: Floats,
+    information: Callable[[Floats], tuple[Indices, Floats]],
+) -> Runaway:
+    """Find the directions whose information vanishes, as the coefficients go on from `limit`.
+
+    `information` gives the fit's columns and their Fisher information at a linear predictor.
+    """
+    design = problem.design
+    at_null = design.eta(problem.vector(problem.null))
+    at_limit = design.eta(limit + _FURTHER_STEPS * separation.drift)
+    columns, left = information(at_limit)
+    shares, vectors = eigh(left, information(at_null)[1])
+    vanished = Coefficients(columns, vectors[:, shares <= max(_VANISHED, shares[0])])
+    directions = problem.coordinates.coefficients(vanished).dense(design.layout.size)
+    return Runaway(
+        terms=separation.terms,
+        drift=separation.drift,
+        directions=_without_rounding(directions, scaling),
+        lost=_lost_levels(design, at_null, at_limit),
+    )
+
+
+def recentred(design: Design, limit: Floats, runaway: Runaway) -> Floats:
+    """Return a Cox fit's coefficients, with the average row that stays finite at zero."""
+    outcome = design.outcome
+    moves = design.eta(runaway.drift) - outcome.offset
+    usual = np.quantile(moves[outcome.rows], 0.5, method="higher")
+    stays = np.abs(moves - usual) < LEAST_DRIFT
+    shift = np.average(design.eta(limit), weights=outcome.weights * stays)
+    return np.append(limit[:-1], limit[-1] - shift)
