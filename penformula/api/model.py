@@ -126,7 +126,8 @@ class Model:
         ----------
         lam : float or list of float, optional
             A number is fitted as it is (0 is the unpenalized fit), and a list is tuned over.
-            By default lam is tuned over the model's own grid.
+            By default lam is tuned over the model's own grid, and the search may stop early.
+            ``fit_path().lam`` asks for the same search without that stop.
         select : {"cv", "cv1se", "aic", "bic", "ebic", "gcv", "test"}, optional
             The default is "cv"; for `anova` it is "test", or "ebic" if lams are given. "test"
             gives each collapsed factor the fewest clusters that a lack-of-fit test allows. It and
@@ -138,7 +139,7 @@ class Model:
         seed : int, default 0
             For dealing rows into folds.
         n_jobs : int, optional
-            joblib's number of workers. It never changes the result.
+            joblib's number of workers. It does not change the result.
         progress : bool, optional
             By default a bar shows for long work, in a terminal or a notebook.
 
@@ -228,7 +229,10 @@ class Model:
             return Path(design.layout, fit_path(design, options, setting, _descending(lam)))
 
     def fit_unpenalized(self) -> Results[Model]:
-        """Maximum likelihood, with classical standard errors, intervals and p-values.
+        """Maximum likelihood, with standard errors, and Wald's intervals and p-values.
+
+        A level with no events is marked as not estimable, and whatever depends on it is NaN. If
+        the terms foretell the outcome completely, there is no fit, and a `FitError` says so.
 
         Returns
         -------

@@ -55,8 +55,8 @@ class Portable(ABC):
     ) -> pd.DataFrame:
         """The table of a paper: each term that is in, with factors against a reference level.
 
-        Where a term is in an interaction, its rows hold at the other factors' reference levels, as
-        R's default contrasts have it.
+        An interaction comes with its margins. Their rows hold with the interacting factors at their
+        reference levels, flags at 0, and other columns at their medians.
 
         Parameters
         ----------
@@ -70,8 +70,10 @@ class Portable(ABC):
         DataFrame
             By `term` and `level`: `n`, `events` if the response counts any, and `exposure` for
             counts with an offset. `estimate` is the odds, rate or hazard ratio, or for a linear
-            model the difference. `lower`, `upper` and `p` are NaN unless the fit is unpenalized. A
-            spline is one row, with a joint `p`.
+            model the difference. `lower`, `upper` and `p` are Wald's, and are NaN unless the fit is
+            unpenalized. A spline is one row, with a joint `p`. Counts are of people, and for a 0/1
+            column of those who have it. If any row holds at certain values, or is not estimable,
+            a `note` column says so.
 
         Examples
         --------
@@ -189,7 +191,8 @@ class Portable(ABC):
         ----------
         new : DataFrame or dict
         times : float or list of float, optional
-            By default, all those of the training rows. Durations are taken as days.
+            By default, all those of the training rows; for a loaded model, those of its events.
+            Durations are taken as days.
         unknown : {"error", "average"}, default "error"
             As for `predict`. A stratum has to be known.
 

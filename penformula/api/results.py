@@ -49,7 +49,8 @@ class Results(Portable, Generic[ModelType]):
         The penalized blocks that are in.
     lam, gamma, smoothing : float
     nobs, df_model, df_resid, llf, llnull, aic, bic, rsquared : float
-        As in statsmodels. `llf` never includes the penalty.
+        As in statsmodels, except that the gamma and Tweedie `llf` is at the dispersion that
+        maximizes it. `llf` never includes the penalty.
     tuning : DataFrame
         The criteria at each lam that was tried; None if the fit is not penalized.
     steps : DataFrame
@@ -272,7 +273,10 @@ class Results(Portable, Generic[ModelType]):
             return export.to_lifelines(self._fit)
 
     def check_hazards(self) -> pd.DataFrame:
-        """The test of proportional hazards in the refit, as R's ``cox.zph`` gives it.
+        """The test of proportional hazards in the refit, by the method of R's ``cox.zph``.
+
+        The rows of an interaction and its margins depend on the contrasts. They are R's if the
+        factor is written as ``C(f, Treatment)``.
 
         Returns
         -------

@@ -3,6 +3,7 @@
 Some BLAS libraries have a limit for each Python thread, and others one for the whole process.
 Each fit sets and restores its own, which serves the first kind. For the second, overlapping fits
 would undo each other's, so one more limit lasts from the first fit's start to the last one's end.
+threadpoolctl cannot limit Apple's Accelerate.
 """
 
 import threading
