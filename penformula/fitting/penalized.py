@@ -17,6 +17,7 @@ from .estimate import CoefficientPath, Estimate, Structure
 from .folds import FoldSpec, make_folds
 from .likelihood import Likelihood
 from .path import GRID, ending
+from .people import by_person
 from .preparation import Preparation
 from .search import Criterion, Search, tie_tolerance
 from .unpenalized import fit_structure
@@ -113,6 +114,7 @@ class Penalized(Frozen):
         )
 
     def _make_folds(self, design: Design) -> Folds:
+        design = by_person(design)
         labels = make_folds(design, self.folds, np.random.default_rng(self.seed))
         if labels.max() < 1:
             raise FitError("These rows all have one fold label, so they cannot be tuned by CV.")

@@ -309,6 +309,7 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
         response_variables=parsed.left.variables,
         event=event,
         borrowed=parsed.source.borrowed,
+        has_frequencies=outcome.frequencies is not None,
     )
     held_sparse = SparseVariables.of(layout, x, codes) if sparse.issparse(x) else None
     shared = bool(plain) and not held_sparse and np.may_share_memory(x, owner.iloc[:, 0].to_numpy())

@@ -32,6 +32,7 @@ class Spec:
     response_variables: list[Variable]
     event: str | None  # what counts as one, in words
     borrowed: dict[str, Any]  # values that the formula took from the calling code
+    has_frequencies: bool  # do the weights count people, as opposed to being for sampling?
 
     def _complete_rows(self, table: Table, variables: list[Variable]) -> Mask:
         self.encoder.reader.require_by_row(variables)

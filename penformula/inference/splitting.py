@@ -175,10 +175,10 @@ def _against_references(table: pd.DataFrame, spec: Spec) -> pd.DataFrame:
 
 def infer(fit: Fit, repeats: int, seed: int) -> pd.DataFrame:
     layout = fit.layout
-    rows = _free_rows(fit.design) if layout.having("free") else {}
+    rows = _free_rows(fit.by_person) if layout.having("free") else {}
     failed = np.zeros(len(layout.blocks), int)
     if layout.choices:
-        splitting = _Splitting(fit.design, fit.procedure, seed)
+        splitting = _Splitting(fit.by_person, fit.procedure, seed)
         splits, failures = successes(
             resample(_split, splitting, range(repeats), "splitting"), "splits"
         )

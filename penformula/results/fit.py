@@ -11,6 +11,7 @@ from ..arrays import Floats, Frozen, read_only
 from ..fitting.estimate import Estimate, Procedure, Structure
 from ..fitting.fewest import FewestClusters
 from ..fitting.penalized import Penalized
+from ..fitting.people import People, people_of
 from ..fitting.unpenalized import Refit, refit
 from ..formula.build import Training
 from ..formula.design import Design
@@ -34,6 +35,16 @@ class Fit(Frozen):
         """With the family's shape as this fit estimates it."""
         design = self.training.design
         return design.adapted(self.eta) if design.outcome.family.shape_parameters else design
+
+    @cached_property
+    def people(self) -> People | None:
+        """The parts into which resamples split the rows, if those are a table of frequencies."""
+        return people_of(self.design)
+
+    @cached_property
+    def by_person(self) -> Design:
+        """The design that resamples are drawn from."""
+        return self.people.design(self.design) if self.people else self.design
 
     @property
     def layout(self) -> Layout:

@@ -177,6 +177,7 @@ def encode_model(saved: Saved) -> Json:
             "event": spec.event,
         },
         "weights": spec.weights,
+        "frequencies": spec.has_frequencies,
         "cluster": spec.cluster,
         "columns": spec.columns,
         "held": _encode_held(findings.held, place_of),
@@ -217,6 +218,7 @@ def _decode_findings(stored: Json) -> Findings:
         response_variables=[variables[place] for place in stored["response"]["variables"]],
         event=stored["response"]["event"],
         borrowed={},
+        has_frequencies=bool(stored["frequencies"]),
     )
     baseline = _decode_baseline(stored["baseline"])
     covariance, null = _decode_covariance(stored["covariance"], terms.layout.size)

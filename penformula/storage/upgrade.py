@@ -23,4 +23,4 @@ def from_version_1(model: Json) -> Json:
     has_rare_level = any(min(factor["rows"]) < FEWEST_IN_LEVEL for factor in factors)
     # The sizes of its strata are not known.
     small_cells = has_rare_level or model["strata"] is not None
-    return model | {"held": None, "runaway": None, "small_cells": small_cells}
+    return model | {"frequencies": False, "held": None, "runaway": None, "small_cells": small_cells}

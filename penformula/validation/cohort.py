@@ -11,6 +11,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..errors import DataError
 from ..families.outcome import Outcome
+from ..fitting.people import People
 from ..formula.audit import check_codes
 from ..formula.cures import Faults
 from ..formula.factors import Factor
@@ -28,6 +29,12 @@ class Cohort(NamedTuple):
     eta: Floats
     rows: Table  # those in use
     given: int  # rows, with those that were dropped
+
+    def by_person(self) -> tuple[Outcome, Floats]:
+        """Return the outcome and the predictions. A table of frequencies is split into people."""
+        if people := People.of(self.outcome, self.eta):
+            return people.outcome(self.outcome), self.eta[people.rows]
+        return self.outcome, self.eta
 
 
 def _check_codes(predictor: Predictor, rows: Table) -> None:
@@ -80,6 +87,8 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     strata = Factor(spec.stratum(rows), ()) if spec.strata else None
     offset = reader.total(spec.offsets, rows, "The offset")
     outcome, _ = read_outcome(left, rows, reader, weights[kept], offset, strata)
+    if not spec.has_frequencies:
+        outcome = replace(outcome, frequencies=None)
     if cluster:
         codes = pd.factorize(rows.factor(cluster).codes)[0]
         outcome = replace(outcome, clusters=codes, together=codes)

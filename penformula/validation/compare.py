@@ -14,6 +14,7 @@ from ..fitting.estimate import Estimate, Procedure
 from ..fitting.fewest import FewestClusters
 from ..fitting.parallel import successes
 from ..fitting.penalized import Penalized
+from ..fitting.people import People
 from ..fitting.regrouping import ungrouped
 from ..fitting.stepwise import Stepwise
 from ..fitting.unpenalized import Refit, Unpenalized
@@ -41,8 +42,18 @@ class _Rival(NamedTuple):
     estimate: Estimate | None = None  # if it has been fitted already
 
 
-def _held_out(rival: _Rival, splits: list[Indices]) -> tuple[Row, list[str]]:
-    scores, failures = successes(score_folds(rival.design, rival.procedure, splits), "folds")
+class _Splits(NamedTuple):
+    labels: list[Indices]  # of the rows, or of their parts
+    people: People | None  # the parts, if the rows are a table of frequencies
+
+
+def _held_out(rival: _Rival, splits: _Splits) -> tuple[Row, list[str]]:
+    design = rival.design
+    if splits.people:
+        if design.outcome.together is not None:
+            raise FitError("In sample only: its rows stay together, but these folds split them.")
+        design = splits.people.design(design)
+    scores, failures = successes(score_folds(design, rival.procedure, splits.labels), "folds")
     if failures:  # a mean over fewer folds could not be set beside the others'
         raise FitError(
             f"No held-out figures: {len(failures)} of the folds have no fit. {failures[0]}"
@@ -56,7 +67,7 @@ def _held_out(rival: _Rival, splits: list[Indices]) -> tuple[Row, list[str]]:
     return table.mean().to_dict() | {"by fold": table}, notes
 
 
-def _row(rival: _Rival, splits: list[Indices]) -> Row:
+def _row(rival: _Rival, splits: _Splits) -> Row:
     """As much as can be had. The note says why the rest cannot."""
     design = rival.design
     row: Row = {}
@@ -66,7 +77,7 @@ def _row(rival: _Rival, splits: list[Indices]) -> Row:
             statistics = Statistics.of(design, design.eta(estimate.coefficients), estimate.df)
         row = asdict(statistics) | {"terms": len(estimate.active), "df": estimate.df}
         notes = list(estimate.notes) if isinstance(rival.procedure, Stepwise) else []
-        if splits:
+        if splits.labels:
             metrics, more = _held_out(rival, splits)
             row |= metrics
             notes += more
@@ -94,24 +105,27 @@ def _rivals(fit: Fit) -> dict[str, _Rival]:
     return rivals
 
 
-def _other_row(fit: Fit, other: Any, splits: list[Indices]) -> tuple[str, Row]:
+def _other_row(fit: Fit, other: Any, splits: _Splits) -> tuple[str, Row]:
     if not isinstance(other, Fit):
         name, statistics, df = foreign_fit(fit, other)
         return name, asdict(statistics) | {"df": df, "note": "In sample only."}
     name = other.estimate.method
     check_family(fit, name, other.design.outcome.family.name)
     order = match_rows(fit, name, response_of(other), other.index)
-    their_splits = [labels[order.argsort()] for labels in splits]
-    return name, _row(_Rival(other.design, other.procedure, other.estimate), their_splits)
+    if splits.people:
+        theirs = splits._replace(people=splits.people._replace(rows=order[splits.people.rows]))
+    else:
+        theirs = splits._replace(labels=[labels[order.argsort()] for labels in splits.labels])
+    return name, _row(_Rival(other.design, other.procedure, other.estimate), theirs)
 
 
 def compare(fit: Fit, others: Sequence[Any], folds: Any, seed: int) -> pd.DataFrame:
-    splits = [] if folds is None else draw_splits(fit, folds, 1, seed)
+    splits = _Splits([] if folds is None else draw_splits(fit, folds, 1, seed), fit.people)
     given = [_other_row(fit, other, splits) for other in others]  # first, since one may be refused
     rows = {name: _row(rival, splits) for name, rival in _rivals(fit).items()}
     for k, (name, row) in enumerate(given, 1):
         rows[f"{name} ({k})" if name in rows else name] = row
-    metrics = fit.design.outcome.family.metrics if splits else ()
+    metrics = fit.design.outcome.family.metrics if splits.labels else ()
     first, *rest = rows.values()
     for row in rest:
         if "by fold" in first and "by fold" in row:

@@ -46,12 +46,14 @@ def _time(outcome: Outcome, predictor: Predictor, time: Any, needed: bool) -> Fl
 
 def _predictions(source: Fit | Predictor, data: Any, time: Any, at_a_time: bool) -> _Predictions:
     if isinstance(source, Fit):
-        outcome = source.design.outcome
+        outcome = source.by_person.outcome
         fits = held_out_predictions(source, _time(outcome, source.predictor, time, at_a_time))
         return _Predictions(outcome, fits, "held-out predictions")
-    outcome, eta, *_ = read_cohort(source, data)
+    cohort = read_cohort(source, data)
+    outcome, eta = cohort.by_person()
     risks = Risks.of(source.baseline, eta, outcome, _time(outcome, source, time, at_a_time))
-    return _Predictions(outcome, [Scored(outcome.rows, eta, risks)], f"{outcome.nobs:,} new rows")
+    origin = f"{len(cohort.rows):,} new rows"
+    return _Predictions(outcome, [Scored(outcome.rows, eta, risks)], origin)
 
 
 def _wilson(share: Floats, errors: Floats, rows: Indices) -> tuple[Floats, Floats]:

@@ -39,7 +39,7 @@ def _check_runaway(predictor: Predictor, cohort: Cohort) -> None:
 def validate_on(findings: Findings, data: Any, times: Any, seed: int) -> pd.DataFrame:
     cohort = read_cohort(findings.predictor, data)
     _check_runaway(findings.predictor, cohort)
-    outcome, eta, _, given = cohort
+    outcome, eta = cohort.by_person()
     risks = Risks.of(
         findings.predictor.baseline, eta, outcome, check_times(times, outcome, findings.predictor)
     )
@@ -62,4 +62,4 @@ def validate_on(findings: Findings, data: Any, times: Any, seed: int) -> pd.Data
     table = pd.DataFrame({"estimate": estimate})
     table["lower"] = np.maximum(estimate - margin, least)
     table["upper"] = np.minimum(estimate + margin, most)
-    return table.rename_axis(columns=f"{outcome.nobs:,} of {given:,} rows")
+    return table.rename_axis(columns=f"{len(cohort.rows):,} of {cohort.given:,} rows")

@@ -132,7 +132,7 @@ def misgrouping(fit: Fit, rates: tuple[float, ...], repeats: int, seed: int) -> 
             home.setdefault(t, layout.blocks[b].name)
     moved = {rate: max(round(rate * len(home)), int(rate > 0)) for rate in rates}
     jobs = [(count, repeat) for count in moved.values() for repeat in range(repeats)]
-    regrouping = _Regrouping(fit.design, fit.procedure, seed)
+    regrouping = _Regrouping(fit.by_person, fit.procedure, seed)
     results = resample(_fit_regrouped, regrouping, jobs, "misgrouping")
 
     frequency = {}

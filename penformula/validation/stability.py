@@ -128,7 +128,7 @@ def _fused_shares(fit: Fit, term: int, halves: list[_Choices]) -> pd.DataFrame:
 
 def stability(fit: Fit, repeats: int, seed: int) -> Stability:
     layout = fit.layout
-    halving = _Halving(fit.design, fit.procedure, seed)
+    halving = _Halving(fit.by_person, fit.procedure, seed)
     results = resample(_fit_half, halving, range(repeats), "stability")
     halves, failures = successes(results, "half-samples")
     counts = np.bincount([b for half in halves for b in half.active], minlength=len(layout.blocks))

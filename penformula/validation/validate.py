@@ -74,11 +74,13 @@ def _score_fold(validation: _Validation, job: tuple[int, int]) -> Metrics:
 
 
 def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
-    """Folds that are not drawn at random are not repeated."""
+    """Return splits of `fit.by_person`. Folds that are not drawn at random are not repeated."""
     spec = check_folds(folds, fit.training)
+    if fit.people and isinstance(spec, np.ndarray):
+        spec = spec[fit.people.rows]
     random = np.random.default_rng(seed)
     count = repeats if isinstance(spec, int) else 1
-    return [make_folds(fit.design, spec, random) for _ in range(count)]
+    return [make_folds(fit.by_person, spec, random) for _ in range(count)]
 
 
 def score_folds(
@@ -91,7 +93,7 @@ def score_folds(
 def validate(fit: Fit, folds: Any, repeats: int, seed: int, times: Any) -> pd.DataFrame:
     checked = check_times(times, fit.design.outcome, fit.predictor)
     results = score_folds(
-        fit.design, fit.procedure, draw_splits(fit, folds, repeats, seed), checked
+        fit.by_person, fit.procedure, draw_splits(fit, folds, repeats, seed), checked
     )
     scored, _ = successes(results, "folds")
     scores = pd.DataFrame(scored)
@@ -119,11 +121,11 @@ class Scored(NamedTuple):
 def held_out_predictions(fit: Fit, times: Floats) -> list[Scored]:
     """Return the predictions of a fit without each fold."""
     splits = draw_splits(fit, _PLOT_FOLDS, 1, seed=0)
-    validation = _Validation(fit.design, fit.procedure, splits, times)
+    validation = _Validation(fit.by_person, fit.procedure, splits, times)
     scored = []
     for held_out in resample(_predict_fold, validation, range(splits[0].max() + 1), "validation"):
         if isinstance(held_out, FitError):
             raise FitError(f"A fold has no fit, so its rows have no predictions. {held_out}")
-        risks = _risks(fit.design.outcome, held_out, times)
+        risks = _risks(fit.by_person.outcome, held_out, times)
         scored.append(Scored(held_out.test, held_out.eta, risks))
     return scored
