@@ -10,6 +10,7 @@ _NINES = [10.0**digits - 1 for digits in range(1, 10)] + [99.9, 99.99, 999.9, 99
 _BESIDE_NINES = [nines // 9 * digit for nines in _NINES[:9] for digit in (7, 8)]
 _BESIDE_NINES += [nines - less for nines in _NINES[1:9] for less in (1, 2, 3)]
 
+_HIGHEST_AMONG_NEGATIVES = -7  # log ratios of gene expression may have a floor, such as -5
 _MOST_CODES = 5  # at one end of a column
 _NEAREST = 10  # other values, whose spacing a gap is set against
 
@@ -28,7 +29,8 @@ def _stands_apart(codes: Floats, others: Floats) -> bool:
     extent = np.ptp(others)
     spacing = np.median(np.abs(np.diff(others[:_NEAREST])))
     if codes[0] < 0:  # a quantity that is otherwise never negative, or far below all else
-        return bool(gap >= 2 * max(spacing, 1) and (others[0] >= 0 or gap > extent))
+        is_far_below = gap > extent and codes[0] <= _HIGHEST_AMONG_NEGATIVES
+        return bool(gap >= 2 * max(spacing, 1) and (others[0] >= 0 or is_far_below))
     has_nines = np.isin(np.round(codes, 3), _NINES).any()
     return bool(gap >= 3 * spacing and gap > (extent / 2 if has_nines else 2 * extent))
 

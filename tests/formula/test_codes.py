@@ -60,6 +60,7 @@ def test_a_formula_may_handle_a_code_itself(right):
         [0, 33, 66, 99],
         [*range(60, 96), 99, 99],
         [0, 1, 2, 50],
+        [-5, *np.linspace(-1.2, 1.7, 59)],
     ],
 )
 def test_ordinary_values_pass(values):
