@@ -71,5 +71,7 @@ def may_hold_codes(x: Columns) -> Indices:
     if sparse.issparse(x):
         least, greatest = (end.toarray().ravel() for end in (x.nanmin(axis=0), x.nanmax(axis=0)))
     else:
-        least, greatest = np.fmin.reduce(x, axis=0), np.fmax.reduce(x, axis=0)
+        known = ~np.isnan(x)  # fmin would not skip R's NA, which is a signalling NaN
+        least = x.min(axis=0, where=known, initial=np.inf)
+        greatest = x.max(axis=0, where=known, initial=-np.inf)
     return np.flatnonzero(_is_low_code(least) | _is_high_code(greatest))

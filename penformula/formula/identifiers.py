@@ -66,9 +66,9 @@ def find_identifiers(names: list[str], x: Columns) -> list[str]:
     """The names of the columns of x that are row counters or IDs."""
     # Wide tables of counts or genotypes are common, so the first rows dismiss most columns.
     first = dense(x[:8])
-    whole = np.flatnonzero(((first == np.round(first)) | np.isnan(first)).all(axis=0))
-    top = dense(x[:64])[:, whole]
     with np.errstate(invalid="ignore"):
+        whole = np.flatnonzero(((first == np.round(first)) | np.isnan(first)).all(axis=0))
+        top = dense(x[:64])[:, whole]
         untied = ~(np.diff(np.sort(top, axis=0), axis=0) == 0).any(axis=0)
         rising = (np.diff(top, axis=0) >= 0).all(axis=0) & (
             dense(x[x.shape[0] - 1 :])[0, whole] >= _FEWEST

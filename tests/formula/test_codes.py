@@ -136,3 +136,12 @@ def test_sparse_columns_of_several_types():
     unfilled = dense.replace(0, np.nan).astype(pd.SparseDtype(float, np.nan))
     with pytest.raises(pf.DataError, match=r"sparse columns 'x0'.*fillna\(0\)"):
         pf.glm("y ~ .", unfilled.assign(y=DATA.y))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_missing_value_of_r_hides_no_code():
+    """Readers of R's files keep its NA, which is a signalling NaN."""
+    age = coded("age", -9)["age"].to_numpy().copy()
+    age[[1, 118]] = np.array([0x7FF00000000007A2], np.uint64).view(float)
+    with pytest.raises(pf.DataError, match="'age' holds -9"):
+        pf.glm("y ~ age", DATA.assign(age=age))
