@@ -215,9 +215,12 @@ class Likelihood:
         self.require(allow_partial=True)
         if self.separation is None:
             return None
-        runaway = find_runaway(
-            self._problem, self._scaling, self.separation, self.limit, self._information
-        )
+        try:
+            runaway = find_runaway(
+                self._problem, self._scaling, self.separation, self.limit, self._information
+            )
+        except ValueError as error:  # some rows have run so far that their information overflows
+            raise self._separated() from error
         if runaway.directions.shape[1] >= self.df:
             raise self._separated()
         return runaway
