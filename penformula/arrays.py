@@ -45,6 +45,13 @@ def as_counts(values: Floats) -> NDArray[Any]:
     return np.round(values).astype(np.int64) if all_whole(values) else values
 
 
+def ranks_apart_from_rounding(values: Floats) -> Indices:
+    """Return ranks from 0 with no gaps. Values that differ only by rounding error share one."""
+    distinct, place = np.unique(values, return_inverse=True)
+    apart = np.diff(distinct) > 1e-12 * np.abs(distinct).max()
+    return np.append(0, np.cumsum(apart))[place]
+
+
 class Frozen:
     """The base of frozen dataclasses whose arrays are frozen too, also after a trip to a worker."""
 

@@ -63,11 +63,14 @@ class Penalized(Frozen):
         return "cv" if self.select == "cv1se" else self.select
 
     def __call__(self, design: Design) -> Estimate:
-        """A family's shape is held along the path. If the choice changes it, tune again."""
         design = design.adapted_to_null()
         preparation = Preparation(design, self.options)
         if self._was_given_the_grid(preparation):
-            return replace(self, lams=None, may_stop_early=False)(design)
+            return replace(self, lams=None, may_stop_early=False)._fit(design, preparation)
+        return self._fit(design, preparation)
+
+    def _fit(self, design: Design, preparation: Preparation) -> Estimate:
+        """A family's shape is held along the path. If the choice changes it, tune again."""
         estimate = self._tune(preparation)
         retuning = self.select and design.outcome.family.shape_parameters
         for _ in range(_MOST_RETUNINGS if retuning else 0):

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Floats, Indices
+from ..arrays import Floats, Indices, ranks_apart_from_rounding
 from ..families.outcome import Outcome
 from ..families.risk_sets import RiskSets
 from ..formula.design import Design
@@ -24,16 +24,13 @@ _MOST_SINGLY = 20_000  # people, who get a row each; more are dealt into slices
 _SLICES = 100
 _FEWEST_SLICES = 10
 _MOST_ROWS = 200_000  # of all slices, which makes them fewer for a long table
-_ROUNDING = 1e-12  # between equal predictors, relative to the largest
 
 
 def _is_table(outcome: Outcome, key: Floats) -> bool:
     """Are the rows the cells of a table, as opposed to a sample of people with whole weights?"""
     rows = outcome.rows
     people = outcome.copies[rows]
-    distinct, place = np.unique(key[rows], return_inverse=True)
-    apart = np.diff(distinct) > _ROUNDING * np.abs(distinct).max()
-    pattern = np.append(0, np.cumsum(apart))[place]
+    pattern = ranks_apart_from_rounding(key[rows])
     is_shared = np.bincount(pattern)[pattern] > 1
     if np.ptp(people) == 0 or 2 * people[is_shared].sum() <= people.sum():
         return False

@@ -35,9 +35,7 @@ class Factor:
     levels: tuple[Any, ...]
     ordered: bool = False
     declared: bool = False  # by a Categorical column
-    arranged: bool = (
-        False  # the order of the levels is the user's or that of bands, not the alphabet's
-    )
+    arranged: bool = False  # the order of the levels is that of the user or of bands
     contrasts: Any = None  # as given to C(); None is sum-to-zero
 
 

@@ -76,7 +76,8 @@ def too_many_gaps(gaps: list[Gap], classes: dict[str, Mask], rows: int) -> list[
     lost = _lost_class(classes, incomplete)
     if lost and not incomplete.all():
         loss = f"every {lost}"
-        remedy += " (a censored row's time is its last follow-up)" * ("censored" in lost)
+        if "censored" in lost:
+            remedy += " (a censored row's time is its last follow-up)"
     return [
         f"Missing values would drop {loss}. Most are in {count_by_column(blamed, 40)}. {remedy}, "
         f"drop those rows yourself, or leave those columns out, which keeps {kept:,} rows."

@@ -5,7 +5,7 @@ from collections import Counter
 
 from ..errors import FormulaError
 from .expressions import Learnt
-from .syntax import Cells, Expression, Variable, columns_of
+from .syntax import Expression, Variable, columns_of, leaves_of
 from .variables import Reader
 
 
@@ -16,10 +16,6 @@ def _mentions(code: str, learnt: Learnt) -> Counter[str]:
     return Counter(columns[name] for name in names if name in columns)
 
 
-def _leaves(variables: list[Variable]) -> list[Variable]:
-    return [leaf for v in variables for leaf in (v.parts if isinstance(v, Cells) else [v])]
-
-
 def check_leaks(outcomes: list[Variable], predictors: list[Variable], reader: Reader) -> None:
     """Refuse a predictor that draws on other rows' outcomes.
 
@@ -27,7 +23,7 @@ def check_leaks(outcomes: list[Variable], predictors: list[Variable], reader: Re
     """
     summarized: dict[Expression, set[str]] = {}
     by_row = set()
-    for variable in _leaves(predictors):
+    for variable in leaves_of(predictors):
         if not isinstance(variable, Expression):
             by_row.add(variable)
             continue
@@ -36,11 +32,12 @@ def check_leaks(outcomes: list[Variable], predictors: list[Variable], reader: Re
         by_row.update(left)
         summarized[variable] = set(_mentions(variable.code, learnt) - left)
     outcome_columns = set()
-    for variable in outcomes:
-        names = set(columns_of(variable))
+    for outcome in outcomes:
+        names = set(columns_of(outcome))
         outcome_columns |= names - by_row if len(names) > 1 else names
     for variable, names in summarized.items():
-        for name in sorted(names & outcome_columns):
+        if leaked := names & outcome_columns:
+            name = min(leaked)
             raise FormulaError(
                 f"{variable} draws on other rows' values of {name!r}, the response. Tuning, "
                 "validation and tests would then score rows that it has seen. Use the predictors "

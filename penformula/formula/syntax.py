@@ -8,7 +8,7 @@ from __future__ import annotations
 import ast
 import builtins
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -71,6 +71,15 @@ class Cells:
 
 
 Variable = str | Expression | Cells  # a str is a column
+
+
+def leaves_of(variables: Iterable[Variable]) -> Iterator[str | Expression]:
+    """Yield the columns and expressions among these variables, and those inside their cells."""
+    for variable in variables:
+        if isinstance(variable, Cells):
+            yield from leaves_of(variable.parts)
+        else:
+            yield variable
 
 
 def columns_of(variable: Variable) -> list[str]:

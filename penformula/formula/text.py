@@ -66,7 +66,8 @@ def _bare(text: str) -> str:
 
 def looks_like_number(level: Any) -> bool:
     """Is it a number in some style, such as "1,5", "12%" or "$1,200"?"""
-    return any(re.fullmatch(style, _bare(str(level))) for style in _STYLES)
+    bare = _bare(str(level))
+    return any(re.fullmatch(style, bare) for style in _STYLES)
 
 
 def replacements_for_numbers(texts: list[str]) -> dict[str, str] | None:

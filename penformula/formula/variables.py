@@ -12,7 +12,7 @@ from ..arrays import Floats
 from ..errors import DataError, FormulaError, listing
 from .expressions import Learnt, Numbers, learn
 from .factors import Factor, as_factor, observed
-from .syntax import Cells, Expression, Variable
+from .syntax import Cells, Expression, Variable, leaves_of
 from .table import Table
 
 
@@ -45,10 +45,8 @@ class Reader:
 
     def require_by_row(self, variables: Iterable[Variable]) -> None:
         """Refuse a variable whose value for a row depends on the other rows."""
-        for variable in variables:
-            if isinstance(variable, Cells):
-                self.require_by_row(variable.parts)
-            elif isinstance(variable, Expression) and not self.learnt[variable].by_row:
+        for variable in leaves_of(variables):
+            if isinstance(variable, Expression) and not self.learnt[variable].by_row:
                 raise FormulaError(
                     f"{variable} cannot be applied to new rows: its value for a row depends on the "
                     "other rows. Compute it as a column, or give it fixed cut points."
@@ -56,10 +54,8 @@ class Reader:
 
     def check_levels(self, variables: Iterable[Variable], table: Table, strict: bool) -> None:
         """Refuse new rows whose text these variables would misread. See `Learnt.check_levels`."""
-        for variable in variables:
-            if isinstance(variable, Cells):
-                self.check_levels(variable.parts, table, strict)
-            elif isinstance(variable, Expression):
+        for variable in leaves_of(variables):
+            if isinstance(variable, Expression):
                 self.learnt[variable].check_levels(table, strict)
 
     def read(self, variable: Variable, table: Table, categorical: bool = False) -> Numbers | Factor:

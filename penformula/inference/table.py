@@ -135,6 +135,11 @@ def row_notes(rows: pd.DataFrame) -> pd.Series:
     return rows["condition"].mask(has_none, NOT_ESTIMABLE)
 
 
+def printed_notes(rows: pd.DataFrame) -> pd.Series:
+    """Return `row_notes` for a summary or a plot, which also mark the reference levels."""
+    return row_notes(rows).mask(rows["reference"], "reference")
+
+
 def paper_table(
     findings: Findings, reference: Mapping[str, Any] | None, alpha: float
 ) -> pd.DataFrame:

@@ -14,7 +14,7 @@ from ..arrays import Floats
 from ..formula.coding import deviation_coding
 from ..formula.layout import Layout, MainEffect
 from ..formula.syntax import label_of
-from ..inference.table import NOT_ESTIMABLE, effect_rows, row_counts, row_labels, row_notes
+from ..inference.table import NOT_ESTIMABLE, effect_rows, printed_notes, row_counts, row_labels
 from ..inference.wald import wald_table
 from ..penalties.scaling import Scaling
 from ..results.comparisons import choose_references, factors_of, is_curve
@@ -164,7 +164,7 @@ def effect_section(fit: Fit, terms: list[int]) -> Section:
     listed = sorted((t for t in findings.listed if t in shown), key=first_block.__getitem__)
     rows = effect_rows(findings, listed, choose_references(fit.predictor))
     table = row_counts(findings, rows).join(_estimates(fit, rows))
-    if any(notes := row_notes(rows).mask(rows["reference"], "reference").tolist()):
+    if any(notes := printed_notes(rows).tolist()):
         table["note"] = notes
     name = (fit.design.outcome.family.ratio or "difference").capitalize()
     caption = f"{name}s, as in table(): against the reference level, or per unit"

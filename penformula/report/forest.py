@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ..inference.table import effect_rows, row_labels, row_notes
+from ..inference.table import effect_rows, printed_notes, row_labels
 from ..results.comparisons import choose_references, is_curve
 from ..results.fit import Fit
 from .canvas import axes, log_axis, name_ticks, short
@@ -29,7 +29,7 @@ def _rows(fit: Fit, terms: list[int]) -> pd.DataFrame:
     spec = fit.training.spec
     groups = {t: block.name for block in layout.blocks if block.grouped for t in block.terms}
     table = effect_rows(fit.findings, terms, choose_references(fit.predictor))
-    notes = row_notes(table).mask(table["reference"], "reference")
+    notes = printed_notes(table)
     labels = [
         short(label) + (f" ({short(note)})" if note else "")
         for label, note in zip(row_labels(spec, table), notes)

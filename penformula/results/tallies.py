@@ -54,23 +54,24 @@ class TermRows:
             self._known[variable] = self._spec.encoder.read(variable, self._table)
         return [self._known[variable] for variable in own.variables]
 
-    def exposed(self, term: int) -> Mask:
-        """Mark the rows in which all of the term's 0/1 variables are 1."""
+    def _exposed(self, values: list[Numbers | Factor]) -> Mask:
+        """Mark the rows in which all the 0/1 variables among these are 1."""
         exposed = np.ones(len(self._table), bool)
-        for value in self._values(term):
+        for value in values:
             if isinstance(value, Numbers) and _is_flag(value):
                 exposed &= value.values[0] == 1
         return exposed
 
     def totals(self, term: int, by_row: Floats) -> Floats:
         """Sum each row of `by_row` over the exposed rows, in each cell of the term's factors."""
-        factors = [value for value in self._values(term) if isinstance(value, Factor)]
-        exposed = self.exposed(term)
+        values = self._values(term)
+        factors = [value for value in values if isinstance(value, Factor)]
+        exposed = self._exposed(values)
         if not factors:
             return by_row.sum(axis=1, where=exposed)
         shape = [len(factor.levels) for factor in factors]
         cells = np.ravel_multi_index([factor.codes for factor in factors], shape)
-        sums = [np.bincount(cells, values * exposed, math.prod(shape)) for values in by_row]
+        sums = [np.bincount(cells, own * exposed, math.prod(shape)) for own in by_row]
         return np.array(sums, float).T.reshape(*shape, len(by_row))
 
     def is_absorbed(self, term: int) -> bool:

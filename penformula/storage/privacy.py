@@ -9,7 +9,7 @@ from decimal import ROUND_CEILING, Context
 import numpy as np
 
 from ..families.baseline import BaselineHazard
-from ..formula.syntax import Cells, Expression, Variable
+from ..formula.syntax import Expression, Variable, leaves_of
 from ..inference.table import level_label, term_label
 from ..results.comparisons import factors_of
 from ..results.findings import Findings
@@ -68,11 +68,8 @@ def _small_in_expressions(fit: Fit) -> Iterator[tuple[str, int]]:
     variables: list[Variable] = [*spec.offsets, *spec.response_variables]
     variables += [v for t in kept_terms(fit.findings) for v in fit.layout.terms[t].variables]
     variables += [spec.strata] if spec.strata else []
-    while variables:
-        variable = variables.pop()
-        if isinstance(variable, Cells):
-            variables += variable.parts
-        elif isinstance(variable, Expression):
+    for variable in reversed(list(leaves_of(variables))):
+        if isinstance(variable, Expression):
             for (name, level), count in spec.encoder.reader.learnt[variable].level_rows.items():
                 yield f"{name} = {level}", count
 

@@ -11,7 +11,7 @@ from ..arrays import Floats
 from ..formula.coding import Coding, deviation_coding
 from ..formula.encoder import Encoder
 from ..formula.layout import Block, Layout, MainEffect, Term
-from ..formula.syntax import Cells, Expression, Variable, columns_of, label_of
+from ..formula.syntax import Cells, Expression, Variable, columns_of, label_of, leaves_of
 from ..formula.variables import Reader
 from ..limits import MAX_LEVELS
 from ..results.findings import Findings
@@ -101,10 +101,6 @@ def encode_term(findings: Findings, term: int, place_of: VariableWriter) -> Json
     return stored
 
 
-def _leaves(variable: Variable) -> int:
-    return sum(map(_leaves, variable.parts)) if isinstance(variable, Cells) else 1
-
-
 def decode_variables(stored: list[Json]) -> tuple[list[Variable], Encoder]:
     """The encoder has no terms yet."""
     encoder = Encoder(Reader(), levels={}, parts={}, codings={}, means={}, centred={}, orders={})
@@ -115,7 +111,8 @@ def decode_variables(stored: list[Json]) -> tuple[list[Variable], Encoder]:
     for own in stored:
         if "cells" in own:
             variable: Variable = Cells(tuple(variables[part] for part in own["cells"]))
-            require(0 < _leaves(variable) <= _MOST_PARTS, "some cells have too many parts")
+            parts = len(list(leaves_of([variable])))
+            require(0 < parts <= _MOST_PARTS, "some cells have too many parts")
         elif "expression" in own:
             learnt = decode_expression(own)
             variable = learnt.expression

@@ -2,9 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask
-
-_ROUNDING = 1e-12  # between predictions, relative to the largest
+from ..arrays import Floats, Indices, Mask, ranks_apart_from_rounding
 
 
 def quantile_groups(values: Floats, people: Floats, count: int) -> Indices:
@@ -12,9 +10,7 @@ def quantile_groups(values: Floats, people: Floats, count: int) -> Indices:
 
     Equal values share a group. There are fewer than `count` only if the distinct values are.
     """
-    distinct, place = np.unique(values, return_inverse=True)
-    apart = np.diff(distinct) > _ROUNDING * np.abs(distinct).max()
-    place = np.append(0, np.cumsum(apart))[place]
+    place = ranks_apart_from_rounding(values)
     reached = np.cumsum(np.bincount(place, people))  # people up to each distinct value
     total = reached[-1]
     count = min(count, len(reached))
