@@ -9,11 +9,11 @@ from typing import Any, Literal, TypedDict, Unpack, get_args
 import numpy as np
 
 from .. import collector
+from ..design.build import build
+from ..design.rows import Request
 from ..errors import OptionError, check_choice, nearest
 from ..families import GLM_FAMILIES, Cox, Family, Gaussian, Tweedie
 from ..families.cox import Ties
-from ..formula.build import build
-from ..formula.rows import Request
 from ..penalties.network import adjacency
 from ..penalties.options import PenaltyName, PenaltyOptions
 from .model import Model

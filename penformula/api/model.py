@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices
+from ..design.build import Training
+from ..design.layout import Layout
 from ..errors import OptionError, check_alpha, check_choice, check_count, check_numbers
 from ..fitting.estimate import CoefficientPath, Procedure
 from ..fitting.fewest import ALPHA, FewestClusters
@@ -19,8 +21,6 @@ from ..fitting.parallel import running
 from ..fitting.penalized import Penalized, Selection, fit_path
 from ..fitting.stepwise import StepRule, Stepwise
 from ..fitting.unpenalized import Unpenalized
-from ..formula.build import Training
-from ..formula.layout import Layout
 from ..penalties.options import PenaltyOptions
 from ..results.fit import Fit
 from .results import Results

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..formula.design import Design
+from ..design.design import Design
 from ..solver.losses.evaluate import mean_loss
 
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Indices
+from ..design.design import Coefficients, Design
 from ..errors import FitError
 from ..families.base import HeldOut
-from ..formula.design import Coefficients, Design
 from ..penalties.options import PenaltyOptions, Setting
 from ..solver.driver import DONE
 from ..solver.losses.evaluate import mean_losses

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Indices, read_only
+from ..design.design import Coefficients
 from ..errors import FitError
-from ..formula.design import Coefficients
 from ..solver.blocks.data import FREE, FUSED, HELD, Blocks
 from ..solver.driver import DONE, SEPARATED
 from .criteria import df_limit, information_criteria

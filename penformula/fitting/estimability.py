@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Frozen, Mask
-from ..formula.design import Design
+from ..design.design import Design
 
 
 @dataclass(frozen=True, eq=False)

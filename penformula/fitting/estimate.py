@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Frozen, Indices
-from ..formula.design import Coefficients, Design
-from ..formula.layout import Layout
+from ..design.design import Coefficients, Design
+from ..design.layout import Layout
 from .covariance import Covariance
 from .estimability import Runaway
 

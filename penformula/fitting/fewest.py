@@ -10,8 +10,8 @@ import pandas as pd
 from scipy.special import chdtrc
 
 from ..arrays import Indices
+from ..design.design import Design
 from ..errors import FitError
-from ..formula.design import Design
 from ..penalties.options import PenaltyOptions
 from ..solver.losses.evaluate import derivatives_at
 from .estimate import CoefficientPath, Estimate, Structure

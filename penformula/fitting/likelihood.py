@@ -10,8 +10,8 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from ..arrays import Floats, Indices, read_only
+from ..design.design import Coefficients, Design
 from ..errors import FitError, listing
-from ..formula.design import Coefficients, Design
 from ..limits import MAX_ACTIVE
 from ..penalties.coordinates import ABSENT, UNPENALIZED, assemble
 from ..penalties.prior import prior_precision

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import chdtri
 
 from ..arrays import Floats, Indices, dense
-from ..formula.design import Design
+from ..design.design import Design
 from ..penalties.scaling import Scaling
 from ..solver.losses.evaluate import derivatives_at
 from .sandwich import pooled_variance

@@ -1,7 +1,7 @@
 """How far a fall in deviance overstates the evidence, beyond the family's own dispersion."""
 
 from ..arrays import Floats
-from ..formula.design import Design
+from ..design.design import Design
 from .criteria import residual_df
 from .sandwich import pooled_variance
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats
+from ..design.design import Coefficients
 from ..errors import FitError
-from ..formula.design import Coefficients
 from ..limits import MAX_ACTIVE
 from ..penalties.coordinates import UNPENALIZED
 from ..penalties.prior import prior_precision

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Frozen
+from ..design.design import Design
 from ..errors import FitError
-from ..formula.design import Design
 from ..penalties.options import PenaltyOptions, Setting
 from .crossval import CrossValidation, Folds
 from .estimate import CoefficientPath, Estimate, Structure

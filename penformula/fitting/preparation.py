@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..formula.design import Coefficients, Design
+from ..design.design import Coefficients, Design
 from ..penalties.coordinates import penalized_coordinates
 from ..penalties.options import PenaltyOptions, Setting
 from ..penalties.penalty import penalized_blocks

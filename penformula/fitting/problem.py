@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask, read_only
+from ..design.design import Coefficients, Design
 from ..errors import FitError
-from ..formula.design import Coefficients, Design
 from ..penalties.coordinates import Coordinates
 from ..penalties.free import free_blocks
 from ..penalties.scaling import ALIASED

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import chdtri, exprel
 
 from ..arrays import Floats
-from ..formula.design import Design
+from ..design.design import Design
 from ..penalties.scaling import Scaling
 from .criteria import information_criteria
 from .estimate import Structure

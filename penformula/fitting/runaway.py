@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import eigh
 
 from ..arrays import Floats, Indices, Mask
-from ..formula.design import Coefficients, Design
+from ..design.design import Coefficients, Design
 from ..penalties.scaling import Scaling
 from ..solver.losses.evaluate import derivatives_at
 from .estimability import Runaway

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Frozen, Indices
+from ..design.design import Coefficients, Design, check_cells
 from ..families.outcome import Outcome
-from ..formula.design import Coefficients, Design, check_cells
 from ..solver.losses.evaluate import derivatives_at, hessian_products
 
 _MOST_LEVERAGE = 0.9  # that a cluster's score is corrected for

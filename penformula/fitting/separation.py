@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..formula.design import Coefficients
+from ..design.design import Coefficients
 from ..solver.solver import Solver
 from .problem import Problem
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import chdtrc, fdtrc
 
 from ..arrays import Floats, Indices
-from ..formula.design import Design
+from ..design.design import Design
 from ..solver.losses.evaluate import derivatives_at, hessian_products
 from .criteria import residual_df
 from .likelihood import Likelihood

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Indices
+from ..design.design import Design
+from ..design.layout import Layout
 from ..errors import FitError
-from ..formula.design import Design
-from ..formula.layout import Layout
 from ..penalties.scaling import Scaling
 from .criteria import df_limit, information_criteria, loglike
 from .estimate import Estimate, Structure

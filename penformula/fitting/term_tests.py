@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from ..data.factors import determines
+from ..design.design import Design
 from ..errors import FitError
-from ..formula.design import Design
-from ..formula.factors import determines
 from ..penalties.scaling import Scaling
 from .criteria import residual_df
 from .estimate import Structure

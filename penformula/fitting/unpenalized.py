@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats
+from ..design.design import Design
 from ..errors import listing
-from ..formula.design import Design
 from ..penalties.scaling import ALIASED
 from .estimate import Estimate, Procedure, Structure
 from .likelihood import Likelihood

@@ -1,1 +1,1 @@
-"""From formula text and a frame to a Design. `build.build` is the way in."""
+"""The text of a formula as terms and a response, and the values of their variables on a table."""

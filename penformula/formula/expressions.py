@@ -20,8 +20,7 @@ from formulaic.utils.cast import as_columns
 from formulaic.utils.stateful_transforms import stateful_eval
 
 from ..arrays import Floats, Indices
-from ..errors import DataError, FormulaError, PenformulaError, listing
-from .factors import (
+from ..data.factors import (
     Factor,
     as_factor,
     as_sorted_text,
@@ -30,12 +29,13 @@ from .factors import (
     level_counts,
     observed,
 )
+from ..data.table import Table, in_days, quoted
+from ..errors import DataError, FormulaError, PenformulaError, listing
 from .functions import FUNCTIONS
 from .inputs import ColumnType, as_categorical
 from .operators import HELPERS, Arithmetic, is_by_row, is_elementwise
 from .spelling import check_known, check_spelling, compared_texts
 from .syntax import Expression, Module
-from .table import Table, in_days, quoted
 
 _PART = 40  # rows in a part that an expression is tried on
 _FEW_LEVELS = 20  # a column with more, such as a diagnosis, is expected to bring new ones

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from formulaic.transforms import TRANSFORMS
 
+from ..data.factors import Factor, as_factor, observed, recode
 from ..errors import listing
-from .factors import Factor, as_factor, observed, recode
 from .splines import b_spline, cubic_regression_spline, natural_spline, polynomial
 
 

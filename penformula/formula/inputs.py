@@ -7,9 +7,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..data.factors import Factor, observed, recode, respell, spells_number
+from ..data.table import Table
 from ..errors import DataError, listing
-from .factors import Factor, observed, recode, respell, spells_number
-from .table import Table
 
 ColumnKind = Literal["number", "flag", "date", "duration", "text", "category"]
 

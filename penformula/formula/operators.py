@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ..data.table import in_days, is_duration
 from ..errors import FormulaError
 from .functions import BY_ROW, FUNCTIONS
-from .table import in_days, is_duration
 
 _IN = "_pfin_"  # x %in% y is parsed as x % _pfin_ % y
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Mask, all_whole
+from ..data.factors import Factor, event_meaning, is_binary, level_counts, observed
+from ..data.table import Table, quoted
+from ..data.text import is_placeholder
 from ..errors import DataError, FormulaError, PenformulaError, listing
 from ..families import Family
 from ..families.outcome import Outcome
 from ..families.risk_sets import RiskSets, tie_close_times
-from .factors import Factor, event_meaning, is_binary, level_counts, observed
 from .syntax import Source, Variable, columns_of, split_outside_brackets
-from .table import Table, quoted
-from .text import is_placeholder
 from .variables import Reader
 
 _MOST_CHOICES = 6  # of an event's values, that an error spells out

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data.factors import observed, respell
+from ..data.table import Table
+from ..data.text import folded
 from ..errors import DataError, listing
-from .factors import observed, respell
 from .syntax import Expression
-from .table import Table
-from .text import folded
 
 
 def _texts(node: ast.AST, expression: Expression) -> set[str]:

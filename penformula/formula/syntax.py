@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..data.table import Table, quoted
 from ..errors import FormulaError, nearest
 from .functions import FUNCTIONS
 from .operators import parse
-from .table import Table, quoted
 
 DOT = "_pfdot_"
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""

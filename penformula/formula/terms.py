@@ -14,10 +14,10 @@ from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import ASTNode, Operator, Token
 
+from ..data.table import quoted
 from ..errors import FormulaError, LimitError, listing
 from ..limits import MAX_CELLS, MAX_TERMS
 from .syntax import DOT, Cells, Expression, Source, Variable, columns_of, split_outside_brackets
-from .table import quoted
 
 Key = frozenset[Variable]  # a:b and b:a are one term; the intercept is the empty one
 Terms = dict[Key, tuple[Variable, ...]]

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from .factors import level_number
+from ..data.factors import level_number
+from ..data.table import Table
 from .syntax import Variable, label_of
-from .table import Table
 
 AVERAGE = -1  # in place of a level's code: the mean of all levels
 

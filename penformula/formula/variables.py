@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..data.factors import Factor, as_factor, observed
+from ..data.table import Table
 from ..errors import DataError, FormulaError, listing
 from .expressions import Learnt, Numbers, learn
-from .factors import Factor, as_factor, observed
 from .syntax import Cells, Expression, Variable, leaves_of
-from .table import Table
 
 
 def check_finite(values: Floats, name: str, table: Table) -> None:

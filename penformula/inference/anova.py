@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Indices
+from ..design.layout import Layout
 from ..fitting.likelihood import Likelihood
 from ..fitting.term_tests import TermTests
-from ..formula.layout import Layout
 
 
 def _name(layout: Layout, block: int) -> str:

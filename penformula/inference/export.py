@@ -9,11 +9,11 @@ import pandas as pd
 from scipy.special import ndtri
 
 from ..arrays import Floats, column
+from ..design.design import Coefficients, Design
 from ..errors import FitError, OptionError, listing
 from ..families.base import Export
 from ..families.risk_sets import RiskSets
 from ..fitting.likelihood import Likelihood
-from ..formula.design import Coefficients, Design
 from ..results.fit import Fit
 
 

@@ -15,12 +15,12 @@ import pandas as pd
 from scipy import sparse
 
 from ..arrays import Floats, Indices, column
+from ..data.factors import Factor, determines, observed
+from ..data.table import Table
+from ..design.build import Training
 from ..errors import DataError, FormulaError, OptionError, nearest
-from ..formula.build import Training
 from ..formula.expressions import Numbers
-from ..formula.factors import Factor, determines, observed
 from ..formula.syntax import Cells, Variable, columns_of, label_of
-from ..formula.table import Table
 
 _MOST_VALUES = 20  # of a numeric column, for it to have means by value
 _WEIGHT = -1  # a grid's column of weights; its others are numbered by axis

@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..design.design import Design
+from ..design.spec import Spec
 from ..errors import FitError
 from ..fitting.estimate import Estimate, Procedure
 from ..fitting.folds import half_sample
@@ -18,8 +20,6 @@ from ..fitting.likelihood import Likelihood
 from ..fitting.parallel import resample, successes
 from ..fitting.significance import small_sample_factor
 from ..fitting.stepwise import Stepwise
-from ..formula.design import Design
-from ..formula.spec import Spec
 from ..penalties.scaling import Scaling
 from ..results.comparisons import reference_level
 from ..results.fit import Fit

@@ -10,13 +10,13 @@ import pandas as pd
 from scipy import sparse
 
 from ..arrays import Floats, as_counts
+from ..data.table import Table
+from ..design.spec import Spec
 from ..errors import DataError, OptionError, listing, nearest
 from ..families.glm import exp
 from ..fitting.covariance import FEW_CLUSTERS
 from ..fitting.estimability import estimable
-from ..formula.spec import Spec
 from ..formula.syntax import label_of
-from ..formula.table import Table
 from ..results.comparisons import References, choose_references, comparisons, factors_of, is_curve
 from ..results.findings import COUNTS, Findings
 from .wald import wald_table

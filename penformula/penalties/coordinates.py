@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats, Frozen, Indices, read_only
-from ..formula.design import Coefficients, Design
+from ..design.design import Coefficients, Design
 from ..solver.matrix import NO_NONZEROS, Matrix
 from .scaling import Basis, Scaling
 

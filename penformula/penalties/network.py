@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..design.layout import Layout
 from ..errors import OptionError, nearest
-from ..formula.layout import Layout
 from .coordinates import Coordinates
 
 _FORMS = (

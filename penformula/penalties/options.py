@@ -8,8 +8,8 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from scipy import sparse
 
+from ..design.layout import Layout
 from ..errors import OptionError, check_choice, check_numbers
-from ..formula.layout import Layout
 
 PenaltyName = Literal["lasso", "mcp", "scad", "composite_mcp"]
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from ..arrays import Floats, Indices, dense, read_only
-from ..formula.design import Design
+from ..design.design import Design
 from ..solver.matrix import moments
 from ..solver.sparse import sparse_moments
 

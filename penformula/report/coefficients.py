@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..formula.coding import deviation_coding
-from ..formula.layout import Layout, MainEffect
+from ..design.coding import deviation_coding
+from ..design.layout import Layout, MainEffect
 from ..formula.syntax import label_of
 from ..inference.table import NOT_ESTIMABLE, effect_rows, printed_notes, row_counts, row_labels
 from ..inference.wald import wald_table

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from ..formula.factors import Factor, level_counts
-from ..formula.table import Table
+from ..data.factors import Factor, level_counts
+from ..data.table import Table
 from ..inference.table import estimates, row_contrasts, terms_using
 from ..results.fit import Fit
 from .canvas import axes, legend, literal, log_axis, rug, short

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import column
+from ..data.table import quoted
 from ..errors import FitError, listing
 from ..fitting.likelihood import Likelihood
-from ..formula.table import quoted
 from ..penalties.prior import PRIOR_SD
 from ..penalties.scaling import Scaling
 from ..results.comparisons import is_curve

@@ -16,10 +16,10 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats
+from ..data.factors import event_meaning
+from ..design.design import check_cells
+from ..design.spec import Spec
 from ..errors import OptionError, listing, nearest
-from ..formula.design import check_cells
-from ..formula.factors import event_meaning
-from ..formula.spec import Spec
 from ..formula.syntax import Expression, Variable, is_stratum, label_of
 from .findings import Findings
 from .predictor import Predictor

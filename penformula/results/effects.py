@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, as_counts
-from ..formula.layout import Layout
+from ..design.layout import Layout
 from .predictor import Predictor
 
 

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats, Frozen
+from ..design.build import Training
 from ..families.glm import exp
 from ..fitting.covariance import Covariance
 from ..fitting.estimability import null_space
 from ..fitting.estimate import Estimate
-from ..formula.build import Training
 from ..formula.syntax import Variable
 from .predictor import Predictor
 from .tallies import Held, TermRows

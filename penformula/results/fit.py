@@ -8,14 +8,14 @@ from functools import cached_property
 import pandas as pd
 
 from ..arrays import Floats, Frozen, read_only
+from ..design.build import Training
+from ..design.design import Design
+from ..design.layout import Layout
 from ..fitting.estimate import Estimate, Procedure, Structure
 from ..fitting.fewest import FewestClusters
 from ..fitting.penalized import Penalized
 from ..fitting.people import People, people_of
 from ..fitting.unpenalized import Refit, refit
-from ..formula.build import Training
-from ..formula.design import Design
-from ..formula.layout import Layout
 from .findings import Findings
 from .predictor import Predictor
 from .statistics import Statistics

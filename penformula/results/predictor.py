@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Frozen, Mask
+from ..data.table import Table, in_days
+from ..design.spec import Spec
 from ..errors import OptionError
 from ..families.baseline import BaselineHazard
 from ..fitting.estimability import Runaway, estimable
-from ..formula.spec import Spec
-from ..formula.table import Table, in_days
 
 Scale = Literal["mean", "linear"]
 Unknown = Literal["error", "average"]

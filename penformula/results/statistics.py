@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..arrays import Floats
+from ..design.design import Design
 from ..fitting.criteria import information_criteria, loglike
 from ..fitting.estimate import Structure
 from ..fitting.likelihood import Likelihood
-from ..formula.design import Design
 from ..solver.losses.evaluate import mean_loss
 
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask, column
+from ..data.factors import Factor, determines
+from ..data.table import Table
+from ..design.build import Training
 from ..errors import PenformulaError
-from ..formula.build import Training
 from ..formula.expressions import Numbers
-from ..formula.factors import Factor, determines
 from ..formula.syntax import Variable, columns_of
-from ..formula.table import Table
 
 
 class Held(NamedTuple):

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..data.table import Table
+from ..design.coding import width
+from ..design.spec import Spec
 from ..errors import DataError, FormulaError
 from ..families.baseline import BaselineHazard
-from ..formula.coding import width
 from ..formula.expressions import Numbers
-from ..formula.spec import Spec
 from ..formula.syntax import Cells, Expression, Variable
-from ..formula.table import Table
 from ..results.comparisons import factors_of, variable_width
 from ..results.findings import COUNTS, Findings
 from .values import require

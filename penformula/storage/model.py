@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices
+from ..design.design import Coefficients
+from ..design.spec import Spec
 from ..families import GLM_FAMILIES, Cox, Family, NegativeBinomial, Tweedie
 from ..families.baseline import BaselineHazard
 from ..families.cox import Ties
 from ..fitting.covariance import Covariance
 from ..fitting.estimability import Runaway
-from ..formula.design import Coefficients
-from ..formula.spec import Spec
 from ..formula.syntax import Cells, Variable
 from ..inference.table import labelled
 from ..report.tables import Summary

@@ -8,9 +8,9 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats
-from ..formula.coding import Coding, deviation_coding
-from ..formula.encoder import Encoder
-from ..formula.layout import Block, Layout, MainEffect, Term
+from ..design.coding import Coding, deviation_coding
+from ..design.encoder import Encoder
+from ..design.layout import Block, Layout, MainEffect, Term
 from ..formula.syntax import Cells, Expression, Variable, columns_of, label_of, leaves_of
 from ..formula.variables import Reader
 from ..limits import MAX_LEVELS

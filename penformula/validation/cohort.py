@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..checks.audit import check_codes
+from ..checks.faults import Faults
+from ..checks.missing_values import Gap, count_by_column
+from ..checks.uses import Uses, taken_as_they_are
+from ..data.factors import Factor
+from ..data.table import Table
+from ..design.rows import read_weights
 from ..errors import DataError
 from ..families.outcome import Outcome
 from ..fitting.people import People
-from ..formula.audit import check_codes
-from ..formula.cures import Faults
-from ..formula.factors import Factor
-from ..formula.gaps import Gap, count_by_column
 from ..formula.response import LeftSide, read_outcome
-from ..formula.rows import read_weights
 from ..formula.syntax import columns_of
-from ..formula.table import Table
-from ..formula.uses import Uses, taken_as_they_are
 from ..results.predictor import Predictor
 
 

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ..arrays import Indices
+from ..design.design import Design
+from ..design.regrouping import ungrouped
 from ..errors import FitError, PenformulaError, numerical_failures
 from ..fitting.estimate import Estimate, Procedure
 from ..fitting.fewest import FewestClusters
 from ..fitting.parallel import successes
 from ..fitting.penalized import Penalized
 from ..fitting.people import People
-from ..fitting.regrouping import ungrouped
 from ..fitting.stepwise import Stepwise
 from ..fitting.unpenalized import Refit, Unpenalized
-from ..formula.design import Design
 from ..results.fit import Fit
 from ..results.statistics import Statistics
 from .foreign import check_family, foreign_fit, match_rows, response_of

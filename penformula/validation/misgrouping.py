@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ..design.design import Design
+from ..design.layout import Layout
+from ..design.regrouping import group_members, regrouped
 from ..errors import OptionError
 from ..fitting.estimate import Procedure
 from ..fitting.folds import balanced_folds
 from ..fitting.parallel import resample, successes
-from ..fitting.regrouping import group_members, regrouped
-from ..formula.design import Design
-from ..formula.layout import Layout
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
 from ..results.fit import Fit

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..design.design import Design
 from ..fitting.estimate import Procedure
 from ..fitting.folds import half_sample
 from ..fitting.parallel import resample, successes
-from ..formula.design import Design
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
 from ..results.effects import effects_table

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
+from ..design.design import Coefficients, Design
 from ..errors import FitError, listing
 from ..families.base import Predicted
 from ..families.outcome import Outcome
@@ -13,7 +14,6 @@ from ..fitting.crossval import held_out_loss
 from ..fitting.estimate import Procedure
 from ..fitting.folds import check_folds, make_folds
 from ..fitting.parallel import resample, successes
-from ..formula.design import Coefficients, Design
 from ..results.fit import Fit
 from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, has_no_bound
 

@@ -9,7 +9,7 @@ import pytest
 from support import FAMILIES, clinic, model
 
 import penformula as pf
-from penformula.formula import numbers
+from penformula.data import numeric
 
 FLAGS = [f"m{j}" for j in range(60)]
 
@@ -35,7 +35,7 @@ def both(monkeypatch):
     def make(family, right, **options):
         held_sparse = model(family, right, DATA, **options)
         with monkeypatch.context() as patch:
-            patch.setattr(numbers, "_FEWEST_COLUMNS", 10**9)
+            patch.setattr(numeric, "_FEWEST_COLUMNS", 10**9)
             held_dense = model(family, right, DATA, **options)
         assert held_sparse._training.design.variables and not held_dense._training.design.variables
         return held_sparse, held_dense

@@ -16,7 +16,7 @@ from ..arrays import Columns, Floats, Indices, Mask
 from ..errors import DataError, FormulaError, listing, nearest
 from .factors import Factor, as_factor, as_numbers, observed
 from .frames import as_frame, bare, column_names, misreading
-from .numbers import as_floats, mostly_zero
+from .numeric import as_floats, mostly_zero
 
 # What pandas infers of a column of Python objects, as the kind of dtype that would hold them.
 _TEMPORAL = {

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from ..data.factors import Factor, check_order
 from ..errors import FormulaError, OptionError
-from .factors import Factor, check_order
+from ..formula.syntax import Variable, columns_of
+from ..formula.terms import ASIDES, Annotation, Key, RightSide, Terms, by_degree, single
 from .layout import Block
-from .syntax import Variable, columns_of
-from .terms import ASIDES, Annotation, Key, RightSide, Terms, by_degree, single
 
 
 def add_groups(groups: Any, terms: Terms, side: RightSide, taken: set[str]) -> Terms:

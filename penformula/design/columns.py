@@ -8,18 +8,18 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Columns, Floats, Indices, dense, read_only
+from ..data.factors import Factor, level_counts
+from ..data.numeric import sparse_pays
+from ..data.table import quoted
 from ..errors import FormulaError, LimitError
+from ..formula.expressions import Numbers
+from ..formula.syntax import Variable, columns_of, label_of
+from ..formula.terms import Terms
 from ..limits import MAX_ACTIVE, MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
 from .coding import product_names, width
 from .design import check_cells
 from .encoder import Encoder
-from .expressions import Numbers
-from .factors import Factor, level_counts
 from .layout import Block, Layout, MainEffect, Term
-from .numbers import sparse_pays
-from .syntax import Variable, columns_of, label_of
-from .table import quoted
-from .terms import Terms
 
 Values = dict[Variable, Numbers | Factor]
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from ..data.table import Table
 from ..errors import DataError, OptionError
 from ..families.outcome import Outcome
-from .syntax import Variable
-from .table import Table
-from .variables import Reader
+from ..formula.syntax import Variable
+from ..formula.variables import Reader
 
 
 def _has_sampling_weights(outcome: Outcome) -> bool:

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ..formula.design import Design
-from ..formula.layout import Block, Layout
+from .design import Design
+from .layout import Block, Layout
 
 
 def group_members(layout: Layout) -> dict[int, list[int]]:

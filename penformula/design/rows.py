@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Frozen, Mask, column
+from ..checks.audit import audit
+from ..checks.faults import Faults
+from ..checks.missing_values import Gap, count_by_column, incomplete_rows, too_many_gaps
+from ..checks.uses import Uses
+from ..data.factors import Factor
+from ..data.table import Table, per_row
 from ..errors import DataError, listing
-from .audit import audit
-from .cures import Faults
-from .factors import Factor
-from .gaps import Gap, count_by_column, incomplete_rows, too_many_gaps
-from .response import LeftSide
-from .table import Table, per_row
-from .uses import Uses
-from .variables import Reader
+from ..formula.response import LeftSide
+from ..formula.variables import Reader
 
 
 class Request(NamedTuple):

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..data.factors import Factor, recode, respell
+from ..data.table import Table
 from ..errors import FormulaError
+from ..formula.expressions import Numbers
+from ..formula.inputs import numbers_as_before, unseen_levels
+from ..formula.syntax import Cells, Variable
+from ..formula.unseen import AVERAGE, declared_order, nearest_level
+from ..formula.variables import Reader, cross
 from .coding import Coding, Part, product_columns, product_sum, width
-from .expressions import Numbers
-from .factors import Factor, recode, respell
-from .inputs import numbers_as_before, unseen_levels
-from .syntax import Cells, Variable
-from .table import Table
-from .unseen import AVERAGE, declared_order, nearest_level
-from .variables import Reader, cross
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,14 +9,9 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Columns, Floats, column
-from ..errors import DataError, listing
-from .codes import may_hold_codes, missing_codes
-from .cures import Faults
-from .factors import Factor, is_binary, observed, spells_number, tidy
-from .identifiers import find_identifiers
-from .response import event_question
-from .table import Table, quoted
-from .text import (
+from ..data.factors import Factor, is_binary, observed, spells_number, tidy
+from ..data.table import Table, quoted
+from ..data.text import (
     case_twins,
     holds_dates,
     holds_iso_dates,
@@ -27,6 +22,11 @@ from .text import (
     placeholder_levels,
     replacements_for_numbers,
 )
+from ..errors import DataError, listing
+from ..formula.response import event_question
+from .faults import Faults
+from .identifiers import find_identifiers
+from .missing_codes import may_hold_codes, missing_codes
 from .uses import Role, Uses
 
 

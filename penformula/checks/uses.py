@@ -9,8 +9,8 @@ from numbers import Real
 from typing import Literal
 
 from ..arrays import Columns
-from .operators import is_elementwise
-from .syntax import Cells, Expression, Variable
+from ..formula.operators import is_elementwise
+from ..formula.syntax import Cells, Expression, Variable
 
 # term: numbers or a factor, whichever it holds. number: a time, count, offset or weight.
 # arithmetic: inside an expression that treats it as numbers or dates. levels: anything else.

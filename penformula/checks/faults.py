@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
+from ..data.frames import is_polars
+from ..data.table import Table
 from ..errors import DataError, listing
-from .frames import is_polars
-from .table import Table
 
 _MOST_LISTED = 40  # reasons; the other columns are only named
 

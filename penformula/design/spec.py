@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask
+from ..data.factors import Factor
+from ..data.table import Table
 from ..families import Family
+from ..formula.syntax import Cells, Variable, columns_of
 from .coding import with_average
 from .encoder import Encoder
-from .factors import Factor
 from .layout import Layout
-from .syntax import Cells, Variable, columns_of
-from .table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,11 +20,11 @@ from formulaic.transforms.contrasts import (
 )
 
 from ..arrays import Floats, Indices
+from ..data.factors import Factor, check_order
 from ..errors import FormulaError
-from .expressions import Numbers
-from .factors import Factor, check_order
-from .syntax import Variable
-from .terms import Key, Terms
+from ..formula.expressions import Numbers
+from ..formula.syntax import Variable
+from ..formula.terms import Key, Terms
 
 Part = list[tuple[Variable, bool]]  # a product of variables; True where a factor has contrasts
 

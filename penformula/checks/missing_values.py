@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Mask
+from ..data.table import Table
 from ..errors import DataError, listing
-from .table import Table
 
 
 class Gap(NamedTuple):

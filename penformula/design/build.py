@@ -10,25 +10,17 @@ import pandas as pd
 from scipy import sparse
 
 from ..arrays import Columns, column
+from ..checks.audit import why_not_a_factor
+from ..checks.leaks import check_leaks
+from ..checks.missing_values import check_sparse_fill
+from ..checks.uses import Uses
+from ..data.factors import Factor
+from ..data.table import Table, quoted
 from ..errors import DataError, FormulaError
 from ..families import Family
-from .audit import why_not_a_factor
-from .blocks import add_groups, make_blocks
-from .coding import Part, code_variable, find_parts
-from .columns import Values, check_levels, lay_out, term_names
-from .design import Design
-from .encoder import Encoder
-from .expressions import Numbers
-from .factors import Factor
-from .gaps import check_sparse_fill
-from .layout import Block
-from .leaks import check_leaks
-from .response import LeftSide, read_left_side, read_outcome
-from .rows import Request, Sample, choose_rows, weights_column
-from .sampling import with_sampling
-from .sparsity import SparseVariables
-from .spec import Spec
-from .syntax import (
+from ..formula.expressions import Numbers
+from ..formula.response import LeftSide, read_left_side, read_outcome
+from ..formula.syntax import (
     Cells,
     Expression,
     Source,
@@ -37,11 +29,19 @@ from .syntax import (
     is_stratum,
     split_outside_brackets,
 )
-from .table import Table, quoted
-from .terms import RightSide, Terms, read_right_side, single
-from .unseen import declared_order
-from .uses import Uses
-from .variables import Reader
+from ..formula.terms import RightSide, Terms, read_right_side, single
+from ..formula.unseen import declared_order
+from ..formula.variables import Reader
+from .blocks import add_groups, make_blocks
+from .coding import Part, code_variable, find_parts
+from .columns import Values, check_levels, lay_out, term_names
+from .design import Design
+from .encoder import Encoder
+from .layout import Block
+from .rows import Request, Sample, choose_rows, weights_column
+from .sampling import with_sampling
+from .sparsity import SparseVariables
+from .spec import Spec
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,9 +4,9 @@ import ast
 from collections import Counter
 
 from ..errors import FormulaError
-from .expressions import Learnt
-from .syntax import Expression, Variable, columns_of, leaves_of
-from .variables import Reader
+from ..formula.expressions import Learnt
+from ..formula.syntax import Expression, Variable, columns_of, leaves_of
+from ..formula.variables import Reader
 
 
 def _mentions(code: str, learnt: Learnt) -> Counter[str]:
