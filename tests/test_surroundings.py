@@ -9,7 +9,7 @@ import pytest
 from support import clinic, model
 from threadpoolctl import threadpool_info
 
-from penformula.fitting.parallel import running
+from penformula.fitting.resampling.parallel import running
 
 
 def blas_threads():

@@ -11,10 +11,10 @@ import pandas as pd
 
 from ..errors import UnavailableError
 from ..report.tables import Summary
-from ..results.findings import Findings
+from ..results.without_rows import Findings
 from ..storage import file
 from ..storage.model import SOMETIMES, Saved
-from .portable import Portable
+from .base import Portable
 from .results import Results
 
 

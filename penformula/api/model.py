@@ -15,11 +15,11 @@ from ..design.build import Training
 from ..design.layout import Layout
 from ..errors import OptionError, check_alpha, check_choice, check_count, check_numbers
 from ..fitting.estimate import CoefficientPath, Procedure
-from ..fitting.fewest import ALPHA, FewestClusters
-from ..fitting.folds import check_folds
-from ..fitting.parallel import running
-from ..fitting.penalized import Penalized, Selection, fit_path
-from ..fitting.stepwise import StepRule, Stepwise
+from ..fitting.penalized.procedure import Penalized, Selection, fit_path
+from ..fitting.resampling.folds import check_folds
+from ..fitting.resampling.parallel import running
+from ..fitting.selection.by_tests import ALPHA, FewestClusters
+from ..fitting.selection.stepwise import StepRule, Stepwise
 from ..fitting.unpenalized import Unpenalized
 from ..penalties.options import PenaltyOptions
 from ..results.fit import Fit

@@ -11,8 +11,8 @@ import pandas as pd
 
 from ..errors import UnavailableError, check_alpha, check_count, check_numbers
 from ..fitting.criteria import residual_df
-from ..fitting.parallel import running
-from ..fitting.penalized import with_criteria
+from ..fitting.penalized.procedure import with_criteria
+from ..fitting.resampling.parallel import running
 from ..inference import export, hazards, splitting, wald
 from ..inference.means import Levels, means_table
 from ..inference.posthoc import Method
@@ -21,14 +21,14 @@ from ..report import forest, lam_plots
 from ..report.posthoc import Posthoc, posthoc
 from ..report.summary import summarize
 from ..report.tables import Summary
-from ..results.findings import Findings
 from ..results.fit import Fit
+from ..results.without_rows import Findings
 from ..storage import privacy
 from ..storage.model import ALWAYS, SOMETIMES, Saved
 from ..validation.compare import compare
 from ..validation.misgrouping import Misgrouping, misgrouping
 from ..validation.stability import Stability, stability
-from .portable import Portable, check_resampling
+from .base import Portable, check_resampling
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

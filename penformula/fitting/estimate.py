@@ -12,8 +12,8 @@ import pandas as pd
 from ..arrays import Floats, Frozen, Indices
 from ..design.design import Coefficients, Design
 from ..design.layout import Layout
-from .covariance import Covariance
-from .estimability import Runaway
+from .likelihood.covariance import Covariance
+from .likelihood.estimability import Runaway
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from ..design.design import Design
 from ..errors import listing
 from ..penalties.scaling import ALIASED
 from .estimate import Estimate, Procedure, Structure
-from .likelihood import Likelihood
+from .likelihood.fit import Likelihood
 
 
 @dataclass(frozen=True)

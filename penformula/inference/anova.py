@@ -5,8 +5,8 @@ import pandas as pd
 
 from ..arrays import Indices
 from ..design.layout import Layout
-from ..fitting.likelihood import Likelihood
-from ..fitting.term_tests import TermTests
+from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.term_tests import TermTests
 
 
 def _name(layout: Layout, block: int) -> str:

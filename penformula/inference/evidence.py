@@ -9,10 +9,10 @@ import numpy as np
 from ..arrays import Floats
 from ..design.layout import Layout
 from ..errors import FitError
-from ..fitting.covariance import critical_value
-from ..fitting.likelihood import Likelihood
-from ..fitting.path import SATURATION
-from ..fitting.significance import nested_test
+from ..fitting.likelihood.covariance import critical_value
+from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.significance import nested_test
+from ..fitting.penalized.path import SATURATION
 
 _LEAST_T = 0.1  # below this, the likelihood's shape is lost in rounding error
 

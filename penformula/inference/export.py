@@ -13,7 +13,7 @@ from ..design.design import Coefficients, Design
 from ..errors import FitError, OptionError, listing
 from ..families.base import Export
 from ..families.risk_sets import RiskSets
-from ..fitting.likelihood import Likelihood
+from ..fitting.likelihood.fit import Likelihood
 from ..results.fit import Fit
 
 

@@ -11,8 +11,8 @@ from ..arrays import Floats, Indices, read_only
 from ..errors import FitError, OptionError
 from ..families.kaplan_meier import KaplanMeier
 from ..families.outcome import Outcome
-from ..fitting.likelihood import Likelihood
-from ..fitting.significance import quadratic_form
+from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.significance import quadratic_form
 from ..results.fit import Fit
 from ..solver.losses.evaluate import derivatives_at, hessian_products
 

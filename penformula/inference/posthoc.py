@@ -17,7 +17,7 @@ from ..errors import (
     check_choice,
     listing,
 )
-from ..fitting.term_tests import TermTests
+from ..fitting.likelihood.term_tests import TermTests
 from ..results.fit import Fit
 from . import pairwise
 from .anova import anova_table, equal_variances, nesting_notes

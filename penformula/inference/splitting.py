@@ -15,13 +15,13 @@ from ..design.design import Design
 from ..design.spec import Spec
 from ..errors import FitError
 from ..fitting.estimate import Estimate, Procedure
-from ..fitting.folds import half_sample
-from ..fitting.likelihood import Likelihood
-from ..fitting.parallel import resample, successes
-from ..fitting.significance import small_sample_factor
-from ..fitting.stepwise import Stepwise
+from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.significance import small_sample_factor
+from ..fitting.resampling.folds import half_sample
+from ..fitting.resampling.parallel import resample, successes
+from ..fitting.selection.stepwise import Stepwise
 from ..penalties.scaling import Scaling
-from ..results.comparisons import reference_level
+from ..results.contrasts import reference_level
 from ..results.fit import Fit
 from .confounders import Confounders, entry_level, is_small, most_parameters
 from .evidence import Evidence, has_one_estimate, weigh

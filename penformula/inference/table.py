@@ -14,11 +14,11 @@ from ..data.table import Table
 from ..design.spec import Spec
 from ..errors import DataError, OptionError, listing, nearest
 from ..families.glm import exp
-from ..fitting.covariance import FEW_CLUSTERS
-from ..fitting.estimability import estimable
+from ..fitting.likelihood.covariance import FEW_CLUSTERS
+from ..fitting.likelihood.estimability import estimable
 from ..formula.syntax import label_of
-from ..results.comparisons import References, choose_references, comparisons, factors_of, is_curve
-from ..results.findings import COUNTS, Findings
+from ..results.contrasts import References, choose_references, comparisons, factors_of, is_curve
+from ..results.without_rows import COUNTS, Findings
 from .wald import wald_table
 
 ESTIMATES = ["estimate", "lower", "upper", "p"]

@@ -6,7 +6,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..errors import UnavailableError
 from ..families import Family
-from ..fitting.covariance import Covariance, critical_value, two_sided
+from ..fitting.likelihood.covariance import Covariance, critical_value, two_sided
 from ..results.fit import Fit
 
 

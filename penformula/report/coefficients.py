@@ -17,7 +17,7 @@ from ..formula.syntax import label_of
 from ..inference.table import NOT_ESTIMABLE, effect_rows, printed_notes, row_counts, row_labels
 from ..inference.wald import wald_table
 from ..penalties.scaling import Scaling
-from ..results.comparisons import choose_references, factors_of, is_curve
+from ..results.contrasts import choose_references, factors_of, is_curve
 from ..results.effects import level_effects
 from ..results.fit import Fit
 from .cells import plain

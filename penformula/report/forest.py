@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..inference.table import effect_rows, printed_notes, row_labels
-from ..results.comparisons import choose_references, is_curve
+from ..results.contrasts import choose_references, is_curve
 from ..results.fit import Fit
 from .canvas import axes, log_axis, name_ticks, short
 from .coefficients import strongest

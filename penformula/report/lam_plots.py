@@ -11,7 +11,7 @@ import pandas as pd
 from ..arrays import Floats, Mask
 from ..errors import OptionError
 from ..fitting.estimate import CoefficientPath
-from ..fitting.penalized import fit_path
+from ..fitting.penalized.procedure import fit_path
 from ..penalties.options import Setting
 from ..results.effects import level_effects
 from ..results.fit import Fit

@@ -11,7 +11,7 @@ import pandas as pd
 from ..errors import FitError
 from ..inference.grid import ReferenceGrid
 from ..inference.means import Levels, means_table
-from ..results.comparisons import reference_level
+from ..results.contrasts import reference_level
 from ..results.effects import level_effects
 from ..results.fit import Fit
 from .canvas import axes, literal, log_axis, name_ticks, short

@@ -11,10 +11,10 @@ import pandas as pd
 from ..arrays import column
 from ..data.table import quoted
 from ..errors import FitError, listing
-from ..fitting.likelihood import Likelihood
+from ..fitting.likelihood.fit import Likelihood
 from ..penalties.prior import PRIOR_SD
 from ..penalties.scaling import Scaling
-from ..results.comparisons import is_curve
+from ..results.contrasts import is_curve
 from ..results.fit import Fit
 from .cells import number, plain
 

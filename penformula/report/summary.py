@@ -12,8 +12,8 @@ from ..fitting.criteria import residual_df
 from ..results.fit import Fit
 from ..results.statistics import deviance_explained
 from .cells import number
-from .clusters import cluster_sections, tests_of_terms
 from .coefficients import coefficient_section, effect_section, has_table_of_effects, strongest
+from .collapsed import cluster_sections, tests_of_terms
 from .notes import cluster_notes, coding_notes, data_notes, separation_notes
 from .tables import Summary
 from .uncertainty import uncertainty_notes

@@ -12,13 +12,13 @@ from ..design.build import Training
 from ..design.design import Design
 from ..design.layout import Layout
 from ..fitting.estimate import Estimate, Procedure, Structure
-from ..fitting.fewest import FewestClusters
-from ..fitting.penalized import Penalized
-from ..fitting.people import People, people_of
+from ..fitting.penalized.procedure import Penalized
+from ..fitting.resampling.people import People, people_of
+from ..fitting.selection.by_tests import FewestClusters
 from ..fitting.unpenalized import Refit, refit
-from .findings import Findings
 from .predictor import Predictor
 from .statistics import Statistics
+from .without_rows import Findings
 
 
 @dataclass(frozen=True, eq=False)

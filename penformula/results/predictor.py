@@ -13,7 +13,7 @@ from ..data.table import Table, in_days
 from ..design.spec import Spec
 from ..errors import OptionError
 from ..families.baseline import BaselineHazard
-from ..fitting.estimability import Runaway, estimable
+from ..fitting.likelihood.estimability import Runaway, estimable
 
 Scale = Literal["mean", "linear"]
 Unknown = Literal["error", "average"]

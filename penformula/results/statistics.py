@@ -10,7 +10,7 @@ from ..arrays import Floats
 from ..design.design import Design
 from ..fitting.criteria import information_criteria, loglike
 from ..fitting.estimate import Structure
-from ..fitting.likelihood import Likelihood
+from ..fitting.likelihood.fit import Likelihood
 from ..solver.losses.evaluate import mean_loss
 
 

@@ -16,8 +16,8 @@ from ..errors import DataError, FormulaError
 from ..families.baseline import BaselineHazard
 from ..formula.expressions import Numbers
 from ..formula.syntax import Cells, Expression, Variable
-from ..results.comparisons import factors_of, variable_width
-from ..results.findings import COUNTS, Findings
+from ..results.contrasts import factors_of, variable_width
+from ..results.without_rows import COUNTS, Findings
 from .values import require
 
 _MOST_EFFECTS = 50_000_000  # of one term, over all combinations of its factors' levels

@@ -14,14 +14,14 @@ from ..design.spec import Spec
 from ..families import GLM_FAMILIES, Cox, Family, NegativeBinomial, Tweedie
 from ..families.baseline import BaselineHazard
 from ..families.cox import Ties
-from ..fitting.covariance import Covariance
-from ..fitting.estimability import Runaway
+from ..fitting.likelihood.covariance import Covariance
+from ..fitting.likelihood.estimability import Runaway
 from ..formula.syntax import Cells, Variable
 from ..inference.table import labelled
 from ..report.tables import Summary
-from ..results.findings import Findings
 from ..results.predictor import Predictor
 from ..results.tallies import Held
+from ..results.without_rows import Findings
 from .consistency import check_findings
 from .privacy import kept_terms, without_censoring_times
 from .terms import VariableWriter, decode_terms, decode_variables, encode_term

@@ -11,10 +11,10 @@ import numpy as np
 from ..families.baseline import BaselineHazard
 from ..formula.syntax import Expression, Variable, leaves_of
 from ..inference.table import level_label, term_label
-from ..results.comparisons import factors_of
-from ..results.findings import Findings
+from ..results.contrasts import factors_of
 from ..results.fit import Fit
 from ..results.tallies import TermRows
+from ..results.without_rows import Findings
 
 FEWEST_IN_LEVEL = 3  # rows
 FEWEST_IN_STRATUM = 10  # rows, whose event times the baseline hazard shows

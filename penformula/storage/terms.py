@@ -14,7 +14,7 @@ from ..design.layout import Block, Layout, MainEffect, Term
 from ..formula.syntax import Cells, Expression, Variable, columns_of, label_of, leaves_of
 from ..formula.variables import Reader
 from ..limits import MAX_LEVELS
-from ..results.findings import Findings
+from ..results.without_rows import Findings
 from .expressions import decode_expression, encode_expression
 from .values import Json, decode, encode, finite_array, require
 

@@ -18,7 +18,7 @@ from ..data.table import Table
 from ..design.rows import read_weights
 from ..errors import DataError
 from ..families.outcome import Outcome
-from ..fitting.people import People
+from ..fitting.resampling.people import People
 from ..formula.response import LeftSide, read_outcome
 from ..formula.syntax import columns_of
 from ..results.predictor import Predictor

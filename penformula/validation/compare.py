@@ -13,11 +13,11 @@ from ..design.design import Design
 from ..design.regrouping import ungrouped
 from ..errors import FitError, PenformulaError, numerical_failures
 from ..fitting.estimate import Estimate, Procedure
-from ..fitting.fewest import FewestClusters
-from ..fitting.parallel import successes
-from ..fitting.penalized import Penalized
-from ..fitting.people import People
-from ..fitting.stepwise import Stepwise
+from ..fitting.penalized.procedure import Penalized
+from ..fitting.resampling.parallel import successes
+from ..fitting.resampling.people import People
+from ..fitting.selection.by_tests import FewestClusters
+from ..fitting.selection.stepwise import Stepwise
 from ..fitting.unpenalized import Refit, Unpenalized
 from ..results.fit import Fit
 from ..results.statistics import Statistics

@@ -8,9 +8,9 @@ import pandas as pd
 from ..arrays import Floats, Mask
 from ..errors import FitError, listing
 from ..families.base import Predicted
-from ..fitting.covariance import critical_value
-from ..results.findings import Findings
+from ..fitting.likelihood.covariance import critical_value
 from ..results.predictor import Predictor
+from ..results.without_rows import Findings
 from ..solver.losses.evaluate import mean_loss
 from .cohort import Cohort, read_cohort
 from .jackknife import jackknife

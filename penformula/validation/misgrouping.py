@@ -13,8 +13,8 @@ from ..design.layout import Layout
 from ..design.regrouping import group_members, regrouped
 from ..errors import OptionError
 from ..fitting.estimate import Procedure
-from ..fitting.folds import balanced_folds
-from ..fitting.parallel import resample, successes
+from ..fitting.resampling.folds import balanced_folds
+from ..fitting.resampling.parallel import resample, successes
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
 from ..results.fit import Fit

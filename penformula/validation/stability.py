@@ -14,8 +14,8 @@ import pandas as pd
 from ..arrays import Floats
 from ..design.design import Design
 from ..fitting.estimate import Procedure
-from ..fitting.folds import half_sample
-from ..fitting.parallel import resample, successes
+from ..fitting.resampling.folds import half_sample
+from ..fitting.resampling.parallel import resample, successes
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
 from ..results.effects import effects_table

@@ -10,10 +10,10 @@ from ..design.design import Coefficients, Design
 from ..errors import FitError, listing
 from ..families.base import Predicted
 from ..families.outcome import Outcome
-from ..fitting.crossval import held_out_loss
 from ..fitting.estimate import Procedure
-from ..fitting.folds import check_folds, make_folds
-from ..fitting.parallel import resample, successes
+from ..fitting.penalized.crossval import held_out_loss
+from ..fitting.resampling.folds import check_folds, make_folds
+from ..fitting.resampling.parallel import resample, successes
 from ..results.fit import Fit
 from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, has_no_bound
 

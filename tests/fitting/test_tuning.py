@@ -7,7 +7,7 @@ from scipy.special import comb
 from support import FAMILIES, clinic, model, noise, partial_loglike, wide
 
 import penformula as pf
-from penformula.fitting import crossval
+from penformula.fitting.penalized import crossval
 from penformula.solver.driver import UNCONVERGED
 from penformula.solver.solver import Solver
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 from support import RESPONSES, model
 
-from penformula.fitting.preparation import Preparation
+from penformula.fitting.penalized.preparation import Preparation
 from penformula.penalties.options import PenaltyOptions, Setting
 
 N, P = 600, 480

@@ -167,7 +167,7 @@ def test_one_failed_baseline_does_not_cost_the_table(monkeypatch):
     def singular(self, design):
         raise np.linalg.LinAlgError
 
-    monkeypatch.setattr("penformula.fitting.stepwise.Stepwise.__call__", singular)
+    monkeypatch.setattr("penformula.fitting.selection.stepwise.Stepwise.__call__", singular)
     fit = model("gaussian", "a + b", DATA).fit(0.01)
     assert fit.compare().mse.isna().to_dict() == {
         "penalized": False,

@@ -6,15 +6,15 @@ from typing import Literal
 
 import numpy as np
 
-from ..arrays import Floats, Mask
-from ..solver.blocks.data import LASSO
-from ..solver.driver import DONE, SEPARATED
-from ..solver.solver import Solutions
-from .criteria import df_limit, gcv, information_criteria
+from ...arrays import Floats, Mask
+from ...solver.blocks.data import LASSO
+from ...solver.driver import DONE, SEPARATED
+from ...solver.solver import Solutions
+from ..criteria import df_limit, gcv, information_criteria
+from ..resampling.parallel import with_progress
 from .crossval import CrossValidation
 from .ebic import ExtendedBic
 from .lookahead import could_explain_more
-from .parallel import with_progress
 from .path import GRID, PathWalker, ending
 
 Criterion = Literal["cv", "aic", "bic", "ebic", "gcv"]

@@ -8,19 +8,19 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Frozen
-from ..design.design import Design
-from ..errors import FitError
-from ..penalties.options import PenaltyOptions, Setting
+from ...arrays import Floats, Frozen
+from ...design.design import Design
+from ...errors import FitError
+from ...penalties.options import PenaltyOptions, Setting
+from ..estimate import CoefficientPath, Estimate, Structure
+from ..likelihood.fit import Likelihood
+from ..resampling.folds import FoldSpec, make_folds
+from ..resampling.people import by_person
+from ..unpenalized import fit_structure
 from .crossval import CrossValidation, Folds
-from .estimate import CoefficientPath, Estimate, Structure
-from .folds import FoldSpec, make_folds
-from .likelihood import Likelihood
 from .path import GRID, ending
-from .people import by_person
 from .preparation import Preparation
 from .search import Criterion, Search, tie_tolerance
-from .unpenalized import fit_structure
 
 Selection = Literal["cv", "cv1se", "aic", "bic", "ebic", "gcv"]
 

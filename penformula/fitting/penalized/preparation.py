@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..design.design import Coefficients, Design
-from ..penalties.coordinates import penalized_coordinates
-from ..penalties.options import PenaltyOptions, Setting
-from ..penalties.penalty import penalized_blocks
-from ..penalties.ridge import in_row_space, pilot_ridge
-from ..solver.blocks.data import HELD
-from ..solver.driver import DONE
-from .criteria import df_limit, gcv
+from ...arrays import Floats
+from ...design.design import Coefficients, Design
+from ...penalties.coordinates import penalized_coordinates
+from ...penalties.options import PenaltyOptions, Setting
+from ...penalties.penalty import penalized_blocks
+from ...penalties.ridge import in_row_space, pilot_ridge
+from ...solver.blocks.data import HELD
+from ...solver.driver import DONE
+from ..criteria import df_limit, gcv
+from ..problem import Problem, maximize_finally
 from .path import PathWalker
-from .problem import Problem, maximize_finally
 
 _PILOT_STRIDE = 3  # a pilot needs no fine grid
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Frozen, Mask
-from ..design.design import Design
+from ...arrays import Floats, Frozen, Mask
+from ...design.design import Design
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,20 +9,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from ..arrays import Indices
-from ..design.design import Design
-from ..errors import FitError
-from ..penalties.options import PenaltyOptions
-from ..solver.losses.evaluate import derivatives_at
-from .estimate import CoefficientPath, Estimate, Structure
-from .likelihood import Likelihood
+from ...arrays import Indices
+from ...design.design import Design
+from ...errors import FitError
+from ...penalties.options import PenaltyOptions
+from ...solver.losses.evaluate import derivatives_at
+from ..estimate import CoefficientPath, Estimate, Structure
+from ..likelihood.fit import Likelihood
+from ..likelihood.significance import Test, small_sample_factor, tail
+from ..likelihood.term_tests import TermTests
+from ..penalized.preparation import Preparation
+from ..penalized.procedure import Penalized, tuning_table
+from ..penalized.search import Search
+from ..unpenalized import fit_structure
 from .partitions import Partitions
-from .penalized import Penalized, tuning_table
-from .preparation import Preparation
-from .search import Search
-from .significance import Test, small_sample_factor, tail
-from .term_tests import TermTests
-from .unpenalized import fit_structure
 
 ALPHA = 0.05
 

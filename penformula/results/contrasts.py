@@ -21,8 +21,8 @@ from ..design.design import check_cells
 from ..design.spec import Spec
 from ..errors import OptionError, listing, nearest
 from ..formula.syntax import Expression, Variable, is_stratum, label_of
-from .findings import Findings
 from .predictor import Predictor
+from .without_rows import Findings
 
 References = dict[Variable, int]  # by factor: the place of its reference level
 

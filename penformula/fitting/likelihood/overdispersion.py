@@ -1,8 +1,8 @@
 """How far a fall in deviance overstates the evidence, beyond the family's own dispersion."""
 
-from ..arrays import Floats
-from ..design.design import Design
-from .criteria import residual_df
+from ...arrays import Floats
+from ...design.design import Design
+from ..criteria import residual_df
 from .sandwich import pooled_variance
 
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from ..arrays import Floats, Frozen, Mask
-from ..design.design import Coefficients
-from ..families.outcome import Outcome
+from ...arrays import Floats, Frozen, Mask
+from ...design.design import Coefficients
+from ...families.outcome import Outcome
 from .sandwich import Sandwich
 
 FEW_CLUSTERS = 50

@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..errors import FitError, OptionError, numerical_failures
-from ..solver.threads import one_thread
+from ...errors import FitError, OptionError, numerical_failures
+from ...solver.threads import one_thread
 
 T = TypeVar("T")
 

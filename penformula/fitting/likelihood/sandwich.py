@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Frozen, Indices
-from ..design.design import Coefficients, Design, check_cells
-from ..families.outcome import Outcome
-from ..solver.losses.evaluate import derivatives_at, hessian_products
+from ...arrays import Floats, Frozen, Indices
+from ...design.design import Coefficients, Design, check_cells
+from ...families.outcome import Outcome
+from ...solver.losses.evaluate import derivatives_at, hessian_products
 
 _MOST_LEVERAGE = 0.9  # that a cluster's score is corrected for
 _FEWEST_DF = 0.5  # below this, one cluster alone decides, and there is nothing to test it against

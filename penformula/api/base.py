@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from ..errors import OptionError, check_alpha, check_choice, check_count
-from ..fitting.parallel import running
+from ..fitting.resampling.parallel import running
 from ..inference.table import contrast, paper_table
 from ..results import effects
-from ..results.findings import Findings
 from ..results.fit import Fit
 from ..results.predictor import Predictor, Scale, Unknown
+from ..results.without_rows import Findings
 from ..storage import file
 from ..storage.model import Saved
 from ..validation import curves

@@ -9,25 +9,25 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
-from ..arrays import Floats, Indices, read_only
-from ..design.design import Coefficients, Design
-from ..errors import FitError, listing
-from ..limits import MAX_ACTIVE
-from ..penalties.coordinates import ABSENT, UNPENALIZED, assemble
-from ..penalties.prior import prior_precision
-from ..penalties.scaling import ALIASED, Scaling
-from ..solver.blocks.data import HELD
-from ..solver.driver import DONE, SEPARATED
+from ...arrays import Floats, Indices, read_only
+from ...design.design import Coefficients, Design
+from ...errors import FitError, listing
+from ...limits import MAX_ACTIVE
+from ...penalties.coordinates import ABSENT, UNPENALIZED, assemble
+from ...penalties.prior import prior_precision
+from ...penalties.scaling import ALIASED, Scaling
+from ...solver.blocks.data import HELD
+from ...solver.driver import DONE, SEPARATED
+from ..criteria import dispersion, residual_df
+from ..estimate import Estimate, Structure
+from ..penalized.path import ENDINGS
+from ..problem import Problem, maximize, maximize_finally
+from ..separation import find_separation
 from .covariance import Covariance
-from .criteria import dispersion, residual_df
 from .estimability import Runaway, null_space
-from .estimate import Estimate, Structure
 from .overdispersion import overdispersion
-from .path import ENDINGS
-from .problem import Problem, maximize, maximize_finally
 from .runaway import find_runaway, recentred
 from .sandwich import Sandwich
-from .separation import find_separation
 
 _MOST_ALIASING = 3  # columns per row: beyond that, too few could be aliased for a fit to exist
 _JITTER = 1e-13  # on the information of a separated fit, beside the null model's

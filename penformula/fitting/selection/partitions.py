@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from scipy.linalg import solve
 
-from ..arrays import Floats, Indices, Mask
+from ...arrays import Floats, Indices, Mask
 
 _RIDGE = 1e-8  # beside a level's own weight; it settles the differences that the rows leave open
 _LEAST_GAIN = 1e-7  # of a move, relative to the misfit

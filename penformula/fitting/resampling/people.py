@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Floats, Indices, ranks_apart_from_rounding
-from ..design.design import Design
-from ..design.sparsity import SparseVariables
-from ..families.outcome import Outcome
-from ..families.risk_sets import RiskSets
+from ...arrays import Floats, Indices, ranks_apart_from_rounding
+from ...design.design import Design
+from ...design.sparsity import SparseVariables
+from ...families.outcome import Outcome
+from ...families.risk_sets import RiskSets
 
 _FEW_ROWS = 1_000  # a table of more must have no two rows alike
 _MOST_SINGLY = 20_000  # people, who get a row each; more are dealt into slices

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg import cholesky
 from scipy.linalg.lapack import dpotri
 
-from ..solver.blocks.data import HELD, Blocks
-from ..solver.solver import Solver
+from ...solver.blocks.data import HELD, Blocks
+from ...solver.solver import Solver
 
 _JITTER = 1e-10  # on the diagonal, for aliased columns
 

@@ -9,9 +9,9 @@ import numpy as np
 from ..arrays import Floats, Frozen
 from ..design.build import Training
 from ..families.glm import exp
-from ..fitting.covariance import Covariance
-from ..fitting.estimability import null_space
 from ..fitting.estimate import Estimate
+from ..fitting.likelihood.covariance import Covariance
+from ..fitting.likelihood.estimability import null_space
 from ..formula.syntax import Variable
 from .predictor import Predictor
 from .tallies import Held, TermRows

@@ -8,18 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats
-from ..design.design import Coefficients
-from ..errors import FitError
-from ..limits import MAX_ACTIVE
-from ..penalties.coordinates import UNPENALIZED
-from ..penalties.prior import prior_precision
-from ..solver.blocks.data import FREE, LASSO, Blocks
-from ..solver.driver import DONE, FULL, INFINITE, SATURATED, SEPARATED, UNCONVERGED
-from ..solver.solver import Solutions
+from ...arrays import Floats
+from ...design.design import Coefficients
+from ...errors import FitError
+from ...limits import MAX_ACTIVE
+from ...penalties.coordinates import UNPENALIZED
+from ...penalties.prior import prior_precision
+from ...solver.blocks.data import FREE, LASSO, Blocks
+from ...solver.driver import DONE, FULL, INFINITE, SATURATED, SEPARATED, UNCONVERGED
+from ...solver.solver import Solutions
+from ..problem import FINAL_TOLERANCE, MOST_ADAPTATIONS, PATH_TOLERANCE, Problem, maximize
+from ..separation import find_separation
 from .degrees import smoother_trace
-from .problem import FINAL_TOLERANCE, MOST_ADAPTATIONS, PATH_TOLERANCE, Problem, maximize
-from .separation import find_separation
 
 GRID = 100  # lams in the grid, before any extension
 SATURATION = 1e-3  # the share of the null deviance at which a wide model's path ends

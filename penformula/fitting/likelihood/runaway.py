@@ -7,13 +7,13 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import eigh
 
-from ..arrays import Floats, Indices, Mask
-from ..design.design import Coefficients, Design
-from ..penalties.scaling import Scaling
-from ..solver.losses.evaluate import derivatives_at
+from ...arrays import Floats, Indices, Mask
+from ...design.design import Coefficients, Design
+from ...penalties.scaling import Scaling
+from ...solver.losses.evaluate import derivatives_at
+from ..problem import Problem
+from ..separation import LEAST_DRIFT, Separation
 from .estimability import Runaway
-from .problem import Problem
-from .separation import LEAST_DRIFT, Separation
 
 _FURTHER_STEPS = 5  # past where the solver gave up; each divides the separated rows' weight by e
 _VANISHED = 1e-6  # information, as a share of the null model's

@@ -6,13 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from ..data.factors import determines
-from ..design.design import Design
-from ..errors import FitError
-from ..penalties.scaling import Scaling
-from .criteria import residual_df
-from .estimate import Structure
-from .likelihood import Likelihood
+from ...data.factors import determines
+from ...design.design import Design
+from ...errors import FitError
+from ...penalties.scaling import Scaling
+from ..criteria import residual_df
+from ..estimate import Structure
+from .fit import Likelihood
 from .significance import MOST_PARAMETERS, Test, nested_test, small_sample_factor, wald_test
 
 _EXACT_FIT = 1e-24  # a mean loss, relative to the response's variance

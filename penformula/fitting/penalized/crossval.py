@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Indices
-from ..design.design import Coefficients, Design
-from ..errors import FitError
-from ..families.base import HeldOut
-from ..penalties.options import PenaltyOptions, Setting
-from ..solver.driver import DONE
-from ..solver.losses.evaluate import mean_losses
-from .parallel import in_threads, resample
+from ...arrays import Floats, Indices
+from ...design.design import Coefficients, Design
+from ...errors import FitError
+from ...families.base import HeldOut
+from ...penalties.options import PenaltyOptions, Setting
+from ...solver.driver import DONE
+from ...solver.losses.evaluate import mean_losses
+from ..resampling.parallel import in_threads, resample
 from .path import PathWalker, Position
 from .preparation import Preparation
 

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from ..errors import FitError
-from ..fitting.significance import small_sample_factor
-from ..fitting.term_tests import TermTests
+from ..fitting.likelihood.significance import small_sample_factor
+from ..fitting.likelihood.term_tests import TermTests
 from ..inference.anova import anova_table, nesting_notes
 from ..inference.grid import ReferenceGrid
 from ..inference.means import Levels
-from ..results.comparisons import choose_references
+from ..results.contrasts import choose_references
 from ..results.effects import effects_table
 from ..results.fit import Fit
 from .tables import Section

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Indices, read_only
-from ..design.design import Coefficients
-from ..errors import FitError
-from ..solver.blocks.data import FREE, FUSED, HELD, Blocks
-from ..solver.driver import DONE, SEPARATED
-from .criteria import df_limit, information_criteria
+from ...arrays import Floats, Indices, read_only
+from ...design.design import Coefficients
+from ...errors import FitError
+from ...solver.blocks.data import FREE, FUSED, HELD, Blocks
+from ...solver.driver import DONE, SEPARATED
+from ..criteria import df_limit, information_criteria
+from ..problem import Problem, maximize
 from .path import SATURATION
-from .problem import Problem, maximize
 from .quasi import OverdispersedGains, SandwichGains
 
 

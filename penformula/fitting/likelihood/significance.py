@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc
 
-from ..arrays import Floats, Indices
-from ..design.design import Design
-from ..solver.losses.evaluate import derivatives_at, hessian_products
-from .criteria import residual_df
-from .likelihood import Likelihood
+from ...arrays import Floats, Indices
+from ...design.design import Design
+from ...solver.losses.evaluate import derivatives_at, hessian_products
+from ..criteria import residual_df
+from .fit import Likelihood
 from .sandwich import cluster_sums, pooled_variance
 
 _NO_INFORMATION = 1e-9  # a variance, relative to the null model's curvature

@@ -9,15 +9,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Indices
-from ..design.design import Design
-from ..design.layout import Layout
-from ..errors import FitError
-from ..penalties.scaling import Scaling
-from .criteria import df_limit, information_criteria, loglike
-from .estimate import Estimate, Structure
-from .likelihood import Likelihood
-from .significance import ScoreTests, nested_test, wald_test
+from ...arrays import Indices
+from ...design.design import Design
+from ...design.layout import Layout
+from ...errors import FitError
+from ...penalties.scaling import Scaling
+from ..criteria import df_limit, information_criteria, loglike
+from ..estimate import Estimate, Structure
+from ..likelihood.fit import Likelihood
+from ..likelihood.significance import ScoreTests, nested_test, wald_test
 
 StepRule = Literal["pvalue", "aic", "bic"]
 

@@ -11,14 +11,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri, exprel
 
-from ..arrays import Floats
-from ..design.design import Design
-from ..penalties.scaling import Scaling
-from .criteria import information_criteria
-from .estimate import Structure
-from .likelihood import Likelihood
-from .overdispersion import overdispersion
-from .significance import nested_test
+from ...arrays import Floats
+from ...design.design import Design
+from ...penalties.scaling import Scaling
+from ..criteria import information_criteria
+from ..estimate import Structure
+from ..likelihood.fit import Likelihood
+from ..likelihood.overdispersion import overdispersion
+from ..likelihood.significance import nested_test
 
 _LEAST_P = 1e-300
 

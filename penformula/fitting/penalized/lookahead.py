@@ -13,11 +13,11 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import chdtri
 
-from ..arrays import Floats, Indices, dense
-from ..design.design import Design
-from ..penalties.scaling import Scaling
-from ..solver.losses.evaluate import derivatives_at
-from .sandwich import pooled_variance
+from ...arrays import Floats, Indices, dense
+from ...design.design import Design
+from ...penalties.scaling import Scaling
+from ...solver.losses.evaluate import derivatives_at
+from ..likelihood.sandwich import pooled_variance
 
 _LEVEL = 1e-3  # the chance of a false alarm, which costs only time
 _MOST_JOINTLY = 3_000  # columns that are tested all at once

@@ -5,12 +5,12 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ..arrays import Indices, Mask
-from ..data.factors import determines
-from ..data.table import per_row
-from ..design.build import Training
-from ..design.design import Design
-from ..errors import OptionError, check_count
+from ...arrays import Indices, Mask
+from ...data.factors import determines
+from ...data.table import per_row
+from ...design.build import Training
+from ...design.design import Design
+from ...errors import OptionError, check_count
 
 FoldSpec = int | Literal["loo"] | Indices  # a count, or a label for each row of the design
 UNUSED = -1

@@ -1,0 +1,1 @@
+"""Maximum likelihood for a given structure, with its covariance and its tests."""

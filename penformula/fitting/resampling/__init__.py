@@ -1,0 +1,1 @@
+"""Folds, half-samples, and the parallel map that runs a procedure on each."""

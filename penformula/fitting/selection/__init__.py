@@ -1,0 +1,1 @@
+"""Procedures that select terms by tests or criteria, with no penalty."""
