@@ -16,7 +16,7 @@ from ..inference.table import contrast, paper_table
 from ..results import effects
 from ..results.fit import Fit
 from ..results.predictor import Predictor, Scale, Unknown
-from ..results.without_rows import Findings
+from ..results.without_rows import FitWithoutRows
 from ..storage import file
 from ..storage.model import Saved
 from ..validation import curves
@@ -32,12 +32,12 @@ def check_resampling(repeats: int, seed: int) -> None:
     check_count("seed", seed, 0)
 
 
-class Portable(ABC):
+class BaseResults(ABC):
     _predictor: Predictor
 
     @property
     @abstractmethod
-    def _findings(self) -> Findings: ...
+    def _without_rows(self) -> FitWithoutRows: ...
 
     @abstractmethod
     def _with_rows(self, purpose: str) -> Fit:
@@ -46,9 +46,9 @@ class Portable(ABC):
     @abstractmethod
     def _saved(self) -> Saved: ...
 
-    def _with_intervals(self) -> Findings:
-        """The findings, or an error if they cannot give the intervals that the fit had."""
-        return self._findings
+    def _with_intervals(self) -> FitWithoutRows:
+        """The fit without its rows, or an error if it cannot give the intervals that the fit had."""
+        return self._without_rows
 
     def table(
         self, reference: Mapping[str, Any] | None = None, alpha: float = 0.05
@@ -249,7 +249,7 @@ class Portable(ABC):
             raise OptionError("To validate on another cohort, write validate(data=...).")
         with running(n_jobs, progress):
             if data is not None:
-                return validate_on(self._findings, data, times, seed)
+                return validate_on(self._without_rows, data, times, seed)
             fit = self._with_rows("validate() without data")
             return validate(fit, folds, repeats, seed, times)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from .. import collector
 from ..design.build import build
-from ..design.rows import Request
+from ..design.rows import DataArguments
 from ..errors import OptionError, check_choice, nearest
 from ..families import GLM_FAMILIES, Cox, Family, Gaussian, Tweedie
 from ..families.cox import Ties
@@ -211,11 +211,11 @@ def _model(formula: str, data: Any, given: Options, family: Family, anova: bool 
         raise OptionError(f"robust must be True, False or None, not {robust!r}.")
     caller = sys._getframe(2)  # of glm, cox or anova
     scope = ChainMap(caller.f_locals, caller.f_globals)
-    request = Request(
+    arguments = DataArguments(
         data, given.get("weights"), missing, scope, None if robust is None else bool(robust)
     )
     with collector.resting():  # which saves a third of the time on thousands of columns
-        training = build(formula, family, request, given.get("groups"), anova)
+        training = build(formula, family, arguments, given.get("groups"), anova)
     layout = training.spec.layout
     network = given.get("network")
     options = PenaltyOptions.checked(

@@ -11,14 +11,14 @@ import pandas as pd
 
 from ..errors import UnavailableError
 from ..report.tables import Summary
-from ..results.without_rows import Findings
+from ..results.without_rows import FitWithoutRows
 from ..storage import file
 from ..storage.model import SOMETIMES, Saved
-from .base import Portable
+from .base import BaseResults
 from .results import Results
 
 
-class LoadedResults(Portable):
+class LoadedResults(BaseResults):
     """A fit without its training rows. It is made by `load`.
 
     Attributes
@@ -30,7 +30,7 @@ class LoadedResults(Portable):
 
     def __init__(self, saved: Saved) -> None:
         self._stored = saved
-        self._predictor = saved.findings.predictor
+        self._predictor = saved.without_rows.predictor
         self.formula = self._predictor.spec.formula
         self.family = self._predictor.spec.family.name
         self.params = saved.params.copy()
@@ -48,13 +48,13 @@ class LoadedResults(Portable):
         raise AttributeError(f"'LoadedResults' object has no attribute {name!r}")
 
     @property
-    def _findings(self) -> Findings:
-        return self._stored.findings
+    def _without_rows(self) -> FitWithoutRows:
+        return self._stored.without_rows
 
-    def _with_intervals(self) -> Findings:
+    def _with_intervals(self) -> FitWithoutRows:
         if self._stored.table is not None:
             self._with_rows("With few clusters, any interval but those of table()")
-        return self._findings
+        return self._without_rows
 
     def _saved(self) -> Saved:
         return self._stored

@@ -15,10 +15,10 @@ from ..design.build import Training
 from ..design.layout import Layout
 from ..errors import OptionError, check_alpha, check_choice, check_count, check_numbers
 from ..fitting.estimate import CoefficientPath, Procedure
-from ..fitting.penalized.procedure import Penalized, Selection, fit_path
+from ..fitting.penalized.procedure import Penalized, SelectRule, fit_path
 from ..fitting.resampling.folds import check_folds
 from ..fitting.resampling.parallel import running
-from ..fitting.selection.by_tests import ALPHA, FewestClusters
+from ..fitting.selection.by_tests import ALPHA, SelectionByTests
 from ..fitting.selection.stepwise import StepRule, Stepwise
 from ..fitting.unpenalized import Unpenalized
 from ..penalties.options import PenaltyOptions
@@ -95,9 +95,9 @@ class Model:
         self.formula = training.spec.formula
         self.family = training.spec.family.name
         self._training = training
-        self._default: Penalized | FewestClusters = Penalized(options, None, "cv")
+        self._default: Penalized | SelectionByTests = Penalized(options, None, "cv")
         if training.anova:
-            self._default = FewestClusters(options)
+            self._default = SelectionByTests(options)
 
     def __repr__(self) -> str:
         rows = self._training.design.outcome.nobs
@@ -113,7 +113,7 @@ class Model:
         self,
         lam: Lams = None,
         *,
-        select: Selection | Literal["test"] | None = None,
+        select: SelectRule | Literal["test"] | None = None,
         alpha: float | None = None,
         folds: Any = 10,
         seed: int = 0,
@@ -170,7 +170,7 @@ class Model:
         if (one_lam and lam == 0) or not self._training.spec.layout.choices:
             procedure: Procedure = Unpenalized()
         elif select == "test":
-            procedure = FewestClusters(options, alpha or ALPHA)
+            procedure = SelectionByTests(options, alpha or ALPHA)
         elif one_lam and len(options.settings(curvature=1.0)) == 1:
             procedure = Penalized(options, lams, None)
         else:
@@ -178,13 +178,13 @@ class Model:
         with running(n_jobs, progress):
             return self._run(procedure, spec if isinstance(spec, np.ndarray) else None)
 
-    def _rule(self, select: Any, lams: Floats | None, alpha: Any) -> Selection | Literal["test"]:
+    def _rule(self, select: Any, lams: Floats | None, alpha: Any) -> SelectRule | Literal["test"]:
         """The rule that was asked for, or the default, checked against the other arguments."""
         if select is None and not self._training.anova:
             select = "cv"
         elif select is None:
             select = "test" if lams is None else "ebic"
-        check_choice("select", select, (*get_args(Selection), "test"))
+        check_choice("select", select, (*get_args(SelectRule), "test"))
         if select in ("ebic", "test") and self._default.options.is_ridge:
             raise OptionError(
                 f'Ridge selects nothing for select="{select}"; use select="cv" or "gcv".'

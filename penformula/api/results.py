@@ -22,13 +22,13 @@ from ..report.posthoc import Posthoc, posthoc
 from ..report.summary import summarize
 from ..report.tables import Summary
 from ..results.fit import Fit
-from ..results.without_rows import Findings
+from ..results.without_rows import FitWithoutRows
 from ..storage import privacy
 from ..storage.model import ALWAYS, SOMETIMES, Saved
 from ..validation.compare import compare
 from ..validation.misgrouping import Misgrouping, misgrouping
 from ..validation.stability import Stability, stability
-from .base import Portable, check_resampling
+from .base import BaseResults, check_resampling
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 ModelType = TypeVar("ModelType")  # the model is kept for users, and never used here
 
 
-class Results(Portable, Generic[ModelType]):
+class Results(BaseResults, Generic[ModelType]):
     """A fitted model.
 
     Attributes
@@ -93,22 +93,22 @@ class Results(Portable, Generic[ModelType]):
         )
 
     @property
-    def _findings(self) -> Findings:
-        return self._fit.findings
+    def _without_rows(self) -> FitWithoutRows:
+        return self._fit.without_rows
 
     def _with_rows(self, purpose: str) -> Fit:
         return self._fit
 
     def _saved(self) -> Saved:
-        findings = self._findings
+        fitted = self._without_rows
         table = None
-        if is_corrected(findings):
+        if is_corrected(fitted):
             table = self.table()
-            findings = replace(findings, covariance=None)
+            fitted = replace(fitted, covariance=None)
         names = [*ALWAYS, *(name for name in SOMETIMES if hasattr(self, name))]
-        left_out = privacy.left_out_factors(findings)
+        left_out = privacy.left_out_factors(fitted)
         return Saved(
-            findings=findings,
+            without_rows=fitted,
             params=self._predictor.params[~self._fit.layout.are_columns_of(left_out)],
             attributes={name: getattr(self, name) for name in names},
             summary=summarize(self._fit, left_out),

@@ -27,7 +27,7 @@ from ..formula.response import event_question
 from .faults import Faults
 from .identifiers import find_identifiers
 from .missing_codes import may_hold_codes, missing_codes
-from .uses import Role, Uses
+from .uses import ColumnRole, Uses
 
 
 def why_not_a_factor(factor: Factor) -> str | None:
@@ -90,7 +90,7 @@ class _Audit:
         spellings = [value for value in values if tidy(value) in placeholders]
         return f"{{column}}.astype(object).replace({spellings!r}, None)"
 
-    def column(self, name: str, roles: set[Role]) -> None:
+    def column(self, name: str, roles: set[ColumnRole]) -> None:
         table = self.table
         if table.is_date(name):
             if roles & {"term", "number", "event"}:
@@ -142,7 +142,7 @@ class _Audit:
         if not is_binary(known):
             self.faults.add(name, event_question(quoted(name), known, self.uses.event_template))
 
-    def _text(self, name: str, factor: Factor, roles: set[Role]) -> None:
+    def _text(self, name: str, factor: Factor, roles: set[ColumnRole]) -> None:
         if factor.declared:
             return
         if "arithmetic" in roles and holds_iso_dates(factor):

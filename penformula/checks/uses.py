@@ -14,7 +14,7 @@ from ..formula.syntax import Cells, Expression, Variable
 
 # term: numbers or a factor, whichever it holds. number: a time, count, offset or weight.
 # arithmetic: inside an expression that treats it as numbers or dates. levels: anything else.
-Role = Literal["term", "number", "event", "arithmetic", "levels"]
+ColumnRole = Literal["term", "number", "event", "arithmetic", "levels"]
 
 
 @dataclass
@@ -25,12 +25,12 @@ class Uses:
     x: Columns  # their values
     dotted: set[str]  # columns that only `.` brings in
     event_template: str  # the response, with ? in the place of the event
-    roles: dict[str, set[Role]] = field(default_factory=lambda: defaultdict(set))
+    roles: dict[str, set[ColumnRole]] = field(default_factory=lambda: defaultdict(set))
     measured: set[str] = field(default_factory=set)  # beside `plain`: their values count as sizes
     as_they_are: set[str] = field(default_factory=set)  # the formula vouches for all their values
     strings: set[str] = field(default_factory=set)  # that the formula itself mentions
 
-    def add(self, variable: Variable, role: Role) -> None:
+    def add(self, variable: Variable, role: ColumnRole) -> None:
         if isinstance(variable, Cells):
             for part in variable.parts:
                 self.add(part, "levels")

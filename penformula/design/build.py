@@ -38,7 +38,7 @@ from .columns import Values, check_levels, lay_out, term_names
 from .design import Design
 from .encoder import Encoder
 from .layout import Block
-from .rows import Request, Sample, choose_rows, weights_column
+from .rows import DataArguments, Sample, choose_rows, weights_column
 from .sampling import with_sampling
 from .sparsity import SparseVariables
 from .spec import Spec
@@ -85,15 +85,17 @@ def _arguments(side: RightSide, kind: str) -> list[Variable]:
     return list(dict.fromkeys(term[0] for note in notes for term in note.terms.values()))
 
 
-def _parse(formula: str, table: Table, family: Family, request: Request, groups: Any) -> _Parsed:
-    source = Source(formula, table, request.scope) if isinstance(formula, str) else None
+def _parse(
+    formula: str, table: Table, family: Family, arguments: DataArguments, groups: Any
+) -> _Parsed:
+    source = Source(formula, table, arguments.scope) if isinstance(formula, str) else None
     sides = split_outside_brackets(source.text, "~") if source else []
     if source is None or len(sides) != 2:
         raise FormulaError(
             f'A formula is text with one ~ and paired brackets, like "y ~ a + b", not {formula!r}.'
         )
-    left = read_left_side(source, sides[0], family, request.weights is not None)
-    weights = weights_column(request.weights, table)
+    left = read_left_side(source, sides[0], family, arguments.weights is not None)
+    weights = weights_column(arguments.weights, table)
     taken = left.columns if weights is None else left.columns | {weights}
     terms, right = read_right_side(source, sides[1], taken)
     centred = terms.pop(frozenset(), None) is not None or not family.has_intercept
@@ -253,11 +255,13 @@ def _encoder(
     )
 
 
-def build(formula: str, family: Family, request: Request, groups: Any, anova: bool) -> Training:
-    table = Table(request.data)
+def build(
+    formula: str, family: Family, arguments: DataArguments, groups: Any, anova: bool
+) -> Training:
+    table = Table(arguments.data)
     if not len(table):
         raise DataError("The data has no rows.")
-    parsed = _parse(formula, table, family, request, groups)
+    parsed = _parse(formula, table, family, arguments, groups)
     terms = parsed.terms
 
     plain = _plain_terms(parsed, table)
@@ -266,8 +270,8 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     others = list(dict.fromkeys(v for t in _not_plain(parsed, plain) for v in variables[t]))
     check_sparse_fill(table, plain_names)
     owner, x = table.numbers(plain_names)
-    uses = _uses(parsed, table, plain_names, x, others, request.weights)
-    sample, weights = choose_rows(table, uses, parsed.left, request)
+    uses = _uses(parsed, table, plain_names, x, others, arguments.weights)
+    sample, weights = choose_rows(table, uses, parsed.left, arguments)
     table = table.select(sample.kept)
     if not sample.kept.all():
         x = x[sample.kept] if sparse.issparse(x) else x.T.compress(sample.kept, axis=1).T
@@ -288,7 +292,7 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
     outcome, event = read_outcome(parsed.left, table, reader, weights, offset, stratum)
     predictors = [*plain_names, *others, *parsed.offsets, *parsed.strata]
     check_leaks(parsed.left.outcomes, predictors, reader)
-    outcome = with_sampling(outcome, parsed.clusters, table, request.robust)
+    outcome = with_sampling(outcome, parsed.clusters, table, arguments.robust)
     intercept = parsed.centred and family.has_intercept
     layout, x, codes = lay_out(
         terms, names, blocks, encoder, values, x, parsed.centred, intercept, outcome.people
@@ -301,7 +305,7 @@ def build(formula: str, family: Family, request: Request, groups: Any, anova: bo
         offsets=parsed.offsets,
         strata=cells,
         cluster=str(parsed.clusters[0]) if parsed.clusters else None,
-        weights=weights_column(request.weights, table),
+        weights=weights_column(arguments.weights, table),
         columns=list(
             dict.fromkeys([*plain_names, *(name for v in others for name in columns_of(v))])
         ),

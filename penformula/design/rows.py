@@ -19,7 +19,7 @@ from ..formula.response import LeftSide
 from ..formula.variables import Reader
 
 
-class Request(NamedTuple):
+class DataArguments(NamedTuple):
     """What the user passed about the data."""
 
     data: Any
@@ -89,7 +89,7 @@ def _weights_label(weights: Any, table: Table) -> str | None:
 
 
 def choose_rows(
-    table: Table, uses: Uses, left: LeftSide, request: Request
+    table: Table, uses: Uses, left: LeftSide, arguments: DataArguments
 ) -> tuple[Sample, Floats]:
     """The complete rows of positive weight, and their weights.
 
@@ -98,20 +98,20 @@ def choose_rows(
     found = _find_gaps(table, uses)
     gaps = [Gap(name, rows) for name, rows in found.items()]
     try:
-        weights = read_weights(request.weights, table)
+        weights = read_weights(arguments.weights, table)
     except DataError:
         faults = audit(table, uses)
         if faults.reasons:
-            raise faults.error(request.data, request.scope) from None
+            raise faults.error(arguments.data, arguments.scope) from None
         raise
-    if np.ndim(request.weights) and np.isnan(weights).any():
+    if np.ndim(arguments.weights) and np.isnan(weights).any():
         gaps.append(Gap(None, np.isnan(weights)))
     incomplete = incomplete_rows(gaps, len(table))
     kept = ~incomplete & (weights > 0)
 
     # What stands in a row that is dropped anyway does not matter, unless a repair brings it back.
     faults = audit(table.select(kept), uses) if kept.any() else Faults(table)
-    if gaps and not faults.reasons and request.missing == "raise":
+    if gaps and not faults.reasons and arguments.missing == "raise":
         raise DataError(
             f"Values are missing in {count_by_column(gaps)}: see {table.at(incomplete)}. "
             'Fill them in, or pass missing="drop".'
@@ -121,7 +121,7 @@ def choose_rows(
         on_all_rows = faults if kept.all() else audit(table, uses)
         faults = on_all_rows if on_all_rows.reasons else faults
         faults.reasons += of_gaps
-        raise faults.error(request.data, request.scope)
+        raise faults.error(arguments.data, arguments.scope)
 
     if kept.any():
         kept[kept] = left.has_trials(table.select(kept), Reader())
@@ -132,6 +132,6 @@ def choose_rows(
         kept=kept,
         incomplete=int(incomplete.sum()),
         gaps=count_by_column(gaps),
-        weighted_by=_weights_label(request.weights, table),
+        weighted_by=_weights_label(arguments.weights, table),
     )
     return sample, weights[kept]

@@ -26,7 +26,7 @@ class Export(NamedTuple):
     variables: list[str]  # of the response
 
 
-class HeldOut(NamedTuple):
+class HeldOutLoss(NamedTuple):
     """The held-out loss is a signed sum of total losses, at the linear predictor of `rows`."""
 
     rows: Any  # positions, or a slice
@@ -177,7 +177,7 @@ class Family(ABC):
     @abstractmethod
     def held_out_losses(
         self, data: Observations, test: Mask, whole: Loss, training: Loss
-    ) -> HeldOut:
+    ) -> HeldOutLoss:
         """How to find half the deviance of the rows in `test`, for a fit to the others.
 
         The losses are those of all rows, and of the others.

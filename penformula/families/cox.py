@@ -11,7 +11,7 @@ from ..errors import OptionError
 from ..solver.losses.cox import risk_set_sums
 from ..solver.losses.data import COX, SLOT, Derivatives, Loss
 from ..solver.losses.evaluate import derivatives_at, hessian_products, mean_loss
-from .base import Export, Family, HeldOut, LogLikelihood, Predicted, leaves_enough
+from .base import Export, Family, HeldOutLoss, LogLikelihood, Predicted, leaves_enough
 from .baseline import BaselineHazard
 from .glm import ROWS_PER_PARAMETER, exp
 from .observations import Observations
@@ -173,9 +173,9 @@ class Cox(Family):
 
     def held_out_losses(
         self, data: Observations, test: Mask, whole: Loss, training: Loss
-    ) -> HeldOut:
+    ) -> HeldOutLoss:
         """Verweij and van Houwelingen's l_training - l_all."""
-        return HeldOut(slice(None), [(1, whole), (-1, training)])
+        return HeldOutLoss(slice(None), [(1, whole), (-1, training)])
 
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         eta, test, loss, _ = held_out

@@ -12,7 +12,7 @@ import pandas as pd
 from ..arrays import Floats, Mask, read_only
 from ..solver.losses.data import SLOT, Loss
 from ..solver.losses.evaluate import derivatives_at, mean_loss
-from .base import Export, Family, HeldOut, Predicted
+from .base import Export, Family, HeldOutLoss, Predicted
 from .observations import Observations
 
 ROWS_PER_PARAMETER = 5  # for a test that is only asymptotic
@@ -103,9 +103,9 @@ class Glm(Family):
 
     def held_out_losses(
         self, data: Observations, test: Mask, whole: Loss, training: Loss
-    ) -> HeldOut:
+    ) -> HeldOutLoss:
         rows = np.flatnonzero(test)
-        return HeldOut(rows, [(1, self.loss(data.subset(rows)))])
+        return HeldOutLoss(rows, [(1, self.loss(data.subset(rows)))])
 
     def held_out_deviance(self, data: Observations, held_out: Predicted) -> float:
         """Per unit of weight."""

@@ -10,13 +10,13 @@ from ..design.design import Design
 from ..errors import listing
 from ..penalties.scaling import ALIASED
 from .estimate import Estimate, Procedure, Structure
-from .likelihood.fit import Likelihood
+from .likelihood.fit import UnpenalizedFit
 
 
 @dataclass(frozen=True)
 class Unpenalized:
     def __call__(self, design: Design) -> Estimate:
-        likelihood = Likelihood(design, Structure.full(design.layout))
+        likelihood = UnpenalizedFit(design, Structure.full(design.layout))
         return likelihood.estimate("unpenalized", classical=True)
 
 
@@ -54,7 +54,7 @@ def fit_structure(design: Design, structure: Structure, method: str) -> Estimate
     part, so that its clusters have a meaning.
     """
     layout = design.layout
-    estimate = Likelihood(design, structure).estimate(method)
+    estimate = UnpenalizedFit(design, structure).estimate(method)
     lost = set(estimate.aliased)
     incomplete = [t for t in layout.interactions if not lost.isdisjoint(layout.places(t).tolist())]
     if not incomplete or not any(labels.any() for labels in structure.clusters.values()):

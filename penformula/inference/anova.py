@@ -5,7 +5,7 @@ import pandas as pd
 
 from ..arrays import Indices
 from ..design.layout import Layout
-from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.term_tests import TermTests
 
 
@@ -47,7 +47,7 @@ def nesting_notes(tests: TermTests) -> list[str]:
     ]
 
 
-def equal_variances(full: Likelihood, codes: Indices) -> pd.DataFrame:
+def equal_variances(full: UnpenalizedFit, codes: Indices) -> pd.DataFrame:
     """The Brown-Forsythe test on the residuals, among the levels that have over two rows."""
     from scipy.stats import levene
 

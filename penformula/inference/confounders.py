@@ -48,7 +48,7 @@ class Confounders:
         self._structure = Structure.of_blocks(layout, blocks)
         inside = [layout.free_columns, *map(layout.columns, blocks)]
         self._inside = np.unique(np.concatenate(inside))
-        self._room = most_parameters(testing) - len(self._inside)
+        self._spare_parameters = most_parameters(testing) - len(self._inside)
 
     @cached_property
     def _columns(self) -> Floats:
@@ -103,15 +103,15 @@ class Confounders:
         allowed[self._inside] = False
         critical = chdtri(len(target), entry_level(len(allowed)))
         terms: list[int] = []
-        room = self._room
+        spare = self._spare_parameters
         while True:
             lengths = np.linalg.norm(candidates, axis=1)
             usable = allowed & (lengths > _COLLINEAR)
             statistics = np.where(usable, self._score_statistics(target, candidates), 0.0)
             best = int(np.argmax(statistics))
             term = int(layout.term_at[best])
-            room -= 0 if term in terms else len(layout.places(term))
-            if statistics[best] <= critical or room < 0:
+            spare -= 0 if term in terms else len(layout.places(term))
+            if statistics[best] <= critical or spare < 0:
                 return terms
             terms.append(term)
             direction = candidates[best] / lengths[best]

@@ -10,7 +10,7 @@ from ..arrays import Floats
 from ..design.layout import Layout
 from ..errors import FitError
 from ..fitting.likelihood.covariance import critical_value
-from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import nested_test
 from ..fitting.penalized.path import SATURATION
 
@@ -60,7 +60,7 @@ class Evidence(NamedTuple):
         return self.estimate - towards, self.estimate + away
 
 
-def weigh(full: Likelihood, block: int, inflation: float = 1.0) -> Evidence:
+def weigh(full: UnpenalizedFit, block: int, inflation: float = 1.0) -> Evidence:
     """`inflation` is a factor on the variance, for small samples."""
     layout = full.design.layout
     terms = layout.blocks[block].terms

@@ -13,11 +13,11 @@ from ..design.design import Coefficients, Design
 from ..errors import FitError, OptionError, listing
 from ..families.base import Export
 from ..families.risk_sets import RiskSets
-from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..results.fit import Fit
 
 
-def _exog(fit: Fit, refit: Likelihood) -> pd.DataFrame:
+def _exog(fit: Fit, refit: UnpenalizedFit) -> pd.DataFrame:
     """The refit's design at full rank, with sum-to-zero contrasts among the clusters."""
     design = fit.design
     layout = fit.layout
@@ -43,8 +43,8 @@ def _exog(fit: Fit, refit: Likelihood) -> pd.DataFrame:
     return pd.DataFrame(columns, fit.index, copy=True)
 
 
-def _refit(fit: Fit) -> Likelihood:
-    refit = Likelihood(fit.design, fit.structure)
+def _refit(fit: Fit) -> UnpenalizedFit:
+    refit = UnpenalizedFit(fit.design, fit.structure)
     if refit.partly_separated_by:
         names = listing(fit.layout.term_names(refit.partly_separated_by))
         raise FitError(
@@ -66,7 +66,7 @@ def _as_params(design: Design, exog: pd.DataFrame, vectors: Coefficients) -> Flo
     return np.linalg.lstsq(x / scale, targets, rcond=None)[0] / scale[:, None]
 
 
-def _export(fit: Fit, refit: Likelihood) -> Export:
+def _export(fit: Fit, refit: UnpenalizedFit) -> Export:
     """The unshrunken fit as another library needs it."""
     design = fit.design
     exog = _exog(fit, refit)

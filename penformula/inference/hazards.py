@@ -11,7 +11,7 @@ from ..arrays import Floats, Indices, read_only
 from ..errors import FitError, OptionError
 from ..families.kaplan_meier import KaplanMeier
 from ..families.outcome import Outcome
-from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import quadratic_form
 from ..results.fit import Fit
 from ..solver.losses.evaluate import derivatives_at, hessian_products
@@ -59,7 +59,7 @@ def check_hazards(fit: Fit) -> pd.DataFrame:
     x, terms = _columns(fit)
     if not len(terms):
         raise FitError("The fit selected nothing, so there are no hazard ratios to check.")
-    refit = Likelihood(design, fit.structure)
+    refit = UnpenalizedFit(design, fit.structure)
     eta = design.eta(refit.estimate("refit").coefficients)
     x /= np.maximum(x.std(axis=1, keepdims=True), 1e-300)
     g = _transformed_times(outcome)

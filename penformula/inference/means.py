@@ -11,7 +11,7 @@ from ..errors import FitError, OptionError, listing
 from ..fitting.estimate import Structure
 from ..fitting.likelihood.covariance import critical_value
 from ..fitting.likelihood.estimability import estimable
-from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..results.effects import effects_table
 from ..results.fit import Fit
 from .grid import Profiles, ReferenceGrid
@@ -25,7 +25,7 @@ class Means(NamedTuple):
     df: Floats  # of each one's variance
 
 
-def adjusted_means(full: Likelihood, profiles: Profiles) -> Means:
+def adjusted_means(full: UnpenalizedFit, profiles: Profiles) -> Means:
     is_estimable = estimable(profiles.contrasts, full.open_directions)
     if full.separation and not is_estimable.any():
         names = listing(full.design.layout.term_names(full.separation.terms))
@@ -110,7 +110,7 @@ class Levels(NamedTuple):
 def means_table(fit: Fit, levels: Levels, alpha: float = 0.05) -> pd.DataFrame:
     design = fit.design
     family = design.outcome.family
-    full = Likelihood(design, Structure.full(fit.layout))
+    full = UnpenalizedFit(design, Structure.full(fit.layout))
     means = adjusted_means(full, levels.profiles)
     margin = critical_value(alpha, means.df) * np.linalg.norm(means.root, axis=1)
     return levels.counts(fit).assign(

@@ -10,7 +10,7 @@ _INTERPOLATION_POINTS = 200
 _CRITICAL_POINTS = 15
 
 
-class Tests(NamedTuple):
+class PairwiseTests(NamedTuple):
     p: Floats
     critical: Floats | float | None  # of t, for simultaneous intervals; a stepwise method has none
 
@@ -27,14 +27,14 @@ def _range_tail(q: Floats, means: int, df: float) -> Floats:
     return np.clip(CubicSpline(grid, tail)(np.log1p(q)), 0, 1)
 
 
-def tukey(t: Floats, means: int, df: float, alpha: float) -> Tests:
+def tukey(t: Floats, means: int, df: float, alpha: float) -> PairwiseTests:
     from scipy.stats import studentized_range
 
     p = _range_tail(np.sqrt(2) * np.abs(t), means, df)
-    return Tests(p, studentized_range.isf(alpha, means, df) / np.sqrt(2))
+    return PairwiseTests(p, studentized_range.isf(alpha, means, df) / np.sqrt(2))
 
 
-def games_howell(t: Floats, means: int, df: Floats, alpha: float) -> Tests:
+def games_howell(t: Floats, means: int, df: Floats, alpha: float) -> PairwiseTests:
     """Tukey's test with each pair's own df. Many critical values are interpolated (to 1e-5)."""
     from scipy.interpolate import CubicSpline
     from scipy.stats import studentized_range
@@ -47,17 +47,17 @@ def games_howell(t: Floats, means: int, df: Floats, alpha: float) -> Tests:
         grid = np.geomspace(distinct[0], distinct[-1], _CRITICAL_POINTS)[::-1]
         exact = studentized_range.isf(alpha, means, grid)
         critical = np.exp(CubicSpline(1 / grid, np.log(exact))(1 / df))
-    return Tests(p, critical / np.sqrt(2))
+    return PairwiseTests(p, critical / np.sqrt(2))
 
 
-def bonferroni(t: Floats, df: float, alpha: float) -> Tests:
+def bonferroni(t: Floats, df: float, alpha: float) -> PairwiseTests:
     from scipy.stats import t as student
 
     p = np.minimum(2 * student.sf(np.abs(t), df) * len(t), 1)
-    return Tests(p, student.isf(alpha / 2 / len(t), df))
+    return PairwiseTests(p, student.isf(alpha / 2 / len(t), df))
 
 
-def newman_keuls(t: Floats, low: Indices, high: Indices, df: float) -> Tests:
+def newman_keuls(t: Floats, low: Indices, high: Indices, df: float) -> PairwiseTests:
     """`low` and `high` are the pairs' ranks. A pair differs only if every range around it does."""
     p = np.zeros((high.max() + 1, high.max() + 1))
     for span in np.unique(high - low):
@@ -65,10 +65,10 @@ def newman_keuls(t: Floats, low: Indices, high: Indices, df: float) -> Tests:
         p[low[own], high[own]] = _range_tail(np.sqrt(2) * np.abs(t[own]), span + 1, df)
     p = np.maximum.accumulate(p, axis=0)  # ranges that start lower
     p = np.maximum.accumulate(p[:, ::-1], axis=1)[:, ::-1]  # and that end higher
-    return Tests(p[low, high], None)
+    return PairwiseTests(p[low, high], None)
 
 
-def dunnett(t: Floats, correlation: Floats, df: float, alpha: float) -> Tests:
+def dunnett(t: Floats, correlation: Floats, df: float, alpha: float) -> PairwiseTests:
     from scipy.optimize import brentq
     from scipy.stats import multivariate_t
 
@@ -86,4 +86,4 @@ def dunnett(t: Floats, correlation: Floats, df: float, alpha: float) -> Tests:
     # The integral is by quasi-Monte Carlo, so small p-values are held between their exact bounds.
     p = np.clip([tail(x) for x in np.abs(t)], bound.p / len(t), bound.p)
     assert bound.critical is not None
-    return Tests(p, brentq(lambda x: tail(x) - alpha, 0, bound.critical + 1, xtol=1e-4))
+    return PairwiseTests(p, brentq(lambda x: tail(x) - alpha, 0, bound.critical + 1, xtol=1e-4))

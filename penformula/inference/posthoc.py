@@ -28,7 +28,7 @@ Method = Literal["tukey", "games-howell", "bonferroni", "snk", "dunnett"]
 MAX_LEVELS = {"tukey": 200, "games-howell": 50, "bonferroni": 200, "snk": 50, "dunnett": 50}
 
 
-class Comparisons(NamedTuple):
+class PairwiseComparisons(NamedTuple):
     anova: pd.DataFrame
     variances: pd.DataFrame
     means: pd.DataFrame
@@ -122,7 +122,7 @@ def _contradictions(levels: list[Any], alike: Mask) -> list[tuple[Any, Any, Any]
 
 def compare_levels(
     fit: Fit, factor: str, method: Method, control: Any, alpha: float
-) -> Comparisons:
+) -> PairwiseComparisons:
     levels = Levels.of(fit, factor)
     index = levels.profiles.index
     names = index.tolist()
@@ -161,7 +161,7 @@ def compare_levels(
         alike |= alike.T
         table["letters"] = compact_letters(means.values, alike)
         contradictions = _contradictions(names, alike)
-    return Comparisons(
+    return PairwiseComparisons(
         anova=anova_table(tests),
         variances=equal_variances(tests.full, levels.profiles.cell_of_row),
         means=table,

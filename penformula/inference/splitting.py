@@ -15,7 +15,7 @@ from ..design.design import Design
 from ..design.spec import Spec
 from ..errors import FitError
 from ..fitting.estimate import Estimate, Procedure
-from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import small_sample_factor
 from ..fitting.resampling.folds import half_sample
 from ..fitting.resampling.parallel import resample, successes
@@ -79,7 +79,7 @@ def _split(splitting: _Splitting, repeat: int) -> _Split:
         structure = confounders.structure_for(b)
         try:
             if full is None or full.structure != structure:
-                full = Likelihood(testing, structure, scaling)
+                full = UnpenalizedFit(testing, structure, scaling)
             evidence[b] = weigh(full, b)
         except FitError as error:
             failure = error
@@ -143,7 +143,7 @@ def _free_rows(design: Design) -> dict[int, dict[str, float]]:
     confounders = Confounders(design, testing, blocks)
     rows = {}
     for b in layout.having("free"):
-        full = Likelihood(testing, confounders.structure_for(b))
+        full = UnpenalizedFit(testing, confounders.structure_for(b))
         evidence = weigh(full, b, small_sample_factor(design, full.df))
         (lower,), (upper,) = evidence.bounds(np.array([ALPHA]))
         rows[b] = {

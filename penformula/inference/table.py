@@ -17,40 +17,40 @@ from ..families.glm import exp
 from ..fitting.likelihood.covariance import FEW_CLUSTERS
 from ..fitting.likelihood.estimability import estimable
 from ..formula.syntax import label_of
-from ..results.contrasts import References, choose_references, comparisons, factors_of, is_curve
-from ..results.without_rows import COUNTS, Findings
+from ..results.contrasts import References, choose_references, factors_of, is_curve, term_contrasts
+from ..results.without_rows import COUNTS, FitWithoutRows
 from .wald import wald_table
 
 ESTIMATES = ["estimate", "lower", "upper", "p"]
 NOT_ESTIMABLE = "not estimable"
 
 
-def estimates(findings: Findings, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
+def estimates(fitted: FitWithoutRows, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
     """ESTIMATES, and `df` if some are corrected for few clusters. `contrasts` may be sparse."""
-    family = findings.predictor.spec.family
-    values = contrasts @ findings.predictor.coefficients + 0.0  # which turns -0.0 into 0.0
+    family = fitted.predictor.spec.family
+    values = contrasts @ fitted.predictor.coefficients + 0.0  # which turns -0.0 into 0.0
     table = pd.DataFrame({"estimate": values}).reindex(columns=ESTIMATES)
-    if findings.covariance is not None:
+    if fitted.covariance is not None:
         contrasts = sparse.csr_array(contrasts).toarray()
-        wald = wald_table(family, findings.covariance, values, contrasts, alpha)
+        wald = wald_table(family, fitted.covariance, values, contrasts, alpha)
         table = table.assign(**wald.filter(["lower", "upper", "p", "df"]))
         aliased = wald["std err"].isna() & contrasts.any(axis=1)
-        finite = findings.predictor.is_finite(contrasts)
-        table.loc[aliased | ~finite | ~estimable(contrasts, findings.null)] = np.nan
+        finite = fitted.predictor.is_finite(contrasts)
+        table.loc[aliased | ~finite | ~estimable(contrasts, fitted.null)] = np.nan
     if family.ratio:
         table[ESTIMATES[:3]] = exp(table[ESTIMATES[:3]].to_numpy())
     return table
 
 
-def _joint_pvalue(findings: Findings, term: int, contrasts: sparse.csr_array) -> float:
+def _joint_pvalue(fitted: FitWithoutRows, term: int, contrasts: sparse.csr_array) -> float:
     """Return the p-value of a curve, whose effects are these contrasts."""
-    predictor = findings.predictor
+    predictor = fitted.predictor
     layout = predictor.spec.layout
-    if findings.held is None:  # format 1 tested the term's own coefficients
+    if fitted.held is None:  # format 1 tested the term's own coefficients
         contrasts = sparse.eye_array(layout.size, format="csr")[layout.places(term)]
-    if findings.covariance is None or not predictor.is_finite(contrasts).all():
+    if fitted.covariance is None or not predictor.is_finite(contrasts).all():
         return np.nan
-    return findings.covariance.joint_test(contrasts.toarray(), predictor.coefficients)
+    return fitted.covariance.joint_test(contrasts.toarray(), predictor.coefficients)
 
 
 def term_label(spec: Spec, term: int) -> str:
@@ -71,28 +71,28 @@ def level_label(spec: Spec, term: int, cell: tuple[int, ...]) -> Any:
 
 
 def effect_rows(
-    findings: Findings, terms: list[int], references: References, alpha: float = 0.05
+    fitted: FitWithoutRows, terms: list[int], references: References, alpha: float = 0.05
 ) -> pd.DataFrame:
     """`estimates` for these terms, with each row's `term`, `cell`, `level` and `condition`.
 
     `reference` marks reference levels. A curve is one row, whose `cell` is None.
     """
-    spec = findings.predictor.spec
+    spec = fitted.predictor.spec
     rows: list[tuple[int, tuple[int, ...] | None, Any, str]] = []
     parts = [sparse.csr_array((0, spec.layout.size))]
     joint = {}
     for t in terms:
-        cells, contrasts, conditions = comparisons(findings, t, references)
+        cells, contrasts, conditions = term_contrasts(fitted, t, references)
         condition = f"at {', '.join(conditions)}" if conditions else ""
         if is_curve(spec, t):
-            joint[len(rows)] = _joint_pvalue(findings, t, contrasts)
+            joint[len(rows)] = _joint_pvalue(fitted, t, contrasts)
             rows.append((t, None, "", condition))
             parts.append(sparse.csr_array((1, spec.layout.size)))
         else:
             rows += [(t, cell, level_label(spec, t, cell), condition) for cell in cells]
             parts.append(contrasts)
     contrasts = sparse.csr_array(sparse.vstack(parts))
-    table = estimates(findings, contrasts, alpha)
+    table = estimates(fitted, contrasts, alpha)
     labels = ["term", "cell", "level", "condition"]
     table[labels] = pd.DataFrame(rows, columns=labels, dtype=object)
     table["reference"] = table["cell"].notna() & (np.diff(contrasts.indptr) == 0)
@@ -102,23 +102,23 @@ def effect_rows(
     return table
 
 
-def is_corrected(findings: Findings) -> bool:
+def is_corrected(fitted: FitWithoutRows) -> bool:
     """Do any of its intervals have the correction for few clusters?"""
-    references = choose_references(findings.predictor)
-    sandwich = findings.covariance.sandwich if findings.covariance else None
+    references = choose_references(fitted.predictor)
+    sandwich = fitted.covariance.sandwich if fitted.covariance else None
     if sandwich is None:
         return False
     return sandwich.clusters < FEW_CLUSTERS or "df" in effect_rows(
-        findings, findings.listed, references
+        fitted, fitted.listed, references
     )
 
 
-def row_counts(findings: Findings, rows: pd.DataFrame) -> pd.DataFrame:
+def row_counts(fitted: FitWithoutRows, rows: pd.DataFrame) -> pd.DataFrame:
     """Return the COUNTS that the family has, for each of the `effect_rows`."""
-    spec = findings.predictor.spec
+    spec = fitted.predictor.spec
     counts = np.zeros((len(rows), len(COUNTS)))
     for own, t, cell in zip(counts, rows["term"], rows["cell"]):
-        own[:] = findings.counts[t][cell or ()].reshape(-1, len(COUNTS)).sum(axis=0)
+        own[:] = fitted.counts[t][cell or ()].reshape(-1, len(COUNTS)).sum(axis=0)
     table = pd.DataFrame(counts, columns=list(COUNTS))
     if not (spec.offsets and table["exposure"].any()):
         del table["exposure"]
@@ -141,13 +141,13 @@ def printed_notes(rows: pd.DataFrame) -> pd.Series:
 
 
 def paper_table(
-    findings: Findings, reference: Mapping[str, Any] | None, alpha: float
+    fitted: FitWithoutRows, reference: Mapping[str, Any] | None, alpha: float
 ) -> pd.DataFrame:
-    spec = findings.predictor.spec
-    references = choose_references(findings.predictor, reference)
-    rows = effect_rows(findings, findings.listed, references, alpha)
-    table = row_counts(findings, rows).join(rows[ESTIMATES])
-    if any(notes := row_notes(rows).tolist()) and findings.held is not None:
+    spec = fitted.predictor.spec
+    references = choose_references(fitted.predictor, reference)
+    rows = effect_rows(fitted, fitted.listed, references, alpha)
+    table = row_counts(fitted, rows).join(rows[ESTIMATES])
+    if any(notes := row_notes(rows).tolist()) and fitted.held is not None:
         table["note"] = notes
     return table.set_axis(labelled([term_label(spec, t) for t in rows["term"]], rows["level"]))
 
@@ -169,35 +169,35 @@ def labelled(terms: Any, levels: Any) -> pd.MultiIndex:
     )
 
 
-def terms_using(findings: Findings, names: list[str]) -> list[int]:
+def terms_using(fitted: FitWithoutRows, names: list[str]) -> list[int]:
     """Those in the fit that are made from any of these columns."""
-    spec = findings.predictor.spec
-    return [t for t in findings.listed if not set(spec.columns_of([t])).isdisjoint(names)]
+    spec = fitted.predictor.spec
+    return [t for t in fitted.listed if not set(spec.columns_of([t])).isdisjoint(names)]
 
 
-def row_contrasts(findings: Findings, terms: list[int], rows: pd.DataFrame) -> Floats:
+def row_contrasts(fitted: FitWithoutRows, terms: list[int], rows: pd.DataFrame) -> Floats:
     """Each of the rows against the first, in these terms alone."""
     table = Table(rows)
     if not table.complete(rows.columns).all():
         raise DataError("A value to compare is missing.")
-    columns = findings.predictor.spec.design_rows(terms, table)
+    columns = fitted.predictor.spec.design_rows(terms, table)
     return columns[1:] - columns[0]
 
 
-def contrast(findings: Findings, values: Mapping[str, Any]) -> pd.Series:
-    spec = findings.predictor.spec
+def contrast(fitted: FitWithoutRows, values: Mapping[str, Any]) -> pd.Series:
+    spec = fitted.predictor.spec
     for name in values:
         if name not in spec.columns:
             raise OptionError(f"The model has no column {name!r}. {nearest(name, spec.columns)}")
     pairs = [name for name, value in values.items() if np.ndim(value)]
     if not pairs or any(np.shape(values[name]) != (2,) for name in pairs):
         raise OptionError("contrast() compares two values of a column, as in age=(50, 60).")
-    terms = terms_using(findings, pairs)
+    terms = terms_using(fitted, pairs)
     if unsaid := [name for name in spec.columns_of(terms) if name not in values]:
         raise OptionError(
             f"The effect of {listing(pairs)} depends on {listing(unsaid)}. Give that a value too, "
             f"as in contrast({pairs[0]}=..., {unsaid[0]}=...)."
         )
     rows = pd.DataFrame({name: list(v) if name in pairs else [v, v] for name, v in values.items()})
-    found = estimates(findings, row_contrasts(findings, terms, rows))
+    found = estimates(fitted, row_contrasts(fitted, terms, rows))
     return found[ESTIMATES].iloc[0].rename(spec.family.ratio or "difference")

@@ -100,7 +100,7 @@ def _blocks_of_terms(layout: Layout) -> tuple[dict[int, int], dict[int, list[str
 def has_table_of_effects(fit: Fit, terms: list[int]) -> bool:
     """Would the effects of these terms differ from their coefficients?"""
     spec = fit.training.spec
-    interacts = not set(fit.findings.listed).isdisjoint(fit.layout.interactions)
+    interacts = not set(fit.without_rows.listed).isdisjoint(fit.layout.interactions)
     return interacts or any(factors_of(spec, t) for t in terms)
 
 
@@ -114,7 +114,7 @@ def _estimates(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
 def _ratios(fit: Fit, parts: list[_Rows]) -> pd.DataFrame:
     """A row for each of theirs. Those of the intercept and of a basis are empty."""
     terms = [part.term for part in parts if part.term is not None]
-    rows = effect_rows(fit.findings, terms, choose_references(fit.predictor))
+    rows = effect_rows(fit.without_rows, terms, choose_references(fit.predictor))
     has_ratio = np.array([part.term is not None for part in parts for _ in part.labels], bool)
     return _estimates(fit, rows).set_axis(np.flatnonzero(has_ratio)).reindex(range(len(has_ratio)))
 
@@ -158,12 +158,12 @@ def coefficient_section(fit: Fit, terms: list[int], with_ratios: bool) -> Sectio
 
 def effect_section(fit: Fit, terms: list[int]) -> Section:
     """Return the numbers of `table()`, for those of these terms that it lists and their margins."""
-    findings = fit.findings
-    shown = {*terms, *fit.layout.margins_of(set(terms).intersection(findings.listed))}
+    fitted = fit.without_rows
+    shown = {*terms, *fit.layout.margins_of(set(terms).intersection(fitted.listed))}
     first_block, _ = _blocks_of_terms(fit.layout)
-    listed = sorted((t for t in findings.listed if t in shown), key=first_block.__getitem__)
-    rows = effect_rows(findings, listed, choose_references(fit.predictor))
-    table = row_counts(findings, rows).join(_estimates(fit, rows))
+    listed = sorted((t for t in fitted.listed if t in shown), key=first_block.__getitem__)
+    rows = effect_rows(fitted, listed, choose_references(fit.predictor))
+    table = row_counts(fitted, rows).join(_estimates(fit, rows))
     if any(notes := printed_notes(rows).tolist()):
         table["note"] = notes
     name = (fit.design.outcome.family.ratio or "difference").capitalize()

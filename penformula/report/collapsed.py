@@ -19,22 +19,22 @@ from ..results.fit import Fit
 from .tables import Section
 
 
-class Tested(NamedTuple):
+class AnovaSections(NamedTuple):
     sections: list[Section]
     notes: list[str]
     aliased: set[int]  # terms
 
 
-def tests_of_terms(fit: Fit) -> Tested:
+def tests_of_terms(fit: Fit) -> AnovaSections:
     """The ANOVA table, for `anova` and wherever tests chose the terms."""
     if not fit.training.anova and fit.estimate.alpha is None:
-        return Tested([], [], set())
+        return AnovaSections([], [], set())
     try:
         tests = TermTests(fit.design)
         table = anova_table(tests)
     except FitError as error:
         said = any(str(error) in note for note in fit.estimate.notes)
-        return Tested([], [] if said else [f"There is no ANOVA table. {error}"], set())
+        return AnovaSections([], [] if said else [f"There is no ANOVA table. {error}"], set())
     kind = "variance" if fit.design.outcome.family.least_squares else "deviance"
     aliased = {t for b in tests.aliased for t in fit.layout.blocks[b].terms}
     caption = f"Analysis of {kind} (type II, with no term left out and no levels fused)"
@@ -44,7 +44,7 @@ def tests_of_terms(fit: Fit) -> Tested:
             "There are few events for so many parameters, so the tests divide each deviance by a "
             f"small-sample factor of up to {factor:.2f}."
         )
-    return Tested([(caption, table)], notes, aliased)
+    return AnovaSections([(caption, table)], notes, aliased)
 
 
 def _cluster_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:

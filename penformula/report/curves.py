@@ -57,13 +57,13 @@ def _held_values(fit: Fit, names: list[str]) -> list[dict[str, Any]]:
 
 def plot_curve(fit: Fit, name: str, ax: Axes | None) -> Axes:
     spec = fit.training.spec
-    findings = fit.findings
+    fitted = fit.without_rows
     x = np.asarray(Table(fit.training.columns([name])).column(name))
     median = float(np.quantile(x, 0.5, method="lower"))
     grid = np.unique(x)
     if len(grid) > 2:
         grid = np.union1d(np.linspace(x.min(), x.max(), _POINTS), [median])
-    terms = terms_using(findings, [name])
+    terms = terms_using(fitted, [name])
     others = [column for column in spec.columns_of(terms) if column != name]
 
     ax = axes(ax)
@@ -71,7 +71,7 @@ def plot_curve(fit: Fit, name: str, ax: Axes | None) -> Axes:
     labels = []
     for held in _held_values(fit, others):
         rows = pd.DataFrame({name: np.append(median, grid), **held})
-        curve = estimates(findings, row_contrasts(findings, terms, rows))
+        curve = estimates(fitted, row_contrasts(fitted, terms, rows))
         lines += ax.plot(grid, curve["estimate"], linewidth=1.6)
         labels.append(", ".join(f"{column} = {plain(value)}" for column, value in held.items()))
         if fit.estimate.is_classical:

@@ -28,7 +28,7 @@ def _rows(fit: Fit, terms: list[int]) -> pd.DataFrame:
     layout = fit.layout
     spec = fit.training.spec
     groups = {t: block.name for block in layout.blocks if block.grouped for t in block.terms}
-    table = effect_rows(fit.findings, terms, choose_references(fit.predictor))
+    table = effect_rows(fit.without_rows, terms, choose_references(fit.predictor))
     notes = printed_notes(table)
     labels = [
         short(label) + (f" ({short(note)})" if note else "")
@@ -87,7 +87,7 @@ def plot_effects(fit: Fit, name: str | None, ax: Axes | None) -> Axes:
         if column := curve_column(fit, str(name)):
             return plot_curve(fit, column, ax)
         return _plot_factor(fit, layout.find_factor(name), ax)
-    inside = fit.findings.listed or list(layout.collapsed.values())[:1]
+    inside = fit.without_rows.listed or list(layout.collapsed.values())[:1]
     if len(inside) == 1 and inside[0] in layout.factors:
         return _plot_factor(fit, inside[0], ax)
     straight = [t for t in inside if not is_curve(spec, t)]

@@ -11,7 +11,7 @@ import pandas as pd
 from ..arrays import column
 from ..data.table import quoted
 from ..errors import FitError, listing
-from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..penalties.prior import PRIOR_SD
 from ..penalties.scaling import Scaling
 from ..results.contrasts import is_curve
@@ -27,7 +27,7 @@ def _separating_in_refit(fit: Fit) -> tuple[int, ...]:
     if not fit.design.outcome.loss.separable or fit.estimate.df > _MOST_DF_TO_REFIT:
         return ()
     try:
-        return Likelihood(fit.design, fit.structure).partly_separated_by
+        return UnpenalizedFit(fit.design, fit.structure).partly_separated_by
     except FitError:
         return ()
 

@@ -125,7 +125,7 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
     sections = [("", _overview(fit)), coefficient_section(fit, terms, with_ratios=not apart)]
     tested = tests_of_terms(fit)
     sections += tested.sections
-    if apart and fit.findings.listed:
+    if apart and fit.without_rows.listed:
         sections.append(effect_section(fit, terms + collapsed))
     sections += cluster_sections(fit, collapsed, tested.aliased)
     # A few clusters' correction shows as a df beside an interval.

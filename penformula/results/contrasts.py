@@ -1,7 +1,7 @@
 """A term's effects against reference levels, as R's default contrasts would give them.
 
 Where a term is in an interaction, they hold with the other factors at their reference levels, and
-the other numbers where `Findings.held` has them.
+the other numbers where `FitWithoutRows.held` has them.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from ..design.spec import Spec
 from ..errors import OptionError, listing, nearest
 from ..formula.syntax import Expression, Variable, is_stratum, label_of
 from .predictor import Predictor
-from .without_rows import Findings
+from .without_rows import FitWithoutRows
 
 References = dict[Variable, int]  # by factor: the place of its reference level
 
@@ -81,7 +81,7 @@ def is_curve(spec: Spec, term: int) -> bool:
     )
 
 
-class Comparisons(NamedTuple):
+class TermContrasts(NamedTuple):
     """The effects of one term. A curve has one for each cell and each column of its basis."""
 
     cells: list[tuple[int, ...]]  # the levels of the term's factors; () for a number
@@ -129,31 +129,35 @@ def _against(spec: Spec, term: int) -> list[Variable]:
     return [v for v, rest in rests.items() if rest in keys or is_stratum(rest, spec.strata)]
 
 
-def _at_rest(findings: Findings, term: int, variable: Variable, references: References) -> Floats:
+def _at_rest(
+    fitted: FitWithoutRows, term: int, variable: Variable, references: References
+) -> Floats:
     """Return the weights of a variable that is held still within this term."""
-    spec = findings.predictor.spec
+    spec = fitted.predictor.spec
     if variable in references:
         return 1.0 * (np.arange(variable_width(spec, variable)) == references[variable])
-    if findings.held is None or variable not in findings.held:
+    if fitted.held is None or variable not in fitted.held:
         return np.zeros(variable_width(spec, variable))
     is_centred = variable in spec.encoder.centred.get(term, ())
-    return findings.held[variable].values - (spec.encoder.means[variable] if is_centred else 0.0)
+    return fitted.held[variable].values - (spec.encoder.means[variable] if is_centred else 0.0)
 
 
-def _conditions(findings: Findings, variables: list[Variable], references: References) -> list[str]:
-    if findings.held is None:
+def _conditions(
+    fitted: FitWithoutRows, variables: list[Variable], references: References
+) -> list[str]:
+    if fitted.held is None:
         return []
-    levels = findings.predictor.spec.encoder.levels
+    levels = fitted.predictor.spec.encoder.levels
     texts = [
-        f"{label_of(v)} = {levels[v][references[v]]}" if v in references else findings.held[v].text
+        f"{label_of(v)} = {levels[v][references[v]]}" if v in references else fitted.held[v].text
         for v in variables
     ]
     return list(dict.fromkeys(texts))
 
 
-def comparisons(findings: Findings, term: int, references: References) -> Comparisons:
+def term_contrasts(fitted: FitWithoutRows, term: int, references: References) -> TermContrasts:
     """Return the effects of a listed term. An interaction has no cell at a reference level."""
-    spec = findings.predictor.spec
+    spec = fitted.predictor.spec
     layout = spec.layout
     factors = factors_of(spec, term)
     numbers = [v for v in layout.terms[term].variables if v not in factors]
@@ -164,22 +168,22 @@ def comparisons(findings: Findings, term: int, references: References) -> Compar
     check_cells(math.prod(map(len, choices)), len(layout.places(term)))
     effects = list(itertools.product(*choices))
     if not effects:
-        return Comparisons([], sparse.csr_array((0, layout.size)), [])
+        return TermContrasts([], sparse.csr_array((0, layout.size)), [])
 
     moved = {}
     for variable, places in zip(own, zip(*effects)):
         moved[variable] = np.eye(variable_width(spec, variable))[list(places)]
         if variable in against:
-            moved[variable] -= _at_rest(findings, term, variable, references)
+            moved[variable] -= _at_rest(fitted, term, variable, references)
     changing = {*numbers, *against} or set(own)
     involved = [term]
     if layout.interactions:
-        listed = sorted({term, *findings.listed})
+        listed = sorted({term, *fitted.listed})
         involved = [t for t in listed if changing.issubset(layout.terms[t].variables)]
     blocks = []
     for t in involved:
         at_rest = {
-            v: np.tile(_at_rest(findings, t, v, references), (len(effects), 1))
+            v: np.tile(_at_rest(fitted, t, v, references), (len(effects), 1))
             for v in layout.terms[t].variables
         }
         block = _columns(spec, t, at_rest | moved)
@@ -189,8 +193,8 @@ def comparisons(findings: Findings, term: int, references: References) -> Compar
     part = sparse.coo_array(np.hstack(blocks))
     entries = (part.data, (part.row, layout.places_of(involved)[part.col]))
     others = [v for t in involved for v in layout.terms[t].variables if v not in own]
-    return Comparisons(
+    return TermContrasts(
         cells=[effect[: len(factors)] for effect in effects],
         contrasts=sparse.csr_array(entries, (len(effects), layout.size)),
-        conditions=_conditions(findings, others, references),
+        conditions=_conditions(fitted, others, references),
     )

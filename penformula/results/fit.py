@@ -14,11 +14,11 @@ from ..design.layout import Layout
 from ..fitting.estimate import Estimate, Procedure, Structure
 from ..fitting.penalized.procedure import Penalized
 from ..fitting.resampling.people import People, people_of
-from ..fitting.selection.by_tests import FewestClusters
+from ..fitting.selection.by_tests import SelectionByTests
 from ..fitting.unpenalized import Refit, refit
 from .predictor import Predictor
 from .statistics import Statistics
-from .without_rows import Findings
+from .without_rows import FitWithoutRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +28,7 @@ class Fit(Frozen):
     training: Training
     procedure: Procedure
     estimate: Estimate
-    default: Penalized | FewestClusters  # what the model's fit() does with no arguments
+    default: Penalized | SelectionByTests  # what the model's fit() does with no arguments
 
     @cached_property
     def design(self) -> Design:
@@ -83,8 +83,8 @@ class Fit(Frozen):
         return Predictor(spec, self.estimate.coefficients, baseline, self.estimate.runaway)
 
     @cached_property
-    def findings(self) -> Findings:
-        return Findings.of(self.training, self.predictor, self.estimate, self.eta)
+    def without_rows(self) -> FitWithoutRows:
+        return FitWithoutRows.of(self.training, self.predictor, self.estimate, self.eta)
 
     @cached_property
     def dispersion(self) -> float | None:

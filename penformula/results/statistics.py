@@ -10,7 +10,7 @@ from ..arrays import Floats
 from ..design.design import Design
 from ..fitting.criteria import information_criteria, loglike
 from ..fitting.estimate import Structure
-from ..fitting.likelihood.fit import Likelihood
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..solver.losses.evaluate import mean_loss
 
 
@@ -21,7 +21,7 @@ def _null_model(design: Design, adapt: bool) -> tuple[Design, Floats]:
     if exact or not design.has_constant:
         eta = outcome.offset + intercept * design.has_constant
         return design.adapted(eta) if adapt else design, eta
-    null = Likelihood(design, Structure.empty(design.layout), adapt=adapt)
+    null = UnpenalizedFit(design, Structure.empty(design.layout), adapt=adapt)
     return null.design, design.eta(null.coefficients)
 
 

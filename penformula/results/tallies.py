@@ -17,7 +17,7 @@ from ..formula.expressions import Numbers
 from ..formula.syntax import Variable, columns_of
 
 
-class Held(NamedTuple):
+class HeldValue(NamedTuple):
     """The value at which a numeric variable is held, for the effects that depend on it."""
 
     values: Floats  # one for each of its columns in the design
@@ -86,10 +86,10 @@ class TermRows:
                 return False
         return True
 
-    def _hold(self, variable: Variable, value: Numbers) -> Held:
+    def _hold(self, variable: Variable, value: Numbers) -> HeldValue:
         """A flag is at 0, like a factor at its reference. Others are at their column's median."""
         if _is_flag(value):
-            return Held(np.zeros(1), f"{variable} = 0")
+            return HeldValue(np.zeros(1), f"{variable} = 0")
         encoder = self._spec.encoder
         people = self._design.outcome.people
         name, *others = set(columns_of(variable))
@@ -99,12 +99,12 @@ class TermRows:
                 encoder.reader.require_by_row([variable])
                 found = encoder.read(variable, Table({name: [median]}))
                 assert isinstance(found, Numbers)
-                return Held(found.values[:, 0], f"{name} = {median:.6g}")
+                return HeldValue(found.values[:, 0], f"{name} = {median:.6g}")
         medians = np.array([_median(own, people) for own in value.values])
         where = f"= {medians[0]:.6g}" if len(medians) == 1 else "at its columns' medians"
-        return Held(medians, f"{variable} {where}")
+        return HeldValue(medians, f"{variable} {where}")
 
-    def held_values(self, terms: list[int]) -> dict[Variable, Held]:
+    def held_values(self, terms: list[int]) -> dict[Variable, HeldValue]:
         """Return where to hold each numeric variable of the interactions among these terms."""
         held = {}
         for t in sorted(set(terms).intersection(self._spec.layout.interactions)):

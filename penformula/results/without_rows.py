@@ -1,4 +1,4 @@
-"""Findings: all that a fit needs to report its effects, and to be validated on other rows."""
+"""FitWithoutRows: all that a fit needs to report its effects, and to be validated on other rows."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ..fitting.likelihood.covariance import Covariance
 from ..fitting.likelihood.estimability import null_space
 from ..formula.syntax import Variable
 from .predictor import Predictor
-from .tallies import Held, TermRows
+from .tallies import HeldValue, TermRows
 
 COUNTS = ("n", "events", "exposure")
 
@@ -29,7 +29,7 @@ def _counted(training: Training) -> Floats:
 
 
 @dataclass(frozen=True, eq=False)
-class Findings(Frozen):
+class FitWithoutRows(Frozen):
     """A fit without its rows. Its *listed* terms are those that are in, and their margins."""
 
     predictor: Predictor
@@ -38,12 +38,12 @@ class Findings(Frozen):
     null: Floats  # then the directions in which its columns are aliased
     cutoff: float  # of the linear predictor, above which a case is called; NaN if there are none
     # By numeric variable of a listed interaction. In a file of format 1 they are all at 0.
-    held: dict[Variable, Held] | None
+    held: dict[Variable, HeldValue] | None
 
     @classmethod
     def of(
         cls, training: Training, predictor: Predictor, estimate: Estimate, eta: Floats
-    ) -> Findings:
+    ) -> FitWithoutRows:
         design = training.design
         layout = design.layout
         rows = TermRows(training)

@@ -17,7 +17,7 @@ from ..families.baseline import BaselineHazard
 from ..formula.expressions import Numbers
 from ..formula.syntax import Cells, Expression, Variable
 from ..results.contrasts import factors_of, variable_width
-from ..results.without_rows import COUNTS, Findings
+from ..results.without_rows import COUNTS, FitWithoutRows
 from .values import require
 
 _MOST_EFFECTS = 50_000_000  # of one term, over all combinations of its factors' levels
@@ -95,15 +95,15 @@ def _check_term(spec: Spec, t: int) -> None:
         require(_is_finite(encoder.means[variable], shape), "a mean is amiss")
 
 
-def _check_listed_term(findings: Findings, t: int) -> None:
-    spec = findings.predictor.spec
+def _check_listed_term(fitted: FitWithoutRows, t: int) -> None:
+    spec = fitted.predictor.spec
     variables = spec.layout.terms[t].variables
     factors = factors_of(spec, t)
     shape = (*(variable_width(spec, variable) for variable in factors), len(COUNTS))
-    require(_is_finite(findings.counts[t], shape), "a term's counts are amiss")
-    if findings.held is not None and len(variables) > 1:
+    require(_is_finite(fitted.counts[t], shape), "a term's counts are amiss")
+    if fitted.held is not None and len(variables) > 1:
         for variable in set(variables).difference(factors):
-            values = findings.held[variable].values
+            values = fitted.held[variable].values
             require(_is_finite(values, (variable_width(spec, variable),)), "a value is amiss")
 
 
@@ -121,9 +121,9 @@ def _are_texts(*values: Any) -> bool:
     return all(isinstance(value, str) for value in values)
 
 
-def check_findings(findings: Findings) -> None:
-    """Raise a ValueError, or a LookupError, if some method could not use these findings."""
-    predictor = findings.predictor
+def check_consistency(fitted: FitWithoutRows) -> None:
+    """Raise a ValueError, or a LookupError, if some method could not use this fit."""
+    predictor = fitted.predictor
     spec = predictor.spec
     layout = spec.layout
     size = layout.size
@@ -133,8 +133,8 @@ def check_findings(findings: Findings) -> None:
     require(_is_finite(predictor.coefficients, (size,)), "a coefficient is not a number")
     for t in range(len(layout.terms)):
         _check_term(spec, t)
-    for t in findings.listed:
-        _check_listed_term(findings, t)
+    for t in fitted.listed:
+        _check_listed_term(fitted, t)
     for variable in [*spec.offsets, *([spec.strata] if spec.strata else [])]:
         _check_variable(spec, variable)
 
@@ -149,9 +149,9 @@ def check_findings(findings: Findings) -> None:
     if predictor.baseline:
         strata = len(spec.encoder.levels[spec.strata]) if spec.strata else 1
         _check_baseline(predictor.baseline, strata)
-    if covariance := findings.covariance:
+    if covariance := fitted.covariance:
         require(_has_rows(covariance.root.values, size), "the covariance is amiss")
-    require(_has_rows(findings.null, size), "the null space is amiss")
+    require(_has_rows(fitted.null, size), "the null space is amiss")
     if runaway := predictor.runaway:
         require(_has_rows(runaway.directions, size), "the directions are amiss")
         require(_is_finite(runaway.drift, (size,)), "the drift is amiss")

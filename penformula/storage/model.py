@@ -20,9 +20,9 @@ from ..formula.syntax import Cells, Variable
 from ..inference.table import labelled
 from ..report.tables import Summary
 from ..results.predictor import Predictor
-from ..results.tallies import Held
-from ..results.without_rows import Findings
-from .consistency import check_findings
+from ..results.tallies import HeldValue
+from ..results.without_rows import FitWithoutRows
+from .consistency import check_consistency
 from .privacy import kept_terms, without_censoring_times
 from .terms import VariableWriter, decode_terms, decode_variables, encode_term
 from .values import Json, decode, decode_frame, encode, encode_frame, finite_array, require
@@ -50,12 +50,12 @@ _SHAPED = {family.name: family for family in (NegativeBinomial, Tweedie)}
 
 @dataclass(frozen=True, eq=False)
 class Saved:
-    findings: Findings
+    without_rows: FitWithoutRows
     params: pd.Series
     attributes: dict[str, Any]  # of Results: numbers, text and lists
     summary: Summary
     # The default one, if a correction for few clusters made it from the rows. There is then no
-    # covariance in `findings`, since it would give narrower intervals.
+    # covariance in `without_rows`, since it would give narrower intervals.
     table: pd.DataFrame | None
     small_cells: list[str]  # the levels and strata of few rows that it holds, in words
 
@@ -94,14 +94,14 @@ def _decode_baseline(stored: Json | None) -> BaselineHazard | None:
     return BaselineHazard(edges=edges, mean_time=float(stored["mean_time"]), **arrays)
 
 
-def _encode_covariance(findings: Findings, places: Indices) -> Json | None:
-    covariance = findings.covariance
+def _encode_covariance(fitted: FitWithoutRows, places: Indices) -> Json | None:
+    covariance = fitted.covariance
     if covariance is None:
         return None
     return {
-        "root": covariance.root.dense(findings.predictor.spec.layout.size)[places].tolist(),
+        "root": covariance.root.dense(fitted.predictor.spec.layout.size)[places].tolist(),
         "df": encode(float(covariance.df)),
-        "null_space": findings.null[places].tolist(),
+        "null_space": fitted.null[places].tolist(),
     }
 
 
@@ -134,7 +134,9 @@ def _decode_runaway(stored: Json | None) -> Runaway | None:
     )
 
 
-def _encode_held(held: dict[Variable, Held] | None, place_of: VariableWriter) -> list[Json] | None:
+def _encode_held(
+    held: dict[Variable, HeldValue] | None, place_of: VariableWriter
+) -> list[Json] | None:
     if held is None:
         return None
     return [
@@ -145,21 +147,21 @@ def _encode_held(held: dict[Variable, Held] | None, place_of: VariableWriter) ->
 
 def _decode_held(
     stored: list[Json] | None, variables: list[Variable]
-) -> dict[Variable, Held] | None:
+) -> dict[Variable, HeldValue] | None:
     if stored is None:
         return None
     return {
-        variables[own["variable"]]: Held(finite_array(own["values"]), str(own["text"]))
+        variables[own["variable"]]: HeldValue(finite_array(own["values"]), str(own["text"]))
         for own in stored
     }
 
 
 def encode_model(saved: Saved) -> Json:
-    findings = saved.findings
-    predictor = findings.predictor
+    fitted = saved.without_rows
+    predictor = fitted.predictor
     spec = predictor.spec
     layout = spec.layout
-    kept = kept_terms(findings)
+    kept = kept_terms(fitted)
     place_of = VariableWriter(spec.encoder)
     places = np.concatenate([*map(layout.places, kept), [layout.size - 1]])
     return {
@@ -168,7 +170,7 @@ def encode_model(saved: Saved) -> Json:
         "attributes": {name: encode(value) for name, value in saved.attributes.items()},
         "params": [[name, encode(value)] for name, value in saved.params.items()],
         "intercept": float(predictor.coefficients[-1]),
-        "terms": [encode_term(findings, t, place_of) for t in kept],
+        "terms": [encode_term(fitted, t, place_of) for t in kept],
         "offsets": [place_of(variable) for variable in spec.offsets],
         "strata": None if spec.strata is None else place_of(spec.strata),
         "response": {
@@ -180,11 +182,11 @@ def encode_model(saved: Saved) -> Json:
         "frequencies": spec.has_frequencies,
         "cluster": spec.cluster,
         "columns": spec.columns,
-        "held": _encode_held(findings.held, place_of),
+        "held": _encode_held(fitted.held, place_of),
         "variables": place_of.stored,
         "baseline": _encode_baseline(predictor.baseline),
-        "cutoff": encode(findings.cutoff),
-        "covariance": _encode_covariance(findings, places),
+        "cutoff": encode(fitted.cutoff),
+        "covariance": _encode_covariance(fitted, places),
         "runaway": _encode_runaway(predictor.runaway, kept, places),
         "table": None if saved.table is None else encode_frame(saved.table.reset_index()),
         "small_cells": bool(saved.small_cells),
@@ -198,7 +200,7 @@ def encode_model(saved: Saved) -> Json:
     }
 
 
-def _decode_findings(stored: Json) -> Findings:
+def _decode_fit(stored: Json) -> FitWithoutRows:
     variables, encoder = decode_variables(stored["variables"])
     terms = decode_terms(stored["terms"], stored["intercept"], variables, encoder)
     strata = None if stored["strata"] is None else variables[stored["strata"]]
@@ -224,7 +226,7 @@ def _decode_findings(stored: Json) -> Findings:
     covariance, null = _decode_covariance(stored["covariance"], terms.layout.size)
     predictor = Predictor(spec, terms.coefficients, baseline, _decode_runaway(stored["runaway"]))
     held = _decode_held(stored["held"], variables)
-    return Findings(
+    return FitWithoutRows(
         predictor, terms.counts, covariance, null, float(decode(stored["cutoff"])), held
     )
 
@@ -237,12 +239,12 @@ def decode_model(stored: Json) -> Saved:
     summary = stored["summary"]
     sections = [(caption, decode_frame(frame)) for caption, frame in summary["sections"]]
     names = [name for name, _ in stored["params"]]
-    findings = _decode_findings(stored)
-    check_findings(findings)
+    fitted = _decode_fit(stored)
+    check_consistency(fitted)
     attributes = {name: decode(value) for name, value in stored["attributes"].items()}
     require(attributes.keys() >= set(ALWAYS), "some of its numbers are missing")
     saved = Saved(
-        findings=findings,
+        without_rows=fitted,
         params=pd.Series([decode(value) for _, value in stored["params"]], names, float),
         attributes=attributes,
         summary=Summary(summary["title"], sections, list(summary["notes"])),

@@ -14,7 +14,7 @@ from ..inference.table import level_label, term_label
 from ..results.contrasts import factors_of
 from ..results.fit import Fit
 from ..results.tallies import TermRows
-from ..results.without_rows import Findings
+from ..results.without_rows import FitWithoutRows
 
 FEWEST_IN_LEVEL = 3  # rows
 FEWEST_IN_STRATUM = 10  # rows, whose event times the baseline hazard shows
@@ -22,16 +22,16 @@ FEWEST_IN_STRATUM = 10  # rows, whose event times the baseline hazard shows
 _ROUND_UP = Context(prec=3, rounding=ROUND_CEILING)
 
 
-def kept_terms(findings: Findings) -> list[int]:
+def kept_terms(fitted: FitWithoutRows) -> list[int]:
     """Return the terms that a file holds: those that are in, and their margins."""
-    layout = findings.predictor.spec.layout
-    return sorted({*findings.listed, *layout.margins_of(findings.listed)})
+    layout = fitted.predictor.spec.layout
+    return sorted({*fitted.listed, *layout.margins_of(fitted.listed)})
 
 
-def left_out_factors(findings: Findings) -> set[int]:
+def left_out_factors(fitted: FitWithoutRows) -> set[int]:
     """Return the terms that are not in, and would show levels that the file does not need."""
-    spec = findings.predictor.spec
-    needed = {variable for t in kept_terms(findings) for variable in factors_of(spec, t)}
+    spec = fitted.predictor.spec
+    needed = {variable for t in kept_terms(fitted) for variable in factors_of(spec, t)}
     return {t for t in spec.encoder.parts if not needed.issuperset(factors_of(spec, t))}
 
 
@@ -51,7 +51,7 @@ def _small_in_terms(fit: Fit) -> Iterator[tuple[str, int]]:
     spec = fit.training.spec
     rows = TermRows(fit.training)
     nobs = fit.design.outcome.nobs
-    for t in kept_terms(fit.findings):
+    for t in kept_terms(fit.without_rows):
         counts = rows.totals(t, np.ones((1, nobs)))[..., 0].astype(int)
         label = term_label(spec, t)
         if not factors_of(spec, t):
@@ -66,7 +66,7 @@ def _small_in_expressions(fit: Fit) -> Iterator[tuple[str, int]]:
     """Yield the levels that a stored expression remembers of the columns inside it."""
     spec = fit.training.spec
     variables: list[Variable] = [*spec.offsets, *spec.response_variables]
-    variables += [v for t in kept_terms(fit.findings) for v in fit.layout.terms[t].variables]
+    variables += [v for t in kept_terms(fit.without_rows) for v in fit.layout.terms[t].variables]
     variables += [spec.strata] if spec.strata else []
     for variable in reversed(list(leaves_of(variables))):
         if isinstance(variable, Expression):

@@ -14,7 +14,7 @@ from ..design.layout import Block, Layout, MainEffect, Term
 from ..formula.syntax import Cells, Expression, Variable, columns_of, label_of, leaves_of
 from ..formula.variables import Reader
 from ..limits import MAX_LEVELS
-from ..results.without_rows import Findings
+from ..results.without_rows import FitWithoutRows
 from .expressions import decode_expression, encode_expression
 from .values import Json, decode, encode, finite_array, require
 
@@ -76,16 +76,16 @@ class VariableWriter:
         return stored
 
 
-def encode_term(findings: Findings, term: int, place_of: VariableWriter) -> Json:
-    spec = findings.predictor.spec
+def encode_term(fitted: FitWithoutRows, term: int, place_of: VariableWriter) -> Json:
+    spec = fitted.predictor.spec
     layout = spec.layout
     stored: Json = {
         "name": layout.terms[term].name,
         "variables": [place_of(variable) for variable in layout.terms[term].variables],
-        "coefficients": findings.predictor.coefficients[layout.span(term)].tolist(),
+        "coefficients": fitted.predictor.coefficients[layout.span(term)].tolist(),
     }
-    if term in findings.counts:
-        stored["counts"] = encode(findings.counts[term].tolist())
+    if term in fitted.counts:
+        stored["counts"] = encode(fitted.counts[term].tolist())
     if term in spec.encoder.parts:
         parts = spec.encoder.parts[term]
         stored["products"] = [[[place_of(v), reduced] for v, reduced in part] for part in parts]
@@ -133,7 +133,7 @@ def decode_variables(stored: list[Json]) -> tuple[list[Variable], Encoder]:
     return variables, encoder
 
 
-class Terms(NamedTuple):
+class DecodedTerms(NamedTuple):
     layout: Layout
     coefficients: Floats
     counts: dict[int, Floats]
@@ -141,7 +141,7 @@ class Terms(NamedTuple):
 
 def decode_terms(
     stored: list[Json], intercept: float, variables: list[Variable], encoder: Encoder
-) -> Terms:
+) -> DecodedTerms:
     """Their coefficients follow each other, and the intercept is last. `encoder` gains them."""
     terms = []
     blocks = []
@@ -184,4 +184,4 @@ def decode_terms(
     counts = {
         t: np.array(decode(own["counts"]), float) for t, own in enumerate(stored) if "counts" in own
     }
-    return Terms(layout, np.array([*coefficients, intercept], float), counts)
+    return DecodedTerms(layout, np.array([*coefficients, intercept], float), counts)

@@ -16,7 +16,7 @@ from ..fitting.estimate import Estimate, Procedure
 from ..fitting.penalized.procedure import Penalized
 from ..fitting.resampling.parallel import successes
 from ..fitting.resampling.people import People
-from ..fitting.selection.by_tests import FewestClusters
+from ..fitting.selection.by_tests import SelectionByTests
 from ..fitting.selection.stepwise import Stepwise
 from ..fitting.unpenalized import Refit, Unpenalized
 from ..results.fit import Fit
@@ -28,7 +28,7 @@ Row = dict[str, Any]
 
 _ROLES = {
     Penalized: "penalized",
-    FewestClusters: "penalized",
+    SelectionByTests: "penalized",
     Unpenalized: "unpenalized",
     Stepwise: "stepwise",
     Refit: "refit",
@@ -90,7 +90,7 @@ def _rivals(fit: Fit) -> dict[str, _Rival]:
     """The usual procedures, with the fit's own options where it is one of them."""
     design = fit.design
     own = fit.procedure.selection if isinstance(fit.procedure, Refit) else fit.procedure
-    penalized = own if isinstance(own, Penalized | FewestClusters) else fit.default
+    penalized = own if isinstance(own, Penalized | SelectionByTests) else fit.default
     rivals = {
         "penalized": _Rival(design, penalized),
         "unpenalized": _Rival(design, Unpenalized()),

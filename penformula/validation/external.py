@@ -10,7 +10,7 @@ from ..errors import FitError, listing
 from ..families.base import Predicted
 from ..fitting.likelihood.covariance import critical_value
 from ..results.predictor import Predictor
-from ..results.without_rows import Findings
+from ..results.without_rows import FitWithoutRows
 from ..solver.losses.evaluate import mean_loss
 from .cohort import Cohort, read_cohort
 from .jackknife import jackknife
@@ -36,18 +36,18 @@ def _check_runaway(predictor: Predictor, cohort: Cohort) -> None:
         )
 
 
-def validate_on(findings: Findings, data: Any, times: Any, seed: int) -> pd.DataFrame:
-    cohort = read_cohort(findings.predictor, data)
-    _check_runaway(findings.predictor, cohort)
+def validate_on(fitted: FitWithoutRows, data: Any, times: Any, seed: int) -> pd.DataFrame:
+    cohort = read_cohort(fitted.predictor, data)
+    _check_runaway(fitted.predictor, cohort)
     outcome, eta = cohort.by_person()
     risks = Risks.of(
-        findings.predictor.baseline, eta, outcome, check_times(times, outcome, findings.predictor)
+        fitted.predictor.baseline, eta, outcome, check_times(times, outcome, fitted.predictor)
     )
 
     def metrics(rows: Mask) -> Metrics:
         own = outcome.take(rows)
         loss = own.total * mean_loss(own.loss, eta)
-        scores = outcome.family.score(own, Predicted(eta, rows, loss, findings.cutoff))
+        scores = outcome.family.score(own, Predicted(eta, rows, loss, fitted.cutoff))
         scores.pop("cvl", None)  # which is defined by training rows
         return scores | calibration(own, eta, rows) | accuracy_at_times(own, risks, rows)
 

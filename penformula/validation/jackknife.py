@@ -14,12 +14,12 @@ _FEWEST_GROUPS = 30
 _MOST_ROWS = 2_000_000  # over all groups, which bounds the time for a large cohort
 
 
-class Errors(NamedTuple):
+class JackknifeErrors(NamedTuple):
     errors: Floats
     df: int
 
 
-def jackknife(statistic: Callable[[Mask], Floats], outcome: Outcome, seed: int) -> Errors:
+def jackknife(statistic: Callable[[Mask], Floats], outcome: Outcome, seed: int) -> JackknifeErrors:
     """`statistic` takes the rows to keep. Rows that stay together are left out together."""
     units = outcome.cluster_labels() if outcome.together is None else outcome.together
     count = units.max() + 1
@@ -27,4 +27,4 @@ def jackknife(statistic: Callable[[Mask], Floats], outcome: Outcome, seed: int) 
     group = (np.random.default_rng(seed).permutation(count) % groups)[units]
     values = pd.DataFrame([statistic(group != g) for g in range(groups)])
     errors = values.std(ddof=0, skipna=False).to_numpy() * np.sqrt(groups - 1)
-    return Errors(errors, groups - 1)
+    return JackknifeErrors(errors, groups - 1)

@@ -78,6 +78,8 @@ def test_a_hessian_is_formed_only_where_it_pays(family, correlation, lams, direc
     x, y, _ = study(family, correlation)
     groups = dict(enumerate(x.columns.to_numpy().reshape(-1, 6).tolist()))
     built = model(family, "1", x.assign(**{RESPONSES[family]: y}), groups=groups)
-    walker = Preparation(built._training.design, PenaltyOptions()).walker(Setting())
-    walker.walk(walker.lam_max * np.geomspace(1, 0.1 if family == "gaussian" else 0.3, lams))
-    assert walker.solver.has_hessian != direct
+    path_solver = Preparation(built._training.design, PenaltyOptions()).path_solver(Setting())
+    path_solver.solve(
+        path_solver.lam_max * np.geomspace(1, 0.1 if family == "gaussian" else 0.3, lams)
+    )
+    assert path_solver.solver.has_hessian != direct

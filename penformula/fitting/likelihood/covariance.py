@@ -27,7 +27,7 @@ def critical_value(alpha: Floats | float, df: Floats) -> Floats:
     return -np.where(np.isinf(df), ndtri(alpha / 2), stdtrit(df, alpha / 2))
 
 
-class Errors(NamedTuple):
+class ContrastErrors(NamedTuple):
     """By contrast. One that is aliased has NaN."""
 
     plain: Floats  # the standard error, as R reports it
@@ -53,11 +53,11 @@ class Covariance(Frozen):
     def contrast_root(self, contrasts: Floats) -> Floats:
         return contrasts[:, self.root.rows] @ self.root.values
 
-    def errors(self, contrasts: Floats, cautious: bool = False) -> Errors:
+    def errors(self, contrasts: Floats, cautious: bool = False) -> ContrastErrors:
         """A sandwich is corrected for few clusters. If `cautious`, always, and with its floor."""
         plain = np.linalg.norm(self.contrast_root(contrasts), axis=1)
         plain[plain == 0] = np.nan
-        errors = Errors(
+        errors = ContrastErrors(
             plain, plain.copy(), np.full(len(plain), float(self.df)), np.zeros(len(plain), bool)
         )
         sandwich = self.sandwich

@@ -46,7 +46,7 @@ def _explained(hessian: Floats, cross: Floats) -> Floats:
     return half.T @ half
 
 
-class Likelihood:
+class UnpenalizedFit:
     """The unpenalized fit of a structure. Aliased columns are held at zero, the later ones first.
 
     Under separation there is no fit. Then `loss` is the bound that the mean loss approaches,
@@ -100,16 +100,16 @@ class Likelihood:
         self.loss = self._solver.loss
         self._theta = self._solver.theta
 
-    def without(self, terms: Iterable[int]) -> Likelihood:
+    def without(self, terms: Iterable[int]) -> UnpenalizedFit:
         """The fit of the other terms, with the same shape."""
         structure = self.structure.without(self.design.layout, terms)
-        return Likelihood(self.design, structure, self._scaling, adapt=False)
+        return UnpenalizedFit(self.design, structure, self._scaling, adapt=False)
 
-    def with_shape_of(self, other: Likelihood) -> Likelihood:
+    def with_shape_of(self, other: UnpenalizedFit) -> UnpenalizedFit:
         """This structure's fit, with a deviance that can be set against the other's."""
         if self.design.outcome.family is other.design.outcome.family:
             return self
-        return Likelihood(other.design, self.structure, self._scaling, adapt=False)
+        return UnpenalizedFit(other.design, self.structure, self._scaling, adapt=False)
 
     def _too_many(self) -> FitError:
         return FitError(

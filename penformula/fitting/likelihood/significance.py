@@ -11,7 +11,7 @@ from ...arrays import Floats, Indices
 from ...design.design import Design
 from ...solver.losses.evaluate import derivatives_at, hessian_products
 from ..criteria import residual_df
-from .fit import Likelihood
+from .fit import UnpenalizedFit
 from .sandwich import cluster_sums, pooled_variance
 
 _NO_INFORMATION = 1e-9  # a variance, relative to the null model's curvature
@@ -58,7 +58,7 @@ class Test(NamedTuple):
     pvalue: float
 
 
-def wald_test(fit: Likelihood, columns: Indices) -> Test:
+def wald_test(fit: UnpenalizedFit, columns: Indices) -> Test:
     """That these coefficients are zero. It is not for a sandwich."""
     root = fit.covariance.root.dense(fit.design.layout.size)[columns]
     error = np.linalg.norm(root, axis=1)
@@ -74,7 +74,10 @@ def wald_test(fit: Likelihood, columns: Indices) -> Test:
 
 
 def nested_test(
-    smaller: Likelihood, larger: Likelihood, full: Likelihood | None = None, inflation: float = 1.0
+    smaller: UnpenalizedFit,
+    larger: UnpenalizedFit,
+    full: UnpenalizedFit | None = None,
+    inflation: float = 1.0,
 ) -> Test:
     """The fall in deviance, over `inflation` and the dispersion of `full`, or else of `larger`.
 
@@ -115,7 +118,7 @@ class ScoreTests:
         self._x = x
         self._wider = {b: layout.columns(b) for b in [*layout.wider, *layout.collapsed]}
 
-    def __call__(self, fit: Likelihood, inside: Indices) -> tuple[Floats, Floats]:
+    def __call__(self, fit: UnpenalizedFit, inside: Indices) -> tuple[Floats, Floats]:
         """By block, the statistic and the p-value. `inside` lists the fit's coefficients."""
         design = fit.design
         outcome = design.outcome
@@ -156,7 +159,9 @@ class ScoreTests:
             statistic *= outcome.total / fit.test_dispersion
         return statistic, tail(design, statistic, df, residual)
 
-    def _sandwich_variances(self, fit: Likelihood, efficient: Floats, variances: Floats) -> Floats:
+    def _sandwich_variances(
+        self, fit: UnpenalizedFit, efficient: Floats, variances: Floats
+    ) -> Floats:
         """By block: the variance of its scores over their information, which is `variances`."""
         outcome = fit.design.outcome
         scores = cluster_sums(outcome) @ outcome.family.scores(outcome, fit.eta, efficient).T

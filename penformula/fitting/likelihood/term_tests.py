@@ -12,7 +12,7 @@ from ...errors import FitError
 from ...penalties.scaling import Scaling
 from ..criteria import residual_df
 from ..estimate import Structure
-from .fit import Likelihood
+from .fit import UnpenalizedFit
 from .significance import MOST_PARAMETERS, Test, nested_test, small_sample_factor, wald_test
 
 _EXACT_FIT = 1e-24  # a mean loss, relative to the response's variance
@@ -29,7 +29,7 @@ class TermTests:
         self._layout = design.layout
         self._scaling = Scaling(design)
         self.structure = Structure.full(design.layout)
-        self.full = Likelihood(design, self.structure, self._scaling)
+        self.full = UnpenalizedFit(design, self.structure, self._scaling)
         self.design = self.full.design  # whose family's shape all other fits keep
         self.full.require(allow_partial=True)
         outcome = design.outcome
@@ -48,8 +48,8 @@ class TermTests:
         if self.full.aliased():
             self._leave_out_aliased()
 
-    def fit(self, structure: Structure) -> Likelihood:
-        return Likelihood(self.design, structure, self._scaling, adapt=False)
+    def fit(self, structure: Structure) -> UnpenalizedFit:
+        return UnpenalizedFit(self.design, structure, self._scaling, adapt=False)
 
     @cached_property
     def nested(self) -> dict[int, set[int]]:
@@ -96,7 +96,7 @@ class TermTests:
         smaller = self.fit(structure.without(layout, layout.blocks[block].terms))
         return self.compare(smaller, larger)
 
-    def compare(self, smaller: Likelihood, larger: Likelihood, noise: float = 1.0) -> Test:
+    def compare(self, smaller: UnpenalizedFit, larger: UnpenalizedFit, noise: float = 1.0) -> Test:
         """With the full model's dispersion times `noise`, and a correction if events are few."""
         inflation = small_sample_factor(self.design, (smaller.df + larger.df) / 2)
         return nested_test(smaller, larger, self.full, inflation * noise)

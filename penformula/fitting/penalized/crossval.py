@@ -9,19 +9,19 @@ import numpy as np
 from ...arrays import Floats, Indices
 from ...design.design import Coefficients, Design
 from ...errors import FitError
-from ...families.base import HeldOut
+from ...families.base import HeldOutLoss
 from ...penalties.options import PenaltyOptions, Setting
 from ...solver.driver import DONE
 from ...solver.losses.evaluate import mean_losses
 from ..resampling.parallel import in_threads, resample
-from .path import PathWalker, Position
+from .path import PathSolver, Position
 from .preparation import Preparation
 
 _MOST_CELLS = 2_000_000  # of linear predictors that are held at once
 _MEMORY = 300e6  # bytes, for the solvers that all folds keep between stages
 
 
-def _total_losses(design: Design, held_out: HeldOut, coefficients: Coefficients) -> Floats:
+def _total_losses(design: Design, held_out: HeldOutLoss, coefficients: Coefficients) -> Floats:
     total = np.zeros(coefficients.values.shape[1])
     at_once = max(_MOST_CELLS // len(design.outcome.y[held_out.rows]), 1)
     for start in range(0, len(total), at_once):
@@ -32,7 +32,7 @@ def _total_losses(design: Design, held_out: HeldOut, coefficients: Coefficients)
     return total
 
 
-def _held_out(design: Design, training: Design) -> HeldOut:
+def _held_out(design: Design, training: Design) -> HeldOutLoss:
     outcome = design.outcome
     test = outcome.rows & ~training.outcome.rows
     return outcome.family.held_out_losses(outcome, test, outcome.loss, training.outcome.loss)
@@ -55,7 +55,7 @@ class _Progress(NamedTuple):
     position: Position
     losses: Floats
     reached: int  # how many of `losses` are at their own lam
-    kept: tuple[PathWalker, HeldOut] | None  # to go on with, if there was memory for them
+    kept: tuple[PathSolver, HeldOutLoss] | None  # to go on with, if there was memory for them
 
 
 class _Job(NamedTuple):
@@ -67,34 +67,36 @@ class _Job(NamedTuple):
     before: _Progress | None
 
 
-def _start_fold(folds: Folds, job: _Job) -> tuple[PathWalker, HeldOut]:
+def _start_fold(folds: Folds, job: _Job) -> tuple[PathSolver, HeldOutLoss]:
     if job.before and job.before.kept:
         return job.before.kept
     training = folds.design.take(folds.labels != job.fold)
-    walker = Preparation(training, folds.options).walker(job.setting)
+    path_solver = Preparation(training, folds.options).path_solver(job.setting)
     if job.before:
-        walker.resume(job.before.position)
-    return walker, _held_out(folds.design, training)
+        path_solver.resume(job.before.position)
+    return path_solver, _held_out(folds.design, training)
 
 
-def _walk_fold(folds: Folds, job: _Job) -> _Progress:
+def _extend_fold(folds: Folds, job: _Job) -> _Progress:
     """Go on along the lams. Past the end of the fold's path, its last fit stands in."""
     before = job.before
     if before and before.reached < len(before.losses):
         return before._replace(losses=np.pad(before.losses, (0, len(job.lams)), mode="edge"))
-    walker, held_out = _start_fold(folds, job)
-    solutions = walker.walk(job.lams, job.saturate)
-    losses = _total_losses(folds.design, held_out, walker.problem.coefficients(solutions))
+    path_solver, held_out = _start_fold(folds, job)
+    solutions = path_solver.solve(job.lams, job.saturate)
+    losses = _total_losses(folds.design, held_out, path_solver.problem.coefficients(solutions))
     reached = len(losses)
-    if walker.status != DONE:
-        last = Coefficients.of(walker.problem.vector(walker.theta))
+    if path_solver.status != DONE:
+        last = Coefficients.of(path_solver.problem.vector(path_solver.theta))
         stand_in = _total_losses(folds.design, held_out, last)
         losses = np.append(losses, np.repeat(stand_in, len(job.lams) - reached))
     if before:
         losses = np.append(before.losses, losses)
         reached += before.reached
-    keep = walker.status == DONE and walker.solver.memory <= job.memory
-    return _Progress(walker.position, losses, reached, (walker, held_out) if keep else None)
+    keep = path_solver.status == DONE and path_solver.solver.memory <= job.memory
+    return _Progress(
+        path_solver.position, losses, reached, (path_solver, held_out) if keep else None
+    )
 
 
 class CrossValidation:
@@ -122,9 +124,9 @@ class CrossValidation:
             for fold, before in self._progress.items()
         ]
         if staged:
-            results = in_threads(_walk_fold, self._folds, jobs)
+            results = in_threads(_extend_fold, self._folds, jobs)
         else:
-            results = resample(_walk_fold, self._folds, jobs, "cross-validation")
+            results = resample(_extend_fold, self._folds, jobs, "cross-validation")
         for job, result in zip(jobs, results):
             if isinstance(result, FitError):
                 self._failures.append(result)

@@ -54,7 +54,7 @@ class Prior(NamedTuple):
 
 
 class Position(NamedTuple):
-    """Where a walk stands. Another walker on the same rows can go on from it."""
+    """Where a walk stands. Another path_solver on the same rows can go on from it."""
 
     lam: float
     theta: Coefficients
@@ -67,7 +67,7 @@ class Polished(NamedTuple):
     exact: bool  # it meets the final tolerance, and not only the path's
 
 
-class PathWalker:
+class PathSolver:
     """It has a solver of its own, which stands at the solution `theta` for `lam`.
 
     `lam_max` is the smallest lam at which everything penalized is zero or fused.
@@ -186,7 +186,7 @@ class PathWalker:
         inside = (extra[:, None] < above[gaps] * 0.999) & (extra[:, None] > lams[gaps] * 1.001)
         return np.sort(np.append(lams, extra[inside.any(axis=1)]))[::-1]
 
-    def walk(self, lams: Floats, saturate: bool = False) -> Solutions:
+    def solve(self, lams: Floats, saturate: bool = False) -> Solutions:
         """Solve at the descending lams, of which the last may be 0. It ends early if it must.
 
         With `saturate`, a wide model also ends once it leaves almost none of the deviance.
@@ -212,7 +212,7 @@ class PathWalker:
         self.status = parts[-1].status
         return Solutions.joined(parts)
 
-    def walk_with_df(
+    def solve_with_df(
         self, lams: Floats, saturate: bool, most: float = np.inf
     ) -> tuple[Solutions, Floats]:
         """`walk`, with each fit's degrees of freedom. It pauses soon after they pass `most`."""
@@ -225,7 +225,7 @@ class PathWalker:
         parts = []
         dfs = []
         for at in range(0, len(lams), at_once):
-            part = self.walk(lams[at : at + at_once], saturate)
+            part = self.solve(lams[at : at + at_once], saturate)
             parts.append(part)
             for k in range(len(part)):
                 dfs.append(self._df(part.theta(k, self.blocks.width), lams[at + k]))
@@ -273,19 +273,19 @@ class PathWalker:
                 self._load(lam)
                 again = self._solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True)
             else:
-                again = self.walk(lams)
+                again = self.solve(lams)
             if again.status != DONE:
                 break
             found = again
         return found
 
-    def walk_adapting(self, lams: Floats, saturate: bool) -> Solutions:
+    def solve_adapting_shape(self, lams: Floats, saturate: bool) -> Solutions:
         """`walk`, with the family's shape estimated at each lam."""
         if not self.problem.design.outcome.family.shape_parameters:
-            return self.walk(lams, saturate)
+            return self.solve(lams, saturate)
         parts = []
         for lam in lams:
-            parts.append(self.walk(np.array([lam]), saturate))
+            parts.append(self.solve(np.array([lam]), saturate))
             if self.status != DONE:
                 break
             parts[-1] = self._adapt(lam) or parts[-1]

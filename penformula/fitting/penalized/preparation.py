@@ -16,7 +16,7 @@ from ...solver.blocks.data import HELD
 from ...solver.driver import DONE
 from ..criteria import df_limit, gcv
 from ..problem import Problem, maximize_finally
-from .path import PathWalker
+from .path import PathSolver
 
 _PILOT_STRIDE = 3  # a pilot needs no fine grid
 
@@ -43,12 +43,12 @@ def _unpenalized_pilot(problem: Problem) -> Pilot | None:
 def _ridge_pilot(problem: Problem) -> Pilot:
     design = problem.design
     rotated = in_row_space(problem.coordinates)
-    walker = PathWalker(Problem(rotated), pilot_ridge(rotated))
-    lams = walker.grid()[::_PILOT_STRIDE]
-    solutions, df = walker.walk_with_df(lams, saturate=True, most=df_limit(design))
+    path_solver = PathSolver(Problem(rotated), pilot_ridge(rotated))
+    lams = path_solver.grid()[::_PILOT_STRIDE]
+    solutions, df = path_solver.solve_with_df(lams, saturate=True, most=df_limit(design))
     scores = np.where(df <= df_limit(design), gcv(design, solutions.losses, df), np.inf)
     best = int(np.argmin(scores))
-    theta = walker.polish(lams[best], solutions.theta(best, rotated.width)).theta
+    theta = path_solver.polish(lams[best], solutions.theta(best, rotated.width)).theta
     theta = rotated.unrotate(Coefficients.of(theta)).vector(problem.coordinates.width)
     return Pilot(theta, "a ridge fit tuned by GCV")
 
@@ -64,8 +64,8 @@ class Preparation:
         if options.is_ridge and options.network is None:
             self.problem = Problem(in_row_space(coordinates))
 
-    def walker(self, setting: Setting) -> PathWalker:
+    def path_solver(self, setting: Setting) -> PathSolver:
         pilot = self.pilot.theta if self.pilot else None
         problem = self.problem
         blocks = penalized_blocks(problem.coordinates, problem.free, self.options, setting, pilot)
-        return PathWalker(problem, blocks, adaptive=self.pilot is not None)
+        return PathSolver(problem, blocks, adaptive=self.pilot is not None)

@@ -13,7 +13,7 @@ from ...design.design import Design
 from ...errors import FitError
 from ...penalties.options import PenaltyOptions, Setting
 from ..estimate import CoefficientPath, Estimate, Structure
-from ..likelihood.fit import Likelihood
+from ..likelihood.fit import UnpenalizedFit
 from ..resampling.folds import FoldSpec, make_folds
 from ..resampling.people import by_person
 from ..unpenalized import fit_structure
@@ -22,7 +22,7 @@ from .path import GRID, ending
 from .preparation import Preparation
 from .search import Criterion, Search, tie_tolerance
 
-Selection = Literal["cv", "cv1se", "aic", "bic", "ebic", "gcv"]
+SelectRule = Literal["cv", "cv1se", "aic", "bic", "ebic", "gcv"]
 
 _MOST_RETUNINGS = 2
 _RETUNING_CHANGE = 0.1  # in the variance, as a share
@@ -36,22 +36,22 @@ def fit_path(
     design: Design, options: PenaltyOptions, setting: Setting, lams: Floats | None
 ) -> CoefficientPath:
     """At the given lams, or on the path's own grid."""
-    walker = Preparation(design.adapted_to_null(), options).walker(setting)
-    grid = walker.grid() if lams is None else lams
-    solutions = walker.walk_adapting(grid, saturate=lams is None)
-    end = ending(walker.lam, walker.status)
+    path_solver = Preparation(design.adapted_to_null(), options).path_solver(setting)
+    grid = path_solver.grid() if lams is None else lams
+    solutions = path_solver.solve_adapting_shape(grid, saturate=lams is None)
+    end = ending(path_solver.lam, path_solver.status)
     if not len(solutions):
         raise FitError(f"There is no fit at lam = {grid[0]:.4g}. {end}")
     grid = grid[: len(solutions)]
-    onsets = {prior.term: min(prior.onset, grid[0]) for prior in walker.priors_at(grid[-1])}
-    return CoefficientPath(grid, walker.problem.coefficients(solutions), end, onsets)
+    onsets = {prior.term: min(prior.onset, grid[0]) for prior in path_solver.priors_at(grid[-1])}
+    return CoefficientPath(grid, path_solver.problem.coefficients(solutions), end, onsets)
 
 
 @dataclass(frozen=True, eq=False)
 class Penalized(Frozen):
     options: PenaltyOptions
     lams: Floats | None  # descending; None for the path's own grid
-    select: Selection | None  # None: there is one lam and one setting, so nothing to choose
+    select: SelectRule | None  # None: there is one lam and one setting, so nothing to choose
     folds: FoldSpec = 10
     seed: int = 0
     may_stop_early: bool = True  # on the path's own grid
@@ -87,7 +87,7 @@ class Penalized(Frozen):
         if self.lams is None or len(self.lams) != GRID:
             return False
         setting = self.options.settings(preparation.problem.design.outcome.curvature)[0]
-        return np.allclose(self.lams, preparation.walker(setting).grid(), rtol=1e-9, atol=0)
+        return np.allclose(self.lams, preparation.path_solver(setting).grid(), rtol=1e-9, atol=0)
 
     def _tune(self, preparation: Preparation) -> Estimate:
         design = preparation.problem.design
@@ -104,7 +104,7 @@ class Penalized(Frozen):
         if self.select and search.at_the_end(k):
             notes.append(f"That is the lam reported: {rule} had not yet turned.")
             rule = "the path's end"
-        coefficients = search.walker.problem.coefficients(search.solutions())
+        coefficients = search.path_solver.problem.coefficients(search.solutions())
         return replace(
             estimate,
             gamma=setting.gamma,
@@ -128,11 +128,11 @@ class Penalized(Frozen):
         searches = {}
         for setting in self.options.settings(preparation.problem.design.outcome.curvature):
             validation = CrossValidation(folds, setting) if folds else None
-            search = Search(preparation.walker(setting), self.criterion, validation)
+            search = Search(preparation.path_solver(setting), self.criterion, validation)
             if self.lams is None:
-                search.walk_own_grid(self.may_stop_early)
+                search.search_own_grid(self.may_stop_early)
             else:
-                search.walk(self.lams, own_grid=False)
+                search.extend(self.lams, own_grid=False)
             if len(search):
                 searches[setting] = search
         if not searches:
@@ -157,24 +157,24 @@ class Penalized(Frozen):
                 search.end_above(k)
 
     def _estimate(self, search: Search, k: int) -> Estimate:
-        walker = search.walker
-        design = walker.problem.design
+        path_solver = search.path_solver
+        design = path_solver.problem.design
         method = self.options.method(design.layout)
         lam = float(search.table["lam"][k])
         rough = search.theta(k)
         if self.select == "ebic":  # which scored the refit
-            structure = Structure.of_fit(design.layout, walker.problem.vector(rough))
+            structure = Structure.of_fit(design.layout, path_solver.problem.vector(rough))
             refit = fit_structure(design, structure, f"refit after {method}")
-            return replace(refit, active=walker.active(rough), lam=lam)
+            return replace(refit, active=path_solver.active(rough), lam=lam)
         if lam == 0:
-            return Likelihood(design, Structure.full(design.layout)).estimate(method)
-        fit = walker.polish(lam, rough)
-        coefficients = walker.problem.vector(fit.theta)
-        separating = [prior.term for prior in walker.priors_at(lam)]
+            return UnpenalizedFit(design, Structure.full(design.layout)).estimate(method)
+        fit = path_solver.polish(lam, rough)
+        coefficients = path_solver.problem.vector(fit.theta)
+        separating = [prior.term for prior in path_solver.priors_at(lam)]
         return Estimate(
             method,
             coefficients,
-            walker.active(fit.theta),
+            path_solver.active(fit.theta),
             fit.df,
             lam,
             shrunken=True,
@@ -214,8 +214,8 @@ def with_criteria(design: Design, options: PenaltyOptions, tuning: pd.DataFrame)
     parts = []
     for values, rows in tuning.groupby(head, sort=False, dropna=False):
         setting = Setting(*(None if np.isnan(value) else value for value in values))
-        search = Search(preparation.walker(setting), "bic", None)
-        search.walk(rows["lam"].to_numpy(), own_grid=False)
+        search = Search(preparation.path_solver(setting), "bic", None)
+        search.extend(rows["lam"].to_numpy(), own_grid=False)
         parts.append(pd.DataFrame(search.table, rows.index[: len(search)]).drop(columns="lam"))
     first = [*head, "lam"]
     return pd.concat([tuning[first], pd.concat(parts), tuning.drop(columns=first)], axis=1)

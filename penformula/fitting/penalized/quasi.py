@@ -16,7 +16,7 @@ from ...design.design import Design
 from ...penalties.scaling import Scaling
 from ..criteria import information_criteria
 from ..estimate import Structure
-from ..likelihood.fit import Likelihood
+from ..likelihood.fit import UnpenalizedFit
 from ..likelihood.overdispersion import overdispersion
 from ..likelihood.significance import nested_test
 
@@ -49,7 +49,7 @@ class OverdispersedGains:
         return self._last.discounted_llf
 
 
-def _gain(smaller: Likelihood, larger: Likelihood) -> float:
+def _gain(smaller: UnpenalizedFit, larger: UnpenalizedFit) -> float:
     """Return the gain in log-likelihood that would have the p-value of the sandwich test.
 
     BIC charges log n for a parameter. The terms that are tested rest on only n rows over their
@@ -75,13 +75,13 @@ class SandwichGains:
     def __init__(self, design: Design) -> None:
         self._design = design
         self._scaling = Scaling(design)
-        self._last = Likelihood(design, Structure.of_blocks(design.layout, []), adapt=False)
+        self._last = UnpenalizedFit(design, Structure.of_blocks(design.layout, []), adapt=False)
         self._discounted_llf = float(design.outcome.log_likelihood(self._last.loss))
 
-    def _fit(self, structure: Structure) -> Likelihood:
+    def _fit(self, structure: Structure) -> UnpenalizedFit:
         if structure == self._last.structure:
             return self._last
-        return Likelihood(self._design, structure, self._scaling, adapt=False)
+        return UnpenalizedFit(self._design, structure, self._scaling, adapt=False)
 
     def step_to(self, coefficients: Floats, charge: float = -np.inf) -> bool:
         """Move to these coefficients' structure, if that lowers BIC by more than `charge`."""

@@ -15,7 +15,7 @@ from ..resampling.parallel import with_progress
 from .crossval import CrossValidation
 from .ebic import ExtendedBic
 from .lookahead import could_explain_more
-from .path import GRID, PathWalker, ending
+from .path import GRID, PathSolver, ending
 
 Criterion = Literal["cv", "aic", "bic", "ebic", "gcv"]
 
@@ -43,18 +43,18 @@ class Search:
     """Walks a path while its criterion may still improve. `table` has a row for each lam."""
 
     def __init__(
-        self, walker: PathWalker, criterion: Criterion, folds: CrossValidation | None
+        self, path_solver: PathSolver, criterion: Criterion, folds: CrossValidation | None
     ) -> None:
-        self.walker = walker
+        self.path_solver = path_solver
         self.criterion = criterion
         self.table: dict[str, Floats] = {}
         self.ending: str | None = None  # where and why the path ended early
         self._folds = folds
-        self._design = walker.problem.design
+        self._design = path_solver.problem.design
         self._limit = df_limit(self._design)
         self._ebic = None
         if criterion == "ebic":
-            self._ebic = ExtendedBic(walker.problem, walker.blocks, walker.null_loss)
+            self._ebic = ExtendedBic(path_solver.problem, path_solver.blocks, path_solver.null_loss)
         self._parts: list[Solutions] = []
         self._allowed: Mask = np.empty(0, bool)  # by the limit on df
         self._stopped_early = False
@@ -62,32 +62,32 @@ class Search:
     def __len__(self) -> int:
         return len(self._allowed)
 
-    def walk(self, lams: Floats, own_grid: bool, staged: bool = False) -> bool:
+    def extend(self, lams: Floats, own_grid: bool, staged: bool = False) -> bool:
         """Score these lams too. False if the path cannot, or need not, go further."""
-        walker = self.walker
+        path_solver = self.path_solver
         if self._folds:  # which needs no df, and for groups they can cost more than the fits
-            solutions = walker.walk(lams, own_grid)
+            solutions = path_solver.solve(lams, own_grid)
             new = {"lam": lams[: len(solutions)]}
             allowed = np.ones(len(solutions), bool)
         else:
-            most = self._limit + 1 if own_grid and walker.wide else np.inf
-            solutions, df = walker.walk_with_df(lams, own_grid, most)
+            most = self._limit + 1 if own_grid and path_solver.wide else np.inf
+            solutions, df = path_solver.solve_with_df(lams, own_grid, most)
             new, allowed = self._criteria(lams[: len(df)], solutions, df)
         self._parts.append(solutions)
-        self.ending = ending(walker.lam, walker.status)
+        self.ending = ending(path_solver.lam, path_solver.status)
         self._allowed = np.append(self._allowed, allowed)
         for name, values in new.items():
             self.table[name] = np.append(self.table.get(name, []), values)
         if self._folds and len(solutions):
             self._folds.extend(new["lam"], own_grid, staged)
             self.table |= self._folds.columns()
-        return walker.status == DONE and len(solutions) == len(lams)
+        return path_solver.status == DONE and len(solutions) == len(lams)
 
     def _criteria(
         self, lams: Floats, solutions: Solutions, df: Floats
     ) -> tuple[dict[str, Floats], Mask]:
         """The table's columns, and whether the limit on df allows each fit."""
-        walker = self.walker
+        path_solver = self.path_solver
         design = self._design
         criteria = information_criteria(design, design.outcome.log_likelihood(solutions.losses), df)
         new = {
@@ -98,34 +98,36 @@ class Search:
             "gcv": gcv(design, solutions.losses, df),
         }
         if self._ebic:
-            scores = [self._ebic(solutions.theta(k, walker.blocks.width)) for k in range(len(df))]
+            scores = [
+                self._ebic(solutions.theta(k, path_solver.blocks.width)) for k in range(len(df))
+            ]
             new["ebic"] = np.array([score.ebic for score in scores])
             df = np.array([score.df for score in scores])
         return new, df <= self._limit
 
-    def walk_own_grid(self, may_stop_early: bool = True) -> None:
+    def search_own_grid(self, may_stop_early: bool = True) -> None:
         """Walk the grid, and go on past its end for as long as the criterion may improve."""
-        walker = self.walker
-        if may_stop_early and self._folds and walker.problem.parameters > _FEW_COLUMNS:
-            going = self._walk_until_turned(self._folds)
+        path_solver = self.path_solver
+        if may_stop_early and self._folds and path_solver.problem.parameters > _FEW_COLUMNS:
+            going = self._search_until_turned(self._folds)
         else:
-            going = self.walk(walker.grid(), own_grid=True)
+            going = self.extend(path_solver.grid(), own_grid=True)
         while going and (self._tied_for_best()[-1] or self._has_more_to_find()):
-            if not walker.wide and self._is_as_good_as_unpenalized():
-                if not walker.priors:  # with them, there is no unpenalized fit
-                    self.walk(np.zeros(1), own_grid=True)
+            if not path_solver.wide and self._is_as_good_as_unpenalized():
+                if not path_solver.priors:  # with them, there is no unpenalized fit
+                    self.extend(np.zeros(1), own_grid=True)
                 return
-            if walker.lam < _LEAST_RATIO * walker.lam_max:
+            if path_solver.lam < _LEAST_RATIO * path_solver.lam_max:
                 return
-            going = self.walk(walker.grid(len(self), len(self) + _EXTENSION), own_grid=True)
+            going = self.extend(path_solver.grid(len(self), len(self) + _EXTENSION), own_grid=True)
 
     def _has_more_to_find(self) -> bool:
         """Could a fit further down, that may be chosen, explain much that the latest does not?"""
-        walker = self.walker
-        latest = walker.problem.vector(walker.theta)
+        path_solver = self.path_solver
+        latest = path_solver.problem.vector(path_solver.theta)
         return bool(self._allowed[-1]) and could_explain_more(self._design, latest)
 
-    def _walk_until_turned(self, folds: CrossValidation) -> bool:
+    def _search_until_turned(self, folds: CrossValidation) -> bool:
         """True if it reaches the grid's end."""
         going = True
         soonest = _FIRST_STAGE
@@ -135,7 +137,7 @@ class Search:
             stop = max(self._next_look(folds), soonest) if start else soonest
             if GRID - stop < _LEAST_STAGE:
                 stop = GRID
-            going = self.walk(self.walker.grid(start, stop), own_grid=True, staged=True)
+            going = self.extend(self.path_solver.grid(start, stop), own_grid=True, staged=True)
             if going and stop < GRID and self._has_turned(folds):
                 self._stopped_early = not self._has_more_to_find()
                 soonest = stop + _LONG_STAGE
@@ -145,13 +147,13 @@ class Search:
         return going and not self._stopped_early
 
     def _turns(self) -> tuple[tuple[int, float], ...]:
-        is_convex = self.walker.blocks.shape == LASSO
+        is_convex = self.path_solver.blocks.shape == LASSO
         return _TURNS if is_convex and self.best() >= _NEAR_NULL else _CAUTIOUS_TURNS
 
     def _next_look(self, folds: CrossValidation) -> int:
         """The number of lams at which the search could first stop."""
         soonest = self.best() + 1 + self._turns()[0][0]
-        cells = self._design.outcome.nobs * np.count_nonzero(self.walker.theta)
+        cells = self._design.outcome.nobs * np.count_nonzero(self.path_solver.theta)
         short = folds.resumes_at_once and cells > _QUICK_CELLS
         return max(soonest, len(self) + (_LEAST_STAGE if short else _LONG_STAGE))
 
@@ -165,9 +167,9 @@ class Search:
         return any(last - best >= lams and excess > errors for lams, errors in self._turns())
 
     def _is_as_good_as_unpenalized(self) -> bool:
-        walker = self.walker
-        pattern = walker.problem.pattern(walker.blocks, walker.theta)
-        everything_in = (pattern == walker.problem.free.leader).all()
+        path_solver = self.path_solver
+        pattern = path_solver.problem.pattern(path_solver.blocks, path_solver.theta)
+        everything_in = (pattern == path_solver.problem.free.leader).all()
         before, last = self._parts[-1].losses[-2:]
         return bool(everything_in and before - last <= 1e-8 * abs(last))
 
@@ -191,7 +193,7 @@ class Search:
         tied = np.flatnonzero(self._tied_for_best())
         if self._ebic and self._design.outcome.robust:
             return int(tied[0])
-        tends_to_zero = self.table["lam"][tied[-1]] == 0 and self.walker.blocks.shape == LASSO
+        tends_to_zero = self.table["lam"][tied[-1]] == 0 and self.path_solver.blocks.shape == LASSO
         return int(tied[-1] if self._ebic or tends_to_zero else tied[0])
 
     def within_one_error(self) -> int:
@@ -204,7 +206,7 @@ class Search:
 
     def theta(self, k: int) -> Floats:
         """Return the solution that was scored at lam k."""
-        width = self.walker.blocks.width
+        width = self.path_solver.blocks.width
         if self._ebic:
             return self._ebic.scored[k].vector(width)
         return self.solutions().theta(k, width)

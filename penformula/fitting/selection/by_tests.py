@@ -15,7 +15,7 @@ from ...errors import FitError
 from ...penalties.options import PenaltyOptions
 from ...solver.losses.evaluate import derivatives_at
 from ..estimate import CoefficientPath, Estimate, Structure
-from ..likelihood.fit import Likelihood
+from ..likelihood.fit import UnpenalizedFit
 from ..likelihood.significance import Test, small_sample_factor, tail
 from ..likelihood.term_tests import TermTests
 from ..penalized.preparation import Preparation
@@ -59,7 +59,7 @@ class _Splitter:
         self._partitions = self._expand(self._separate)
         self.tried: dict[int, _Candidate] = {}
 
-    def _expand(self, fit: Likelihood) -> Partitions:
+    def _expand(self, fit: UnpenalizedFit) -> Partitions:
         """The quadratic approximation to the loss at this fit."""
         design = fit.design
         layout = design.layout
@@ -85,7 +85,7 @@ class _Splitter:
         every[self._present] = pd.factorize(labels)[0]
         return every
 
-    def _refit(self, labels: Indices) -> Likelihood:
+    def _refit(self, labels: Indices) -> UnpenalizedFit:
         clusters = {self._block: self._of_all_levels(labels)}
         return self._tests.fit(_with_clusters(self._structure, clusters))
 
@@ -144,7 +144,7 @@ def _overlap_by_chance(design: Design, first: int, second: int) -> bool:
     return bool(statistic > 1e-9 and chdtrc(a.max() * b.max(), statistic) > _ASSOCIATED)
 
 
-class _Selection:
+class _TestedModel:
     """Each block's own test says whether it is in. Then the factors that are in get clusters."""
 
     def __init__(self, tests: TermTests, alpha: float) -> None:
@@ -225,7 +225,7 @@ class _Selection:
 
 
 @dataclass(frozen=True, eq=False)
-class FewestClusters:
+class SelectionByTests:
     options: PenaltyOptions
     alpha: float = ALPHA
 
@@ -239,7 +239,7 @@ class FewestClusters:
                 f"against. {error}"
             )
             return replace(estimate, notes=(note, *estimate.notes))
-        selection = _Selection(tests, self.alpha)
+        selection = _TestedModel(tests, self.alpha)
         method = "fewest clusters" if design.layout.collapsed else "selection by tests"
         design = tests.design
         estimate = fit_structure(design, selection.structure, method)
@@ -254,7 +254,7 @@ class FewestClusters:
         )
         return self._with_path(design, estimate)
 
-    def _guarantee(self, design: Design, selection: _Selection) -> str:
+    def _guarantee(self, design: Design, selection: _TestedModel) -> str:
         if not design.layout.collapsed:
             return f"A term is in if its own test in the full model rejects at {self.alpha:g}."
         exact = _has_exact_tests(design) and not selection.pooled
@@ -267,8 +267,8 @@ class FewestClusters:
     def _with_path(self, design: Design, estimate: Estimate) -> Estimate:
         """Add the penalized path, and the lam at which it comes nearest to having as many df."""
         setting = self.options.settings(design.outcome.curvature)[0]
-        search = Search(Preparation(design, self.options).walker(setting), "bic", None)
-        search.walk(search.walker.grid(), own_grid=True)
+        search = Search(Preparation(design, self.options).path_solver(setting), "bic", None)
+        search.extend(search.path_solver.grid(), own_grid=True)
         lams = search.table["lam"]
         distance = np.abs(search.table["df"] - estimate.df)
         nearest = np.flatnonzero(distance == distance.min())
@@ -276,5 +276,5 @@ class FewestClusters:
             estimate,
             lam=float(lams[nearest[len(nearest) // 2]]),
             tuning=tuning_table({setting: search}),
-            path=CoefficientPath(lams, search.walker.problem.coefficients(search.solutions())),
+            path=CoefficientPath(lams, search.path_solver.problem.coefficients(search.solutions())),
         )

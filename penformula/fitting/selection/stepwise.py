@@ -16,7 +16,7 @@ from ...errors import FitError
 from ...penalties.scaling import Scaling
 from ..criteria import df_limit, information_criteria, loglike
 from ..estimate import Estimate, Structure
-from ..likelihood.fit import Likelihood
+from ..likelihood.fit import UnpenalizedFit
 from ..likelihood.significance import ScoreTests, nested_test, wald_test
 
 StepRule = Literal["pvalue", "aic", "bic"]
@@ -50,7 +50,7 @@ class _Move(NamedTuple):
     block: int
 
 
-class _Selection:
+class _CurrentModel:
     """The model in hand, and the moves that the hierarchy allows from it."""
 
     def __init__(self, design: Design) -> None:
@@ -59,20 +59,20 @@ class _Selection:
         self._scaling = Scaling(design)
         self._needs = _prerequisites(design.layout)
         self._score_tests = ScoreTests(design)
-        self._latest: tuple[frozenset[int], Likelihood] | None = None
+        self._latest: tuple[frozenset[int], UnpenalizedFit] | None = None
         self.inside: frozenset[int] = frozenset()
         self.fit = self.refit(self.inside)
         self.steps: list[dict[str, Any]] = []
         self.notes: list[str] = []
 
-    def _likelihood(self, blocks: frozenset[int]) -> Likelihood:
+    def _likelihood(self, blocks: frozenset[int]) -> UnpenalizedFit:
         """The fit of these blocks. The latest is kept, since a test is often followed by a move."""
         if self._latest is None or self._latest[0] != blocks:
             structure = Structure.of_blocks(self.layout, blocks)
-            self._latest = blocks, Likelihood(self.design, structure, self._scaling)
+            self._latest = blocks, UnpenalizedFit(self.design, structure, self._scaling)
         return self._latest[1]
 
-    def refit(self, blocks: frozenset[int]) -> Likelihood:
+    def refit(self, blocks: frozenset[int]) -> UnpenalizedFit:
         """The fit of these blocks, if selection may move to it."""
         fit = self._likelihood(blocks)
         fit.require(allow_partial=True)
@@ -143,7 +143,7 @@ class _Selection:
             return False
         return not set(terms).isdisjoint(self.layout.blocks[block].terms)
 
-    def move(self, block: int, fit: Likelihood, evidence: dict[str, float]) -> None:
+    def move(self, block: int, fit: UnpenalizedFit, evidence: dict[str, float]) -> None:
         action = "remove" if block in self.inside else "enter"
         self.inside ^= {block}
         self.fit = fit
@@ -158,7 +158,7 @@ class Stepwise:
     remove: float = 0.10
 
     def __call__(self, design: Design) -> Estimate:
-        selection = _Selection(design)
+        selection = _CurrentModel(design)
         if self.criterion == "pvalue":
             self._by_tests(selection)
             rule = f"p < {self.enter:g} to enter, > {self.remove:g} to leave"
@@ -174,7 +174,7 @@ class Stepwise:
             steps=steps.set_axis(pd.RangeIndex(1, len(steps) + 1, name="step")),
         )
 
-    def _by_tests(self, selection: _Selection) -> None:
+    def _by_tests(self, selection: _CurrentModel) -> None:
         seen = set()
         while True:
             seen.add(selection.inside)
@@ -196,12 +196,12 @@ class Stepwise:
                 )
                 return
 
-    def _score(self, fit: Likelihood) -> float:
+    def _score(self, fit: UnpenalizedFit) -> float:
         design = fit.design
         llf = loglike(design, fit.eta)
         return float(getattr(information_criteria(design, llf, fit.df), self.criterion))
 
-    def _by_criterion(self, selection: _Selection) -> None:
+    def _by_criterion(self, selection: _CurrentModel) -> None:
         design = selection.design
         wide = design.layout.size > design.outcome.effective_size
         limit = df_limit(design) if wide else np.inf
