@@ -47,7 +47,7 @@ class BaseResults(ABC):
     def _saved(self) -> Saved: ...
 
     def _with_intervals(self) -> FitWithoutRows:
-        """The fit without its rows, or an error if it cannot give the intervals that the fit had."""
+        """Return the fit without its rows, or raise an error if that cannot give intervals."""
         return self._without_rows
 
     def table(

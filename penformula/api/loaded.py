@@ -53,7 +53,7 @@ class LoadedResults(BaseResults):
 
     def _with_intervals(self) -> FitWithoutRows:
         if self._stored.table is not None:
-            self._with_rows("With few clusters, any interval but those of table()")
+            self._with_rows("With few clusters of rows, any interval but those of table()")
         return self._without_rows
 
     def _saved(self) -> Saved:

@@ -73,6 +73,6 @@ class Faults:
             code.insert(0, f"{frame} = {frame}.to_pandas()")
         if scope.get("pd") is not pd and any("pd." in line for line in code):
             code.insert(0, "import pandas as pd")
-        mended = listing(name for own in self.rewrites.values() for name in own)
-        lead = f"To mend {mended}," if names else f"To mend {mended}, call the table `data`. Then"
+        columns = listing(name for own in self.rewrites.values() for name in own)
+        lead = f"To fix {columns}," if names else f"To fix {columns}, call the table `data`. Then"
         return DataError("\n".join([self.message(), f"{lead} run:", "", *code]))

@@ -153,7 +153,7 @@ def make_levels(*means: Sequence[float], rows: int = 10, seed: int = 0) -> pd.Da
     for f, effects in enumerate(means):
         name = f"f{f + 1}"
         frame[name] = pd.Categorical(codes[f])
-        clusters = (np.equal(effects, value) for value in np.unique(effects))
-        partition[name] = [np.flatnonzero(cluster).tolist() for cluster in clusters]
+        fused_sets = (np.equal(effects, value) for value in np.unique(effects))
+        partition[name] = [np.flatnonzero(fused_set).tolist() for fused_set in fused_sets]
     frame.attrs = {"partition": partition}
     return frame

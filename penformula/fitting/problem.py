@@ -100,8 +100,8 @@ class Problem:
         pattern = np.where(blocks.by_column(blocks.kind == FREE) | nonzero, self.free.leader, HELD)
         for f in np.flatnonzero(blocks.kind == FUSED).tolist():
             own = blocks.columns(f)
-            _, first, cluster = np.unique(theta[own], return_index=True, return_inverse=True)
-            pattern[own] = np.where(first > 0, first, HELD)[cluster]
+            _, first, fused_set = np.unique(theta[own], return_index=True, return_inverse=True)
+            pattern[own] = np.where(first > 0, first, HELD)[fused_set]
         return pattern
 
     def count(self, pattern: Indices) -> int:

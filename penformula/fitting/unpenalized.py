@@ -26,7 +26,7 @@ def _with_least_interactions(design: Design, structure: Structure, coefficients:
     # A parameter for each dense column, each cluster and the constant, as columns of `spread`.
     unit = sparse.eye_array(layout.size, format="csc")
     parts = [unit[:, structure.columns], unit[:, [-1]]]
-    for b, labels in structure.clusters.items():
+    for b, labels in structure.partitions.items():
         members = np.equal.outer(labels, np.unique(labels)[1:])
         parts.append(unit[:, layout.span(layout.collapsed[b])] @ (members - members.mean(axis=0)))
     spread = sparse.hstack([sparse.csc_array(part) for part in parts]).toarray()
@@ -40,10 +40,10 @@ def _with_least_interactions(design: Design, structure: Structure, coefficients:
     upper = np.concatenate([layout.places(t) for t in layout.interactions])
     move = np.linalg.lstsq(x[upper].T @ null[upper], coefficients[upper] @ x[upper], rcond=1e-8)[0]
     moved = coefficients - null @ move
-    for b, labels in structure.clusters.items():  # ties have to be exact
+    for b, labels in structure.partitions.items():  # ties have to be exact
         effects = moved[layout.span(layout.collapsed[b])]
-        _, first, cluster = np.unique(labels, return_index=True, return_inverse=True)
-        effects[:] = effects[first][cluster]
+        _, first, fused_set = np.unique(labels, return_index=True, return_inverse=True)
+        effects[:] = effects[first][fused_set]
     return moved
 
 
@@ -57,7 +57,7 @@ def fit_structure(design: Design, structure: Structure, method: str) -> Estimate
     estimate = UnpenalizedFit(design, structure).estimate(method)
     lost = set(estimate.aliased)
     incomplete = [t for t in layout.interactions if not lost.isdisjoint(layout.places(t).tolist())]
-    if not incomplete or not any(labels.any() for labels in structure.clusters.values()):
+    if not incomplete or not any(labels.any() for labels in structure.partitions.values()):
         return estimate
     coefficients = _with_least_interactions(design, structure, estimate.coefficients)
     note = (

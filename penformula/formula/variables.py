@@ -20,7 +20,7 @@ def check_finite(values: Floats, name: str, table: Table) -> None:
     faults = np.asarray(~np.isfinite(np.atleast_2d(values)).all(axis=0))
     if faults.any():
         raise DataError(
-            f"{name!r} is infinite or undefined in {table.at(faults)}; mend or drop them."
+            f"{name!r} is infinite or undefined in {table.at(faults)}; fix or drop them."
         )
 
 

@@ -26,14 +26,14 @@ def _exog(fit: Fit, refit: UnpenalizedFit) -> pd.DataFrame:
     columns: dict[str, Floats] = {}
     if design.has_constant:
         columns["Intercept"] = np.ones(len(fit.index))
-    for b, labels in structure.clusters.items():
+    for b, labels in structure.partitions.items():
         t = layout.collapsed[b]
         levels = layout.factors[t].levels
         labels = np.where(np.isin(layout.places(t), aliased), labels[0], labels)
-        *clusters, last = dict.fromkeys(labels.tolist())
-        for cluster in clusters:
-            name = "+".join(str(levels[k]) for k in np.flatnonzero(labels == cluster))
-            contrast = (labels == cluster).astype(float) - (labels == last)
+        *fused_sets, last = dict.fromkeys(labels.tolist())
+        for fused_set in fused_sets:
+            name = "+".join(str(levels[k]) for k in np.flatnonzero(labels == fused_set))
+            contrast = (labels == fused_set).astype(float) - (labels == last)
             columns[f"{layout.terms[t].name}[S.{name}]"] = contrast[design.codes[t]]
     for j in structure.columns:
         if j not in aliased:

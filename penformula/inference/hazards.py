@@ -32,7 +32,7 @@ def _columns(fit: Fit) -> tuple[Floats, Indices]:
     structure = fit.structure
     parts = [fit.design.matrix(structure.columns)]
     terms = layout.term_at[structure.columns].tolist()
-    for b, labels in structure.clusters.items():
+    for b, labels in structure.partitions.items():
         t = layout.collapsed[b]
         parts.append(labels[fit.design.codes[t]] == np.unique(labels)[1:, None])
         terms += [t] * len(parts[-1])

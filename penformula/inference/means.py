@@ -86,7 +86,7 @@ class Levels(NamedTuple):
         people = self._sums(fit.design.outcome.people)
         return pd.DataFrame({"n": as_counts(people)}, self.profiles.index)
 
-    def clusters(self, fit: Fit) -> np.ndarray:
+    def set_letters(self, fit: Fit) -> np.ndarray:
         """Their letters in this fit. Without a main effect, they have none."""
         if self.term is None:
             return np.full(len(self.profiles.index), "", object)
@@ -118,5 +118,5 @@ def means_table(fit: Fit, levels: Levels, alpha: float = 0.05) -> pd.DataFrame:
         mean=family.mean(means.values),
         lower=family.mean(means.values - margin),
         upper=family.mean(means.values + margin),
-        cluster=levels.clusters(fit),
+        cluster=levels.set_letters(fit),
     )

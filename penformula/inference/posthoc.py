@@ -136,7 +136,9 @@ def compare_levels(
         )
     table = levels.counts(fit)
     if np.isnan(means.df).any():
-        raise FitError(f"A level of {factor!r} lies in one cluster, so its mean has no error.")
+        raise FitError(
+            f"A level of {factor!r} lies in one cluster of rows, so its mean has no standard error."
+        )
     if method == "games-howell":
         means = _with_own_variances(tests, levels, means)
     first, second = np.triu_indices(len(names), 1)
@@ -151,9 +153,9 @@ def compare_levels(
     table["mean"] = means.values
     table["std err"] = np.linalg.norm(means.root, axis=1)
     if levels.term is not None:
-        cluster = levels.clusters(fit)
-        table["cluster"] = cluster
-        pairs["same cluster"] = cluster[first] == cluster[second]
+        fused_set = levels.set_letters(fit)
+        table["cluster"] = fused_set
+        pairs["same cluster"] = fused_set[first] == fused_set[second]
     contradictions = []
     if method != "dunnett":
         alike = np.eye(len(names), dtype=bool)

@@ -126,11 +126,11 @@ class _CodedColumns(NamedTuple):
     shares: list[Floats]  # by factor: each column's share of the weight
 
 
-def _code_levels(design: Design, clusters: dict[int, Indices]) -> _CodedColumns:
+def _code_levels(design: Design, partitions: dict[int, Indices]) -> _CodedColumns:
     """A column for each cluster of levels that some row in use has."""
     outcome = design.outcome
-    coded = _CodedColumns(np.empty((len(outcome.y), len(clusters)), np.uint32), {}, [], [])
-    for f, (block, labels) in enumerate(clusters.items()):
+    coded = _CodedColumns(np.empty((len(outcome.y), len(partitions)), np.uint32), {}, [], [])
+    for f, (block, labels) in enumerate(partitions.items()):
         term = design.layout.collapsed[block]
         by_level = np.bincount(design.codes[term], outcome.share, len(labels))
         share = np.bincount(labels, by_level).astype(float)
@@ -146,7 +146,7 @@ def _code_levels(design: Design, clusters: dict[int, Indices]) -> _CodedColumns:
 
 def assemble(
     scaling: Scaling,
-    clusters: dict[int, Indices],
+    partitions: dict[int, Indices],
     bases: list[tuple[int, Basis]],
     single_owners: Indices,
     singles: Indices,
@@ -157,8 +157,8 @@ def assemble(
     `singles` are the columns that are blocks of their own. Constant columns get no coordinate.
     """
     design = scaling.design
-    coded = _code_levels(design, clusters)
-    owners = list(clusters)
+    coded = _code_levels(design, partitions)
+    owners = list(partitions)
     widths = list(coded.widths)
     if design.has_constant:
         owners.append(UNPENALIZED)
@@ -234,8 +234,8 @@ def penalized_coordinates(design: Design, standardize: bool, composite: bool) ->
     others = iter(scaling.bases(rest, standardize))
     bases = [(UNPENALIZED, scaling.basis(layout.free_columns))]
     bases += [(b, own or next(others)) for (b, _), own in zip(members, by_level)]
-    clusters: dict[int, Indices] = {}
+    partitions: dict[int, Indices] = {}
     for b, t in layout.collapsed.items():
-        clusters[b] = np.arange(len(layout.factors[t].levels))
+        partitions[b] = np.arange(len(layout.factors[t].levels))
     singles = layout.singles
-    return assemble(scaling, clusters, bases, singles.blocks, singles.columns, standardize)
+    return assemble(scaling, partitions, bases, singles.blocks, singles.columns, standardize)

@@ -47,7 +47,7 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
     return AnovaSections([(caption, table)], notes, aliased)
 
 
-def _cluster_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
+def _levels_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
     outcome = fit.design.outcome
     family = outcome.family
     table = effects_table(fit.layout, term, fit.estimate.coefficients)
@@ -67,13 +67,13 @@ def _cluster_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
     return table.rename_axis("level")
 
 
-def cluster_sections(fit: Fit, terms: list[int], aliased: set[int]) -> list[Section]:
+def collapsed_sections(fit: Fit, terms: list[int], aliased: set[int]) -> list[Section]:
     if not terms:
         return []
     grid = ReferenceGrid(fit.training)
     sections = []
     for t in terms:
-        table = _cluster_table(fit, grid, t)
+        table = _levels_table(fit, grid, t)
         count = table["cluster"].nunique()
         caption = f"{fit.layout.factors[t].label}: {len(table)} levels"
         if count > 1:

@@ -144,8 +144,8 @@ def plot_path(fit: Fit, ax: Axes | None) -> Axes:
             unnamed += [np.column_stack([lams, curve]) for curve in curves]
             continue
         for k, (curve, label) in enumerate(zip(curves, labels)):
-            cluster = fit.estimate.coefficients[layout.span(t)][k] if layout.is_collapsed(t) else 0
-            colour = colours.setdefault((block[t], cluster), f"C{len(colours)}")
+            effect = fit.estimate.coefficients[layout.span(t)][k] if layout.is_collapsed(t) else 0
+            colour = colours.setdefault((block[t], effect), f"C{len(colours)}")
             ax.plot(lams, curve, color=colour, linewidth=1.3)
             ends.append(_End(curve[-1], label, colour))
     ax.add_collection(LineCollection(unnamed, colors=GREY, linewidths=0.6, zorder=1))
@@ -177,7 +177,7 @@ def _frame_the_best(ax: Axes, tuning: pd.DataFrame, column: str) -> Floats:
     return lams[lams >= lams[scores <= limits[1]].min() / _MARGIN]
 
 
-def _plot_cluster_tests(tests: pd.DataFrame, alpha: float, ax: Axes) -> Axes:
+def _plot_partition_tests(tests: pd.DataFrame, alpha: float, ax: Axes) -> Axes:
     """What `select="test"` has in place of a tuning curve."""
     from matplotlib.ticker import MaxNLocator
 
@@ -188,7 +188,7 @@ def _plot_cluster_tests(tests: pd.DataFrame, alpha: float, ax: Axes) -> Axes:
     ax.axhline(alpha, color="black", linestyle="--", linewidth=1)
     ax.set_yscale("log")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set_xlabel("clusters")
+    ax.set_xlabel("clusters of levels")
     ax.set_ylabel(f"p for lack of fit (at least {_LEAST_P:g})")
     ax.set_title(f"The fewest clusters that are not rejected at {alpha:g}", fontsize=10)
     return ax
@@ -196,8 +196,8 @@ def _plot_cluster_tests(tests: pd.DataFrame, alpha: float, ax: Axes) -> Axes:
 
 def plot_tuning(fit: Fit, ax: Axes | None) -> Axes:
     estimate = fit.estimate
-    if estimate.alpha and estimate.cluster_tests is not None and len(estimate.cluster_tests):
-        return _plot_cluster_tests(estimate.cluster_tests, estimate.alpha, axes(ax))
+    if estimate.alpha and estimate.partition_tests is not None and len(estimate.partition_tests):
+        return _plot_partition_tests(estimate.partition_tests, estimate.alpha, axes(ax))
     tuning = estimate.tuning
     if estimate.criterion is None or tuning is None or not tuning["lam"].any():
         raise OptionError("This fit was not tuned, so it has no tuning curve.")

@@ -41,7 +41,7 @@ def _table(fit: Fit, term: int) -> tuple[pd.DataFrame, str]:
     try:
         table = means_table(fit, levels)
     except FitError:
-        table = levels.counts(fit).assign(mean=np.nan, cluster=levels.clusters(fit))
+        table = levels.counts(fit).assign(mean=np.nan, cluster=levels.set_letters(fit))
     if table["mean"].isna().any():  # the unpenalized model has no fit, or leaves some open
         table = table.assign(mean=raw, lower=np.nan, upper=np.nan)
         label = f"raw {label}"
@@ -57,11 +57,11 @@ def _table(fit: Fit, term: int) -> tuple[pd.DataFrame, str]:
     return table, label
 
 
-def _draw_clusters(ax: Axes, table: pd.DataFrame, colours: list[str], joined: bool) -> None:
+def _draw_fused_sets(ax: Axes, table: pd.DataFrame, colours: list[str], joined: bool) -> None:
     """Each cluster's fitted mean across its levels, with its letter above them."""
-    cluster = table["cluster"].to_numpy()
-    edges = np.flatnonzero(np.concatenate([[True], cluster[1:] != cluster[:-1], [True]]))
-    heights = table["fitted"].groupby(cluster).transform("mean").to_numpy()
+    fused_set = table["cluster"].to_numpy()
+    edges = np.flatnonzero(np.concatenate([[True], fused_set[1:] != fused_set[:-1], [True]]))
+    heights = table["fitted"].groupby(fused_set).transform("mean").to_numpy()
     tops = np.fmax(np.fmax(table["upper"], table["mean"]).to_numpy(), heights)
     if joined:
         x = np.arange(len(table) + 1) - 0.5
@@ -69,7 +69,7 @@ def _draw_clusters(ax: Axes, table: pd.DataFrame, colours: list[str], joined: bo
     for start, stop in pairwise(edges):
         ax.hlines(heights[start], start - 0.5, stop - 0.5, colours[start], linewidth=2)
         ax.annotate(
-            cluster[start],
+            fused_set[start],
             ((start + stop - 1) / 2, tops[start:stop].max()),
             (0, 4),
             textcoords="offset points",
@@ -92,11 +92,11 @@ def plot_levels(fit: Fit, term: int, ax: Axes | None) -> Axes:
     table, label = _table(fit, term)
     ax = axes(ax, width=min(1 + _INCHES_PER_LABEL * len(table), _WIDEST))
     places = np.arange(len(table))
-    clustered = layout.is_collapsed(term) and not fit.estimate.is_classical
+    shows_fusion = layout.is_collapsed(term) and not fit.estimate.is_classical
     colours = ["C0"] * len(table)
-    if clustered:
+    if shows_fusion:
         colours = [f"C{k}" for k in table["cluster"].factorize()[0]]
-        _draw_clusters(ax, table, colours, joined=layout.is_ordered(term))
+        _draw_fused_sets(ax, table, colours, joined=layout.is_ordered(term))
     crowded = len(table) > 50
     ax.vlines(places, table["lower"], table["upper"], colours, linewidth=0.5 if crowded else 1.2)
     ax.scatter(places, table["mean"], c=colours, s=6 if crowded else 24, zorder=3)
@@ -110,7 +110,7 @@ def plot_levels(fit: Fit, term: int, ax: Axes | None) -> Axes:
     ax.set_xlabel(short(name), **literal(name))
     ax.set_ylabel(label, **literal(label))
     title = fit.estimate.method
-    if clustered:
+    if shows_fusion:
         title += ": bars are the clusters' fitted means"
     ax.set_title(title, fontsize=10)
     return ax

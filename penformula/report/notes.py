@@ -82,7 +82,7 @@ def coding_notes(fit: Fit, terms: list[int]) -> list[str]:
     return notes
 
 
-def cluster_notes(fit: Fit) -> list[str]:
+def collapsed_notes(fit: Fit) -> list[str]:
     terms = fit.layout.terms
     notes = []
     if any(fit.layout.factors[t].sums_to_zero for t in fit.layout.collapsed.values()):
@@ -93,14 +93,14 @@ def cluster_notes(fit: Fit) -> list[str]:
     )
     if fit.estimate.shrunken:
         notes.append(
-            "The effects are shrunken; refit() gives the clusters' effects without shrinkage."
+            "The effects are shrunken; refit() fits these clusters of levels without shrinkage."
         )
     for t in fit.layout.collapsed.values():
         for u in fit.nonzero_terms:
             if set(terms[t].variables) < set(terms[u].variables):
                 notes.append(
-                    f"{terms[u].name} is selected, so the clusters of {terms[t].name} "
-                    "describe main effects only."
+                    f"{terms[u].name} is selected, so the clusters of {terms[t].name}'s "
+                    "levels describe main effects only."
                 )
     return notes
 
@@ -129,7 +129,8 @@ def _covariate_notes(fit: Fit) -> list[str]:
         means = encoder.means[variable]
         at = f"its mean, {number(float(means[0]))}" if len(means) == 1 else "its columns' means"
         notes.append(
-            f"In the coefficients and clusters, {variable} is centred: main effects hold at {at}."
+            f"In the coefficients and the clusters of levels, {variable} is centred: main effects "
+            f"hold at {at}."
         )
     if not fit.training.anova:
         return notes

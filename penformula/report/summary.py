@@ -13,8 +13,8 @@ from ..results.fit import Fit
 from ..results.statistics import deviance_explained
 from .cells import number
 from .coefficients import coefficient_section, effect_section, has_table_of_effects, strongest
-from .collapsed import cluster_sections, tests_of_terms
-from .notes import cluster_notes, coding_notes, data_notes, separation_notes
+from .collapsed import collapsed_sections, tests_of_terms
+from .notes import coding_notes, collapsed_notes, data_notes, separation_notes
 from .tables import Summary
 from .uncertainty import uncertainty_notes
 
@@ -35,7 +35,7 @@ def _data_entries(fit: Fit) -> dict[str, str]:
     if spec.strata:
         entries["Strata"] = f"{len(spec.encoder.levels[spec.strata]):,}"
     if spec.cluster:
-        entries["Clusters"] = f"{outcome.independent:,}"
+        entries["Row clusters"] = f"{outcome.independent:,}"
     return entries
 
 
@@ -127,7 +127,7 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
     sections += tested.sections
     if apart and fit.without_rows.listed:
         sections.append(effect_section(fit, terms + collapsed))
-    sections += cluster_sections(fit, collapsed, tested.aliased)
+    sections += collapsed_sections(fit, collapsed, tested.aliased)
     # A few clusters' correction shows as a df beside an interval.
     corrected = any({"df", "lower"} <= set(table) for _, table in sections)
     if estimate.steps is not None and len(estimate.steps):
@@ -137,7 +137,7 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
     notes += coding_notes(fit, terms)
     notes += separation_notes(fit)
     if collapsed:
-        notes += cluster_notes(fit)
+        notes += collapsed_notes(fit)
     notes += data_notes(fit, hidden)
     notes += uncertainty_notes(fit, corrected, tested=bool(tested.sections))
     return Summary(_title(fit), sections, notes)

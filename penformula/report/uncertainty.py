@@ -8,6 +8,7 @@ from ..errors import listing
 from ..fitting.criteria import residual_df
 from ..results.fit import Fit
 
+_SANDWICH = "Standard errors and tests use the sandwich estimator"
 _LARGE_DISPERSION = 1.2  # which makes errors a tenth too small
 
 
@@ -15,14 +16,15 @@ def _sandwich_notes(fit: Fit) -> list[str]:
     outcome = fit.design.outcome
     if cluster := fit.training.spec.cluster:
         return [
-            f"Rows with one {cluster} are taken as correlated: errors and tests are by the "
-            "sandwich, and resamples keep such rows together. AIC and BIC do not allow for that."
+            f"Rows with the same {cluster} form a row cluster, and are taken as correlated. "
+            "Standard errors and tests use the sandwich estimator, and resamples keep such rows "
+            "together. AIC and BIC do not allow for the correlation."
         ]
     if not outcome.robust:
         return []
     if fit.training.sample.weighted_by and outcome.trials is None:
-        return ["Errors and tests are by the sandwich, with the weights scaled to a mean of 1."]
-    return ["Errors and tests are by the sandwich."]
+        return [f"{_SANDWICH}, with the weights scaled to a mean of 1."]
+    return [f"{_SANDWICH}."]
 
 
 def _dispersion_notes(fit: Fit, tested: bool) -> list[str]:
@@ -36,12 +38,13 @@ def _dispersion_notes(fit: Fit, tested: bool) -> list[str]:
     large = dispersion > _LARGE_DISPERSION and chdtrc(df, df * dispersion) < 0.05
     if not (large and fit.estimate.is_classical):
         return []
-    cure = "Pass robust=True"
+    advice = "Pass robust=True"
     if outcome.family.response == "number" and not outcome.family.shape_parameters:
-        cure += ', or family="negbin"'
+        advice += ', or family="negbin"'
     return [
         f"The dispersion is {dispersion:.3g}, where the model assumes 1, so these errors are too "
-        f"small by a factor of about {dispersion**0.5:.2g}, and the p-values are not valid. {cure}."
+        f"small by a factor of about {dispersion**0.5:.2g}, and the p-values are not valid. "
+        f"{advice}."
     ]
 
 
@@ -61,8 +64,8 @@ def uncertainty_notes(fit: Fit, corrected: bool, tested: bool) -> list[str]:
     notes = _sandwich_notes(fit) + _dispersion_notes(fit, tested)
     if corrected:
         notes.append(
-            "Rows with a df rest on few clusters. Their p and interval use a standard error "
-            "corrected for leverage, and Student's t on that df; std err is the plain sandwich."
+            "Estimates with a df rest on few clusters of rows. Their p and interval use a standard "
+            "error corrected for leverage, and Student's t on that df; std err is not corrected."
         )
     if fit.estimate.is_classical:
         ratio = fit.design.outcome.family.ratio
@@ -71,5 +74,7 @@ def uncertainty_notes(fit: Fit, corrected: bool, tested: bool) -> list[str]:
     elif fit.estimate.shrunken or not tested:
         notes += _selection_notes(fit)
     if fit.estimate.active and not fit.estimate.is_classical:
-        notes.append("R-squared is in sample, and flatters; validate() gives held-out figures.")
+        notes.append(
+            "R-squared is in sample, and so is optimistic; validate() gives held-out figures."
+        )
     return notes

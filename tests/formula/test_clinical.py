@@ -51,7 +51,7 @@ def registry():
 def test_one_error_names_every_column_and_its_code_loses_nothing(form):
     cohort = form(registry())
     message = refusal("Surv(days, status) ~ .", cohort)
-    assert all(repr(name.strip()) in message.split("To mend")[0] for name in registry())
+    assert all(repr(name.strip()) in message.split("To fix")[0] for name in registry())
     assert "status == 'DECEASED'" in message and "status == 'LIVING'" in message
     mended = cured("Surv(days, status) ~ .", cohort)
     assert mended.shape == registry().shape

@@ -120,7 +120,7 @@ def test_polars_keeps_long_ids_and_time_zones():
     ids = [None, *(10**17 + row % 40 for row in range(1, 120))]
     frame = pl.DataFrame({"y": DATA.y.to_numpy(), "a": DATA.a.to_numpy(), "id": ids})
     overview = pf.glm("y ~ a + cluster(id)", frame).fit(0).summary().tables[0]
-    assert overview.value["Clusters:"] == "40"
+    assert overview.value["Row clusters:"] == "40"
     when = pd.date_range("2020-01-01", periods=120, freq="7h", tz="Asia/Tokyo")
     hours = pf.glm("y ~ when.dt.hour", pl.from_pandas(DATA[["y"]].assign(when=when))).exog
     assert hours.iloc[:, 1].tolist() == when.hour.tolist()

@@ -61,7 +61,7 @@ def test_cgd():
     fit = pf.cox(formula, DATA["cgd"]).fit_unpenalized()
     ratios = np.exp([fit.params.iloc[0], *fit.conf_int().iloc[0]])
     assert ratios.round(3).tolist() == [0.334, 0.181, 0.616]
-    assert fit.summary().tables[0].loc["Clusters:", "value"] == "128"
+    assert fit.summary().tables[0].loc["Row clusters:", "value"] == "128"
 
 
 def cages(levels, seed=0):

@@ -43,10 +43,10 @@ def test_a_path_ends_at_the_limit_on_active_columns(monkeypatch):
     whole = glm.fit_path().params
     monkeypatch.setattr(solver, "MAX_ACTIVE", 20)
     path = glm.fit_path()
-    assert "columns would be in play" in path.ending
+    assert "columns would be active at once" in path.ending
     assert 10 < np.count_nonzero(path.params.iloc[-1]) <= 20
     np.testing.assert_allclose(path.params, whole.head(len(path.lam)), atol=1e-6)
-    with pytest.raises(pf.FitError, match="columns would be in play"):
+    with pytest.raises(pf.FitError, match="columns would be active at once"):
         glm.fit(1e-5)
 
 

@@ -68,7 +68,7 @@ class UnpenalizedFit:
         self._scaling = scaling
         columns = structure.columns
         owners = np.full(len(columns), UNPENALIZED)
-        problem = Problem(assemble(scaling, structure.clusters, [], owners, columns))
+        problem = Problem(assemble(scaling, structure.partitions, [], owners, columns))
         if scaling.design is not design:
             problem = problem.under(design)
         self._problem = problem

@@ -27,7 +27,7 @@ ENDINGS = {
     SEPARATED: "the outcome is separated, so some coefficients would be infinite",
     SATURATED: "the fit is saturated, with as many parameters as the rows can bear",
     UNCONVERGED: "the optimality conditions could not be met",
-    FULL: f"more than {MAX_ACTIVE:,} columns would be in play",
+    FULL: f"more than {MAX_ACTIVE:,} columns would be active at once",
 }
 
 _RIDGE_RATIO = 1e-7  # of the last lam to the first

@@ -38,8 +38,8 @@ class _Candidate(NamedTuple):
     test: Test
 
 
-def _with_clusters(structure: Structure, clusters: dict[int, Indices]) -> Structure:
-    return Structure(structure.columns, structure.clusters | clusters)
+def _with_partitions(structure: Structure, partitions: dict[int, Indices]) -> Structure:
+    return Structure(structure.columns, structure.partitions | partitions)
 
 
 class _Splitter:
@@ -81,13 +81,13 @@ class _Splitter:
 
     def _of_all_levels(self, labels: Indices) -> Indices:
         """Those that the rows lack make a cluster of their own."""
-        every = np.full(len(self._structure.clusters[self._block]), labels.max() + 1)
+        every = np.full(len(self._structure.partitions[self._block]), labels.max() + 1)
         every[self._present] = pd.factorize(labels)[0]
         return every
 
     def _refit(self, labels: Indices) -> UnpenalizedFit:
-        clusters = {self._block: self._of_all_levels(labels)}
-        return self._tests.fit(_with_clusters(self._structure, clusters))
+        partitions = {self._block: self._of_all_levels(labels)}
+        return self._tests.fit(_with_partitions(self._structure, partitions))
 
     def _try(self, k: int) -> float:
         """The p-value of the best k clusters."""
@@ -169,8 +169,8 @@ class _TestedModel:
         tested_in: dict[int, Structure] = {}
         for _ in range(_MOST_ROUNDS):
             for b in factors:
-                others = {other: self.structure.clusters[other] for other in collapsing[b]}
-                structure = _with_clusters(backgrounds[b], others)
+                others = {other: self.structure.partitions[other] for other in collapsing[b]}
+                structure = _with_partitions(backgrounds[b], others)
                 if structure != tested_in.get(b):
                     tested_in[b] = structure
                     self._split(b, structure)
@@ -178,7 +178,7 @@ class _TestedModel:
     def _split(self, block: int, structure: Structure) -> None:
         splitter = _Splitter(self._tests, structure, block, block in self.pooled)
         labels = splitter.labels(splitter.fewest(self._alpha))
-        self.structure = _with_clusters(self.structure, {block: labels})
+        self.structure = _with_partitions(self.structure, {block: labels})
         tried = {k: candidate.test for k, candidate in sorted(splitter.tried.items())}
         self.tried[block] = {1: self.tried[block][1]} | tried
 
@@ -250,7 +250,7 @@ class SelectionByTests:
             chosen_by=f"{kind} tests at {self.alpha:g}",
             notes=(self._guarantee(design, selection), *estimate.notes),
             alpha=self.alpha,
-            cluster_tests=selection.table(),
+            partition_tests=selection.table(),
         )
         return self._with_path(design, estimate)
 
@@ -259,9 +259,9 @@ class SelectionByTests:
             return f"A term is in if its own test in the full model rejects at {self.alpha:g}."
         exact = _has_exact_tests(design) and not selection.pooled
         return (
-            "Each factor has the fewest clusters that a lack-of-fit test allows, so it gets too "
-            f"many with probability at most {'' if exact else 'about '}{self.alpha:g}, though a "
-            "level near a boundary may be on the wrong side."
+            "Each factor has the fewest clusters of levels that a lack-of-fit test allows, so it "
+            f"gets too many with probability at most {'' if exact else 'about '}{self.alpha:g}, "
+            "though a level near a boundary may be on the wrong side."
         )
 
     def _with_path(self, design: Design, estimate: Estimate) -> Estimate:

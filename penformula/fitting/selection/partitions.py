@@ -92,11 +92,11 @@ class Partitions:
         misfit = self.misfit(labels)
         while True:
             changes = self._changes(labels)
-            level, cluster = np.unravel_index(np.argmin(changes), changes.shape)
-            if changes[level, cluster] >= 0:
+            level, fused_set = np.unravel_index(np.argmin(changes), changes.shape)
+            if changes[level, fused_set] >= 0:
                 return labels
             moved = labels.copy()
-            moved[level] = cluster
+            moved[level] = fused_set
             lower = self.misfit(moved)
             if lower >= misfit * (1 - _LEAST_GAIN):
                 return labels
@@ -128,9 +128,9 @@ class Partitions:
 
     def _allowed_moves(self, labels: Indices) -> Mask:
         """No cluster is emptied, and an ordered factor's level can only join a neighbour."""
-        clusters = np.arange(labels.max() + 1)
-        allowed = (labels[:, None] != clusters) & (np.bincount(labels)[labels] > 1)[:, None]
+        fused_sets = np.arange(labels.max() + 1)
+        allowed = (labels[:, None] != fused_sets) & (np.bincount(labels)[labels] > 1)[:, None]
         if self._ordered:
             padded = np.pad(labels, 1, mode="edge")
-            allowed &= (padded[:-2, None] == clusters) | (padded[2:, None] == clusters)
+            allowed &= (padded[:-2, None] == fused_sets) | (padded[2:, None] == fused_sets)
         return allowed
