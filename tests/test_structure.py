@@ -12,7 +12,8 @@ from support import FAMILIES, clinic, model
 
 import penformula as pf
 from penformula.api.constructors import Options
-from penformula.families import GLM_FAMILIES, Glm
+from penformula.families import GLM_FAMILIES
+from penformula.families.log_link import LogLink
 
 PACKAGE = Path(pf.__file__).parent
 SOURCES = {path: ast.parse(path.read_bytes()) for path in sorted(PACKAGE.rglob("*.py"))}
@@ -89,11 +90,11 @@ def test_only_the_families_know_their_names():
 def test_a_family_that_leaves_something_out_cannot_be_made():
     poisson = vars(type(GLM_FAMILIES["poisson"]))
     parts = {name: value for name, value in poisson.items() if not name.startswith("_")}
-    assert type("Whole", (Glm,), parts)().title == "Poisson"
+    assert type("Whole", (LogLink,), parts)().title == "Poisson"
     for left_out in parts:
         rest = {name: value for name, value in parts.items() if name != left_out}
         with pytest.raises(TypeError, match=left_out):
-            type("Partial", (Glm,), rest)()
+            type("Partial", (LogLink,), rest)()
 
 
 RIGHT = "bs(a, df=4) + scale(b) * g + collapse(f) + group(c, d)"

@@ -113,9 +113,9 @@ class Family(ABC):
     def pearson(self, data: Observations, eta: Floats, parameters: float) -> float | None:
         """Pearson's estimate of the dispersion, if the family has one."""
 
-    @abstractmethod
     def unit(self, data: Observations) -> float:
-        """The unit of the linear predictor."""
+        """Return the scale of the linear predictor, which is 1 if that is a log ratio."""
+        return 1.0
 
     @abstractmethod
     def curvature(self, data: Observations) -> float:

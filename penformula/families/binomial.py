@@ -1,7 +1,5 @@
 """Logistic regression, for a 0/1 response or for successes out of trials."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit, gammaln, logit, xlogy
@@ -51,9 +49,6 @@ class Binomial(Glm):
 
     def may_be_overdispersed(self, data: Observations) -> bool:
         return data.trials is not None and bool(data.trials.max() > 1)
-
-    def unit(self, data: Observations) -> float:
-        return 1.0
 
     def curvature(self, data: Observations) -> float:
         return data.average * (1 - data.average)
@@ -111,12 +106,13 @@ class Binomial(Glm):
             "sensitivity": ratio(cases[called].sum(), cases.sum()),
             "specificity": ratio(controls[~called].sum(), controls.sum()),
             "brier": float(cases @ (1 - risk) ** 2 + controls @ risk**2),
-            "deviance": self.held_out_deviance(data, held_out),
+            **super().score(data, held_out),
         }
 
-    def to_statsmodels(self, data: Observations, export: Export) -> Any:
+    def endog(self, data: Observations, export: Export) -> pd.Series | pd.DataFrame:
+        """Return successes and failures as two columns, if the response has trials."""
         if data.trials is None:
-            return self.statsmodels_glm(data, export)
+            return super().endog(data, export)
         counts = np.column_stack([data.y, 1 - data.y]) * data.trials[:, None]
         names = export.variables if len(export.variables) == 2 else ["successes", "failures"]
-        return self.statsmodels_glm(data, export, pd.DataFrame(counts, export.exog.index, names))
+        return pd.DataFrame(counts, export.exog.index, names)

@@ -118,9 +118,6 @@ class Cox(Family):
     def pearson(self, data: Observations, eta: Floats, parameters: float) -> None:
         return None
 
-    def unit(self, data: Observations) -> float:
-        return 1.0
-
     def curvature(self, data: Observations) -> float:
         return data.average or 1.0
 

@@ -1,14 +1,12 @@
 """Positive amounts, with the log link."""
 
-from typing import Any
-
 import numpy as np
 from scipy.special import gammaln
 
 from ..arrays import Floats, Mask
 from ..solver.losses.data import GAMMA, Loss
-from .base import Export, LogLikelihood, Predicted
-from .glm import ROWS_PER_PARAMETER, Glm, exp, positive_response_varies
+from .base import LogLikelihood
+from .log_link import LogLink
 from .observations import Observations
 from .profile import profile_likelihood
 
@@ -22,25 +20,14 @@ def _log_density_at_mean(shape: Floats) -> Floats:
     return np.where(shape < _LARGE_SHAPE, exact, stirling)
 
 
-class Gamma(Glm):
+class Gamma(LogLink):
     name = "gamma"
     title = "Gamma (log link)"
     ratio = "mean ratio"
-    response = "number"
-    metrics = ("deviance",)
     has_dispersion = True
-    explains_deviance = True
     has_events = False
-    least_squares = False
     kernel = GAMMA
-    link_name = "Log"
     separable = False
-
-    def link(self, mean: Floats) -> Floats:
-        return np.log(mean)
-
-    def mean(self, eta: Floats) -> Floats:
-        return exp(eta)
 
     def variance(self, mean: Floats) -> Floats:
         return mean**2
@@ -55,29 +42,11 @@ class Gamma(Glm):
     def check(self, data: Observations) -> tuple[Mask, str]:
         return data.y <= 0, "The gamma response {} is not positive"
 
-    def varies(self, data: Observations) -> bool:
-        return positive_response_varies(data)
-
-    def may_be_overdispersed(self, data: Observations) -> bool:
-        return False
-
-    def unit(self, data: Observations) -> float:
-        return 1.0
-
     def curvature(self, data: Observations) -> float:
         return 1.0
 
     def null_intercept(self, data: Observations) -> tuple[float, bool]:
         return float(np.log(data.share @ (data.y * np.exp(-data.offset)))), True
-
-    def most_parameters(self, data: Observations) -> int:
-        return data.nobs - 1  # one is left for the dispersion
-
-    def testable_parameters(self, data: Observations) -> float:
-        return data.nobs / ROWS_PER_PARAMETER
-
-    def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
-        raise NotImplementedError("Positive amounts are never separated.")
 
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
         weights, counts = np.unique(data.weights[data.rows], return_counts=True)
@@ -87,9 +56,3 @@ class Gamma(Glm):
             return constant + counts @ _log_density_at_mean(weights * np.exp(-log_phi))
 
         return profile_likelihood(saturated, data.nobs, 1.0, data.total, self.curvature(data))
-
-    def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
-        return {"deviance": self.held_out_deviance(data, held_out)}
-
-    def to_statsmodels(self, data: Observations, export: Export) -> Any:
-        return self.statsmodels_glm(data, export)

@@ -46,9 +46,6 @@ class Gaussian(Glm):
     def varies(self, data: Observations) -> bool:
         return bool(np.ptp((data.y - data.offset)[data.rows]) > 0)
 
-    def may_be_overdispersed(self, data: Observations) -> bool:
-        return False
-
     def unit(self, data: Observations) -> float:
         """sd(y)."""
         y = data.y - data.offset
@@ -59,9 +56,6 @@ class Gaussian(Glm):
 
     def null_intercept(self, data: Observations) -> tuple[float, bool]:
         return float(data.average - data.share @ data.offset), True
-
-    def most_parameters(self, data: Observations) -> int:
-        return data.nobs - 1  # one is left for the variance
 
     def testable_parameters(self, data: Observations) -> float:
         return data.nobs / 2
@@ -91,7 +85,7 @@ class Gaussian(Glm):
             "bias": bias,
             "residual_variance": float(share @ (error - bias) ** 2),
             "mse": float(share @ error**2),
-            "deviance": self.held_out_deviance(data, held_out),
+            **super().score(data, held_out),
         }
 
     def to_statsmodels(self, data: Observations, export: Export) -> Any:

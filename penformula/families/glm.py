@@ -62,6 +62,16 @@ class Glm(Family):
     def effective_size(self, data: Observations) -> int:
         return int(data.copies.sum())
 
+    def most_parameters(self, data: Observations) -> int:
+        """Return the number of rows, less one for a dispersion or a theta."""
+        return data.nobs - self.has_dispersion - self.shape_parameters
+
+    def testable_parameters(self, data: Observations) -> float:
+        return data.nobs / ROWS_PER_PARAMETER
+
+    def may_be_overdispersed(self, data: Observations) -> bool:
+        return not self.has_dispersion
+
     def scarce_outcomes(self, data: Observations) -> float:
         return np.inf
 
@@ -94,10 +104,6 @@ class Glm(Family):
     def residuals(self, data: Observations, eta: Floats) -> Floats:
         return data.y - self.mean(eta)
 
-    def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
-        """Under the log link, the offset is the log of an exposure."""
-        return data.y, exp(data.offset)
-
     def baseline(self, data: Observations, eta: Floats) -> None:
         return None
 
@@ -107,24 +113,26 @@ class Glm(Family):
         rows = np.flatnonzero(test)
         return HeldOutLoss(rows, [(1, self.loss(data.subset(rows)))])
 
-    def held_out_deviance(self, data: Observations, held_out: Predicted) -> float:
-        """Per unit of weight."""
-        return float(2 * held_out.loss / data.weights[held_out.test].sum())
+    def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
+        """Return the held-out deviance per unit of weight."""
+        return {"deviance": float(2 * held_out.loss / data.weights[held_out.test].sum())}
 
     def statsmodels_family(self, families: Any) -> Any:
         """`families` is statsmodels' module of that name."""
         return getattr(families, self.name.capitalize())(getattr(families.links, self.link_name)())
 
-    def statsmodels_glm(self, data: Observations, export: Export, endog: Any = None) -> Any:
+    def endog(self, data: Observations, export: Export) -> pd.Series | pd.DataFrame:
+        """Return a copy of the response, in the form that statsmodels' GLM takes."""
+        return pd.Series(data.y, export.exog.index, name=export.response, copy=True)
+
+    def to_statsmodels(self, data: Observations, export: Export) -> Any:
         import statsmodels.api as sm
         from statsmodels.tools.sm_exceptions import SpecificationWarning
 
-        if endog is None:
-            endog = pd.Series(data.y, export.exog.index, name=export.response, copy=True)
         family = self.statsmodels_family(sm.families)
         offset = data.offset.copy() if data.offset.any() else None
         weights = data.weights / (1 if data.trials is None else data.trials)
-        model = sm.GLM(endog, export.exog, family, offset, var_weights=weights)
+        model = sm.GLM(self.endog(data, export), export.exog, family, offset, var_weights=weights)
         if export.sandwich is None:
             return model.fit(export.start)
         with warnings.catch_warnings(action="ignore", category=SpecificationWarning):  # of weights
@@ -144,9 +152,3 @@ def exp(eta: Floats) -> Floats:
     """The inverse of the log link, which may overflow in silence."""
     with np.errstate(over="ignore"):
         return np.exp(eta)
-
-
-def positive_response_varies(data: Observations) -> bool:
-    """Under a log link, a constant response still leaves a rate if the offset varies."""
-    y = data.y[data.rows]
-    return bool(np.ptp(y) > 0 or (y[0] > 0 and np.ptp(data.offset[data.rows]) > 0))

@@ -69,9 +69,6 @@ class NegativeBinomial(Poisson):
     def null_intercept(self, data: Observations) -> tuple[float, bool]:
         return super().null_intercept(data)[0], not data.offset.any()
 
-    def most_parameters(self, data: Observations) -> int:
-        return data.nobs - 1  # one is left for theta
-
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
         y = data.y[data.rows]
         theta = self.shape

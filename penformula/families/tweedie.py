@@ -10,8 +10,8 @@ from scipy.special import gammaln, log_wright_bessel
 from ..arrays import Floats, Mask
 from ..solver.losses.data import TWEEDIE, Loss
 from .base import LogLikelihood
+from .log_link import LogLink
 from .observations import Observations
-from .poisson import Poisson
 from .profile import profile_likelihood
 
 # The density is a sum over the number of gamma amounts in y. Past so many, it is normal in the
@@ -52,7 +52,7 @@ def _log_density_at_mean(shape: float) -> Callable[[Floats], Floats]:
     return log_density
 
 
-class Tweedie(Poisson):
+class Tweedie(LogLink):
     """With a power between 1 and 2, y is a Poisson sum of gamma amounts, and has zeros."""
 
     name = "tweedie"
@@ -60,6 +60,7 @@ class Tweedie(Poisson):
     has_dispersion = True
     has_events = False
     kernel = TWEEDIE
+    separable = True
 
     def __init__(self, power: float = 1.5) -> None:
         self.shape = power
@@ -76,9 +77,6 @@ class Tweedie(Poisson):
     def check(self, data: Observations) -> tuple[Mask, str]:
         return data.y < 0, "The amount {} is negative"
 
-    def may_be_overdispersed(self, data: Observations) -> bool:
-        return False
-
     def curvature(self, data: Observations) -> float:
         return data.average ** (2 - self.shape)
 
@@ -86,9 +84,6 @@ class Tweedie(Poisson):
         p = self.shape
         observed = data.share @ (data.y * np.exp((1 - p) * data.offset))
         return float(np.log(observed / (data.share @ np.exp((2 - p) * data.offset)))), True
-
-    def most_parameters(self, data: Observations) -> int:
-        return data.nobs - 1  # one is left for the dispersion
 
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
         p = self.shape

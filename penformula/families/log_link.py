@@ -1,0 +1,39 @@
+"""What the families with a log link share: Poisson, negative binomial, gamma and Tweedie."""
+
+import numpy as np
+
+from ..arrays import Floats
+from .base import leaves_enough
+from .glm import Glm, exp
+from .observations import Observations
+
+
+class LogLink(Glm):
+    """A generalized linear model of counts or amounts, with log(mean) as its linear predictor."""
+
+    response = "number"
+    metrics = ("deviance",)
+    explains_deviance = True
+    least_squares = False
+    link_name = "Log"
+
+    def link(self, mean: Floats) -> Floats:
+        return np.log(mean)
+
+    def mean(self, eta: Floats) -> Floats:
+        return exp(eta)
+
+    def varies(self, data: Observations) -> bool:
+        """Return True also for a constant response, if unequal offsets make its rate vary."""
+        y = data.y[data.rows]
+        return bool(np.ptp(y) > 0 or (y[0] > 0 and np.ptp(data.offset[data.rows]) > 0))
+
+    def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
+        """Only zeros can be separated, and a table of counts may be fitted closely without that."""
+        if terms == 1 or size < np.count_nonzero(data.y[data.rows]):
+            return True
+        return leaves_enough(loss, self.null_loss(data), terms)
+
+    def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
+        """Return the response and the exposure, of which the offset is the log."""
+        return data.y, exp(data.offset)
