@@ -8,8 +8,8 @@ from scipy import sparse
 from ..arrays import Floats
 from ..design.design import Design
 from ..errors import listing
-from ..penalties.scaling import ALIASED
 from .estimate import Estimate, Procedure, Structure
+from .likelihood.estimability import null_vectors
 from .likelihood.fit import UnpenalizedFit
 
 
@@ -31,11 +31,8 @@ def _with_least_interactions(design: Design, structure: Structure, coefficients:
         parts.append(unit[:, layout.span(layout.collapsed[b])] @ (members - members.mean(axis=0)))
     spread = sparse.hstack([sparse.csc_array(part) for part in parts]).toarray()
     x = design.matrix(np.arange(layout.size)) * np.sqrt(design.outcome.share)
-    gram = x @ x.T
-    information = spread.T @ gram @ spread
-    size = np.sqrt(np.maximum(information.diagonal(), 1e-300))
-    values, vectors = np.linalg.eigh(information / size / size[:, None])
-    null = (spread / np.where(size > 1e-100, size, np.inf)) @ vectors[:, values < ALIASED]
+    vectors, norms = null_vectors(spread.T @ (x @ x.T) @ spread)
+    null = (spread / np.where(norms > 1e-100, norms, np.inf)) @ vectors
 
     upper = np.concatenate([layout.places(t) for t in layout.interactions])
     move = np.linalg.lstsq(x[upper].T @ null[upper], coefficients[upper] @ x[upper], rcond=1e-8)[0]

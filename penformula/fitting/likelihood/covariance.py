@@ -27,6 +27,19 @@ def critical_value(alpha: Floats | float, df: Floats) -> Floats:
     return -np.where(np.isinf(df), ndtri(alpha / 2), stdtrit(df, alpha / 2))
 
 
+def wald_statistic(estimates: Floats, root: Floats) -> tuple[float, Floats]:
+    """Return b' V^+ b for estimates b with covariance V = root @ root.T, and the directions tested.
+
+    The directions are orthonormal rows, and their number is the statistic's degrees of freedom.
+    """
+    errors = np.linalg.norm(root, axis=1)
+    errors[errors == 0] = np.inf
+    left, values, directions = np.linalg.svd(root / errors[:, None], full_matrices=False)
+    kept = values > _RANK_TOLERANCE
+    whitened = (estimates / errors) @ left[:, kept] / values[kept]
+    return float((whitened**2).sum()), directions[kept]
+
+
 class ContrastErrors(NamedTuple):
     """By contrast. One that is aliased has NaN."""
 
@@ -78,17 +91,13 @@ class Covariance(Frozen):
         sandwich = self.sandwich
         few = sandwich is not None and sandwich.clusters < FEW_CLUSTERS
         root = sandwich.basis if sandwich and few else self.root
-        rows = contrasts[:, root.rows] @ root.values
-        size = np.linalg.norm(rows, axis=1)
-        size[size == 0] = np.inf
-        left, values, directions = np.linalg.svd(rows / size[:, None], full_matrices=False)
-        kept = values > _RANK_TOLERANCE
-        count = int(kept.sum())
+        contrast_root = contrasts[:, root.rows] @ root.values
+        statistic, directions = wald_statistic(contrasts @ coefficients, contrast_root)
+        count = len(directions)
         if not count:
             return np.nan
-        statistic = (((contrasts @ coefficients / size) @ left[:, kept] / values[kept]) ** 2).sum()
         if sandwich and few:
-            spread = sandwich.spread(directions[kept].T, floor=False)
+            spread = sandwich.spread(directions.T, floor=False)
             return float(fdtrc(spread.numerator_df, spread.df, statistic / count / spread.variance))
         if np.isinf(self.df):
             return float(chdtrc(count, statistic))

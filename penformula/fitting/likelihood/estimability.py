@@ -13,6 +13,7 @@ import numpy as np
 
 from ...arrays import Floats, Frozen, Mask
 from ...design.design import Design
+from ...penalties.scaling import ALIASED
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,18 +26,24 @@ class Runaway(Frozen):
     lost: dict[int, Mask]  # by factor's term: the levels whose rows say nothing in the limit
 
 
+def null_vectors(information: Floats) -> tuple[Floats, Floats]:
+    """Return the null space of a Gram matrix that is scaled to a unit diagonal, and that scale.
+
+    The null space is orthonormal columns. The scale is the norm of each of the design's columns.
+    """
+    norms = np.sqrt(np.maximum(information.diagonal(), 1e-300))
+    values, vectors = np.linalg.eigh(information / norms / norms[:, None])
+    return vectors[:, values < ALIASED], norms
+
+
 def null_space(design: Design) -> Floats:
-    """As columns, the directions in which coefficients can move and leave the likelihood alone."""
+    """Return, as columns, the directions of the coefficients that leave the likelihood alone."""
     x = design.matrix(np.arange(design.layout.size))
     if risk_sets := design.outcome.risk_sets:  # a stratum's baseline hazard absorbs a constant
         _, first_rows, stratum = np.unique(risk_sets.stratum, True, True)
         x -= x[:, first_rows[stratum]]
-    size = np.linalg.norm(x, axis=1)
-    size[size == 0] = 1.0
-    x /= size[:, None]
-    values, vectors = np.linalg.eigh(x @ x.T)
-    null = vectors[:, values < 1e-11]
-    return np.where(np.abs(null) > 1e-8, null, 0.0) / size[:, None]
+    null, norms = null_vectors(x @ x.T)
+    return np.where(np.abs(null) > 1e-8, null, 0.0) / np.where(x.any(axis=1), norms, 1.0)[:, None]
 
 
 def estimable(contrasts: Floats, directions: Floats) -> Mask:

@@ -11,6 +11,7 @@ from ...arrays import Floats, Indices
 from ...design.design import Design
 from ...solver.losses.evaluate import derivatives_at, hessian_products
 from ..criteria import residual_df
+from .covariance import wald_statistic
 from .fit import UnpenalizedFit
 from .sandwich import cluster_sums, pooled_variance
 
@@ -61,11 +62,8 @@ class Test(NamedTuple):
 def wald_test(fit: UnpenalizedFit, columns: Indices) -> Test:
     """That these coefficients are zero. It is not for a sandwich."""
     root = fit.covariance.root.dense(fit.design.layout.size)[columns]
-    error = np.linalg.norm(root, axis=1)
-    estimated = error > 0
-    z = fit.coefficients[columns[estimated]] / error[estimated]
-    root = root[estimated] / error[estimated, None]
-    statistic, df = quadratic_form(z, root @ root.T, 1e-13)
+    statistic, directions = wald_statistic(fit.coefficients[columns], root)
+    df = len(directions)
     deviance = statistic * fit.dispersion
     if fit.design.outcome.needs_overdispersion:
         statistic = deviance / fit.test_dispersion
