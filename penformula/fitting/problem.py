@@ -2,26 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask, read_only
 from ..design.design import Coefficients, Design
 from ..errors import FitError
+from ..limits import MAX_ACTIVE
 from ..penalties.coordinates import Coordinates
 from ..penalties.free import free_blocks
 from ..penalties.scaling import ALIASED
 from ..solver.blocks.data import FREE, FUSED, HELD, Blocks
-from ..solver.driver import DONE, SEPARATED
+from ..solver.driver import DONE, FULL, SATURATED, SEPARATED, UNCONVERGED
 from ..solver.losses.data import Loss
 from ..solver.solver import Solutions, Solver
 
 PATH_TOLERANCE = 1e-6  # on the optimality conditions, relative to the null model's gradient
 FINAL_TOLERANCE = 1e-10
-MOST_ADAPTATIONS = 100  # rounds of estimating the coefficients and the family's shape in turn
+SATURATION = 1e-3  # a fit that leaves less than this share of the null deviance is saturated
+ENDINGS = {  # why the solver gave up, by its status
+    SEPARATED: "the outcome is separated, so some coefficients would be infinite",
+    SATURATED: "the fit is saturated, with as many parameters as the rows can bear",
+    UNCONVERGED: "the optimality conditions could not be met",
+    FULL: f"more than {MAX_ACTIVE:,} columns would be active at once",
+}
+
+_MOST_SHAPE_UPDATES = 100  # rounds of estimating the coefficients and the family's shape in turn
 
 
 class Problem:
@@ -132,24 +141,41 @@ def maximize(solver: Solver, blocks: Blocks, theta: Floats, final: bool) -> Solu
     return solver.solve(np.ones(1), np.array([tolerance]), strict=final)
 
 
-class Maximum(NamedTuple):
-    problem: Problem  # with the family's shape
-    solver: Solver  # which stands there
-    status: int
+class Optimizer:
+    """A Problem with the solver that works on it. Both are replaced when the shape is updated.
 
+    The shape is a family's own parameter, such as the negative binomial's theta.
+    """
 
-def maximize_finally(problem: Problem, solver: Solver, blocks: Blocks, adapt: bool) -> Maximum:
-    """From the null model. If `adapt`, estimate the family's shape and the coefficients in turn."""
-    status = maximize(solver, blocks, problem.null, final=True).status
-    for _ in range(MOST_ADAPTATIONS if adapt else 0):
-        adapted = problem.adapted(solver.theta) if status in (DONE, SEPARATED) else problem
-        if adapted is problem:
-            break
-        start = solver.theta if status == DONE else problem.null
-        problem = adapted
-        solver = problem.new_solver()
-        status = maximize(solver, blocks, start, final=True).status
-    return Maximum(problem, solver, status)
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.solver = problem.new_solver()
+
+    def shape_updates(self) -> Iterator[Floats]:
+        """Estimate the shape again at the solver's solution, until the estimate has settled.
+
+        After each update this yields that solution, and the caller has to solve again.
+        """
+        for _ in range(_MOST_SHAPE_UPDATES):
+            theta = self.solver.theta
+            problem = self.problem.adapted(theta)
+            if problem is self.problem:
+                return
+            self.problem = problem
+            self.solver = problem.new_solver()
+            yield theta
+
+    def maximize_from_null(self, blocks: Blocks, adapt: bool) -> int:
+        """Maximize the likelihood, over the shape too if `adapt`. Return the solver's status."""
+        status = maximize(self.solver, blocks, self.problem.null, final=True).status
+        if not adapt or status not in (DONE, SEPARATED):
+            return status
+        for theta in self.shape_updates():
+            start = theta if status == DONE else self.problem.null
+            status = maximize(self.solver, blocks, start, final=True).status
+            if status not in (DONE, SEPARATED):
+                break
+        return status
 
 
 def _pivots(hessian: Floats, least: Floats) -> Mask:

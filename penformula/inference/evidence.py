@@ -12,7 +12,7 @@ from ..errors import FitError
 from ..fitting.likelihood.covariance import critical_value
 from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import nested_test
-from ..fitting.penalized.path import SATURATION
+from ..fitting.problem import SATURATION
 
 _LEAST_T = 0.1  # below this, the likelihood's shape is lost in rounding error
 

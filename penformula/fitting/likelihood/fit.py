@@ -20,8 +20,7 @@ from ...solver.blocks.data import HELD
 from ...solver.driver import DONE, SEPARATED
 from ..criteria import dispersion, residual_df
 from ..estimate import Estimate, Structure
-from ..penalized.path import ENDINGS
-from ..problem import Problem, maximize, maximize_finally
+from ..problem import ENDINGS, Optimizer, Problem, maximize
 from ..separation import find_separation
 from .covariance import Covariance
 from .estimability import Runaway, null_space
@@ -46,7 +45,7 @@ def _explained(hessian: Floats, cross: Floats) -> Floats:
     return half.T @ half
 
 
-class UnpenalizedFit:
+class UnpenalizedFit(Optimizer):
     """The unpenalized fit of a structure. Aliased columns are held at zero, the later ones first.
 
     Under separation there is no fit. Then `loss` is the bound that the mean loss approaches,
@@ -71,13 +70,12 @@ class UnpenalizedFit:
         problem = Problem(assemble(scaling, structure.partitions, [], owners, columns))
         if scaling.design is not design:
             problem = problem.under(design)
-        self._problem = problem
-        self._solver = problem.new_solver()
+        super().__init__(problem)
         self._constant = columns[scaling.sd[columns] == 0]
 
         rank = problem.parameters
         if rank <= min(_MOST_ALIASING * outcome.nobs, MAX_ACTIVE):
-            self._kept = problem.independent(self._solver, problem.free.leader)
+            self._kept = problem.independent(self.solver, problem.free.leader)
             rank = int(self._kept.sum())
         if rank > outcome.family.most_parameters(outcome):
             raise self._too_many()
@@ -88,17 +86,15 @@ class UnpenalizedFit:
         self.df = rank - design.has_constant
 
         self._blocks = problem.restricted(np.where(self._kept, problem.free.leader, HELD))
-        self._problem, self._solver, status = maximize_finally(
-            problem, self._solver, self._blocks, adapt
-        )
-        self.design = self._problem.design
+        status = self.maximize_from_null(self._blocks, adapt)
+        self.design = self.problem.design
         if status not in (DONE, SEPARATED):
             raise _not_found(status)
         self.separation = None
         if status == SEPARATED:
-            self.separation = find_separation(self._problem, self._solver)
-        self.loss = self._solver.loss
-        self._theta = self._solver.theta
+            self.separation = find_separation(self.problem, self.solver)
+        self.loss = self.solver.loss
+        self._theta = self.solver.theta
 
     def without(self, terms: Iterable[int]) -> UnpenalizedFit:
         """The fit of the other terms, with the same shape."""
@@ -113,7 +109,7 @@ class UnpenalizedFit:
 
     def _too_many(self) -> FitError:
         return FitError(
-            f"The unpenalized fit does not exist: it has {self._problem.parameters:,} parameters "
+            f"The unpenalized fit does not exist: it has {self.problem.parameters:,} parameters "
             f"for {self.design.outcome.nobs:,} rows (p >= n). Use fewer terms, or a penalized fit."
         )
 
@@ -126,7 +122,7 @@ class UnpenalizedFit:
         """Refuse a fit that does not exist, unless allowed and only a few terms separate."""
         if self.separation is None or (allow_partial and self.separation.partial):
             return
-        if self._problem.parameters >= self.design.outcome.nobs and not self.separation.partial:
+        if self.problem.parameters >= self.design.outcome.nobs and not self.separation.partial:
             raise self._too_many()
         raise self._separated()
 
@@ -141,7 +137,7 @@ class UnpenalizedFit:
     @cached_property
     def limit(self) -> Floats:
         """The coefficients; under separation, those at which the solver gave up."""
-        return read_only(self._problem.vector(self._theta))
+        return read_only(self.problem.vector(self._theta))
 
     @property
     def coefficients(self) -> Floats:
@@ -171,7 +167,7 @@ class UnpenalizedFit:
         self.require(allow_partial=True)
         if self.separation is None:
             return self.limit, ()
-        problem = self._problem
+        problem = self.problem
         blocks = self._blocks
         solver = problem.new_solver()
         terms: set[int] = set()
@@ -190,8 +186,8 @@ class UnpenalizedFit:
 
     def _information(self, eta: Floats) -> tuple[Indices, Floats]:
         """The kept columns and their Fisher information, per unit of weight and of dispersion."""
-        problem = self._problem
-        solver = self._solver
+        problem = self.problem
+        solver = self.solver
         if not problem.loss.quadratic:
             solver = problem.solver_at(eta, self.design.outcome.fisher_loss(eta))
         columns, hessian = solver.hessian()
@@ -207,7 +203,7 @@ class UnpenalizedFit:
             information += _JITTER * self.design.outcome.curvature * np.eye(len(columns))
         factor = np.linalg.cholesky(information)
         inverse = solve_triangular(factor, np.eye(len(columns)), lower=True)
-        return self._problem.coordinates.coefficients(Coefficients(columns, inverse.T))
+        return self.problem.coordinates.coefficients(Coefficients(columns, inverse.T))
 
     @cached_property
     def runaway(self) -> Runaway | None:
@@ -217,7 +213,7 @@ class UnpenalizedFit:
             return None
         try:
             runaway = find_runaway(
-                self._problem, self._scaling, self.separation, self.limit, self._information
+                self.problem, self._scaling, self.separation, self.limit, self._information
             )
         except ValueError as error:  # some rows have run so far that their information overflows
             raise self._separated() from error
@@ -255,8 +251,8 @@ class UnpenalizedFit:
 
         Second comes its diagonal before that.
         """
-        problem = self._problem
-        solver = self._solver
+        problem = self.problem
+        solver = self.solver
         if not problem.loss.quadratic:
             solver = problem.solver_at(eta, problem.loss)
         columns, hessian = solver.hessian()
@@ -274,9 +270,9 @@ class UnpenalizedFit:
         After `0 +`, one is aliased only with the intercept that stands in; `every` counts it too.
         """
         layout = self.design.layout
-        coordinates = self._problem.coordinates
+        coordinates = self.problem.coordinates
         matrix = coordinates.matrix
-        lost = np.flatnonzero(~self._kept & (self._problem.free.leader != HELD))
+        lost = np.flatnonzero(~self._kept & (self.problem.free.leader != HELD))
         places = [*self._constant, *matrix.variable[matrix.pointer[lost[lost >= matrix.coded]]]]
         for term, columns in coordinates.levels.items():
             places += list(layout.places(term)[np.isin(columns, lost)])

@@ -15,8 +15,7 @@ from ...errors import FitError
 from ...solver.blocks.data import FREE, FUSED, HELD, Blocks
 from ...solver.driver import DONE, SEPARATED
 from ..criteria import df_limit, information_criteria
-from ..problem import Problem, maximize
-from .path import SATURATION
+from ..problem import SATURATION, Problem, maximize
 from .quasi import OverdispersedGains, SandwichGains
 
 

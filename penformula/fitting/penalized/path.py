@@ -11,24 +11,24 @@ from scipy import sparse
 from ...arrays import Floats
 from ...design.design import Coefficients
 from ...errors import FitError
-from ...limits import MAX_ACTIVE
 from ...penalties.coordinates import UNPENALIZED
 from ...penalties.prior import prior_precision
 from ...solver.blocks.data import FREE, LASSO, Blocks
-from ...solver.driver import DONE, FULL, INFINITE, SATURATED, SEPARATED, UNCONVERGED
+from ...solver.driver import DONE, INFINITE, SATURATED, SEPARATED
 from ...solver.solver import Solutions
-from ..problem import FINAL_TOLERANCE, MOST_ADAPTATIONS, PATH_TOLERANCE, Problem, maximize
+from ..problem import (
+    ENDINGS,
+    FINAL_TOLERANCE,
+    PATH_TOLERANCE,
+    SATURATION,
+    Optimizer,
+    Problem,
+    maximize,
+)
 from ..separation import find_separation
 from .degrees import smoother_trace
 
 GRID = 100  # lams in the grid, before any extension
-SATURATION = 1e-3  # the share of the null deviance at which a wide model's path ends
-ENDINGS = {
-    SEPARATED: "the outcome is separated, so some coefficients would be infinite",
-    SATURATED: "the fit is saturated, with as many parameters as the rows can bear",
-    UNCONVERGED: "the optimality conditions could not be met",
-    FULL: f"more than {MAX_ACTIVE:,} columns would be active at once",
-}
 
 _RIDGE_RATIO = 1e-7  # of the last lam to the first
 _RIDGE_FIRST_DF = 0.01
@@ -67,16 +67,15 @@ class Polished(NamedTuple):
     exact: bool  # it meets the final tolerance, and not only the path's
 
 
-class PathSolver:
+class PathSolver(Optimizer):
     """It has a solver of its own, which stands at the solution `theta` for `lam`.
 
     `lam_max` is the smallest lam at which everything penalized is zero or fused.
     """
 
     def __init__(self, problem: Problem, blocks: Blocks, adaptive: bool = False) -> None:
-        self.problem = problem
+        super().__init__(problem)
         self.blocks = blocks
-        self.solver = problem.new_solver()
         self.wide = problem.parameters >= problem.design.outcome.nobs
         self.priors: tuple[Prior, ...] = ()
         self.status = DONE
@@ -263,12 +262,7 @@ class PathSolver:
         """Estimate the family's shape and the solution at lam in turn, if that changes anything."""
         lams = np.array([lam])
         found = None
-        for _ in range(MOST_ADAPTATIONS):
-            problem = self.problem.adapted(self.solver.theta)
-            if problem is self.problem:
-                break
-            self.problem = problem
-            self.solver = problem.new_solver()
+        for _ in self.shape_updates():
             if lam > 0:
                 self._load(lam)
                 again = self._solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True)

@@ -15,7 +15,7 @@ from ...penalties.ridge import in_row_space, pilot_ridge
 from ...solver.blocks.data import HELD
 from ...solver.driver import DONE
 from ..criteria import df_limit, gcv
-from ..problem import Problem, maximize_finally
+from ..problem import Optimizer, Problem
 from .path import PathSolver
 
 _PILOT_STRIDE = 3  # a pilot needs no fine grid
@@ -31,13 +31,12 @@ def _unpenalized_pilot(problem: Problem) -> Pilot | None:
     pattern = problem.free.leader
     if problem.count(pattern) > df_limit(problem.design):
         return None
-    solver = problem.new_solver()
-    if (problem.independent(solver, pattern) != (pattern != HELD)).any():
+    optimizer = Optimizer(problem)
+    if (problem.independent(optimizer.solver, pattern) != (pattern != HELD)).any():
         return None
-    maximum = maximize_finally(problem, solver, problem.free, adapt=True)
-    if maximum.status != DONE:
+    if optimizer.maximize_from_null(problem.free, adapt=True) != DONE:
         return None
-    return Pilot(maximum.solver.theta, "the unpenalized fit")
+    return Pilot(optimizer.solver.theta, "the unpenalized fit")
 
 
 def _ridge_pilot(problem: Problem) -> Pilot:
