@@ -8,16 +8,48 @@ from scipy import sparse
 from ..arrays import Floats
 from ..design.design import Design
 from ..errors import listing
-from .estimate import Estimate, Procedure, Structure
+from .estimate import Estimate, Procedure
 from .likelihood.estimability import null_vectors
 from .likelihood.fit import UnpenalizedFit
+from .likelihood.runaway import recentred
+from .structure import Structure
+
+
+def estimate_of(fit: UnpenalizedFit, method: str, classical: bool = False) -> Estimate:
+    """Return an unpenalized fit as the Estimate of a procedure.
+
+    If `classical`, the estimate has a covariance, and a term that separates the outcome is marked
+    as not estimable. Otherwise a weak prior keeps such a term finite.
+    """
+    design = fit.design
+    runaway = fit.runaway if classical else None
+    covariance = fit.covariance if classical else None
+    coefficients, separating = (fit.limit, ()) if classical else fit.with_priors()
+    if runaway and not design.outcome.family.has_intercept:
+        coefficients = recentred(design, coefficients, runaway)
+    inside = set(design.layout.nonzero_terms(coefficients))
+    active = tuple(
+        b
+        for b, block in enumerate(design.layout.blocks)
+        if block.role != "free" and not inside.isdisjoint(block.terms)
+    )
+    return Estimate(
+        method,
+        coefficients,
+        active,
+        fit.df,
+        aliased=fit.aliased(),
+        separating=separating,
+        runaway=runaway,
+        covariance=covariance,
+    )
 
 
 @dataclass(frozen=True)
 class Unpenalized:
     def __call__(self, design: Design) -> Estimate:
-        likelihood = UnpenalizedFit(design, Structure.full(design.layout))
-        return likelihood.estimate("unpenalized", classical=True)
+        fit = UnpenalizedFit(design, Structure.full(design.layout))
+        return estimate_of(fit, "unpenalized", classical=True)
 
 
 def _with_least_interactions(design: Design, structure: Structure, coefficients: Floats) -> Floats:
@@ -51,7 +83,7 @@ def fit_structure(design: Design, structure: Structure, method: str) -> Estimate
     part, so that its clusters have a meaning.
     """
     layout = design.layout
-    estimate = UnpenalizedFit(design, structure).estimate(method)
+    estimate = estimate_of(UnpenalizedFit(design, structure), method)
     lost = set(estimate.aliased)
     incomplete = [t for t in layout.interactions if not lost.isdisjoint(layout.places(t).tolist())]
     if not incomplete or not any(labels.any() for labels in structure.partitions.values()):

@@ -15,8 +15,8 @@ from scipy.special import chdtri
 
 from ..arrays import Floats, Indices
 from ..design.design import Design
-from ..fitting.estimate import Structure
 from ..fitting.likelihood.sandwich import cluster_sums
+from ..fitting.structure import Structure
 
 _SMALL = 0.25  # of the parameters that can be tested: a full model within it is used whole
 _COLLINEAR = 1e-6  # what is left of a standardized column, as an sd

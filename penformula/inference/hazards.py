@@ -60,7 +60,7 @@ def check_hazards(fit: Fit) -> pd.DataFrame:
     if not len(terms):
         raise FitError("The fit selected nothing, so there are no hazard ratios to check.")
     refit = UnpenalizedFit(design, fit.structure)
-    eta = design.eta(refit.estimate("refit").coefficients)
+    eta = design.eta(refit.with_priors()[0])
     x /= np.maximum(x.std(axis=1, keepdims=True), 1e-300)
     g = _transformed_times(outcome)
     constant_score, constant = _sums(outcome, eta, x, np.ones(len(g)))

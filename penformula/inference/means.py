@@ -8,10 +8,10 @@ import pandas as pd
 
 from ..arrays import Floats, as_counts
 from ..errors import FitError, OptionError, listing
-from ..fitting.estimate import Structure
 from ..fitting.likelihood.covariance import critical_value
 from ..fitting.likelihood.estimability import estimable
 from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.structure import Structure
 from ..results.effects import effects_table
 from ..results.fit import Fit
 from .grid import Profiles, ReferenceGrid

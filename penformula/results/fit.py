@@ -11,10 +11,11 @@ from ..arrays import Floats, Frozen, read_only
 from ..design.build import Training
 from ..design.design import Design
 from ..design.layout import Layout
-from ..fitting.estimate import Estimate, Procedure, Structure
+from ..fitting.estimate import Estimate, Procedure
 from ..fitting.penalized.procedure import Penalized
 from ..fitting.resampling.people import People, people_of
 from ..fitting.selection.by_tests import SelectionByTests
+from ..fitting.structure import Structure
 from ..fitting.unpenalized import Refit, refit
 from .predictor import Predictor
 from .statistics import Statistics

@@ -9,8 +9,8 @@ import numpy as np
 from ..arrays import Floats
 from ..design.design import Design
 from ..fitting.criteria import information_criteria, loglike
-from ..fitting.estimate import Structure
 from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.structure import Structure
 from ..solver.losses.evaluate import mean_loss
 
 

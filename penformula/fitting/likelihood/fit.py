@@ -19,13 +19,13 @@ from ...penalties.scaling import ALIASED, Scaling
 from ...solver.blocks.data import HELD
 from ...solver.driver import DONE, SEPARATED
 from ..criteria import dispersion, residual_df
-from ..estimate import Estimate, Structure
 from ..problem import ENDINGS, Optimizer, Problem, maximize
 from ..separation import find_separation
+from ..structure import Structure
 from .covariance import Covariance
 from .estimability import Runaway, null_space
 from .overdispersion import overdispersion
-from .runaway import find_runaway, recentred
+from .runaway import find_runaway
 from .sandwich import Sandwich
 
 _MOST_ALIASING = 3  # columns per row: beyond that, too few could be aliased for a fit to exist
@@ -162,7 +162,7 @@ class UnpenalizedFit(Optimizer):
             return self.dispersion
         return self.dispersion * overdispersion(self.design, self.eta, self.df)
 
-    def _with_priors(self) -> tuple[Floats, tuple[int, ...]]:
+    def with_priors(self) -> tuple[Floats, tuple[int, ...]]:
         """The fit with a weak prior on each term that would run away, and those terms."""
         self.require(allow_partial=True)
         if self.separation is None:
@@ -279,28 +279,3 @@ class UnpenalizedFit(Optimizer):
         if not every and layout.constant is not None and not layout.is_collapsed(layout.constant):
             places = [j for j in places if j != layout.terms[layout.constant].stop - 1]
         return tuple(sorted(map(int, places)))
-
-    def estimate(self, method: str, classical: bool = False) -> Estimate:
-        """With `classical`, maximum likelihood itself or its limit, and the covariance."""
-        layout = self.design.layout
-        runaway = self.runaway if classical else None
-        covariance = self.covariance if classical else None
-        coefficients, separating = (self.limit, ()) if classical else self._with_priors()
-        if runaway and not self.design.outcome.family.has_intercept:
-            coefficients = recentred(self.design, coefficients, runaway)
-        inside = set(layout.nonzero_terms(coefficients))
-        active = tuple(
-            b
-            for b, block in enumerate(layout.blocks)
-            if block.role != "free" and not inside.isdisjoint(block.terms)
-        )
-        return Estimate(
-            method,
-            coefficients,
-            active,
-            self.df,
-            aliased=self.aliased(),
-            separating=separating,
-            runaway=runaway,
-            covariance=covariance,
-        )

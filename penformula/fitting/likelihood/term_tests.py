@@ -11,7 +11,7 @@ from ...design.design import Design
 from ...errors import FitError
 from ...penalties.scaling import Scaling
 from ..criteria import residual_df
-from ..estimate import Structure
+from ..structure import Structure
 from .fit import UnpenalizedFit
 from .significance import MOST_PARAMETERS, Test, nested_test, small_sample_factor, wald_test
 

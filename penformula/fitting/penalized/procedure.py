@@ -12,11 +12,12 @@ from ...arrays import Floats, Frozen
 from ...design.design import Design
 from ...errors import FitError
 from ...penalties.options import PenaltyOptions, Setting
-from ..estimate import CoefficientPath, Estimate, Structure
+from ..estimate import CoefficientPath, Estimate
 from ..likelihood.fit import UnpenalizedFit
 from ..resampling.folds import FoldSpec, make_folds
 from ..resampling.people import by_person
-from ..unpenalized import fit_structure
+from ..structure import Structure
+from ..unpenalized import estimate_of, fit_structure
 from .crossval import CrossValidation, Folds
 from .path import GRID, ending
 from .preparation import Preparation
@@ -167,7 +168,7 @@ class Penalized(Frozen):
             refit = fit_structure(design, structure, f"refit after {method}")
             return replace(refit, active=path_solver.active(rough), lam=lam)
         if lam == 0:
-            return UnpenalizedFit(design, Structure.full(design.layout)).estimate(method)
+            return estimate_of(UnpenalizedFit(design, Structure.full(design.layout)), method)
         fit = path_solver.polish(lam, rough)
         coefficients = path_solver.problem.vector(fit.theta)
         separating = [prior.term for prior in path_solver.priors_at(lam)]

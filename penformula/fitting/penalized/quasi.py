@@ -15,10 +15,10 @@ from ...arrays import Floats
 from ...design.design import Design
 from ...penalties.scaling import Scaling
 from ..criteria import information_criteria
-from ..estimate import Structure
 from ..likelihood.fit import UnpenalizedFit
 from ..likelihood.overdispersion import overdispersion
 from ..likelihood.significance import nested_test
+from ..structure import Structure
 
 _LEAST_P = 1e-300
 

@@ -14,13 +14,14 @@ from ...design.design import Design
 from ...errors import FitError
 from ...penalties.options import PenaltyOptions
 from ...solver.losses.evaluate import derivatives_at
-from ..estimate import CoefficientPath, Estimate, Structure
+from ..estimate import CoefficientPath, Estimate
 from ..likelihood.fit import UnpenalizedFit
 from ..likelihood.significance import Test, small_sample_factor, tail
 from ..likelihood.term_tests import TermTests
 from ..penalized.preparation import Preparation
 from ..penalized.procedure import Penalized, tuning_table
 from ..penalized.search import Search
+from ..structure import Structure
 from ..unpenalized import fit_structure
 from .partitions import Partitions
 

@@ -15,9 +15,11 @@ from ...design.layout import Layout
 from ...errors import FitError
 from ...penalties.scaling import Scaling
 from ..criteria import df_limit, information_criteria, loglike
-from ..estimate import Estimate, Structure
+from ..estimate import Estimate
 from ..likelihood.fit import UnpenalizedFit
 from ..likelihood.significance import ScoreTests, nested_test, wald_test
+from ..structure import Structure
+from ..unpenalized import estimate_of
 
 StepRule = Literal["pvalue", "aic", "bic"]
 
@@ -167,7 +169,7 @@ class Stepwise:
             rule = self.criterion.upper()
         steps = pd.DataFrame(selection.steps, columns=["action", "term", "df", self.criterion])
         return replace(
-            selection.fit.estimate("stepwise"),
+            estimate_of(selection.fit, "stepwise"),
             active=tuple(sorted(selection.inside)),
             chosen_by=rule,
             notes=tuple(dict.fromkeys(selection.notes)),
