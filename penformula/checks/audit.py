@@ -23,7 +23,7 @@ from ..data.text import (
     replacements_for_numbers,
 )
 from ..errors import DataError, listing
-from ..formula.response import event_question
+from ..formula.responses.events import event_question
 from .faults import Faults
 from .identifiers import find_identifiers
 from .missing_codes import may_hold_codes, missing_codes

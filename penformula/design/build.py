@@ -19,7 +19,7 @@ from ..data.table import Table, quoted
 from ..errors import DataError, FormulaError
 from ..families import Family
 from ..formula.expressions import Numbers
-from ..formula.response import LeftSide, read_left_side, read_outcome
+from ..formula.responses import RESPONSE_FORMS, LeftSide
 from ..formula.syntax import (
     Cells,
     Expression,
@@ -94,7 +94,9 @@ def _parse(
         raise FormulaError(
             f'A formula is text with one ~ and paired brackets, like "y ~ a + b", not {formula!r}.'
         )
-    left = read_left_side(source, sides[0], family, arguments.weights is not None)
+    form = RESPONSE_FORMS[family.response]
+    written = source.unmask(sides[0]).strip()
+    left = form(form.parse(source, sides[0]), written, family, arguments.weights is not None)
     weights = weights_column(arguments.weights, table)
     taken = left.columns if weights is None else left.columns | {weights}
     terms, right = read_right_side(source, sides[1], taken)
@@ -102,15 +104,13 @@ def _parse(
     if groups is not None:
         terms = add_groups(groups, terms, right, taken)
     strata = _arguments(right, "strata")
-    if strata and family.response != "survival":
+    if strata and not family.takes_strata:
         raise FormulaError(
             "strata() belongs in a Cox model. To adjust for a factor, use free(C(f))."
         )
     if not terms and not centred:
         raise FormulaError("The formula has neither terms nor an intercept.")
-    # A survival time may be a predictor too, as the age at entry is.
-    outcomes = left.variables[-1:] if family.response == "survival" else left.variables
-    for variable in outcomes:
+    for variable in left.barred_terms:
         if frozenset([variable]) in terms:
             raise FormulaError(f"The response {str(variable)!r} is also a term; remove it.")
     offsets = _arguments(right, "offset")
@@ -289,7 +289,7 @@ def build(
 
     offset = reader.total(parsed.offsets, table, "The offset")
     stratum = strata[cells] if cells else None
-    outcome, event = read_outcome(parsed.left, table, reader, weights, offset, stratum)
+    outcome, event = parsed.left.read_outcome(table, reader, weights, offset, stratum)
     predictors = [*plain_names, *others, *parsed.offsets, *parsed.strata]
     check_leaks(parsed.left.outcomes, predictors, reader)
     outcome = with_sampling(outcome, parsed.clusters, table, arguments.robust)

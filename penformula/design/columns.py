@@ -10,10 +10,9 @@ from scipy import sparse
 from ..arrays import Columns, Floats, Indices, dense, read_only
 from ..data.factors import Factor, level_counts
 from ..data.numeric import sparse_pays
-from ..data.table import quoted
 from ..errors import FormulaError, LimitError
 from ..formula.expressions import Numbers
-from ..formula.syntax import Variable, columns_of, label_of
+from ..formula.syntax import Variable, as_written, columns_of, label_of
 from ..formula.terms import Terms
 from ..limits import MAX_ACTIVE, MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
 from .coding import product_names, width
@@ -42,12 +41,10 @@ def check_levels(variable: Variable, factor: Factor, collapsed: bool) -> None:
     most = MAX_COLLAPSED_LEVELS if collapsed else MAX_LEVELS
     if len(factor.levels) <= most:
         return
-    name = str(variable)
-    written = quoted(name) if isinstance(variable, str) else name
     kind = " for a collapsed factor" if collapsed else ""
     raise LimitError(
-        f"{name!r} has {len(factor.levels):,} levels; the limit is {most:,}{kind}. "
-        f"Merge levels, or leave it out (- {written})."
+        f"{str(variable)!r} has {len(factor.levels):,} levels; the limit is {most:,}{kind}. "
+        f"Merge levels, or leave it out (- {as_written(variable)})."
     )
 
 

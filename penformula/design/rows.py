@@ -15,7 +15,7 @@ from ..checks.uses import Uses
 from ..data.factors import Factor
 from ..data.table import Table, per_row
 from ..errors import DataError, listing
-from ..formula.response import LeftSide
+from ..formula.responses import LeftSide
 from ..formula.variables import Reader
 
 

@@ -14,7 +14,7 @@ from ..formula.variables import Reader
 
 def _has_sampling_weights(outcome: Outcome) -> bool:
     """An event has no precision to weight it by, so weights are counts or else for sampling."""
-    is_event = outcome.family.response != "number" and outcome.trials is None
+    is_event = outcome.family.has_classes and outcome.trials is None
     return is_event and not np.array_equal(outcome.weights, np.round(outcome.weights))
 
 

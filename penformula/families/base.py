@@ -55,6 +55,9 @@ class Family(ABC):
     response: Literal["number", "binary", "survival"]  # the form of a formula's left side
     metrics: tuple[str, ...]  # of held-out rows
     has_intercept: bool
+    takes_strata: bool  # the likelihood conditions on strata, which absorb what is constant in each
+    has_follow_up: bool  # rows have survival times, so that risks are by a given time
+    has_classes: bool  # each observation is an event or none, and not a count or an amount
     has_events: bool  # does y count them?
     explains_deviance: bool  # is the share explained the usual measure of its fit?
     has_dispersion: bool  # so tests are F tests, and the likelihood is a density
@@ -169,6 +172,17 @@ class Family(ABC):
     @abstractmethod
     def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
         """Return two values by row. The ratio of their sums is a raw mean, at an offset of 0."""
+
+    def response_columns(self, data: Observations) -> Floats:
+        """Return the response as rows by columns. Rows that agree in these have one outcome."""
+        return data.y[:, None]
+
+    @abstractmethod
+    def observed_means(self, data: Observations, weights: Floats, times: Floats) -> Floats:
+        """Return what a calibration plot sets against the predictions, for each row of `weights`.
+
+        That is the weighted mean of the response, or with follow-up the risk by the one time given.
+        """
 
     @abstractmethod
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard | None:

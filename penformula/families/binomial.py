@@ -21,6 +21,7 @@ class Binomial(Glm):
     has_dispersion = False
     explains_deviance = False
     has_events = True
+    has_classes = True
     least_squares = False
     kernel = BINOMIAL
     link_name = "Logit"

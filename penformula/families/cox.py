@@ -14,16 +14,11 @@ from ..solver.losses.evaluate import derivatives_at, hessian_products, mean_loss
 from .base import Export, Family, HeldOutLoss, LogLikelihood, Predicted, leaves_enough
 from .baseline import BaselineHazard
 from .glm import ROWS_PER_PARAMETER, exp
+from .kaplan_meier import KaplanMeier
 from .observations import Observations
 from .ranking import concordance
-from .risk_sets import RiskSets
 
 Ties = Literal["efron", "breslow"]
-
-
-def _risk_sets(data: Observations) -> RiskSets:
-    assert data.risk_sets is not None
-    return data.risk_sets
 
 
 def _means_at_risk(loss: Loss, derivatives: Derivatives, columns: Floats) -> Floats:
@@ -50,6 +45,9 @@ class Cox(Family):
     has_intercept = False
     has_dispersion = False
     has_events = True
+    has_classes = True
+    takes_strata = True
+    has_follow_up = True
     least_squares = False
     shape_parameters = 0
     shape = 0.0
@@ -67,14 +65,14 @@ class Cox(Family):
         return exp(eta)
 
     def check(self, data: Observations) -> tuple[Mask, str]:
-        return _risk_sets(data).stop < 0, "The time of {} is negative"
+        return data.follow_up.stop < 0, "The time of {} is negative"
 
     def varies(self, data: Observations) -> bool:
         """Rows without events are allowed, as in a fold: every fit to them is the null one."""
         return True
 
     def loss(self, data: Observations) -> Loss:
-        risk_sets = _risk_sets(data)
+        risk_sets = data.follow_up
         cells: list[Floats | Indices] = [2 * risk_sets.leaves + data.y]
         if risk_sets.start is not None:
             cells.append(2 * risk_sets.enters)
@@ -106,7 +104,7 @@ class Cox(Family):
         """Minus the weighted score residuals of Lin and Wei (1989)."""
         loss = self.loss(data)
         derivatives = derivatives_at(loss, eta)
-        own = columns - _means_at_risk(loss, derivatives, columns)[:, _risk_sets(data).leaves]
+        own = columns - _means_at_risk(loss, derivatives, columns)[:, data.follow_up.leaves]
         return hessian_products(loss, derivatives, columns) - data.share * data.y * own
 
     def sandwich_factor(self, data: Observations, clusters: int, residual_df: float) -> float:
@@ -161,12 +159,18 @@ class Cox(Family):
         """The events, and those expected if no term mattered, as in the log-rank test."""
         return data.y, data.y - self.residuals(data, data.offset)
 
+    def response_columns(self, data: Observations) -> Floats:
+        return np.column_stack([data.follow_up.stop, data.y])
+
+    def observed_means(self, data: Observations, weights: Floats, times: Floats) -> Floats:
+        return np.array([1 - KaplanMeier.of(data, own).at(times)[0] for own in weights])
+
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard:
         """With this family's rule for ties."""
         sums = derivatives_at(self.loss(data), eta).sums
         with np.errstate(divide="ignore"):
             log_jumps = np.log(np.maximum(sums["hazard"], 0.0)) - sums["top"]
-        return BaselineHazard.of(_risk_sets(data), log_jumps)
+        return BaselineHazard.of(data.follow_up, log_jumps)
 
     def held_out_losses(
         self, data: Observations, test: Mask, whole: Loss, training: Loss
@@ -176,7 +180,7 @@ class Cox(Family):
 
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         eta, test, loss, _ = held_out
-        risk_sets = _risk_sets(data)
+        risk_sets = data.follow_up
         harrell = concordance(
             risk_sets.enters[test],
             risk_sets.leaves[test],
@@ -192,7 +196,7 @@ class Cox(Family):
 
         if (data.weights != 1).any():
             raise OptionError("statsmodels' Cox model takes no weights; use to_lifelines().")
-        risk_sets = _risk_sets(data)
+        risk_sets = data.follow_up
         time = pd.Series(risk_sets.stop, export.exog.index, name=export.variables[-2], copy=True)
         model = sm.PHReg(
             time,

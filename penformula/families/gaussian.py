@@ -23,6 +23,7 @@ class Gaussian(Glm):
     has_dispersion = True
     explains_deviance = False
     has_events = False
+    has_classes = False
     least_squares = True
     kernel = GAUSSIAN
     link_name = "Identity"

@@ -20,6 +20,8 @@ ROWS_PER_PARAMETER = 5  # for a test that is only asymptotic
 
 class Glm(Family):
     has_intercept = True
+    takes_strata = False
+    has_follow_up = False
     size_name = "n"
     cv_name = "CV"
     shape_parameters = 0
@@ -103,6 +105,9 @@ class Glm(Family):
 
     def residuals(self, data: Observations, eta: Floats) -> Floats:
         return data.y - self.mean(eta)
+
+    def observed_means(self, data: Observations, weights: Floats, times: Floats) -> Floats:
+        return weights @ data.y / np.maximum(weights.sum(axis=1), 1e-300)
 
     def baseline(self, data: Observations, eta: Floats) -> None:
         return None

@@ -19,11 +19,10 @@ def _weight_from(times: Floats, weights: Floats, at: Floats) -> Floats:
 
 def at_risk(data: Observations, weights: Floats, times: Floats) -> Floats:
     """The weight of the rows that have entered before each time, and not left before it."""
-    assert data.risk_sets is not None
-    total = _weight_from(data.risk_sets.stop, weights, times)
-    if data.risk_sets.start is None:
+    total = _weight_from(data.follow_up.stop, weights, times)
+    if data.follow_up.start is None:
         return total
-    return total - _weight_from(data.risk_sets.start, weights, times)
+    return total - _weight_from(data.follow_up.start, weights, times)
 
 
 class KaplanMeier(NamedTuple):
@@ -33,8 +32,7 @@ class KaplanMeier(NamedTuple):
     @classmethod
     def of(cls, data: Observations, weights: Floats, censoring: bool = False) -> KaplanMeier:
         """With `censoring`, of the time to that. At a tie, events are taken to come first."""
-        assert data.risk_sets is not None
-        times, place = np.unique(data.risk_sets.stop, return_inverse=True)
+        times, place = np.unique(data.follow_up.stop, return_inverse=True)
         ending = np.bincount(place, weights * data.y)
         left = at_risk(data, weights, times)
         if censoring:

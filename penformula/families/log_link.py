@@ -14,6 +14,7 @@ class LogLink(Glm):
     response = "number"
     metrics = ("deviance",)
     explains_deviance = True
+    has_classes = False
     least_squares = False
     link_name = "Log"
 

@@ -30,8 +30,12 @@ class Observations(Frozen):
         return replace(self, weights=self.weights * rows)
 
     def subset(self, rows: Indices) -> Self:
-        """With the other rows removed. Risk sets do not allow that."""
-        assert self.risk_sets is None
+        """Return a copy with these rows alone, which may repeat. It has no clusters."""
+        risk_sets = self.risk_sets
+        if risk_sets:
+            start = None if risk_sets.start is None else risk_sets.start[rows]
+            stratum = risk_sets.stratum[rows]
+            risk_sets = RiskSets.of(start, risk_sets.stop[rows], self.y[rows], stratum)
         return replace(
             self,
             y=self.y[rows],
@@ -39,9 +43,21 @@ class Observations(Frozen):
             offset=self.offset[rows],
             trials=None if self.trials is None else self.trials[rows],
             frequencies=None if self.frequencies is None else self.frequencies[rows],
+            risk_sets=risk_sets,
             clusters=None,
             together=None,
         )
+
+    @property
+    def follow_up(self) -> RiskSets:
+        """The survival times and risk sets. Only a family that `has_follow_up` has them."""
+        assert self.risk_sets is not None
+        return self.risk_sets
+
+    @property
+    def strata(self) -> Indices:
+        """Each row's stratum. It is 0 throughout if the formula has no strata()."""
+        return self.risk_sets.stratum if self.risk_sets else np.zeros(len(self.y), int)
 
     @cached_property
     def rows(self) -> Mask:

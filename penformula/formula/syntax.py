@@ -94,6 +94,11 @@ def is_stratum(variables: frozenset[Variable], strata: Cells | None) -> bool:
     return all(isinstance(v, Cells) and parts.issuperset(v.parts) for v in variables)
 
 
+def as_written(variable: Variable) -> str:
+    """Return the variable as one would write it in a formula, with backticks if it needs them."""
+    return quoted(variable) if isinstance(variable, str) else str(variable)
+
+
 def label_of(variable: Variable) -> str:
     """Its column's name, if it has that column's levels."""
     if isinstance(variable, Cells):

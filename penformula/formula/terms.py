@@ -14,10 +14,18 @@ from formulaic.parser import DefaultFormulaParser, DefaultOperatorResolver
 from formulaic.parser.algos.tokenize import tokenize
 from formulaic.parser.types import ASTNode, Operator, Token
 
-from ..data.table import quoted
 from ..errors import FormulaError, LimitError, listing
 from ..limits import MAX_CELLS, MAX_TERMS
-from .syntax import DOT, Cells, Expression, Source, Variable, columns_of, split_outside_brackets
+from .syntax import (
+    DOT,
+    Cells,
+    Expression,
+    Source,
+    Variable,
+    as_written,
+    columns_of,
+    split_outside_brackets,
+)
 
 Key = frozenset[Variable]  # a:b and b:a are one term; the intercept is the empty one
 Terms = dict[Key, tuple[Variable, ...]]
@@ -122,7 +130,7 @@ class RightSide:
         (term,) = terms.values()
         if not term or self.dot == [term[0]]:  # `.` may stand for a single column
             return
-        names = [quoted(v) if isinstance(v, str) else str(v) for v in term]
+        names = [as_written(variable) for variable in term]
         base = names[0] if len(names) == 1 else f"({' * '.join(names)})"
         raise FormulaError(
             f"In a formula, {':'.join(names)} crossed with itself is the same term again. "

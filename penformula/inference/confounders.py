@@ -56,9 +56,7 @@ class Confounders:
         outcome = self._design.outcome
         x = self._design.matrix(np.arange(self._design.layout.size - 1))[:, outcome.rows]
         weights = outcome.weights[outcome.rows]
-        strata: Indices = np.zeros(len(weights), int)
-        if outcome.risk_sets is not None:
-            strata = outcome.risk_sets.stratum[outcome.rows]
+        strata = outcome.strata[outcome.rows]
         for own in (strata == stratum for stratum in np.unique(strata)):
             part = x[:, own] - x[:, [np.argmax(own)]]  # makes a constant exactly zero
             x[:, own] = part - np.average(part, 1, weights[own])[:, None]

@@ -12,7 +12,7 @@ from ..arrays import Floats, column
 from ..design.design import Coefficients, Design
 from ..errors import FitError, OptionError, listing
 from ..families.base import Export
-from ..families.risk_sets import RiskSets
+from ..families.outcome import Outcome
 from ..fitting.likelihood.fit import UnpenalizedFit
 from ..results.fit import Fit
 
@@ -90,6 +90,11 @@ def to_statsmodels(fit: Fit) -> Any:
     return outcome.family.to_statsmodels(outcome, _export(fit, refit))
 
 
+def has_efron_likelihood(outcome: Outcome) -> bool:
+    """Is the partial likelihood Efron's, as in lifelines? Without ties, Breslow's is the same."""
+    return bool(outcome.loss.efron or outcome.loss.slots["events"].max() < 2)
+
+
 def _strata_labels(fit: Fit) -> pd.Index | None:
     """As text unless they are of one plain type, since lifelines sorts them."""
     spec = fit.training.spec
@@ -101,11 +106,10 @@ def _strata_labels(fit: Fit) -> pd.Index | None:
     return pd.Index(levels)
 
 
-def _lifelines_frame(
-    fit: Fit, export: Export, risk_sets: RiskSets
-) -> tuple[pd.DataFrame, dict[str, str]]:
+def _lifelines_frame(fit: Fit, export: Export) -> tuple[pd.DataFrame, dict[str, str]]:
     """The frame to fit, and the options that say which column is which."""
     outcome = fit.design.outcome
+    risk_sets = outcome.follow_up
     *start, stop, event = export.variables
     roles: dict[str, tuple[str, Any]] = {
         "duration_col": (stop, risk_sets.stop),
@@ -156,11 +160,11 @@ def _use_sandwich(fitter: Any, covariance: Floats) -> None:
 
 def to_lifelines(fit: Fit) -> Any:
     outcome = fit.design.outcome
-    if outcome.risk_sets is None:
+    if not outcome.family.has_follow_up:
         raise OptionError("to_lifelines() is for Cox models; use to_statsmodels().")
     if outcome.offset.any():
         raise OptionError("lifelines takes no offset; use to_statsmodels().")
-    if not outcome.loss.efron and outcome.loss.slots["events"].max() > 1:
+    if not has_efron_likelihood(outcome):
         raise OptionError(
             'lifelines has only Efron\'s ties. Fit with ties="efron", or use to_statsmodels().'
         )
@@ -171,10 +175,10 @@ def to_lifelines(fit: Fit) -> Any:
 
     refit = _refit(fit)
     export = _export(fit, refit)
-    frame, options = _lifelines_frame(fit, export, outcome.risk_sets)
+    frame, options = _lifelines_frame(fit, export)
     standardized = export.start * export.exog.std().to_numpy()
     fitter = CoxPHFitter().fit(frame, initial_point=standardized, robust=outcome.robust, **options)
-    if outcome.risk_sets.start is not None:
+    if outcome.follow_up.start is not None:
         _allow_for_entry(fitter, fit, refit.eta)
     if export.sandwich is not None:
         _use_sandwich(fitter, export.sandwich)

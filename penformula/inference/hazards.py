@@ -21,8 +21,7 @@ _NO_INFORMATION = 1e-9  # of a direction, beside that of the columns that it is 
 
 def _transformed_times(outcome: Outcome) -> Floats:
     """By slot: g just before its time, less its mean over the events."""
-    assert outcome.risk_sets is not None
-    g = 1 - KaplanMeier.of(outcome, np.ones(len(outcome.y))).at(outcome.risk_sets.times, "left")
+    g = 1 - KaplanMeier.of(outcome, np.ones(len(outcome.y))).at(outcome.follow_up.times, "left")
     return g - np.average(g, weights=outcome.loss.slots["events"])
 
 
@@ -42,19 +41,18 @@ def _columns(fit: Fit) -> tuple[Floats, Indices]:
 
 def _sums(outcome: Outcome, eta: Floats, x: Floats, g: Floats) -> tuple[Floats, Floats]:
     """The score and the information of the columns x, with each event time counted g times."""
-    assert outcome.risk_sets is not None
     slots = outcome.loss.slots.copy()
     slots["weight"] *= g
     loss = outcome.loss._replace(slots=read_only(slots))
     derivatives = derivatives_at(loss, eta)
-    observed = outcome.share * outcome.y * g[outcome.risk_sets.leaves]
+    observed = outcome.share * outcome.y * g[outcome.follow_up.leaves]
     return x @ (observed - derivatives.diagonal), x @ hessian_products(loss, derivatives, x).T
 
 
 def check_hazards(fit: Fit) -> pd.DataFrame:
     design = fit.design
     outcome = design.outcome
-    if outcome.risk_sets is None:
+    if not outcome.family.has_follow_up:
         raise OptionError("check_hazards() is for Cox models.")
     x, terms = _columns(fit)
     if not len(terms):

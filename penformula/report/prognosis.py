@@ -57,9 +57,8 @@ def _write_under(ax: Axes, text: str, x: float | None, line: int, colour: str) -
 def plot_risk_groups(
     outcome: Outcome, group: Indices, time: str, origin: str, ax: Axes | None
 ) -> Axes:
-    assert outcome.risk_sets is not None
-    stop = outcome.risk_sets.stop
-    start = outcome.risk_sets.start
+    stop = outcome.follow_up.stop
+    start = outcome.follow_up.start
     count = int(group.max()) + 1
     names = _NAMES.get(count) or ["lowest", *map(str, range(2, count)), "highest"]
     ax = axes(ax, rows=16 + count)

@@ -39,7 +39,7 @@ def _dispersion_notes(fit: Fit, tested: bool) -> list[str]:
     if not (large and fit.estimate.is_classical):
         return []
     advice = "Pass robust=True"
-    if outcome.family.response == "number" and not outcome.family.shape_parameters:
+    if not (outcome.family.has_classes or outcome.family.shape_parameters):
         advice += ', or family="negbin"'
     return [
         f"The dispersion is {dispersion:.3g}, where the model assumes 1, so these errors are too "

@@ -76,13 +76,13 @@ class TermRows:
 
     def is_absorbed(self, term: int) -> bool:
         """Is it constant in each stratum, so that the baseline hazards take its whole effect?"""
-        risk_sets = self._design.outcome.risk_sets
-        if risk_sets is None:
+        outcome = self._design.outcome
+        if not outcome.family.takes_strata:
             return False
         for value in self._values(term):
             keys = value.codes[None] if isinstance(value, Factor) else value.values
             codes: Indices = np.unique(keys, axis=1, return_inverse=True)[1].ravel()
-            if not determines(risk_sets.stratum, codes):
+            if not determines(outcome.strata, codes):
                 return False
         return True
 

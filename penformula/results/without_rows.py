@@ -23,7 +23,7 @@ def _counted(training: Training) -> Floats:
     """Return what each row adds to each of COUNTS."""
     outcome = training.design.outcome
     rows = len(outcome.y)
-    has_exposure = outcome.family.response == "number" and outcome.family.has_events
+    has_exposure = outcome.family.has_events and not outcome.family.has_classes
     exposure = exp(outcome.offset) if has_exposure else np.zeros(rows)
     return outcome.people * np.array([np.ones(rows), outcome.y, exposure])
 

@@ -15,6 +15,7 @@ from ..design.spec import Spec
 from ..errors import DataError, FormulaError
 from ..families.baseline import BaselineHazard
 from ..formula.expressions import Numbers
+from ..formula.responses import RESPONSE_FORMS
 from ..formula.syntax import Cells, Expression, Variable
 from ..results.contrasts import factors_of, variable_width
 from ..results.without_rows import COUNTS, FitWithoutRows
@@ -138,14 +139,12 @@ def check_consistency(fitted: FitWithoutRows) -> None:
     for variable in [*spec.offsets, *([spec.strata] if spec.strata else [])]:
         _check_variable(spec, variable)
 
-    is_survival = spec.family.response == "survival"
-    count = len(spec.response_variables)
-    most = {"number": 1, "binary": 2, "survival": 3}[spec.family.response]
-    require(1 + is_survival <= count <= most, "the response does not suit the family")
-    require(
-        (predictor.baseline is not None) == is_survival, "the baseline does not suit the family"
-    )
-    require(is_survival or spec.strata is None, "the strata do not suit the family")
+    family = spec.family
+    sizes = RESPONSE_FORMS[family.response].sizes
+    require(len(spec.response_variables) in sizes, "the response does not suit the family")
+    has_baseline = predictor.baseline is not None
+    require(has_baseline == family.has_follow_up, "the baseline does not suit the family")
+    require(family.takes_strata or spec.strata is None, "the strata do not suit the family")
     if predictor.baseline:
         strata = len(spec.encoder.levels[spec.strata]) if spec.strata else 1
         _check_baseline(predictor.baseline, strata)

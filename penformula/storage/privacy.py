@@ -79,8 +79,9 @@ def small_cells(fit: Fit) -> list[str]:
     spec = fit.training.spec
     levels = dict([*_small_in_terms(fit), *_small_in_expressions(fit)])
     small = {name: count for name, count in levels.items() if 0 < count < FEWEST_IN_LEVEL}
-    if spec.strata and (risk_sets := fit.design.outcome.risk_sets):
-        for level, count in zip(spec.encoder.levels[spec.strata], np.bincount(risk_sets.stratum)):
+    if spec.strata:
+        counts = np.bincount(fit.design.outcome.strata)
+        for level, count in zip(spec.encoder.levels[spec.strata], counts):
             if count < FEWEST_IN_STRATUM:
                 small[f"the stratum {spec.strata} = {level}"] = count
     return [f"{name} ({count} {'row' if count == 1 else 'rows'})" for name, count in small.items()]

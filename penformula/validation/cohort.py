@@ -19,7 +19,7 @@ from ..design.rows import read_weights
 from ..errors import DataError
 from ..families.outcome import Outcome
 from ..fitting.resampling.people import People
-from ..formula.response import LeftSide, read_outcome
+from ..formula.responses import RESPONSE_FORMS
 from ..formula.syntax import columns_of
 from ..results.predictor import Predictor
 
@@ -60,7 +60,8 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     table = Table(data)
     weights_name = spec.weights if spec.weights in table.places else None
     cluster = spec.cluster if spec.cluster in table.places else None
-    left = LeftSide(spec.response_variables, spec.response, spec.family, weights_name is not None)
+    form = RESPONSE_FORMS[spec.family.response]
+    left = form(spec.response_variables, spec.response, spec.family, weights_name is not None)
     asides = [*spec.offsets, *([spec.strata] if spec.strata else [])]
     names = [
         *sorted(left.columns),
@@ -86,7 +87,7 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     reader.check_levels(left.variables, rows, strict=True)
     strata = Factor(spec.stratum(rows), ()) if spec.strata else None
     offset = reader.total(spec.offsets, rows, "The offset")
-    outcome, _ = read_outcome(left, rows, reader, weights[kept], offset, strata)
+    outcome, _ = left.read_outcome(rows, reader, weights[kept], offset, strata)
     if not spec.has_frequencies:
         outcome = replace(outcome, frequencies=None)
     if cluster:

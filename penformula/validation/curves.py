@@ -9,7 +9,6 @@ import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
 from ..errors import OptionError
-from ..families.kaplan_meier import KaplanMeier
 from ..families.outcome import Outcome
 from ..report import prognosis
 from ..results.fit import Fit
@@ -36,9 +35,9 @@ class _Predictions(NamedTuple):
 
 def _time(outcome: Outcome, predictor: Predictor, time: Any, needed: bool) -> Floats:
     """By default, the median of the times of the events, or else the shortest follow-up."""
-    if time is None and needed and outcome.risk_sets and predictor.baseline:
-        median = np.quantile(outcome.risk_sets.stop[outcome.y > 0], 0.5, method="lower")
-        time = min(median, predictor.baseline.follow_up[outcome.risk_sets.stratum].min())
+    if time is None and needed and predictor.baseline:
+        median = np.quantile(outcome.follow_up.stop[outcome.y > 0], 0.5, method="lower")
+        time = min(median, predictor.baseline.follow_up[outcome.strata].min())
     if np.ndim(time):
         raise OptionError("time must be one number.")
     return check_times(time, outcome, predictor)
@@ -67,7 +66,7 @@ def _wilson(share: Floats, errors: Floats, rows: Indices) -> tuple[Floats, Float
 
 def plot_calibration(source: Fit | Predictor, data: Any, time: Any, ax: Axes | None) -> Axes:
     outcome, fits, origin = _predictions(source, data, time, at_a_time=True)
-    survival = outcome.risk_sets is not None
+    survival = outcome.family.has_follow_up
     times = fits[0].risks.times
     tests = np.array([fit.test for fit in fits])
     by_fit = np.array([f.risks.values[0] if survival else outcome.family.mean(f.eta) for f in fits])
@@ -77,15 +76,12 @@ def plot_calibration(source: Fit | Predictor, data: Any, time: Any, ax: Axes | N
     members = group == np.arange(group.max() + 1)[:, None]
 
     def observed(rows: Mask) -> Floats:
-        weights = members * (outcome.weights * rows)
-        if survival:
-            return np.array([1 - KaplanMeier.of(outcome, own).at(times)[0] for own in weights])
-        return weights @ outcome.y / np.maximum(weights.sum(axis=1), 1e-300)
+        return outcome.family.observed_means(outcome, members * (outcome.weights * rows), times)
 
     table = pd.DataFrame({"observed": observed(outcome.rows)})
     table["predicted"] = members @ (outcome.weights * predicted) / (members @ outcome.weights)
     errors = jackknife(observed, outcome, seed=0).errors
-    if outcome.family.response == "number":
+    if not outcome.family.has_classes:
         bounds = (table["observed"] - _Z * errors, table["observed"] + _Z * errors)
         what = "mean"
     else:
@@ -97,7 +93,7 @@ def plot_calibration(source: Fit | Predictor, data: Any, time: Any, ax: Axes | N
 
 def plot_risk_groups(source: Fit | Predictor, data: Any, groups: int, ax: Axes | None) -> Axes:
     spec = source.training.spec if isinstance(source, Fit) else source.spec
-    if spec.family.response != "survival":
+    if not spec.family.has_follow_up:
         raise OptionError("plot_risk_groups() is for Cox models; see plot_calibration().")
     outcome, fits, origin = _predictions(source, data, None, at_a_time=False)
     tests = np.array([fit.test for fit in fits])

@@ -9,6 +9,7 @@ from ..arrays import Floats, Indices
 from ..errors import OptionError, listing
 from ..families import GLM_FAMILIES
 from ..families.risk_sets import TIME_DIGITS
+from ..inference.export import has_efron_likelihood
 from ..results.fit import Fit
 from ..results.statistics import Statistics
 
@@ -33,9 +34,7 @@ class Foreign(NamedTuple):
 def response_of(fit: Fit) -> Floats:
     """A column for y, or columns for the time and the event."""
     outcome = fit.design.outcome
-    if outcome.risk_sets is None:
-        return outcome.y[:, None]
-    return np.column_stack([outcome.risk_sets.stop, outcome.y])
+    return outcome.family.response_columns(outcome)
 
 
 def check_family(fit: Fit, name: str, family: str) -> None:
@@ -55,7 +54,8 @@ def match_rows(fit: Fit, name: str, response: Floats, labels: Any) -> Indices:
         if comparable and index.isin(theirs).all():
             orders.append(theirs.get_indexer(index))
         orders.append(np.arange(len(response)))
-    tolerance = TIME_DIGITS if fit.design.outcome.risk_sets else 1e-9  # close times have been tied
+    # Survival times that are very close have been tied.
+    tolerance = TIME_DIGITS if fit.design.outcome.family.has_follow_up else 1e-9
     for order in orders:
         if np.allclose(response[order], ours, rtol=tolerance, atol=1e-12 * np.abs(ours).max()):
             return order
@@ -112,8 +112,7 @@ def _lifelines_eta(fit: Fit, other: Any, name: str) -> Floats:
 def _has_our_likelihood(fit: Fit, other: Any, rows: pd.DataFrame) -> bool:
     """Has the lifelines fit no penalty, and this model's strata, weights, entry times and ties?"""
     outcome = fit.design.outcome
-    assert outcome.risk_sets is not None
-    start = outcome.risk_sets.start
+    start = outcome.follow_up.start
     strata = fit.training.spec.strata
     theirs = [] if other.strata is None else np.atleast_1d(other.strata).tolist()
     return bool(
@@ -121,7 +120,7 @@ def _has_our_likelihood(fit: Fit, other: Any, rows: pd.DataFrame) -> bool:
         and set(map(str, theirs)) == set(map(str, strata.parts if strata else []))
         and np.allclose(rows["weight"], outcome.weights)
         and np.allclose(rows["entry"], -np.inf if start is None else start, rtol=TIME_DIGITS)
-        and (outcome.loss.efron or outcome.loss.slots["events"].max() < 2)
+        and has_efron_likelihood(outcome)
     )
 
 

@@ -93,18 +93,18 @@ def check_times(times: Any, outcome: Outcome, predictor: Predictor) -> Floats:
     """Return the times as numbers, if both these rows and the fit can say what happens by each."""
     if times is None:
         return np.empty(0)
-    if outcome.risk_sets is None or predictor.baseline is None:
+    if predictor.baseline is None:
         raise OptionError("times is for Cox models.")
-    if outcome.risk_sets.start is not None:
+    if outcome.follow_up.start is not None:
         raise OptionError(
             "With Surv(start, stop, event), a row is not a patient followed from time 0, so it has "
             "no risk by a given time."
         )
     values = read_times(times)
-    last = outcome.risk_sets.stop.max()
+    last = outcome.follow_up.stop.max()
     if not ((values > 0) & (values <= last)).all():
         raise OptionError(f"times must be above 0, and not past the end of follow-up at {last:g}.")
-    strata = np.unique(outcome.risk_sets.stratum)
+    strata = np.unique(outcome.strata)
     for time in values:
         _check_strata(predictor, strata, time)
         if np.isneginf(predictor.baseline.log_cumulative_at(np.array([time]), strata)).all():
@@ -126,9 +126,9 @@ class Risks(NamedTuple):
     def of(
         cls, baseline: BaselineHazard | None, eta: Floats, outcome: Outcome, times: Floats
     ) -> Risks:
-        if baseline is None or outcome.risk_sets is None or not len(times):
+        if baseline is None or not len(times):
             return cls(times, np.empty((0, len(eta))))
-        return cls(times, 1 - baseline.survival(eta, outcome.risk_sets.stratum, times))
+        return cls(times, 1 - baseline.survival(eta, outcome.strata, times))
 
 
 def _follow_up_closes(outcome: Outcome, time: float) -> bool:
@@ -136,8 +136,7 @@ def _follow_up_closes(outcome: Outcome, time: float) -> bool:
 
     They then count as free of the event. R counts only those who are followed for longer.
     """
-    assert outcome.risk_sets is not None
-    stop = outcome.risk_sets.stop
+    stop = outcome.follow_up.stop
     censored = (stop == time) & (outcome.y == 0)
     return bool(outcome.weights @ censored > outcome.weights @ (stop > time))
 
@@ -149,10 +148,10 @@ def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
     2006; Blanche, Dartigues and Jacqmin-Gadda 2013).
     """
     metrics: Metrics = {}
-    if outcome.risk_sets is None or not len(risks.times):
+    if not len(risks.times):
         return metrics
     uncensored = KaplanMeier.of(outcome, outcome.weights, censoring=True)
-    stop = outcome.risk_sets.stop[test]
+    stop = outcome.follow_up.stop[test]
     weights = outcome.weights[test]
     for time, risk in zip(risks.times, risks.values[:, test]):
         case = (stop <= time) & (outcome.y[test] > 0)

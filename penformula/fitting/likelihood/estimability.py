@@ -39,8 +39,8 @@ def null_vectors(information: Floats) -> tuple[Floats, Floats]:
 def null_space(design: Design) -> Floats:
     """Return, as columns, the directions of the coefficients that leave the likelihood alone."""
     x = design.matrix(np.arange(design.layout.size))
-    if risk_sets := design.outcome.risk_sets:  # a stratum's baseline hazard absorbs a constant
-        _, first_rows, stratum = np.unique(risk_sets.stratum, True, True)
+    if design.outcome.family.takes_strata:  # each of which absorbs a constant
+        _, first_rows, stratum = np.unique(design.outcome.strata, True, True)
         x -= x[:, first_rows[stratum]]
     null, norms = null_vectors(x @ x.T)
     return np.where(np.abs(null) > 1e-8, null, 0.0) / np.where(x.any(axis=1), norms, 1.0)[:, None]

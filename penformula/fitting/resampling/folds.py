@@ -15,6 +15,8 @@ from ...errors import OptionError, check_count
 FoldSpec = int | Literal["loo"] | Indices  # a count, or a label for each row of the design
 UNUSED = -1
 
+_NO_EVENTS, _SOME_EVENTS, _ALL_EVENTS = range(3)
+
 
 def check_folds(folds: Any, training: Training) -> FoldSpec:
     sample = training.sample
@@ -62,10 +64,11 @@ def balanced_folds(design: Design, count: int, random: np.random.Generator) -> I
         # Levels are numbered as they come up, so that their names cannot matter.
         levels, _ = pd.factorize(design.codes[term][outcome.rows][first_rows[order]])
         order = order[np.argsort(levels, kind="stable")]
-    if outcome.family.response != "number":
+    if outcome.family.has_classes:
         # By no events, some or all: sorting by their share would leave nothing to chance.
         share = np.bincount(units, outcome.y[outcome.rows]) / np.bincount(units)
-        order = order[np.argsort((np.ceil(share) + np.floor(share))[order], kind="stable")]
+        kind = np.select([share == 0, share == 1], [_NO_EVENTS, _ALL_EVENTS], _SOME_EVENTS)
+        order = order[np.argsort(kind[order], kind="stable")]
     folds = np.empty(len(order), np.int32)
     folds[order] = np.arange(len(order)) % count
     labels = np.full(len(outcome.y), UNUSED, np.int32)

@@ -17,7 +17,6 @@ from ...arrays import Floats, Indices, ranks_apart_from_rounding
 from ...design.design import Design
 from ...design.sparsity import SparseVariables
 from ...families.outcome import Outcome
-from ...families.risk_sets import RiskSets
 
 _FEW_ROWS = 1_000  # a table of more must have no two rows alike
 _MOST_SINGLY = 20_000  # people, who get a row each; more are dealt into slices
@@ -34,9 +33,7 @@ def _is_table(outcome: Outcome, key: Floats) -> bool:
     is_shared = np.bincount(pattern)[pattern] > 1
     if np.ptp(people) == 0 or 2 * people[is_shared].sum() <= people.sum():
         return False
-    cells = pd.DataFrame({"pattern": pattern, "y": outcome.y[rows]})
-    if outcome.risk_sets:
-        cells["time"] = outcome.risk_sets.stop[rows]
+    cells = pd.DataFrame(outcome.family.response_columns(outcome)[rows]).assign(pattern=pattern)
     return outcome.nobs <= _FEW_ROWS or not cells.duplicated().any()
 
 
@@ -70,17 +67,11 @@ class People(NamedTuple):
 
     def outcome(self, table: Outcome) -> Outcome:
         """Return the outcome with a row for each part."""
-        rows = self.rows
-        parts = replace(table, risk_sets=None).subset(rows)
-        risk_sets = table.risk_sets
-        if risk_sets:
-            start = None if risk_sets.start is None else risk_sets.start[rows]
-            risk_sets = RiskSets.of(start, risk_sets.stop[rows], parts.y, risk_sets.stratum[rows])
+        parts = table.subset(self.rows)
         return replace(
             parts,
             weights=parts.weights / self.totals * self.counts,
             frequencies=None if self.slices is None else self.counts,
-            risk_sets=risk_sets,
             together=self.slices,
         )
 

@@ -1,0 +1,11 @@
+"""The left side of a formula. Each form of response is a class, and the family names its form."""
+
+from .base import LeftSide
+from .events import BinaryResponse
+from .survival import SurvivalResponse
+
+RESPONSE_FORMS: dict[str, type[LeftSide]] = {
+    "number": LeftSide,
+    "binary": BinaryResponse,
+    "survival": SurvivalResponse,
+}

@@ -1,0 +1,129 @@
+"""A response of one numeric column, and the steps that every form of response shares."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ...arrays import Floats, Mask, all_whole
+from ...data.factors import Factor
+from ...data.table import Table
+from ...errors import DataError, FormulaError
+from ...families import Family
+from ...families.outcome import Outcome
+from ..syntax import Source, Variable, columns_of, split_outside_brackets
+from ..variables import Reader
+
+
+def refuse_rows(faults: Mask, what: str, table: Table) -> None:
+    """Raise a DataError that says what is wrong, and names the first rows that `faults` marks."""
+    if faults.any():
+        raise DataError(f"{what}: see {table.at(faults)}.")
+
+
+def _frequencies(outcome: Outcome) -> Floats | None:
+    """Return the weights if they count identical rows, as whole weights on events or counts do.
+
+    In a family with a dispersion a weight is a precision, and so is the exposure of a rate.
+    """
+    trials = 1.0 if outcome.trials is None else outcome.trials
+    frequencies = outcome.weights / trials
+    if outcome.family.has_dispersion or (frequencies == 1).all():
+        return None
+    is_whole = all_whole(frequencies) and all_whole(outcome.y * trials)
+    return np.round(frequencies) if is_whole else None
+
+
+@dataclass(frozen=True)
+class LeftSide:
+    """The left side of a formula. This class reads one numeric column; subclasses read others."""
+
+    variables: list[Variable]  # y; successes and failures; or the arguments of Surv()
+    written: str  # the left side as the user wrote it
+    family: Family
+    weighted: bool  # the user gave weights
+
+    sizes: ClassVar[tuple[int, ...]] = (1,)  # the numbers of variables that this form may have
+    no_variation: ClassVar[str] = "is constant"  # how an error describes a constant response
+
+    @classmethod
+    def parse(cls, source: Source, text: str) -> list[Variable]:
+        """Return the variables in the text of a left side, or refuse text of another form."""
+        written = source.unmask(text).strip()
+        if re.fullmatch(r"\s*Surv\(.*\)\s*", text, re.DOTALL):
+            raise FormulaError(f"{written} is a survival response: use penformula.cox.")
+        if cbind := re.fullmatch(r"\s*cbind\((.*)\)\s*", text, re.DOTALL):
+            parts = [part.strip() for part in split_outside_brackets(cbind[1], ",")]
+        else:
+            parts = [part.strip() for part in split_outside_brackets(text, "+")]
+        if not all(parts) or len(parts) not in cls.sizes:
+            raise FormulaError(
+                f"The response {written!r} must be one column, I(...) for arithmetic, or with "
+                'family="binomial" successes + failures.'
+            )
+        return [
+            source.column_or_expression(part)
+            if re.fullmatch(r"[\w.]+", part)
+            else source.variable(re.sub(r"^{(.*)}$", r"\1", part))
+            for part in parts
+        ]
+
+    @property
+    def name(self) -> str:
+        return " + ".join(map(str, self.variables))
+
+    @property
+    def columns(self) -> set[str]:
+        return {name for variable in self.variables for name in columns_of(variable)}
+
+    @property
+    def outcomes(self) -> list[Variable]:
+        """The variables that say how a row fared, which the start of its follow-up does not."""
+        return self.variables[-2:]
+
+    @property
+    def barred_terms(self) -> list[Variable]:
+        """The variables of the response that may not be predictors too."""
+        return self.variables
+
+    @property
+    def event_template(self) -> str:
+        """The response with ? in the place of its event, for an error that asks for the event."""
+        return "I(?)"
+
+    def event(self, table: Table) -> Variable | None:
+        """Return the variable that has to be 0 or 1, if the response has one."""
+        return None
+
+    def has_trials(self, table: Table, reader: Reader) -> Mask:
+        """Mark the rows that hold an observation, as one of no successes or failures does not."""
+        return np.ones(len(table), bool)
+
+    def classes(self, table: Table) -> dict[str, Mask]:
+        """Mark the rows of each class of the response, under the name that an error gives it."""
+        return {}
+
+    def _read(
+        self, blank: Outcome, table: Table, reader: Reader, strata: Factor | None
+    ) -> tuple[Outcome, str | None]:
+        """Return `blank` with its response filled in, and what counts as an event, in words."""
+        role = f"For family={self.family.name!r}, the response"
+        return replace(blank, y=reader.vector(self.variables[0], table, role)), None
+
+    def read_outcome(
+        self, table: Table, reader: Reader, weights: Floats, offset: Floats, strata: Factor | None
+    ) -> tuple[Outcome, str | None]:
+        """Return the checked outcome of the table's rows, and what counts as an event, in words."""
+        blank = Outcome(family=self.family, y=np.empty(0), weights=weights, offset=offset)
+        outcome, event = self._read(blank, table, reader, strata)
+        outcome = replace(outcome, frequencies=_frequencies(outcome))
+        impossible, what = self.family.check(outcome)
+        refuse_rows(impossible, what.format(repr(self.name)), table)
+        if not self.family.varies(outcome):
+            value = outcome.y[0]
+            raise DataError(
+                f"The response {self.name!r} {self.no_variation}: it is {value:g} in "
+                f"{table.at(outcome.y == value)}."
+            )
+        return outcome, event

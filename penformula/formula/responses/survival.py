@@ -1,0 +1,79 @@
+"""A survival response: Surv(time, event), or Surv(start, stop, event)."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from ...data.factors import Factor
+from ...data.table import Table
+from ...errors import DataError, FormulaError
+from ...families.outcome import Outcome
+from ...families.risk_sets import RiskSets, tie_close_times
+from ..syntax import Source, Variable, as_written, split_outside_brackets
+from ..variables import Reader
+from .base import refuse_rows
+from .events import EventResponse
+
+_SURV_ORDER = {"time": 0, "time2": 1, "event": 2}
+
+
+def _surv_arguments(inside: str) -> list[str]:
+    """Return the arguments of Surv() in their positional order, though some may be named."""
+    positional = []
+    named = {}
+    for part in split_outside_brackets(inside, ","):
+        if keyword := re.fullmatch(r"\s*(time|time2|event)\s*=(?!=)(.*)", part, re.DOTALL):
+            named[_SURV_ORDER[keyword[1]]] = keyword[2]
+        else:
+            positional.append(part)
+    for place in sorted(named):
+        positional.insert(place, named[place])
+    return positional
+
+
+class SurvivalResponse(EventResponse):
+    """A follow-up time, perhaps with a time of entry, and whether it ended in an event."""
+
+    sizes = (2, 3)
+    class_names = ("event", "censored row")
+
+    @classmethod
+    def parse(cls, source: Source, text: str) -> list[Variable]:
+        surv = re.fullmatch(r"\s*Surv\((.*)\)\s*", text, re.DOTALL)
+        parts = _surv_arguments(surv[1]) if surv else []
+        if len(parts) not in cls.sizes:
+            raise FormulaError(
+                "A Cox response is Surv(time, event) or Surv(start, stop, event), not "
+                f"{source.unmask(text).strip()!r}."
+            )
+        return [source.variable(part) for part in parts]
+
+    @property
+    def barred_terms(self) -> list[Variable]:
+        """Only the event: a time may be a predictor too, as the age at entry is."""
+        return self.variables[-1:]
+
+    @property
+    def event_template(self) -> str:
+        return f"Surv({', '.join(map(as_written, self.variables[:-1]))}, ?)"
+
+    def _read(
+        self, blank: Outcome, table: Table, reader: Reader, strata: Factor | None
+    ) -> tuple[Outcome, str]:
+        *variables, status = self.variables
+        names = [as_written(variable) for variable in variables]
+        times = np.array([reader.vector(variable, table, "The time") for variable in variables])
+        y, event = self._read_events(table, reader)
+        for name, time in zip(names, times):
+            refuse_rows(time < 0, f"The time {name} is negative", table)
+        times = tie_close_times(times)
+        start = times[0] if len(times) == 2 else None
+        stop = times[-1]
+        if start is not None:
+            what = f"The start {names[0]} is not before the stop {names[1]}"
+            refuse_rows(start >= stop, what, table)
+        if not y.any():
+            raise DataError(f"There are no events: {str(status)!r} is 0 or false in every row.")
+        stratum = strata.codes.astype(np.int64) if strata else np.zeros(len(stop), np.int64)
+        return replace(blank, y=y, risk_sets=RiskSets.of(start, stop, y, stratum)), event
