@@ -34,6 +34,13 @@ class Coding(NamedTuple):
     matrix: Floats | None  # levels by columns, for a factor
 
 
+class Product(NamedTuple):
+    """One part of a term on some rows: variables that are multiplied, and the coding of each."""
+
+    codings: list[Coding]
+    values: list[Numbers | Factor]
+
+
 def find_parts(
     terms: Terms, factors: Container[Variable], intercept: bool
 ) -> dict[Key, list[Part]]:
@@ -117,8 +124,8 @@ def with_average(by_level: Floats) -> Floats:
     return np.concatenate([rows, rows.mean(axis=0, keepdims=True)])
 
 
-def product_columns(codings: list[Coding], values: list[Numbers | Factor]) -> Floats:
-    """The columns of one part, as rows."""
+def _product_columns(codings: list[Coding], values: list[Numbers | Factor]) -> Floats:
+    """Return the columns of one product, as rows."""
     product = None
     for coding, value in zip(codings, values):
         if isinstance(value, Factor):
@@ -133,10 +140,10 @@ def product_columns(codings: list[Coding], values: list[Numbers | Factor]) -> Fl
     return product
 
 
-def product_sum(
+def _product_sum(
     codings: list[Coding], values: list[Numbers | Factor], coefficients: Floats
 ) -> Floats:
-    """Return `coefficients @ product_columns(...)`, in the memory of a few columns.
+    """Return `coefficients @ _product_columns(...)`, in the memory of a few columns.
 
     Each factor's contrasts are turned into effects by level, which the rows then look up.
     """
@@ -157,3 +164,16 @@ def product_sum(
         places, multipliers = zip(*choice)
         total += effects[places] * math.prod(multipliers)
     return total
+
+
+def term_columns(products: list[Product]) -> Floats:
+    """Return the columns of the term that is made of these products, as rows."""
+    columns = np.concatenate([_product_columns(*product) for product in products])
+    return np.ascontiguousarray(columns)  # so that sums over them always round the same way
+
+
+def term_sum(products: list[Product], coefficients: Floats) -> Floats:
+    """Return the term's part of the linear predictor, without writing out its columns."""
+    ends = np.cumsum([width(product.codings) for product in products])
+    by_product = zip(products, np.split(coefficients, ends[:-1]))
+    return np.sum([_product_sum(*product, own) for product, own in by_product], axis=0)

@@ -15,7 +15,7 @@ from ..formula.expressions import Numbers
 from ..formula.syntax import Variable, as_written, columns_of, label_of
 from ..formula.terms import Terms
 from ..limits import MAX_ACTIVE, MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
-from .coding import product_names, width
+from .coding import product_names, term_columns, width
 from .design import check_cells
 from .encoder import Encoder
 from .layout import Block, Layout, MainEffect, Term
@@ -147,7 +147,7 @@ def _sparse_matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Col
         if isinstance(value := values[term.variables[0]], Factor) and t in placed.factors:
             parts.append(sparse.csr_array(placed.factors[t].coding)[value.codes].tocsc())
         elif term.stop > term.start:
-            parts.append(sparse.csc_array(encoder.term_columns(t, values).T))
+            parts.append(sparse.csc_array(term_columns(encoder.products(t, values)).T))
     return sparse.csc_array(sparse.hstack(parts, "csc"))[:, np.argsort(places)]
 
 
@@ -169,7 +169,7 @@ def _matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Columns) -
     for t in encoder.parts.keys() - placed.collapsed:
         term = placed.terms[t]
         if term.stop > term.start:
-            x.T[term.start : term.stop] = encoder.term_columns(t, values)
+            x.T[term.start : term.stop] = term_columns(encoder.products(t, values))
     return x
 
 

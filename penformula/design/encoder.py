@@ -16,7 +16,7 @@ from ..formula.inputs import numbers_as_before, unseen_levels
 from ..formula.syntax import Cells, Variable
 from ..formula.unseen import AVERAGE, declared_order, nearest_level
 from ..formula.variables import Reader, cross
-from .coding import Coding, Part, product_columns, product_sum, width
+from .coding import Coding, Part, Product
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,36 +32,17 @@ class Encoder:
     def term_codings(self, term: int) -> list[list[Coding]]:
         return [[self.codings[key] for key in part] for part in self.parts[term]]
 
-    def _as_in_term(
-        self, term: int, values: dict[Variable, Numbers | Factor]
-    ) -> dict[Variable, Numbers | Factor]:
-        """Return the term's own variables, centred where it has them so."""
-        values = {variable: values[variable] for part in self.parts[term] for variable, _ in part}
+    def products(self, term: int, values: dict[Variable, Numbers | Factor]) -> list[Product]:
+        """Return the term's parts at these values, which are centred where the term has them so."""
+        in_term = {variable: values[variable] for part in self.parts[term] for variable, _ in part}
         for variable in self.centred.get(term, ()):
             own = values[variable]
             assert isinstance(own, Numbers)
-            values[variable] = Numbers(own.values - self.means[variable][:, None], own.fields)
-        return values
-
-    def term_sum(
-        self, term: int, coefficients: Floats, values: dict[Variable, Numbers | Factor]
-    ) -> Floats:
-        """Return the term's part of the linear predictor, without writing out its columns."""
-        values = self._as_in_term(term, values)
-        sums = []
-        for part, codings in zip(self.parts[term], self.term_codings(term)):
-            own, coefficients = np.split(coefficients, [width(codings)])
-            sums.append(product_sum(codings, [values[variable] for variable, _ in part], own))
-        return np.sum(sums, axis=0)
-
-    def term_columns(self, term: int, values: dict[Variable, Numbers | Factor]) -> Floats:
-        """The term's columns, as rows."""
-        values = self._as_in_term(term, values)
-        products = [
-            product_columns(codings, [values[variable] for variable, _ in part])
+            in_term[variable] = Numbers(own.values - self.means[variable][:, None], own.fields)
+        return [
+            Product(codings, [in_term[variable] for variable, _ in part])
             for part, codings in zip(self.parts[term], self.term_codings(term))
         ]
-        return np.ascontiguousarray(np.concatenate(products))  # so that sums round one way
 
     def read(self, variable: Variable, table: Table, strict: bool = True) -> Numbers | Factor:
         """A variable on new rows, which must be of the kind that training saw.

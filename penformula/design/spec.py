@@ -11,8 +11,9 @@ from ..arrays import Floats, Indices, Mask
 from ..data.factors import Factor
 from ..data.table import Table
 from ..families import Family
+from ..formula.expressions import Numbers
 from ..formula.syntax import Cells, Variable, columns_of
-from .coding import with_average
+from .coding import Product, code_variable, term_columns, term_sum
 from .encoder import Encoder
 from .layout import Layout
 
@@ -45,47 +46,42 @@ class Spec:
         """Those that these terms are made of."""
         return list(dict.fromkeys(name for v in self._variables(terms) for name in columns_of(v)))
 
+    def products(self, term: int, values: dict[Variable, Numbers | Factor]) -> list[Product]:
+        """Return the parts of a term at these values, for `term_columns` or `term_sum`."""
+        if term in self.encoder.parts and not self.layout.is_collapsed(term):
+            return self.encoder.products(term, values)
+        # A numeric column has one coefficient, and a collapsed factor has one for each level.
+        value = values[self.layout.terms[term].variables[0]]
+        return [Product([code_variable("", value, reduced=False)], [value])]
+
+    def _evaluate(self, terms: list[int], rows: Table, strict: bool) -> dict[int, list[Product]]:
+        """Return the products of each term on complete rows. `strict` is as for `Encoder.read`."""
+        variables = self._variables(terms)
+        self.encoder.reader.check_levels(variables, rows, strict)
+        values = {variable: self.encoder.read(variable, rows, strict) for variable in variables}
+        return {t: self.products(t, values) for t in terms}
+
     def design_rows(self, terms: list[int], table: Table) -> Floats:
-        """Complete rows by coefficients, with zeros for the other terms."""
-        layout = self.layout
-        encoder = self.encoder
-        encoder.reader.require_by_row(self._variables(terms))
-        encoder.reader.check_levels(self._variables(terms), table, strict=True)
-        values = {variable: encoder.read(variable, table) for variable in self._variables(terms)}
-        rows = np.zeros((len(table), layout.size))
-        for t in terms:
-            value = values[layout.terms[t].variables[0]]
-            if t in encoder.parts and not layout.is_collapsed(t):
-                rows[:, layout.span(t)] = encoder.term_columns(t, values).T
-            elif isinstance(value, Factor):
-                rows[np.arange(len(table)), layout.terms[t].start + value.codes] = 1.0
-            else:
-                rows[:, layout.span(t)] = value.values.T
+        """Return the design of complete rows, as rows by coefficients. Other terms are zero."""
+        self.encoder.reader.require_by_row(self._variables(terms))
+        rows = np.zeros((len(table), self.layout.size))
+        for t, products in self._evaluate(terms, table, strict=True).items():
+            rows[:, self.layout.span(t)] = term_columns(products).T
         return rows
 
     def linear_predictor(self, coefficients: Floats, table: Table, strict: bool = True) -> Floats:
-        """NaN where a column that it needs is missing. `strict` is as for `Encoder.read`."""
-        layout = self.layout
-        encoder = self.encoder
-        terms = layout.nonzero_terms(coefficients)
-        needed = self._variables(terms)
-        complete = self._complete_rows(table, needed + self.offsets)
+        """Return each row's linear predictor, which is NaN if a column that it needs is missing."""
+        terms = self.layout.nonzero_terms(coefficients)
+        complete = self._complete_rows(table, self._variables(terms) + self.offsets)
         eta = np.full(len(table), np.nan)
         if not complete.any():
             return eta
         rows = table.select(complete)
-        encoder.reader.check_levels(needed + self.offsets, rows, strict)
-        values = {variable: encoder.read(variable, rows, strict) for variable in needed}
-        total = encoder.reader.total(self.offsets, rows, "The offset") + coefficients[-1]
-        for t in terms:
-            own = coefficients[layout.span(t)]
-            value = values[layout.terms[t].variables[0]]
-            if t in encoder.parts and not layout.is_collapsed(t):
-                total += encoder.term_sum(t, own, values)
-            elif isinstance(value, Factor):
-                total += with_average(own)[value.codes]
-            else:
-                total += own @ value.values
+        by_term = self._evaluate(terms, rows, strict)
+        self.encoder.reader.check_levels(self.offsets, rows, strict)
+        total = self.encoder.reader.total(self.offsets, rows, "The offset") + coefficients[-1]
+        for t, products in by_term.items():
+            total += term_sum(products, coefficients[self.layout.span(t)])
         eta[complete] = total
         return eta
 

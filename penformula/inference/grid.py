@@ -18,6 +18,7 @@ from ..arrays import Floats, Indices, column
 from ..data.factors import Factor, determines, observed
 from ..data.table import Table
 from ..design.build import Training
+from ..design.coding import term_columns
 from ..errors import DataError, FormulaError, OptionError, nearest
 from ..formula.expressions import Numbers
 from ..formula.syntax import Cells, Variable, columns_of, label_of
@@ -222,16 +223,7 @@ class ReferenceGrid:
             return np.array([[ends.mean() if np.isin(x, ends).all() else x.mean()]])
         grid, averaging = self._averaging(variables, cells)
         values = {variable: self._values(variable, grid) for variable in variables}
-        value = values[variables[0]]
-        if layout.is_collapsed(term):
-            assert isinstance(value, Factor)
-            return (
-                averaging @ sparse.eye_array(len(value.levels), format="csr")[value.codes]
-            ).toarray()
-        if term in self._spec.encoder.parts:
-            return averaging @ self._spec.encoder.term_columns(term, values).T
-        assert isinstance(value, Numbers)
-        return averaging @ value.values.T
+        return averaging @ term_columns(self._spec.products(term, values)).T
 
     def _offset(self, cells: pd.DataFrame) -> Floats:
         total = np.zeros(len(cells))
