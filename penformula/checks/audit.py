@@ -202,11 +202,9 @@ def audit(table: Table, uses: Uses) -> Faults:
     check = _Audit(table, uses, faults)
     for name in sorted(uses.roles, key=table.place):
         check.column(name, uses.roles[name])
-    with np.errstate(all="ignore"):
-        suspects = np.flatnonzero(~np.isfinite(np.ones(uses.x.shape[0]) @ uses.x))
-    for j in suspects:
-        if uses.plain[j] not in uses.roles:
-            check.numbers(uses.plain[j], column(uses.x, j)[table.rows])
+    for name in uses.not_finite:
+        if name not in uses.roles:
+            check.numbers(name, np.asarray(table.column(name)))
     check.identifiers(uses.plain, uses.x)
     for name in sorted(uses.dotted & uses.roles.keys() - {*uses.plain, *faults.columns}):
         values = table.column(name)

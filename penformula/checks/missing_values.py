@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,15 @@ from ..errors import DataError, listing
 class Gap(NamedTuple):
     column: str | None  # None for weights that were given apart from the data
     rows: Mask
+
+
+def find_gaps(table: Table, names: Iterable[str]) -> list[Gap]:
+    """Return a Gap for each of these columns that has missing values."""
+    gaps = []
+    for name in dict.fromkeys(map(table.name, names)):
+        with suppress(DataError):  # nested values are reported when the column is read
+            gaps.append(Gap(name, table.missing(name)))
+    return [gap for gap in gaps if gap.rows.any()]
 
 
 def count_by_column(gaps: list[Gap], most: int = 8) -> str:

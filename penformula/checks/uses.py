@@ -5,8 +5,11 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Real
 from typing import Literal
+
+import numpy as np
 
 from ..arrays import Columns
 from ..formula.operators import is_elementwise
@@ -29,6 +32,13 @@ class Uses:
     measured: set[str] = field(default_factory=set)  # beside `plain`: their values count as sizes
     as_they_are: set[str] = field(default_factory=set)  # the formula vouches for all their values
     strings: set[str] = field(default_factory=set)  # that the formula itself mentions
+
+    @cached_property
+    def not_finite(self) -> list[str]:
+        """The plain columns that may hold NaN or infinity, found by one pass over them all."""
+        with np.errstate(all="ignore"):
+            sums = np.ones(self.x.shape[0]) @ self.x
+        return [self.plain[j] for j in np.flatnonzero(~np.isfinite(sums))]
 
     def add(self, variable: Variable, role: ColumnRole) -> None:
         if isinstance(variable, Cells):

@@ -7,10 +7,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Frozen, Mask, column
+from ..arrays import Floats, Frozen, Mask
 from ..checks.audit import audit
 from ..checks.faults import Faults
-from ..checks.missing_values import Gap, count_by_column, incomplete_rows, too_many_gaps
+from ..checks.missing_values import Gap, count_by_column, find_gaps, incomplete_rows, too_many_gaps
 from ..checks.uses import Uses
 from ..data.factors import Factor
 from ..data.table import Table, per_row
@@ -67,18 +67,14 @@ def read_weights(weights: Any, table: Table) -> Floats:
     return values
 
 
-def _find_gaps(table: Table, uses: Uses) -> dict[str, Mask]:
-    gaps = {}
-    for name in uses.roles:
-        try:
-            gaps[name] = table.missing(name)
-        except DataError:  # nested values, which the audit reports
-            continue
-    with np.errstate(all="ignore"):
-        suspects = np.flatnonzero(~np.isfinite(np.ones(len(table)) @ uses.x))
-    for j in suspects:
-        gaps[uses.plain[j]] = np.isnan(column(uses.x, j))
-    return {name: rows for name, rows in gaps.items() if rows.any()}
+def usable_rows(
+    table: Table, complete: Mask, weights: Floats, left: LeftSide, reader: Reader
+) -> Mask:
+    """Mark the rows that count: they are complete, have a positive weight, and have some trials."""
+    kept = complete & (weights > 0)
+    if kept.any():
+        kept[kept] = left.has_trials(table.select(kept), reader)
+    return kept
 
 
 def _weights_label(weights: Any, table: Table) -> str | None:
@@ -95,8 +91,7 @@ def choose_rows(
 
     If the data has faults, one error lists them all.
     """
-    found = _find_gaps(table, uses)
-    gaps = [Gap(name, rows) for name, rows in found.items()]
+    gaps = find_gaps(table, [*uses.roles, *uses.not_finite])
     try:
         weights = read_weights(arguments.weights, table)
     except DataError:
@@ -123,8 +118,7 @@ def choose_rows(
         faults.reasons += of_gaps
         raise faults.error(arguments.data, arguments.scope)
 
-    if kept.any():
-        kept[kept] = left.has_trials(table.select(kept), Reader())
+    kept = usable_rows(table, ~incomplete, weights, left, Reader())
     if kept.sum() < 2:
         raise DataError("The data has fewer than two complete rows of positive weight.")
     sample = Sample(

@@ -11,11 +11,11 @@ import pandas as pd
 from ..arrays import Floats
 from ..checks.audit import check_codes
 from ..checks.faults import Faults
-from ..checks.missing_values import Gap, count_by_column
+from ..checks.missing_values import count_by_column, find_gaps, incomplete_rows
 from ..checks.uses import Uses, taken_as_they_are
 from ..data.factors import Factor
 from ..data.table import Table
-from ..design.rows import read_weights
+from ..design.rows import read_weights, usable_rows
 from ..errors import DataError
 from ..families.outcome import Outcome
 from ..fitting.resampling.people import People
@@ -69,17 +69,15 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
         *(name for variable in asides for name in columns_of(variable)),
         *filter(None, [weights_name, cluster]),
     ]
-    kept = table.complete(names)
-    if kept.sum() < max(len(table) / 2, 2):
-        gaps = [Gap(name, table.missing(name)) for name in dict.fromkeys(names)]
-        missing = count_by_column([gap for gap in gaps if gap.rows.any()]) or "no column"
+    gaps = find_gaps(table, names)
+    complete = ~incomplete_rows(gaps, len(table))
+    if complete.sum() < max(len(table) / 2, 2):
         raise DataError(
-            f"Only {kept.sum():,} of {len(table):,} rows are complete. "
-            f"Values are missing in {missing}."
+            f"Only {complete.sum():,} of {len(table):,} rows are complete. "
+            f"Values are missing in {count_by_column(gaps) or 'no column'}."
         )
     weights = read_weights(weights_name, table)
-    kept &= weights > 0
-    kept[kept] = left.has_trials(table.select(kept), reader)
+    kept = usable_rows(table, complete, weights, left, reader)
 
     rows = Table(table.select(kept).extract(names).set_axis(table.frame.index[kept]))
     _check_codes(predictor, rows)
