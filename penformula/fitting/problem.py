@@ -43,7 +43,9 @@ class Problem:
         family = outcome.family
         if not (family.varies(outcome) and outcome.unit > 0 and outcome.curvature > 1e-14):
             raise FitError("The response takes only one value in these rows.")
-        self.free = free_blocks(coordinates)
+        self.free = free_blocks(
+            outcome, coordinates.start, coordinates.rms, len(coordinates.levels)
+        )
         self.loss = outcome.loss
         self.shift = 0.0  # of the intercept, beyond what theta holds
         null = np.zeros(coordinates.width)

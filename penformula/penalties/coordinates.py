@@ -218,6 +218,23 @@ def assemble(
     )
 
 
+def plain_matrix(columns: Floats) -> Matrix:
+    """Return these columns, given as rows, for the solver to read with no centring or scaling."""
+    count, rows = columns.shape
+    return Matrix(
+        x=read_only(np.ascontiguousarray(columns)),
+        centre=read_only(np.zeros(count)),
+        pointer=read_only(np.arange(count + 1)),
+        variable=read_only(np.arange(count)),
+        value=read_only(np.ones(count)),
+        codes=read_only(np.empty((rows, 0), np.uint32)),
+        coded=0,
+        orthonormal=False,
+        nonzeros=NO_NONZEROS,
+        density=1.0,
+    )
+
+
 def penalized_coordinates(design: Design, standardize: bool, composite: bool) -> Coordinates:
     """Coordinates for penalized fits. A variable in two groups gets a column in each."""
     layout = design.layout

@@ -2,18 +2,20 @@
 
 import numpy as np
 
+from ..arrays import Floats, Indices
+from ..families.outcome import Outcome
 from ..solver.blocks.data import FREE, HELD, Blocks
-from .coordinates import Coordinates
 
 
-def free_blocks(coordinates: Coordinates) -> Blocks:
-    start = coordinates.start
-    width = coordinates.width
-    factors = len(coordinates.levels)
+def free_blocks(outcome: Outcome, start: Indices, rms: Floats, factors: int) -> Blocks:
+    """Return unpenalized blocks that begin at the columns `start`.
+
+    The first `factors` blocks are collapsed factors. `rms` is each column's root mean square.
+    """
+    width = start[-1]
     leader = np.arange(width) - np.repeat(start[:-1], np.diff(start))  # each column leads itself
     leader[start[:factors]] = HELD  # the constant is fitted once, not by each factor
     most_levels = np.diff(start[: factors + 1]).max(initial=0)
-    outcome = coordinates.design.outcome
     return Blocks(
         start=start,
         kind=np.full(len(start) - 1, FREE),
@@ -21,9 +23,9 @@ def free_blocks(coordinates: Coordinates) -> Blocks:
         leader=leader,
         member_width=np.zeros(width, np.int64),
         member_weight=np.zeros(width),
-        rms=coordinates.rms,
+        rms=rms,
         ridge=np.zeros(width),
-        pairs=np.zeros((coordinates.matrix.coded, most_levels)),
+        pairs=np.zeros((start[factors], most_levels)),
         unit=outcome.unit,
         curvature=outcome.curvature,
     )

@@ -8,7 +8,6 @@ from ..arrays import dense, read_only
 from ..solver.blocks.data import Blocks
 from ..solver.matrix import NO_NONZEROS
 from .coordinates import UNPENALIZED, Coordinates
-from .free import free_blocks
 from .norm import selected_blocks
 from .options import PenaltyOptions
 from .scaling import Scaling
@@ -24,9 +23,8 @@ def with_ridge(blocks: Blocks, coordinates: Coordinates, options: PenaltyOptions
     return replace(blocks, ridge=ridge / unit)
 
 
-def pilot_ridge(coordinates: Coordinates) -> Blocks:
+def pilot_ridge(coordinates: Coordinates, blocks: Blocks) -> Blocks:
     """Ridge on every penalized term, collapsed factors too."""
-    blocks = free_blocks(coordinates)
     penalized = coordinates.column_owner != UNPENALIZED
     # On levels, sum n_k b_k^2 / n is least when they are centred, and is then the block's norm.
     # So no level has to be held still.

@@ -12,55 +12,28 @@ from ..families.baseline import BaselineHazard
 from ..families.kaplan_meier import KaplanMeier
 from ..families.outcome import Outcome
 from ..families.ranking import auc, ratio
+from ..fitting.likelihood.regression import regress
 from ..results.predictor import Predictor, read_times
-from ..solver.losses.evaluate import derivatives_at, hessian_products, mean_loss
 
 Metrics = dict[str, float]
 
-_MOST_STEPS = 15  # of Newton's method. It needs more only if the outcome is separated.
-_LAST_STEP = 1e-9
-
-
-def _maximize(outcome: Outcome, fixed: Floats, columns: Floats) -> Floats:
-    """The coefficients of a few columns (as rows) beside `fixed`; NaN if they have no maximum."""
-    loss = outcome.loss
-    least = 1e-12 * outcome.curvature  # which is 0 for rows of one class
-    b = np.zeros(len(columns))
-    for _ in range(_MOST_STEPS):
-        eta = fixed + b @ columns
-        derivatives = derivatives_at(loss, eta)
-        hessian = columns @ hessian_products(loss, derivatives, columns).T
-        if not (np.isfinite(hessian).all() and np.linalg.eigvalsh(hessian)[0] > least > 0):
-            break
-        step = np.linalg.solve(hessian, -columns @ derivatives.gradient)
-        if np.abs(step).max() < _LAST_STEP * (outcome.unit or 1.0):
-            return b + step
-        before = mean_loss(loss, eta)
-        while not mean_loss(loss, eta + step @ columns) <= before + 1e-12 * abs(before):
-            step /= 2
-        b += step
-    return np.full(len(columns), np.nan)
-
 
 def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
-    """The slope of the outcome on the linear predictor, and its intercept if the slope is 1."""
+    """Return the calibration slope of the `test` rows, and their intercept at a slope of 1."""
     own = outcome.take(test)
-    has_intercept = outcome.family.has_intercept
-    ones = np.ones((int(has_intercept), len(eta)))
+    family = outcome.family
+    ones = np.ones((int(family.has_intercept), len(eta)))
     predictor = np.where(test, eta - outcome.offset, 0.0)
     centre = own.share @ predictor
     sd = np.sqrt(own.share @ (predictor - centre) ** 2)
-    slope = np.nan
-    if sd > 1e-12 * abs(centre):  # from the null model, which may be far nearer than a poor fit
-        start = outcome.offset + (
-            own.family.null_intercept(own)[0] if own.family.varies(own) else 0
-        )
-        slope = _maximize(own, start, np.vstack([(predictor - centre) / sd, ones]))[0] / sd
-    metrics = {"calibration_slope": float(slope)}
-    if has_intercept:
-        metrics["calibration_intercept"] = float(
-            _maximize(own, outcome.offset + predictor, ones)[0]
-        )
+    metrics = {"calibration_slope": np.nan}
+    if sd > 1e-12 * abs(centre):
+        # Start from the null model, which may be far nearer than a poor fit.
+        intercept = family.null_intercept(own)[0] if family.varies(own) else 0.0
+        columns = np.vstack([(predictor - centre) / sd, ones])
+        metrics["calibration_slope"] = regress(own, columns, outcome.offset + intercept)[0] / sd
+    if family.has_intercept:
+        metrics["calibration_intercept"] = regress(own, ones, outcome.offset + predictor)[0]
     return metrics
 
 

@@ -42,7 +42,8 @@ def _unpenalized_pilot(problem: Problem) -> Pilot | None:
 def _ridge_pilot(problem: Problem) -> Pilot:
     design = problem.design
     rotated = in_row_space(problem.coordinates)
-    path_solver = PathSolver(Problem(rotated), pilot_ridge(rotated))
+    smaller = Problem(rotated)
+    path_solver = PathSolver(smaller, pilot_ridge(rotated, smaller.free))
     lams = path_solver.grid()[::_PILOT_STRIDE]
     solutions, df = path_solver.solve_with_df(lams, saturate=True, most=df_limit(design))
     scores = np.where(df <= df_limit(design), gcv(design, solutions.losses, df), np.inf)

@@ -1,0 +1,33 @@
+"""Maximum likelihood on a few columns that come from no formula, such as a fit's predictions."""
+
+import numpy as np
+
+from ...arrays import Floats, read_only
+from ...families.outcome import Outcome
+from ...penalties.coordinates import plain_matrix
+from ...penalties.free import free_blocks
+from ...solver.driver import DONE
+from ...solver.solver import Solver
+from ..problem import maximize
+
+_NO_INFORMATION = 1e-12  # an eigenvalue of the Hessian, as a share of the null model's curvature
+
+
+def regress(outcome: Outcome, columns: Floats, offset: Floats) -> Floats:
+    """Return the coefficients of the outcome on `columns`, which are rows of about unit size.
+
+    `offset` takes the place of the outcome's own. The coefficients are NaN if the likelihood has no
+    single maximum, as under separation.
+    """
+    count = len(columns)
+    least = _NO_INFORMATION * outcome.curvature
+    if least <= 0:  # the rows are all of one class
+        return np.full(count, np.nan)
+    blocks = free_blocks(outcome, np.arange(count + 1), np.ones(count), factors=0)
+    loss = outcome.loss._replace(offset=read_only(offset))
+    scale = (outcome.unit or 1.0) * np.sqrt(outcome.curvature)
+    solver = Solver(plain_matrix(columns), loss, blocks, scale)
+    status = maximize(solver, blocks, np.zeros(count), final=True).status
+    if status != DONE or np.linalg.eigvalsh(solver.hessian()[1])[0] <= least:
+        return np.full(count, np.nan)
+    return solver.theta
