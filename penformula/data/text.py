@@ -134,10 +134,9 @@ def folded(text: str) -> str:
 
 
 def case_twins(factor: Factor) -> list[list[str]]:
-    """Sets of levels that differ only in case or character width, each with its commonest first."""
+    """Return the sets of levels that differ only in case or in character width."""
     spellings = defaultdict(list)
-    for k in np.argsort(-level_counts(factor), kind="stable"):
-        level = factor.levels[k]
+    for level in factor.levels:
         if isinstance(level, str):
             spellings[folded(level)].append(level)
     return [twins for twins in spellings.values() if len(twins) > 1]

@@ -84,6 +84,10 @@ class Layout(Frozen):
         """The block's places in the coefficient vector."""
         return self.places_of(self.blocks[block].terms)
 
+    def places_with_free(self, blocks: Iterable[int]) -> Indices:
+        """Return the sorted places of these blocks' coefficients, and of the free terms'."""
+        return np.unique(np.concatenate([self.free_columns, *map(self.columns, blocks)]))
+
     def places_of(self, terms: Iterable[int]) -> Indices:
         own = [self.terms[t] for t in terms]
         return np.array([j for term in own for j in range(term.start, term.stop)], np.int64)

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from ..data.table import Table
 from ..errors import DataError, OptionError
@@ -31,8 +30,7 @@ def with_sampling(
         outcome = replace(outcome, weights=outcome.weights / outcome.weights.mean())
     if not clusters:
         return replace(outcome, robust=robust)
-    # Clusters are numbered as they come up, so that their names cannot matter.
-    codes, found = pd.factorize(Reader().factor(clusters[0], table).codes)
-    if len(found) < 2:
+    factor = Reader().factor(clusters[0], table)
+    if len(factor.levels) < 2:
         raise DataError(f"cluster({clusters[0]}) has one value, so no rows are independent.")
-    return replace(outcome, robust=True, clusters=codes, together=codes)
+    return replace(outcome.in_clusters(factor.codes), robust=True)

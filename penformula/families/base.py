@@ -154,9 +154,10 @@ class Family(ABC):
         `loss` is the bound that the mean loss approaches.
         """
 
-    @abstractmethod
     def dispersion(self, data: Observations, eta: Floats, parameters: float) -> float:
-        """Its estimate, or 1 if it is known."""
+        """Return the dispersion that scales the covariance: Pearson's estimate, or 1 if known."""
+        estimate = self.pearson(data, eta, parameters) if self.has_dispersion else None
+        return 1.0 if estimate is None else estimate
 
     @abstractmethod
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:

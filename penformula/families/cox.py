@@ -145,9 +145,6 @@ class Cox(Family):
         perfect = float(slots["weight"] @ per_event / data.total)
         return leaves_enough(loss - perfect, mean_loss(partial, data.offset) - perfect, terms)
 
-    def dispersion(self, data: Observations, eta: Floats, parameters: float) -> float:
-        return 1.0
-
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
         return lambda value: -value * data.total
 

@@ -96,9 +96,6 @@ class Glm(Family):
         lost = (data.nobs - 1) / residual_df if self.least_squares else 1.0
         return lost * clusters / max(clusters - 1, 1)
 
-    def dispersion(self, data: Observations, eta: Floats, parameters: float) -> float:
-        return self.pearson(data, eta, parameters) if self.has_dispersion else 1.0
-
     def pearson(self, data: Observations, eta: Floats, parameters: float) -> float:
         residuals = self.pearson_residuals(data.y[data.rows], eta[data.rows])
         return float(data.weights[data.rows] @ residuals**2 / max(data.nobs - parameters, 1))

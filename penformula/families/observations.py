@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Floats, Frozen, Indices, Mask, read_only
 from .risk_sets import RiskSets
@@ -28,6 +29,11 @@ class Observations(Frozen):
 
     def take(self, rows: Mask) -> Self:
         return replace(self, weights=self.weights * rows)
+
+    def in_clusters(self, labels: Indices) -> Self:
+        """Return a copy whose rows are correlated if they have the same label."""
+        codes = pd.factorize(labels)[0]  # numbered as they come up, so that names cannot matter
+        return replace(self, clusters=codes, together=codes)
 
     def subset(self, rows: Indices) -> Self:
         """Return a copy with these rows alone, which may repeat. It has no clusters."""

@@ -30,6 +30,11 @@ class Outcome(Observations):
         return self.robust or self.family.may_be_overdispersed(self)
 
     @property
+    def has_exact_tests(self) -> bool:
+        """Are t and F tests exact, as for least squares without a sandwich?"""
+        return self.family.least_squares and not self.robust
+
+    @property
     def has_f_tests(self) -> bool:
         return self.family.has_dispersion or self.needs_overdispersion
 

@@ -20,9 +20,9 @@ def df_limit(design: Design) -> float:
     return design.outcome.effective_size / 2
 
 
-def dispersion(design: Design, eta: Floats, df: float) -> float:
-    outcome = design.outcome
-    return outcome.family.dispersion(outcome, eta, df + design.has_constant)
+def pearson_dispersion(design: Design, eta: Floats, df: float) -> float | None:
+    """Return Pearson's estimate of the dispersion, or None if the family has none."""
+    return design.outcome.family.pearson(design.outcome, eta, df + design.has_constant)
 
 
 def loglike(design: Design, eta: Floats) -> float:

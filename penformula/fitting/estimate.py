@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import pandas as pd
 
@@ -54,3 +54,11 @@ class Estimate(Frozen):
 
 class Procedure(Protocol):
     def __call__(self, design: Design) -> Estimate: ...
+
+
+class Rerun(NamedTuple):
+    """What each task of a resampling needs, to run a procedure again on part of a design."""
+
+    design: Design
+    procedure: Procedure
+    seed: int

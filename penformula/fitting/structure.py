@@ -36,12 +36,11 @@ class Structure(Frozen):
     def of_blocks(cls, layout: Layout, blocks: Iterable[int]) -> Structure:
         """These blocks whole, and the free ones."""
         blocks = set(blocks)
-        dense = [layout.columns(b) for b in blocks if b not in layout.collapsed]
         partitions: dict[int, Indices] = {}
         for b, t in layout.collapsed.items():
             levels = len(layout.factors[t].levels)
             partitions[b] = np.arange(levels) if b in blocks else np.zeros(levels, int)
-        return cls(np.unique(np.concatenate([layout.free_columns, *dense])), partitions)
+        return cls(layout.places_with_free(blocks - layout.collapsed.keys()), partitions)
 
     @classmethod
     def of_fit(cls, layout: Layout, coefficients: Floats) -> Structure:

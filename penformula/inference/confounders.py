@@ -46,8 +46,7 @@ class Confounders:
         self._design = selecting
         self._small = is_small(testing)
         self._structure = Structure.of_blocks(layout, blocks)
-        inside = [layout.free_columns, *map(layout.columns, blocks)]
-        self._inside = np.unique(np.concatenate(inside))
+        self._inside = layout.places_with_free(blocks)
         self._spare_parameters = most_parameters(testing) - len(self._inside)
 
     @cached_property

@@ -14,7 +14,7 @@ from ..arrays import Floats
 from ..design.design import Design
 from ..design.spec import Spec
 from ..errors import FitError
-from ..fitting.estimate import Estimate, Procedure
+from ..fitting.estimate import Estimate, Rerun
 from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import small_sample_factor
 from ..fitting.resampling.folds import half_sample
@@ -31,12 +31,6 @@ LEAST_QUANTILE = 0.05
 
 _PRICE = 1 - np.log(LEAST_QUANTILE)  # of choosing the best quantile
 _FOR_SELECTED = 0.75  # of the parameters that can be tested; the rest is kept for confounders
-
-
-class _Splitting(NamedTuple):
-    design: Design
-    procedure: Procedure
-    seed: int
 
 
 class _Split(NamedTuple):
@@ -64,12 +58,12 @@ def _for_testing(design: Design) -> Design:
     return design.with_outcome(robust=design.outcome.needs_overdispersion)
 
 
-def _split(splitting: _Splitting, repeat: int) -> _Split:
-    design = splitting.design
-    half = half_sample(design, splitting.seed, repeat)
+def _split(rerun: Rerun, repeat: int) -> _Split:
+    design = rerun.design
+    half = half_sample(design, rerun.seed, repeat)
     selecting = design.take(half)
     testing = _for_testing(design.take(~half))
-    blocks = _testable(selecting, testing, splitting.procedure(selecting))
+    blocks = _testable(selecting, testing, rerun.procedure(selecting))
     confounders = Confounders(selecting, testing, blocks)
     scaling = Scaling(testing)
     evidence = {}
@@ -178,10 +172,8 @@ def infer(fit: Fit, repeats: int, seed: int) -> pd.DataFrame:
     rows = _free_rows(fit.by_person) if layout.having("free") else {}
     failed = np.zeros(len(layout.blocks), int)
     if layout.choices:
-        splitting = _Splitting(fit.by_person, fit.procedure, seed)
-        splits, failures = successes(
-            resample(_split, splitting, range(repeats), "splitting"), "splits"
-        )
+        rerun = Rerun(fit.by_person, fit.procedure, seed)
+        splits, failures = successes(resample(_split, rerun, range(repeats), "splitting"), "splits")
         failed[[block.role != "free" for block in layout.blocks]] = len(failures)
         for b in set().union(*(split.evidence for split in splits)):
             rows[b] = _penalized_row(splits, b, repeats)

@@ -17,10 +17,8 @@ def _distinct_rows(coordinates: Coordinates, term: int) -> tuple[Floats, sparse.
     design = coordinates.design
     if term in coordinates.levels:
         place = coordinates.levels[term]
-        fused_sets = np.unique(place[place != ABSENT])
-        return np.eye(len(fused_sets)), sparse.eye_array(coordinates.width, format="csr")[
-            fused_sets
-        ]
+        columns = np.unique(place[place != ABSENT])  # one for each fused set
+        return np.eye(len(columns)), sparse.eye_array(coordinates.width, format="csr")[columns]
     span = design.layout.span(term)
     if main := design.layout.factors.get(term):
         rows = np.unique(main.coding[np.unique(design.codes[term][design.outcome.rows])], axis=0)

@@ -11,6 +11,7 @@ from ..arrays import Floats, Frozen, read_only
 from ..design.build import Training
 from ..design.design import Design
 from ..design.layout import Layout
+from ..fitting.criteria import pearson_dispersion
 from ..fitting.estimate import Estimate, Procedure
 from ..fitting.penalized.procedure import Penalized
 from ..fitting.resampling.people import People, people_of
@@ -90,10 +91,7 @@ class Fit(Frozen):
     @cached_property
     def dispersion(self) -> float | None:
         """Pearson's estimate, if the family has one."""
-        outcome = self.design.outcome
-        return outcome.family.pearson(
-            outcome, self.eta, self.estimate.df + self.design.has_constant
-        )
+        return pearson_dispersion(self.design, self.eta, self.estimate.df)
 
     def refit(self) -> Fit:
         estimate = refit(self.design, self.estimate)

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ..arrays import Floats
 from ..checks.audit import check_codes
@@ -89,7 +88,6 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     if not spec.has_frequencies:
         outcome = replace(outcome, frequencies=None)
     if cluster:
-        codes = pd.factorize(rows.factor(cluster).codes)[0]
-        outcome = replace(outcome, clusters=codes, together=codes)
+        outcome = outcome.in_clusters(rows.factor(cluster).codes)
     eta = spec.linear_predictor(predictor.coefficients, rows)
     return Cohort(outcome, eta, rows, len(table))

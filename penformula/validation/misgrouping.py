@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..design.design import Design
 from ..design.layout import Layout
 from ..design.regrouping import group_members, regrouped
 from ..errors import OptionError
-from ..fitting.estimate import Procedure
+from ..fitting.estimate import Rerun
 from ..fitting.resampling.folds import balanced_folds
 from ..fitting.resampling.parallel import resample, successes
 from ..report import frequencies
@@ -97,19 +96,13 @@ def _shuffle(layout: Layout, count: int, random: np.random.Generator) -> dict[in
     return members
 
 
-class _Regrouping(NamedTuple):
-    design: Design
-    procedure: Procedure
-    seed: int
-
-
 class _Trial(NamedTuple):
     terms: list[int]  # those that a fit to all rows has in; not asked for if nothing was moved
     metrics: Metrics
 
 
-def _fit_regrouped(regrouping: _Regrouping, job: tuple[int, int]) -> _Trial:
-    design, procedure, seed = regrouping
+def _fit_regrouped(rerun: Rerun, job: tuple[int, int]) -> _Trial:
+    design, procedure, seed = rerun
     count, repeat = job
     # The rows held out are the same at every rate.
     test = balanced_folds(design, _FOLDS, np.random.default_rng([seed, repeat])) == 0
@@ -132,8 +125,8 @@ def misgrouping(fit: Fit, rates: tuple[float, ...], repeats: int, seed: int) -> 
             home.setdefault(t, layout.blocks[b].name)
     moved = {rate: max(round(rate * len(home)), int(rate > 0)) for rate in rates}
     jobs = [(count, repeat) for count in moved.values() for repeat in range(repeats)]
-    regrouping = _Regrouping(fit.by_person, fit.procedure, seed)
-    results = resample(_fit_regrouped, regrouping, jobs, "misgrouping")
+    rerun = Rerun(fit.by_person, fit.procedure, seed)
+    results = resample(_fit_regrouped, rerun, jobs, "misgrouping")
 
     frequency = {}
     scores = {}

@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..design.design import Design
-from ..fitting.estimate import Procedure
+from ..fitting.estimate import Rerun
 from ..fitting.resampling.folds import half_sample
 from ..fitting.resampling.parallel import resample, successes
 from ..report import frequencies
@@ -93,21 +92,15 @@ class Stability(Summarized):
         return frequencies.plot_fusion(self.fused, factor, ax)
 
 
-class _Halving(NamedTuple):
-    design: Design
-    procedure: Procedure
-    seed: int
-
-
 class _Choices(NamedTuple):
     active: tuple[int, ...]
     effects: dict[int, Floats]  # by collapsed term, with NaN for a level that the half lacks
 
 
-def _fit_half(halving: _Halving, repeat: int) -> _Choices:
-    design = halving.design
-    half = half_sample(design, halving.seed, repeat)
-    estimate = halving.procedure(design.take(half))
+def _fit_half(rerun: Rerun, repeat: int) -> _Choices:
+    design = rerun.design
+    half = half_sample(design, rerun.seed, repeat)
+    estimate = rerun.procedure(design.take(half))
     effects = {}
     for t in design.layout.collapsed.values():
         present = np.bincount(design.codes[t], half) > 0
@@ -128,8 +121,8 @@ def _fused_shares(fit: Fit, term: int, halves: list[_Choices]) -> pd.DataFrame:
 
 def stability(fit: Fit, repeats: int, seed: int) -> Stability:
     layout = fit.layout
-    halving = _Halving(fit.by_person, fit.procedure, seed)
-    results = resample(_fit_half, halving, range(repeats), "stability")
+    rerun = Rerun(fit.by_person, fit.procedure, seed)
+    results = resample(_fit_half, rerun, range(repeats), "stability")
     halves, failures = successes(results, "half-samples")
     counts = np.bincount([b for half in halves for b in half.active], minlength=len(layout.blocks))
     names = [block.name for block in layout.blocks]

@@ -18,7 +18,8 @@ from ...penalties.prior import prior_precision
 from ...penalties.scaling import ALIASED, Scaling
 from ...solver.blocks.data import HELD
 from ...solver.driver import DONE, SEPARATED
-from ..criteria import dispersion, residual_df
+from ...solver.losses.data import Loss
+from ..criteria import residual_df
 from ..problem import ENDINGS, Optimizer, Problem, maximize
 from ..separation import find_separation
 from ..structure import Structure
@@ -151,9 +152,8 @@ class UnpenalizedFit(Optimizer):
     @cached_property
     def dispersion(self) -> float:
         """The family's own."""
-        if not self.design.outcome.family.has_dispersion:
-            return 1.0
-        return dispersion(self.design, self.eta, self.df)
+        outcome = self.design.outcome
+        return outcome.family.dispersion(outcome, self.eta, self.df + self.design.has_constant)
 
     @cached_property
     def test_dispersion(self) -> float:
@@ -184,13 +184,14 @@ class UnpenalizedFit(Optimizer):
             added = set(find_separation(problem, solver).terms) - terms
         raise _not_found(status)
 
+    def _hessian(self, eta: Floats, loss: Loss) -> tuple[Indices, Floats]:
+        """Return the solver's columns, and the Hessian of `loss` on them at a linear predictor."""
+        solver = self.solver if loss.quadratic else self.problem.solver_at(eta, loss)
+        return solver.hessian()
+
     def _information(self, eta: Floats) -> tuple[Indices, Floats]:
         """The kept columns and their Fisher information, per unit of weight and of dispersion."""
-        problem = self.problem
-        solver = self.solver
-        if not problem.loss.quadratic:
-            solver = problem.solver_at(eta, self.design.outcome.fisher_loss(eta))
-        columns, hessian = solver.hessian()
+        columns, hessian = self._hessian(eta, self.design.outcome.fisher_loss(eta))
         order = np.argsort(columns)
         order = order[self._kept[columns[order]]]
         return columns[order], hessian[order][:, order]
@@ -251,12 +252,8 @@ class UnpenalizedFit(Optimizer):
 
         Second comes its diagonal before that.
         """
-        problem = self.problem
-        solver = self.solver
-        if not problem.loss.quadratic:
-            solver = problem.solver_at(eta, problem.loss)
-        columns, hessian = solver.hessian()
-        levels = problem.coordinates.levels[term]
+        columns, hessian = self._hessian(eta, self.problem.loss)
+        levels = self.problem.coordinates.levels[term]
         order = np.argsort(columns)
         own = order[np.isin(columns[order], levels[levels != ABSENT])]
         rest = np.setdiff1d(order, own)

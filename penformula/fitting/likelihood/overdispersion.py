@@ -2,7 +2,7 @@
 
 from ...arrays import Floats
 from ...design.design import Design
-from ..criteria import residual_df
+from ..criteria import pearson_dispersion, residual_df
 from .sandwich import pooled_variance
 
 
@@ -15,6 +15,5 @@ def overdispersion(design: Design, eta: Floats, df: float) -> float:
     outcome = design.outcome
     if not outcome.family.may_be_overdispersed(outcome) or residual_df(design, df) < 1:
         return 1.0
-    parameters = df + design.has_constant
-    pooled = outcome.total * pooled_variance(outcome, eta, parameters)
-    return max(1.0, pooled, outcome.family.pearson(outcome, eta, parameters) or 0.0)
+    pooled = outcome.total * pooled_variance(outcome, eta, df + design.has_constant)
+    return max(1.0, pooled, pearson_dispersion(design, eta, df) or 0.0)

@@ -33,6 +33,11 @@ def pooled_variance(outcome: Outcome, eta: Floats, parameters: float) -> float:
     return float(lost * (gradient @ gradient) / max(curvature.sum(), 1e-300))
 
 
+def variance_floor(outcome: Outcome, eta: Floats, parameters: float) -> float:
+    """Return the least variance to grant a score. A sandwich sees none where events are few."""
+    return pooled_variance(outcome, eta, parameters) if outcome.loss.separable else 0.0
+
+
 class Spread(NamedTuple):
     """Of estimates in some directions, with the corrections that few clusters need."""
 
@@ -64,7 +69,6 @@ class Sandwich(Frozen):
         rows = np.flatnonzero(outcome.rows)
         curvature = np.maximum(derivatives.diagonal[rows], 1e-300)
         sums = cluster_sums(outcome)
-        least = pooled_variance(outcome, eta, len(columns)) if outcome.loss.separable else 0.0
         return cls(
             basis=basis,
             rows=rows,
@@ -72,7 +76,7 @@ class Sandwich(Frozen):
             curvature=curvature,
             sums=sums[:, rows],
             scores=sums @ outcome.family.scores(outcome, eta, columns).T,
-            least=least,
+            least=variance_floor(outcome, eta, len(columns)),
         )
 
     @property

@@ -13,7 +13,7 @@ from ...solver.losses.evaluate import derivatives_at, hessian_products
 from ..criteria import residual_df
 from .covariance import wald_statistic
 from .fit import UnpenalizedFit
-from .sandwich import cluster_sums, pooled_variance
+from .sandwich import cluster_sums, variance_floor
 
 _NO_INFORMATION = 1e-9  # a variance, relative to the null model's curvature
 _ROUNDING = 1e-24  # the dispersion of a perfect fit, relative to the response's variance
@@ -169,5 +169,5 @@ class ScoreTests:
         ratios[blocks] = meat[columns] / variances[columns]
         for b, own in self._wider.items():
             ratios[b] = meat[own].sum() / max(variances[own].sum(), 1e-300)
-        least = pooled_variance(outcome, fit.eta, fit.df) if outcome.loss.separable else 0.0
+        least = variance_floor(outcome, fit.eta, fit.df)
         return np.maximum(ratios, max(least, _ROUNDING * outcome.unit**2))

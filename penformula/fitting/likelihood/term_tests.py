@@ -42,8 +42,7 @@ class TermTests:
         self.residual_df = residual_df(design, self.full.df)
         if outcome.has_f_tests and self.residual_df < 1:
             raise FitError("The model has a parameter for each row, and none for the dispersion.")
-        classical = outcome.family.least_squares and not outcome.robust
-        self._wald_is_exact = classical and not self.full.aliased()
+        self._wald_is_exact = outcome.has_exact_tests and not self.full.aliased()
         self.aliased: list[int] = []
         if self.full.aliased():
             self._leave_out_aliased()

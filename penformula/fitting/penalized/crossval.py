@@ -13,7 +13,7 @@ from ...families.base import HeldOutLoss
 from ...penalties.options import PenaltyOptions, Setting
 from ...solver.driver import DONE
 from ...solver.losses.evaluate import mean_losses
-from ..resampling.parallel import in_threads, resample
+from ..resampling.parallel import resample, run_tasks
 from .path import PathSolver, Position
 from .preparation import Preparation
 
@@ -124,7 +124,7 @@ class CrossValidation:
             for fold, before in self._progress.items()
         ]
         if staged:
-            results = in_threads(_extend_fold, self._folds, jobs)
+            results = list(run_tasks(_extend_fold, self._folds, jobs, backend="threading"))
         else:
             results = resample(_extend_fold, self._folds, jobs, "cross-validation")
         for job, result in zip(jobs, results):

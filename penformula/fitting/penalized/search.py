@@ -131,7 +131,7 @@ class Search:
         """True if it reaches the grid's end."""
         going = True
         soonest = _FIRST_STAGE
-        for start in with_progress(range(GRID), "cross-validation"):
+        for start in with_progress(range(GRID), GRID, "cross-validation"):
             if start < len(self):
                 continue
             stop = max(self._next_look(folds), soonest) if start else soonest

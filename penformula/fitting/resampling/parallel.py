@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -62,7 +62,9 @@ def _attempt(task: Callable[[Any, Any], T], shared: _Shared, item: Any) -> T | F
         return _outcome(task, shared.value, item)
 
 
-def _progress(results: Iterator[T], total: int, label: str, show: bool | None) -> Iterator[T]:
+def with_progress(results: Iterable[T], total: int, label: str) -> Iterable[T]:
+    """Return the results, with a progress bar if `running` asked for one."""
+    _, show = _RUNNING.get()
     if show is False:
         return results
     with warnings.catch_warnings(action="ignore"):  # that a notebook lacks widgets: text will do
@@ -73,43 +75,33 @@ def _progress(results: Iterator[T], total: int, label: str, show: bool | None) -
     return tqdm(results, label, total, leave=bool(show), delay=0 if show else 1, disable=disable)
 
 
-def with_progress(items: Sequence[T], label: str) -> Iterator[T]:
-    """The items, with a bar if the outermost resampling would have one."""
-    return iter(_progress(iter(items), len(items), label, _RUNNING.get()[1]))
+def run_tasks(
+    task: Callable[[Any, Any], T], shared: Any, items: Sequence[Any], backend: str | None = None
+) -> Iterable[T | FitError]:
+    """Return task(shared, item) for each item in order, or the FitError that the task raised.
 
-
-def in_threads(
-    task: Callable[[Any, Any], T], shared: Any, items: Sequence[Any]
-) -> list[T | FitError]:
-    """`resample` for short tasks whose state stays in this process. The solver frees the GIL."""
+    They run on the workers that `running` asked for. The backend "threading" suits short tasks
+    whose state has to stay in this process, since the solver frees the GIL.
+    """
     n_jobs, _ = _RUNNING.get()
     if n_jobs != 1:
         from joblib import Parallel, delayed, effective_n_jobs
 
         if (workers := effective_n_jobs(n_jobs)) > 1:
-            calls = (delayed(_attempt)(task, _Shared(shared), item) for item in items)
-            return Parallel(workers, backend="threading")(calls)
-    return [_outcome(task, shared, item) for item in items]
+            shipped = _Shared(shared)
+            try:
+                parallel = Parallel(workers, backend, return_as="generator")
+            except ValueError:  # the multiprocessing backend gives all its results at the end
+                parallel = Parallel(workers, backend)
+            return parallel(delayed(_attempt)(task, shipped, item) for item in items)
+    return (_outcome(task, shared, item) for item in items)
 
 
 def resample(
     task: Callable[[Any, Any], T], shared: Any, items: Sequence[Any], label: str
 ) -> list[T | FitError]:
-    """task(shared, item) for each item, in order. A fit that does not exist gives its error."""
-    n_jobs, show = _RUNNING.get()
-    results: Iterator[T | FitError] = (_outcome(task, shared, item) for item in items)
-    if n_jobs != 1:
-        from joblib import Parallel, delayed, effective_n_jobs
-
-        if effective_n_jobs(n_jobs) > 1:
-            shipped = _Shared(shared)
-            calls = (delayed(_attempt)(task, shipped, item) for item in items)
-            try:
-                parallel = Parallel(n_jobs, return_as="generator")
-            except ValueError:  # the multiprocessing backend gives all its results at the end
-                parallel = Parallel(n_jobs)
-            results = parallel(calls)
-    return list(_progress(results, len(items), label, show))
+    """Return the results of `run_tasks`, with a progress bar under `label` while they come."""
+    return list(with_progress(run_tasks(task, shared, items), len(items), label))
 
 
 def successes(results: Sequence[T | FitError], what: str) -> tuple[list[T], list[str]]:

@@ -130,10 +130,6 @@ class _Splitter:
         return k
 
 
-def _has_exact_tests(design: Design) -> bool:
-    return design.outcome.family.least_squares and not design.outcome.robust
-
-
 def _overlap_by_chance(design: Design, first: int, second: int) -> bool:
     """Are two factors not balanced against each other, yet independent by Pearson's test?"""
     rows = design.outcome.rows
@@ -208,7 +204,7 @@ class _TestedModel:
         others = {b: t for b, t in layout.collapsed.items() if b != block}
         outer = [b for b, t in others.items() if term in self._tests.nested.get(t, ())]
         levels = sum(len(layout.factors[t].levels) - 1 for t in others.values())
-        if levels <= _CROWDED * design.outcome.nobs or not _has_exact_tests(design):
+        if levels <= _CROWDED * design.outcome.nobs or not design.outcome.has_exact_tests:
             return outer
         independent = [b for b, t in others.items() if _overlap_by_chance(design, term, t)]
         if independent:
@@ -258,7 +254,7 @@ class SelectionByTests:
     def _guarantee(self, design: Design, selection: _TestedModel) -> str:
         if not design.layout.collapsed:
             return f"A term is in if its own test in the full model rejects at {self.alpha:g}."
-        exact = _has_exact_tests(design) and not selection.pooled
+        exact = design.outcome.has_exact_tests and not selection.pooled
         return (
             "Each factor has the fewest clusters of levels that a lack-of-fit test allows, so it "
             f"gets too many with probability at most {'' if exact else 'about '}{self.alpha:g}, "

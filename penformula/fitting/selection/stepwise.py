@@ -9,7 +9,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...arrays import Indices
 from ...design.design import Design
 from ...design.layout import Layout
 from ...errors import FitError
@@ -80,15 +79,11 @@ class _CurrentModel:
         fit.require(allow_partial=True)
         return fit
 
-    def _places(self, blocks: frozenset[int]) -> Indices:
-        columns = [self.layout.free_columns, *map(self.layout.columns, blocks)]
-        return np.unique(np.concatenate(columns))
-
     def entrants(self) -> list[_Move]:
         """The blocks that may enter and would add something, by their score tests, best first."""
         if self.fit.loss <= 1e-20 * self.design.outcome.unit**2:  # nothing is left to explain
             return []
-        statistic, p = self._score_tests(self.fit, self._places(self.inside))
+        statistic, p = self._score_tests(self.fit, self.layout.places_with_free(self.inside))
         order = np.lexsort((-statistic, p))
         allowed = (
             b
@@ -110,7 +105,7 @@ class _CurrentModel:
             if self.fit.separation or self.design.outcome.robust:
                 p = nested_test(self._likelihood(rest), self.fit).pvalue
             else:
-                own = np.setdiff1d(self.layout.columns(block), self._places(rest))
+                own = np.setdiff1d(self.layout.columns(block), self.layout.places_with_free(rest))
                 p = wald_test(self.fit, own).pvalue
             moves.append(_Move(p, block))
         return max(moves, default=None)
