@@ -55,15 +55,15 @@ def solve(factor: Floats, x: Floats) -> None:
 
 
 @inner
-def add_to_diagonal(factor: Floats, k: int, root: float, room: Floats) -> None:
+def add_to_diagonal(factor: Floats, k: int, root: float, scratch: Floats) -> None:
     """Update U for root^2 added to element k of A's diagonal, by Givens rotations."""
-    size = len(room)
+    size = len(scratch)
     for j in range(size):
-        room[j] = 0.0
-    room[k] = root
+        scratch[j] = 0.0
+    scratch[k] = root
     for i in range(k, size):
         row = factor[i * size + i : (i + 1) * size]
-        rest = room[i:]
+        rest = scratch[i:]
         radius = math.sqrt(row[0] * row[0] + rest[0] * rest[0])
         cosine = row[0] / radius
         sine = rest[0] / radius

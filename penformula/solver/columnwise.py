@@ -8,7 +8,7 @@ import math
 
 from ..arrays import Floats, Indices, Record
 from . import costs
-from .blocks.data import STEP, Penalty, Room
+from .blocks.data import STEP, Penalty, Scratch
 from .blocks.kinds import block_step
 from .compiling import inlined, inner, summing
 from .matrix import column_products, combine_columns
@@ -51,7 +51,7 @@ def sweep_columns(
     diagonal: Floats,
     change: Floats,
     model: Quadratic,
-    room: Room,
+    scratch: Scratch,
 ) -> tuple[float, bool]:
     """Improve `model.b` on the quadratic model whose gradient and curvature in eta are given.
 
@@ -59,7 +59,7 @@ def sweep_columns(
     along each block's last step, as the guess for its next. `change` is room for a column.
     """
     width, rows = z.shape
-    new = room.reals[STEP]
+    new = scratch.reals[STEP]
     spent = 0.0
     for _ in range(_MOST_SWEEPS * min(width, rows) // rows):
         worst = 0.0
@@ -77,7 +77,7 @@ def sweep_columns(
             for i in range(len(b)):
                 q[i] += lam * columns[i].ridge * b[i]
                 h[i] = guess
-            block_step(penalty, block, lam, b, q, h, room)
+            block_step(penalty, block, lam, b, q, h, scratch)
 
             step = q  # which is not needed again
             square = curvature = 0.0

@@ -4,7 +4,7 @@ import math
 
 from ..arrays import Floats, Indices
 from . import costs
-from .blocks.data import NORM, STEP, Penalty, Room
+from .blocks.data import NORM, STEP, Penalty, Scratch
 from .blocks.kinds import block_step, is_selectable, is_single
 from .blocks.norm import convex_bound, norm_step, shrink
 from .cholesky import Routine
@@ -46,12 +46,12 @@ def _sweep(
     lam: float,
     hessian: Floats,
     model: Quadratic,
-    room: Room,
+    scratch: Scratch,
 ) -> tuple[float, int]:
     """Step each block once. Returns the largest move, as a gradient, and the number of moves."""
     b, q, bound = model
     blocks, columns = penalty[:2]
-    new = room.reals[STEP]
+    new = scratch.reals[STEP]
     worst = 0.0
     moves = 0
     at = 0
@@ -66,7 +66,7 @@ def _sweep(
         elif block.kind == NORM:
             norm_step(penalty.shape, penalty.gamma, threshold, b[at:stop], q[at:], bound[at], new)
         else:
-            block_step(penalty, block, lam, b[at:stop], q[at:stop], bound[at:stop], room)
+            block_step(penalty, block, lam, b[at:stop], q[at:stop], bound[at:stop], scratch)
         for i in range(at, stop):
             step = new[i - at] - b[i]
             if step != 0.0:
@@ -90,7 +90,7 @@ def minimize_model(
     hessian: Floats,
     model: Quadratic,
     equations: Equations,
-    room: Room,
+    scratch: Scratch,
     dpotrf: Routine,
 ) -> tuple[float, bool]:
     """Improve `model.b` until a sweep moves less than the tolerance.
@@ -104,11 +104,13 @@ def minimize_model(
     took_newton = False
     for _ in range(_MOST_SWEEPS):
         if newton:
-            newton_step(penalty, members, width, lam, hessian, model, equations, room.reals, dpotrf)
+            newton_step(
+                penalty, members, width, lam, hessian, model, equations, scratch.reals, dpotrf
+            )
             since_newton = 0.0
             previous = math.inf
             took_newton = True
-        worst, moves = _sweep(penalty, members, width, lam, hessian, model, room)
+        worst, moves = _sweep(penalty, members, width, lam, hessian, model, scratch)
         cost = (moves + 1.0) * width
         cost += costs.BLOCK_STEP * len(members) + costs.FUSION_PAIR * penalty.pairs.size
         newton_cost = moves**3 / costs.CHOLESKY_SPEEDUP + costs.NEWTON_SWEEPS * cost

@@ -128,7 +128,7 @@ def descend(objective: Objective, state: State, request: Request, dpotrf: Routin
             continue
 
         # 2. See whether theta is optimal, and not merely on its way to infinity.
-        violation = worst_violation(penalty, members, lam, model.b, model.q, state.room)
+        violation = worst_violation(penalty, members, lam, model.b, model.q, state.scratch)
         signature = divergence.checked
         probing = False
         small = violation <= max(tolerance, SMALL_GRADIENT * control.scale)

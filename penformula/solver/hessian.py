@@ -42,12 +42,12 @@ def new_hessian(loss: Loss, columns: int) -> Hessian:
     return Hessian(status, np.empty((0, 0)), np.empty(0), panel, new_derivatives(loss))
 
 
-def enlarged(hessian: Hessian, room: int) -> Hessian:
+def enlarged(hessian: Hessian, capacity: int) -> Hessian:
     """The same Hessian, with room for so many columns."""
     filled = hessian.status.filled
-    matrix = np.empty((room, room))
+    matrix = np.empty((capacity, capacity))
     matrix[:filled, :filled] = hessian.matrix[:filled, :filled]
-    diagonal = np.zeros(room)
+    diagonal = np.zeros(capacity)
     diagonal[:filled] = hessian.diagonal[:filled]
     return hessian._replace(matrix=matrix, diagonal=diagonal)
 

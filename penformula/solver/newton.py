@@ -43,12 +43,12 @@ class Equations(NamedTuple):
     lapack: Indices
 
 
-def new_equations(room: int) -> Equations:
+def new_equations(capacity: int) -> Equations:
     return Equations(
-        slot=np.zeros(room, np.int64),
-        moving=np.zeros(room, np.int64),
-        system=np.empty(room * room),
-        vectors=np.zeros((7, room)),
+        slot=np.zeros(capacity, np.int64),
+        moving=np.zeros(capacity, np.int64),
+        system=np.empty(capacity * capacity),
+        vectors=np.zeros((7, capacity)),
         lapack=cholesky.new_arguments(),
     )
 

@@ -14,8 +14,8 @@ class Quadratic(NamedTuple):
     bound: Floats  # a diagonal that dominates each block of the Hessian
 
 
-def new_quadratic(room: int) -> Quadratic:
-    return Quadratic(b=np.zeros(room), q=np.zeros(room), bound=np.zeros(room))
+def new_quadratic(capacity: int) -> Quadratic:
+    return Quadratic(b=np.zeros(capacity), q=np.zeros(capacity), bound=np.zeros(capacity))
 
 
 @inner

@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Floats, Frozen, Indices, Mask
 from ..limits import MAX_ACTIVE
 from . import costs, hessian, working
-from .blocks.data import FREE, FUSED, HELD, LASSO, Blocks, new_room
+from .blocks.data import FREE, FUSED, HELD, LASSO, Blocks, new_scratch
 from .blocks.fusion import fusion_entry
 from .cholesky import DPOTRF
 from .compiling import announcing, new_record
@@ -92,19 +92,19 @@ class Solver:
             hessian=hessian.new_hessian(loss, blocks.width if matrix.density == 1 else 0),
             model=new_quadratic(0),
             equations=new_equations(0),
-            room=new_room(blocks),
+            scratch=new_scratch(blocks),
             history=new_history(blocks.width),
             divergence=new_divergence(blocks.width),
         )
         self._reserve(matrix.coded + max(_LEAST_ROOM, min(rows, _FIRST_CELLS // rows)))
 
-    def _reserve(self, room: int) -> None:
-        room = min(room, self._blocks.width, MAX_ACTIVE)
+    def _reserve(self, capacity: int) -> None:
+        capacity = min(capacity, self._blocks.width, MAX_ACTIVE)
         self._state = self._state._replace(
-            working=working.enlarged(self._state.working, room, self._matrix.coded),
-            hessian=hessian.enlarged(self._state.hessian, room),
-            model=new_quadratic(room),
-            equations=new_equations(room),
+            working=working.enlarged(self._state.working, capacity, self._matrix.coded),
+            hessian=hessian.enlarged(self._state.hessian, capacity),
+            model=new_quadratic(capacity),
+            equations=new_equations(capacity),
         )
 
     @property
@@ -209,7 +209,7 @@ class Solver:
         for g in np.flatnonzero((blocks.kind == FUSED) & (np.diff(blocks.start) > 1)).tolist():
             own = blocks.columns(g)
             gradient = self._state.iterate.gradient[own]
-            highest = fusion_entry(blocks.pairs[own], gradient, highest, self._state.room)
+            highest = fusion_entry(blocks.pairs[own], gradient, highest, self._state.scratch)
         return highest
 
     def _extend_hessian(self) -> None:
@@ -248,5 +248,5 @@ class Solver:
         system = state.equations.system[: count * count]
         system[:] = 0.0
         gradient = np.zeros(count)
-        add_penalty(penalty, members, lam, 0.0, b, slot, system, gradient, state.room.reals)
+        add_penalty(penalty, members, lam, 0.0, b, slot, system, gradient, state.scratch.reals)
         return slot, system.reshape(count, count)

@@ -1,7 +1,7 @@
 """Products with variables that are mostly zero. Their columns are never written out.
 
-A column is sum_v value_v (x_v - centre_v), so it is sparse but for a constant. `room` has a place
-for each variable.
+A column is sum_v value_v (x_v - centre_v), so it is sparse but for a constant. `scratch` has a
+place for each variable.
 """
 
 import math
@@ -33,43 +33,47 @@ def product(nonzeros: Nonzeros, variable: Any, v: Floats) -> float:
 
 
 @inner
-def sparse_products(matrix: Matrix, columns: Indices, v: Floats, room: Floats, out: Floats) -> None:
+def sparse_products(
+    matrix: Matrix, columns: Indices, v: Floats, scratch: Floats, out: Floats
+) -> None:
     """The product of v with each of these columns. Each variable that they use is read once."""
     _, centre, pointer, variable, value = matrix[:5]
     whole = total(v)
-    for a in range(len(room)):
-        room[a] = math.nan
+    for a in range(len(scratch)):
+        scratch[a] = math.nan
     for i in range(len(columns)):
         j = columns[i]
         out[i] = whole if pointer[j] == pointer[j + 1] else 0.0
         for entry in range(pointer[j], pointer[j + 1]):
             a = variable[entry]
-            if math.isnan(room[a]):
-                room[a] = product(matrix.nonzeros, a, v) - centre[a] * whole
-            out[i] += value[entry] * room[a]
+            if math.isnan(scratch[a]):
+                scratch[a] = product(matrix.nonzeros, a, v) - centre[a] * whole
+            out[i] += value[entry] * scratch[a]
 
 
 @inner
-def combine_sparse(matrix: Matrix, columns: Indices, b: Floats, room: Floats, out: Floats) -> None:
+def combine_sparse(
+    matrix: Matrix, columns: Indices, b: Floats, scratch: Floats, out: Floats
+) -> None:
     """Set `out` to the sum of these columns times b."""
     _, centre, pointer, variable, value = matrix[:5]
     start, row, x = matrix.nonzeros
-    for a in range(len(room)):
-        room[a] = 0.0
+    for a in range(len(scratch)):
+        scratch[a] = 0.0
     constant = 0.0
     for i in range(len(columns)):
         j = columns[i]
         if pointer[j] == pointer[j + 1]:
             constant += b[i]
         for entry in range(pointer[j], pointer[j + 1]):
-            room[variable[entry]] += b[i] * value[entry]
+            scratch[variable[entry]] += b[i] * value[entry]
             constant -= b[i] * value[entry] * centre[variable[entry]]
     for i in range(len(out)):
         out[i] = constant
-    for a in range(len(room)):
-        if room[a] != 0.0:
+    for a in range(len(scratch)):
+        if scratch[a] != 0.0:
             for k in range(start[a], start[a + 1]):
-                out[row[k]] += room[a] * x[k]
+                out[row[k]] += scratch[a] * x[k]
 
 
 @kernel

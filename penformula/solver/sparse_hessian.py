@@ -38,7 +38,7 @@ def _uncentred_products(matrix: Matrix, j: int, curvature: Floats, out: Floats) 
 
 @inner
 def _diagonal_rows(
-    matrix: Matrix, columns: Indices, first: int, curvature: Floats, room: Floats, out: Floats
+    matrix: Matrix, columns: Indices, first: int, curvature: Floats, scratch: Floats, out: Floats
 ) -> None:
     """For a GLM. With each column as u + c, for a sparse u, H = U'DU + g c' + c g' - c c' sum D.
 
@@ -46,7 +46,7 @@ def _diagonal_rows(
     """
     _, centre, pointer, variable, value = matrix[:5]
     g = np.empty(len(columns))
-    sparse_products(matrix, columns, curvature, room, g)
+    sparse_products(matrix, columns, curvature, scratch, g)
     c = np.empty(len(columns))
     for i in range(len(columns)):
         j = columns[i]
@@ -55,11 +55,11 @@ def _diagonal_rows(
             c[i] -= value[entry] * centre[variable[entry]]
     whole = total(curvature)
     for i in range(first, len(columns)):
-        _uncentred_products(matrix, columns[i], curvature, room)
+        _uncentred_products(matrix, columns[i], curvature, scratch)
         for m in range(i + 1):
             cell = g[i] * c[m] + c[i] * (g[m] - c[m] * whole)
             for entry in range(pointer[columns[m]], pointer[columns[m] + 1]):
-                cell += value[entry] * room[variable[entry]]
+                cell += value[entry] * scratch[variable[entry]]
             out[i, m] = cell
 
 
@@ -73,13 +73,13 @@ def extend_sparse_hessian(
     start = status.filled
     stop = working.size.width
     if loss.diagonal and coded == 0:
-        _diagonal_rows(matrix, working.column[:stop], start, anchor.diagonal, working.room, out)
+        _diagonal_rows(matrix, working.column[:stop], start, anchor.diagonal, working.scratch, out)
     else:
         stop = min(stop, start + 1 + _MOST_CELLS // len(loss.y))
         for i in range(start, stop):
-            combine_sparse(matrix, working.column[i : i + 1], np.ones(1), working.room, panel[1])
+            combine_sparse(matrix, working.column[i : i + 1], np.ones(1), working.scratch, panel[1])
             multiply_by_hessian(loss, anchor, panel[1:2], panel)
             level_sums(matrix.codes, panel[0], out[i, :coded])
             columns = working.column[coded : i + 1]
-            sparse_products(matrix, columns, panel[0], working.room, out[i, coded:])
+            sparse_products(matrix, columns, panel[0], working.scratch, out[i, coded:])
     finish_rows(penalty, working, stop, hessian)

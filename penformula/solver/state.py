@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Mask, Record
-from .blocks.data import Penalty, Room
+from .blocks.data import Penalty, Scratch
 from .compiling import record_type
 from .divergence import Divergence
 from .hessian import Hessian
@@ -53,7 +53,7 @@ class State(NamedTuple):
     hessian: Hessian
     model: Quadratic
     equations: Equations
-    room: Room
+    scratch: Scratch
     history: History
     divergence: Divergence
 

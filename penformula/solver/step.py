@@ -98,7 +98,9 @@ def _model_tolerance(plan: Plan, width: int, rows: int, steps: int) -> float:
 def _propose(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -> float:
     """Minimize the model, leaving the proposal in `model.b`. Returns the work done."""
     matrix, loss, penalty = objective
-    control, working, iterate, derivatives, _, hessian, model, equations, room, history, _ = state
+    control, working, iterate, derivatives, _, hessian, model, equations, scratch, history, _ = (
+        state
+    )
     width = working.size.width
     members = working.members[: working.size.blocks]
     columns = working.column[:width]
@@ -115,7 +117,7 @@ def _propose(objective: Objective, state: State, plan: Plan, dpotrf: Routine) ->
         gradient, diagonal = derivatives[:2]
         tolerance = 2 * plan.tolerance
         cost, slow = sweep_columns(
-            penalty, members, z, lam, tolerance, gradient, diagonal, iterate.trial, model, room
+            penalty, members, z, lam, tolerance, gradient, diagonal, iterate.trial, model, scratch
         )
         if slow:
             control.columnwise = False
@@ -134,7 +136,17 @@ def _propose(objective: Objective, state: State, plan: Plan, dpotrf: Routine) ->
         tolerance = _model_tolerance(plan, width, len(loss.y), control.steps)
     newton = plan.probing or control.needs_newton
     cost, took_newton = minimize_model(
-        penalty, members, width, lam, tolerance, newton, curvature, model, equations, room, dpotrf
+        penalty,
+        members,
+        width,
+        lam,
+        tolerance,
+        newton,
+        curvature,
+        model,
+        equations,
+        scratch,
+        dpotrf,
     )
     control.needs_newton = took_newton
     return cost
@@ -155,7 +167,7 @@ def _accept_exact_model(
 def take_step(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -> float:
     """Step from theta. If the step is refused, prepare a better one. Returns the work done."""
     matrix, loss, penalty = objective
-    control, working, iterate, derivatives, screening, hessian, model, _, room, _, divergence = (
+    control, working, iterate, derivatives, screening, hessian, model, _, scratch, _, divergence = (
         state
     )
     lam = plan.lam
@@ -163,12 +175,12 @@ def take_step(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -
     columns = working.column[: working.size.width]
     b = model.b[: len(columns)]
 
-    penalty_change = -total_penalty(penalty, members, lam, b, room.reals)
+    penalty_change = -total_penalty(penalty, members, lam, b, scratch.reals)
     cost = _propose(objective, state, plan, dpotrf)
     cost += len(loss.y) * (
         2.0 * (len(columns) - matrix.coded) * matrix.density + costs.LOSS_EVALUATION
     )
-    penalty_change += total_penalty(penalty, members, lam, b, room.reals)
+    penalty_change += total_penalty(penalty, members, lam, b, scratch.reals)
     predicted, quadratic_change = _predicted_changes(penalty, lam, working, iterate, model)
     if plan.columnwise:
         hessian.status.waste = math.inf

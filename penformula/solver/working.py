@@ -28,7 +28,7 @@ class WorkingSet(NamedTuple):
     column: Indices  # by position
     position: Indices  # by column
     z: Floats  # the dense columns, as rows. The coded ones come before them, and are not stored.
-    room: Floats  # by variable
+    scratch: Floats  # by variable
 
 
 def new_working_set(columns: int, matrix: Matrix) -> WorkingSet:
@@ -40,17 +40,17 @@ def new_working_set(columns: int, matrix: Matrix) -> WorkingSet:
     )
 
 
-def enlarged(working: WorkingSet, room: int, coded: int) -> WorkingSet:
+def enlarged(working: WorkingSet, capacity: int, coded: int) -> WorkingSet:
     """The same working set, with room for so many columns."""
     width = working.size.width
-    members = np.zeros(room, np.int64)
+    members = np.zeros(capacity, np.int64)
     members[:width] = working.members[:width]
-    column = np.zeros(room, np.int64)
+    column = np.zeros(capacity, np.int64)
     column[:width] = working.column[:width]
     dense = max(width - coded, 0)
-    z = np.empty((max(room - coded, 0), working.z.shape[1]))
+    z = np.empty((max(capacity - coded, 0), working.z.shape[1]))
     z[:dense] = working.z[:dense]
-    return WorkingSet(working.size, members, column, working.position, z, working.room)
+    return WorkingSet(working.size, members, column, working.position, z, working.scratch)
 
 
 @inner
@@ -137,7 +137,7 @@ def linear_predictor(
     coded = matrix.coded
     width = working.size.width
     if matrix.density < 1.0:
-        combine_sparse(matrix, working.column[coded:width], b[coded:], working.room, out)
+        combine_sparse(matrix, working.column[coded:width], b[coded:], working.scratch, out)
     else:
         combine_columns(working.z[: width - coded], b[coded:width], out)
     for i in range(len(out)):
@@ -153,6 +153,6 @@ def working_products(matrix: Matrix, working: WorkingSet, v: Floats, out: Floats
     width = working.size.width
     level_sums(matrix.codes, v, out[:coded])
     if matrix.density < 1.0:
-        sparse_products(matrix, working.column[coded:width], v, working.room, out[coded:])
+        sparse_products(matrix, working.column[coded:width], v, working.scratch, out[coded:])
     else:
         column_products(working.z[: width - coded], v, out[coded:width])

@@ -116,16 +116,16 @@ class Blocks(Frozen):
         return Penalty(blocks, columns, entries, self.pairs, *constants)
 
 
-# Rows of Room.reals. A block's step may overwrite the first two.
+# Rows of Scratch.reals. A block's step may overwrite the first two.
 SLOPES, CURVATURES, STEP, NOMINAL = range(4)
 
 
-class Room(NamedTuple):
+class Scratch(NamedTuple):
     """Room for one block's step."""
 
     reals: Floats  # four rows, as long as the widest block
     levels: Records  # LEVEL, for the largest collapsed factor
-    capacity: Floats  # levels by levels
+    edge_capacity: Floats  # levels by levels
     neighbours: Indices  # the same
 
 
@@ -143,11 +143,11 @@ LEVEL = record_type(
 )
 
 
-def new_room(blocks: Blocks) -> Room:
+def new_scratch(blocks: Blocks) -> Scratch:
     levels = blocks.pairs.shape[1]
-    return Room(
+    return Scratch(
         reals=np.empty((4, np.diff(blocks.start).max(initial=1))),
         levels=np.empty(levels + 1, LEVEL),
-        capacity=np.empty((levels, levels)),
+        edge_capacity=np.empty((levels, levels)),
         neighbours=np.empty((levels, levels), np.int32),
     )

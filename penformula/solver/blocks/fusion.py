@@ -8,19 +8,21 @@ import numpy as np
 
 from ...arrays import Floats, Records
 from ..compiling import inlined, inner, kernel
-from .data import HELD, Room
+from .data import HELD, Scratch
 from .maxflow import UNREACHED, minimum_cut
 
 INSIDE, SOLVED, UNSOLVED = range(3)  # marks in the sorted order: no run starts here, or one does
 
 
 @inlined
-def _split(w: Floats, lam: float, h: Floats, start: int, stop: int, out: Floats, room: Room) -> int:
+def _split(
+    w: Floats, lam: float, h: Floats, start: int, stop: int, out: Floats, scratch: Scratch
+) -> int:
     """Give the levels order[start:stop] one value and return 0, or count the lower ones.
 
     Those are then put first.
     """
-    _, levels, capacity, neighbours = room
+    _, levels, capacity, neighbours = scratch
     size = stop - start
     force = mass = magnitude = 0.0
     for i in range(start, stop):
@@ -93,13 +95,15 @@ def _join_crossed_runs(out: Floats, levels: Records) -> bool:
 
 
 @kernel
-def fuse(w: Floats, lam: float, b: Floats, q: Floats, h: Floats, out: Floats, room: Room) -> None:
+def fuse(
+    w: Floats, lam: float, b: Floats, q: Floats, h: Floats, out: Floats, scratch: Scratch
+) -> None:
     """The step from b with gradient q, that is z = b - q/h.
 
     The clusters of b, in their order, are the first guess. Each is solved alone; neighbours
     whose solutions cross are joined and solved again, until the order assumed holds.
     """
-    levels = room.levels
+    levels = scratch.levels
     _sort_into_runs(b, levels)
     crossed = True
     while crossed:
@@ -121,7 +125,7 @@ def fuse(w: Floats, lam: float, b: Floats, q: Floats, h: Floats, out: Floats, ro
             at = start
             levels[at].end = stop
             while at < stop:
-                lower = _split(w, lam, h, at, levels[at].end, out, room)
+                lower = _split(w, lam, h, at, levels[at].end, out, scratch)
                 if lower:
                     levels[at + lower].end = levels[at].end
                     levels[at].end = at + lower
@@ -169,7 +173,7 @@ def first_meeting(w: Floats, b: Floats, direction: Floats) -> float:
     return first
 
 
-def fusion_entry(w: Floats, gradient: Floats, least: float, room: Room) -> float:
+def fusion_entry(w: Floats, gradient: Floats, least: float, scratch: Scratch) -> float:
     """The smallest lam, not below `least`, at which all levels stay fused.
 
     That is the largest -q.b / penalty(b), found by Dinkelbach's iteration.
@@ -179,7 +183,7 @@ def fusion_entry(w: Floats, gradient: Floats, least: float, room: Room) -> float
     step = np.empty(len(q))
     lam = max(least, (np.abs(q) / square.sum(axis=1)).max())
     while lam > 0:
-        fuse(w, lam, np.zeros(len(q)), q, np.ones(len(q)), step, room)
+        fuse(w, lam, np.zeros(len(q)), q, np.ones(len(q)), step, scratch)
         penalty = (square * np.abs(step[:, None] - step)).sum() / 2
         better = -q @ (step - step.mean()) / penalty if penalty else 0.0
         if better <= lam * (1 + 1e-12):

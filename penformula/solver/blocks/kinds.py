@@ -9,7 +9,19 @@ import math
 from ...arrays import Floats, Indices, Record, Records
 from ..compiling import inlined, inner
 from .bilevel import bilevel_entry, shrink_members, tangents
-from .data import CURVATURES, FREE, FUSED, HELD, LASSO, NOMINAL, NORM, SLOPES, STEP, Penalty, Room
+from .data import (
+    CURVATURES,
+    FREE,
+    FUSED,
+    HELD,
+    LASSO,
+    NOMINAL,
+    NORM,
+    SLOPES,
+    STEP,
+    Penalty,
+    Scratch,
+)
 from .free import free_step
 from .fusion import first_meeting, fuse, fusion_leader, fusion_slope, fusion_value
 from .norm import add_derivatives, norm, norm_step, shape_at, subgradient_distance
@@ -50,15 +62,15 @@ def block_penalty(
 
 @inner
 def block_step(
-    penalty: Penalty, block: Record, lam: float, b: Floats, q: Floats, h: Floats, room: Room
+    penalty: Penalty, block: Record, lam: float, b: Floats, q: Floats, h: Floats, scratch: Scratch
 ) -> None:
     """Put in row STEP the x that minimizes q (x - b) + sum h (x - b)^2 / 2 + the penalty."""
-    reals = room.reals
+    reals = scratch.reals
     out = reals[STEP, : len(b)]
     if block.kind == NORM:
         norm_step(penalty.shape, penalty.gamma, lam * block.weight, b, q, h[0], out)
     elif block.kind == FUSED:
-        fuse(penalty.pairs[block.start :], lam, b, q, h, out, room)
+        fuse(penalty.pairs[block.start :], lam, b, q, h, out, scratch)
     elif block.kind == FREE:
         free_step(penalty.columns[block.start :], b, q, h, reals)
     else:
@@ -70,28 +82,28 @@ def block_step(
 
 @inlined
 def _block_violation(
-    penalty: Penalty, block: Record, lam: float, b: Floats, q: Floats, room: Room
+    penalty: Penalty, block: Record, lam: float, b: Floats, q: Floats, scratch: Scratch
 ) -> float:
     """How far the block is from its optimality condition, in units of the gradient.
 
     For a norm this is the distance from -q to the subdifferential. For other kinds it is the
     length of a step, which is zero exactly when that distance is.
     """
-    h = room.reals[NOMINAL, : len(b)]
+    h = scratch.reals[NOMINAL, : len(b)]
     for i in range(len(b)):
         column = penalty.columns[block.start + i]
         h[i] = (penalty.curvature + lam * column.ridge) * column.rms**2
-    block_step(penalty, block, lam, b, q, h, room)
+    block_step(penalty, block, lam, b, q, h, scratch)
     worst = 0.0
     for i in range(len(b)):
-        move = abs(room.reals[STEP, i] - b[i])
+        move = abs(scratch.reals[STEP, i] - b[i])
         worst = max(worst, move * h[i] / penalty.columns[block.start + i].rms)
     return worst
 
 
 @inner
 def worst_violation(
-    penalty: Penalty, members: Indices, lam: float, b: Floats, q: Floats, room: Room
+    penalty: Penalty, members: Indices, lam: float, b: Floats, q: Floats, scratch: Scratch
 ) -> float:
     """The largest violation among the blocks `members`, which lie end to end in b and q."""
     blocks = penalty.blocks
@@ -109,7 +121,7 @@ def worst_violation(
             slope = shape_at(penalty.shape, penalty.gamma, threshold, size)[1]
             gap = subgradient_distance(b[at:stop], q[at:stop], size, slope)
         else:
-            gap = _block_violation(penalty, block, lam, b[at:stop], q[at:stop], room)
+            gap = _block_violation(penalty, block, lam, b[at:stop], q[at:stop], scratch)
         worst = max(worst, gap)
         at = stop
     return worst
