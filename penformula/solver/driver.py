@@ -24,7 +24,7 @@ from .losses.evaluate import evaluate
 from .matrix import read_columns
 from .quadratic import centre_model
 from .screening import scan
-from .state import Objective, Request, State
+from .state import Objective, PathRequest, State
 from .step import Plan, accept, take_step
 from .working import admit, linear_predictor, prune
 
@@ -39,7 +39,7 @@ _PRUNING_BAR = 0.9  # times lam: a zero block whose entry value is above it may 
 
 
 @inner
-def _store(request: Request, columns: Indices, theta: Floats, loss: float) -> None:
+def _store(request: PathRequest, columns: Indices, theta: Floats, loss: float) -> None:
     progress = request.progress
     for j in columns:
         if theta[j] != 0.0:
@@ -81,7 +81,7 @@ def _is_stale(status: Record, control: Record, violation: float, cost: float) ->
 
 
 @kernel
-def descend(objective: Objective, state: State, request: Request, dpotrf: Routine) -> int:
+def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Routine) -> int:
     """Solve at the lams that are left. A call that returns PAUSED can be made again.
 
     So can one that returns FULL, once there is room; or SPARSE_ROWS, once the Hessian has them.

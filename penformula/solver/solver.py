@@ -24,7 +24,7 @@ from .newton import add_penalty, new_equations, number_unknowns
 from .quadratic import new_quadratic
 from .screening import new_screening
 from .sparse_hessian import extend_sparse_hessian
-from .state import CONTROL, PROGRESS, Objective, Request, State
+from .state import CONTROL, PROGRESS, Objective, PathRequest, State
 
 # Room for dense working columns at the start. It costs nothing until it is used.
 _LEAST_ROOM = 160
@@ -170,7 +170,7 @@ class Solver:
         progress.floor = floor
         progress.strict = strict
         progress.budget = self.budget
-        request = Request(
+        request = PathRequest(
             progress=progress,
             lams=np.array(lams),
             tolerances=tolerances * self._state.control.scale,

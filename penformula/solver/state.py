@@ -58,7 +58,7 @@ class State(NamedTuple):
     divergence: Divergence
 
 
-class Request(NamedTuple):
+class PathRequest(NamedTuple):
     """The lams to solve at, and the room for their solutions."""
 
     progress: Record  # PROGRESS
