@@ -7,8 +7,8 @@ BUDGET = 1e9  # about a third of a second: the work between chances for Python t
 
 # Per row of the data.
 LOSS_EVALUATION = 80.0  # an exp, a log and a division, and the passes that store and compare them
-GLM_CURVATURE = 5.0  # multiplying one column by a diagonal Hessian, which memory holds back
-COX_CURVATURE = 25.0  # the same for Cox, with its scattered sums over risk sets
+DIAGONAL_CURVATURE = 5.0  # multiplying one column by a diagonal Hessian, which memory holds back
+NONDIAGONAL_CURVATURE = 25.0  # the same for Cox, with its scattered sums over risk sets
 HESSIAN_ROW = 8.0  # a typical such product, where the family does not matter
 
 # Level-3 BLAS does several multiply-adds in the time of one in a loop.

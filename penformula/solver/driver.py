@@ -67,7 +67,7 @@ def _hessian_cost(
 ) -> float:
     if density < 1.0 and diagonal and coded == 0:
         return costs.SPARSE_CELL * width * (width + rows * density * variables * density)
-    per_cell = costs.GLM_CURVATURE if diagonal else costs.COX_CURVATURE
+    per_cell = costs.DIAGONAL_CURVATURE if diagonal else costs.NONDIAGONAL_CURVATURE
     if density < 1.0:
         return rows * width * (per_cell + width * density)
     return rows * width * (per_cell + (width - coded) / costs.WHOLE_HESSIAN_SPEEDUP)
