@@ -55,11 +55,13 @@ def multiply_by_hessian(loss: Loss, derivatives: Derivatives, vectors: Floats, o
     for k in range(len(vectors)):
         v = vectors[k]
         product = out[k]
-        if loss.diagonal:
+        if loss.kernel == COX:
+            cox.hessian_product(loss.cells, derivatives, v, product)
+        elif loss.diagonal:
             for i in range(len(v)):
                 product[i] = diagonal[i] * v[i]
         else:
-            cox.hessian_product(loss.cells, derivatives, v, product)
+            raise NotImplementedError("This loss is not diagonal, and has no Hessian product.")
 
 
 @kernel
