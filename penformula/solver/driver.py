@@ -1,8 +1,8 @@
-"""The path driver: proximal Newton on a working set, from each lam to the next.
+"""The solver's main loop: proximal Newton on a working set, from each lam to the next.
 
-A lam is done when the working blocks meet their optimality conditions on the true gradient and
-no block outside would enter. The Hessian only steers, so it is kept until the extra steps that
-it causes have cost as much as a new one.
+A lam is solved when the working blocks meet their optimality conditions on the true gradient, and
+no block outside the working set would enter. The Hessian affects only the direction of the steps,
+so an old Hessian is kept until the extra steps have cost as much as a new Hessian would.
 """
 
 from ..arrays import Floats, Indices, Record
@@ -28,18 +28,27 @@ from .state import Objective, PathRequest, State
 from .step import Plan, accept, take_step
 from .working import admit, linear_predictor, prune
 
+# The reasons why `descend` returns:
+# - DONE: every lam is solved.
+# - PAUSED: the budget of work is spent.
+# - FULL: the working set needs a capacity of `working.size.wanted` columns.
+# - SPARSE_ROWS: the Hessian lacks rows that `extend_sparse_hessian` has to compute.
+# - SEPARATED: some coefficients diverge.
+# - SATURATED: the mean loss has fallen below `progress.floor`.
+# - UNCONVERGED: one lam has taken too many steps.
 DONE, PAUSED, FULL, SPARSE_ROWS, SEPARATED, SATURATED, UNCONVERGED = range(7)
-INFINITE = 1e100  # a lam that leaves only the free columns, and keeps products with 0 finite
+INFINITE = 1e100  # a lam that leaves only the free columns, yet is finite so that 0 * lam is 0
 
-_MOST_STEPS = 1000  # at one lam
-_MOST_COLUMNWISE_STEPS = 8
-_STALLED = 0.7  # a step that leaves more of the violation than this had a poor Hessian
-_LIKELY_NEXT = 0.95  # times a lam that is asked for alone: where the path is expected to go on
-_PRUNING_BAR = 0.9  # times lam: a zero block whose entry value is above it may soon be back
+_MOST_STEPS = 1000  # the limit on steps at one lam
+_MOST_COLUMNWISE_STEPS = 8  # after this many steps at one lam, the Hessian is formed
+_STALLED = 0.7  # a step that leaves more than this share of the violation had a poor Hessian
+_LIKELY_NEXT = 0.95  # after a request for a single lam, the next is expected at this multiple
+_PRUNING_BAR = 0.9  # a zero block stays in the working set if its entry value exceeds this * lam
 
 
 @inner
 def _store(request: PathRequest, columns: Indices, theta: Floats, loss: float) -> None:
+    """Append the solution theta to `request`. Only the working `columns` can be non-zero."""
     progress = request.progress
     for j in columns:
         if theta[j] != 0.0:
@@ -51,12 +60,12 @@ def _store(request: PathRequest, columns: Indices, theta: Floats, loss: float) -
 
 @inlined
 def _horizon(lams: Floats, k: int) -> float:
-    """The smallest lam for which the next scan has to serve."""
+    """Return the lam expected after lams[k], down to which a scan needs exact entry values."""
     if lams[k] >= INFINITE:
         return 0.0
     if k + 1 < len(lams):
         return lams[k + 1]
-    if k > 0:  # a path that is walked in stages goes on at the same pace
+    if k > 0:  # a path that is computed in stages continues with the same ratio
         return (1 - 1e-9) * lams[k] * lams[k] / lams[k - 1]
     return _LIKELY_NEXT * lams[k]
 
@@ -65,6 +74,10 @@ def _horizon(lams: Floats, k: int) -> float:
 def _hessian_cost(
     diagonal: bool, rows: int, width: int, coded: int, variables: int, density: float
 ) -> float:
+    """Estimate the work of forming the whole Hessian on `width` working columns.
+
+    `diagonal` is `Loss.diagonal`, and `coded`, `variables` and `density` describe the Matrix.
+    """
     if density < 1.0 and diagonal and coded == 0:
         return costs.SPARSE_CELL * width * (width + rows * density * variables * density)
     per_cell = costs.DIAGONAL_CURVATURE if diagonal else costs.NONDIAGONAL_CURVATURE
@@ -75,16 +88,17 @@ def _hessian_cost(
 
 @inlined
 def _is_stale(status: Record, control: Record, violation: float, cost: float) -> bool:
-    """Would a new Hessian, at this cost, pay?"""
+    """Return whether progress has stalled, or the old Hessian has wasted more than `cost`."""
     stalled = control.steps > 1 and violation > _STALLED * control.violation
     return stalled or status.waste > cost
 
 
 @kernel
 def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Routine) -> int:
-    """Solve at the lams that are left. A call that returns PAUSED can be made again.
+    """Solve at the remaining lams of `request`, and return the reason for stopping.
 
-    So can one that returns FULL, once there is room; or SPARSE_ROWS, once the Hessian has them.
+    The solutions are written into `request`. Calling again resumes the path after PAUSED, after
+    FULL once the state has been enlarged, and after SPARSE_ROWS once the rows have been computed.
     """
     matrix, loss, penalty = objective
     control, working, iterate, derivatives, screening, hessian, model = state[:7]
@@ -103,7 +117,7 @@ def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Ro
         # 1. Admit the blocks that violate their conditions.
         if screening.status.waiting:
             before = working.size.width
-            least = max(lam, screening.status.horizon)  # below the horizon, gradients are unknown
+            least = max(lam, screening.status.horizon)  # lower entry values may be only bounds
             fits = admit(penalty.blocks, screening.entry, least, screening.status.highest, working)
             start_columns(history, working.column[before : working.size.width])
             before = max(before, coded)
@@ -127,7 +141,7 @@ def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Ro
             hessian.status.fresh = False
             continue
 
-        # 2. See whether theta is optimal, and not merely on its way to infinity.
+        # 2. See whether theta is optimal, and not merely diverging.
         violation = worst_violation(penalty, members, lam, model.b, model.q, state.scratch)
         signature = divergence.checked
         probing = False
@@ -140,7 +154,7 @@ def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Ro
                     and range_of_difference(loss.weights, iterate.eta, loss.offset) > SUSPECT_RANGE
                 )
 
-        # 3. If it is, and no block outside would enter, go on to the next lam.
+        # 3. If theta is optimal and no block outside would enter, go on to the next lam.
         if violation <= tolerance and not probing:
             if not screening.status.current or screening.status.horizon > lam:
                 screening.status.horizon = _horizon(lams, progress.solved)
@@ -164,11 +178,11 @@ def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Ro
         columnwise = (
             control.columnwise
             and is_wide(working.size, rows)
-            and (len(lams) > 1 or history.lams.previous > lams[0])  # this is a path
+            and (len(lams) > 1 or history.lams.previous > lams[0])  # a path, not a single fit
             and control.steps < _MOST_COLUMNWISE_STEPS
             and not (probing or hessian.status.invalid)
         )
-        if columnwise and loss.quadratic:  # whose Hessian would serve every lam that is left
+        if columnwise and loss.quadratic:  # a constant Hessian would serve all the remaining lams
             missing = min(len(iterate.theta) - hessian.status.filled, width)
             columnwise = costs.GAUSSIAN_ROWS_PER_LAM * (len(lams) - progress.solved) < missing
         stale = False

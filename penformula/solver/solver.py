@@ -1,4 +1,4 @@
-"""The solver as Python sees it: it owns the state, and calls the driver until it is done."""
+"""The solver's Python interface: `Solver` allocates the state and calls the compiled driver."""
 
 from __future__ import annotations
 
@@ -26,24 +26,26 @@ from .screening import new_screening
 from .sparse_hessian import extend_sparse_hessian
 from .state import CONTROL, PROGRESS, Objective, PathRequest, State
 
-# Room for dense working columns at the start. It costs nothing until it is used.
+# The first capacity is one dense column for each row, up to _FIRST_CELLS numbers in all, but at
+# least _LEAST_ROOM columns. Memory that is reserved costs nothing until it is written to.
 _LEAST_ROOM = 160
 _FIRST_CELLS = 4_000_000
-_ARRAYS_BY_ROW = 16  # in a State, roughly
-_ARRAYS_BY_COLUMN = 40  # and in the Blocks and coordinates that go with it
+_ARRAYS_BY_ROW = 16  # roughly how many arrays in a State have an element for each row
+_ARRAYS_BY_COLUMN = 40  # roughly how many have one for each column, with Blocks and coordinates
 
 
 @dataclass(frozen=True, eq=False)
 class Solutions(Frozen):
-    """Those at consecutive lams; fewer than were asked for unless `status` is DONE."""
+    """The solutions at consecutive lams. Some lams may be missing unless `status` is DONE."""
 
-    columns: Indices  # those that are ever non-zero
-    thetas: Floats  # those columns by lams
-    losses: Floats  # mean losses
-    status: int
+    columns: Indices  # the columns that are non-zero in at least one solution
+    thetas: Floats  # the coefficients of `columns`, with shape (columns, lams)
+    losses: Floats  # the mean loss of each solution
+    status: int  # why the driver stopped: one of the codes in driver.py
 
     @classmethod
     def joined(cls, parts: list[Solutions]) -> Solutions:
+        """Join consecutive parts of a path. The result has the status of the last part."""
         if len(parts) == 1:
             return parts[0]
         columns = np.unique(np.concatenate([part.columns for part in parts]))
@@ -59,19 +61,22 @@ class Solutions(Frozen):
         return len(self.losses)
 
     def theta(self, k: int, width: int) -> Floats:
+        """Return solution k as a full vector of `width` coefficients."""
         out = np.zeros(width)
         out[self.columns] = self.thetas[:, k]
         return out
 
     def take(self, lams: Mask | list[int] | slice) -> Solutions:
-        """The solutions at some of the lams."""
+        """Return the solutions at the lams that a mask, list of indices or slice picks."""
         return Solutions(self.columns, self.thetas[:, lams], self.losses[lams], self.status)
 
 
 class Solver:
-    """Minimizes one loss on one matrix, for any blocks that share one partition of the columns.
+    """A minimizer of one loss on one matrix, which keeps its working set between solves.
 
-    `scale` is the size of the gradient at the null model: tolerances are relative to it.
+    Call `load` to set the penalty and the starting point, and then `solve`. Every penalty that is
+    loaded must divide the columns into the same blocks. `scale` is the size of the gradient at the
+    null model, and tolerances are relative to `scale`.
     """
 
     budget = costs.BUDGET
@@ -99,6 +104,7 @@ class Solver:
         self._reserve(matrix.coded + max(_LEAST_ROOM, min(rows, _FIRST_CELLS // rows)))
 
     def _reserve(self, capacity: int) -> None:
+        """Enlarge the state to hold `capacity` working columns, or as many as are allowed."""
         capacity = min(capacity, self._blocks.width, MAX_ACTIVE)
         self._state = self._state._replace(
             working=working.enlarged(self._state.working, capacity, self._matrix.coded),
@@ -109,17 +115,17 @@ class Solver:
 
     @property
     def theta(self) -> Floats:
-        """Where the solver stands, whether or not that is a solution."""
+        """Return a copy of the current coefficients, whether or not they are a solution."""
         return self._state.iterate.theta.copy()
 
     @property
     def loss(self) -> float:
-        """The mean loss there."""
+        """Return the mean loss at the current coefficients."""
         return float(self._state.iterate.status.loss)
 
     @property
     def memory(self) -> int:
-        """About how many bytes it has written to."""
+        """Estimate how many bytes of memory the solver has written to."""
         working = self._state.working
         width = working.size.width
         by_row = (_ARRAYS_BY_ROW + len(self._state.hessian.panel)) * len(self._loss.y)
@@ -128,16 +134,21 @@ class Solver:
 
     @property
     def drift(self) -> Floats:
-        """After SEPARATED: the last step on the way to infinity."""
+        """Return the last step of the diverging coefficients, after a solve ends as SEPARATED."""
         return self._state.divergence.drift.copy()
 
     @property
     def has_hessian(self) -> bool:
-        """Has it formed the Hessian of its whole working set?"""
+        """Return whether the Hessian has been formed for the whole working set."""
         return bool(self._state.hessian.status.filled == self._state.working.size.width)
 
     def load(self, blocks: Blocks, theta: Floats, admit: Mask | bool = False) -> None:
-        """Start from theta, with the columns `admit` in the working set. The Hessian is kept."""
+        """Set the penalty to `blocks` and the starting point to `theta`.
+
+        The next solve first admits to the working set the collapsed factors, the free blocks that
+        can move, and the blocks with a column that is non-zero or marked in `admit`. The Hessian is
+        kept unless the penalty's quadratic term has changed.
+        """
         state = self._state
         if not np.array_equal(blocks.packed.entries, self._blocks.packed.entries):
             state.hessian.status.invalid = True
@@ -165,7 +176,12 @@ class Solver:
     def solve(
         self, lams: Floats, tolerances: Floats, floor: float = -np.inf, strict: bool = False
     ) -> Solutions:
-        """Go on to each of the descending lams, until the loss is below `floor`."""
+        """Solve at each of the descending `lams`, starting each from the solution before.
+
+        `tolerances` bounds each lam's violation, relative to `scale`. The path ends early if the
+        mean loss falls below `floor`, or if a lam cannot be solved. `strict` is for final fits: see
+        `state.PROGRESS`.
+        """
         progress = new_record(PROGRESS)
         progress.floor = floor
         progress.strict = strict
@@ -198,12 +214,18 @@ class Solver:
         return Solutions(columns, request.thetas[columns, :solved], request.losses[:solved], status)
 
     def largest_gradient(self) -> float:
-        """After a solve at INFINITE: the largest of any column, over `scale`."""
+        """Return the largest |gradient| / rms of any column, relative to `scale`.
+
+        Call this after a solve at lam = INFINITE, which computes the gradient of every column.
+        """
         gradient = self._state.iterate.gradient / self._blocks.rms
         return float(np.abs(gradient).max(initial=0) / self._state.control.scale)
 
     def highest_entry(self) -> float:
-        """After a solve at INFINITE: the smallest lam at which that solution still holds."""
+        """Return the smallest lam at which all penalized blocks stay zero or wholly fused.
+
+        Call this after a solve at lam = INFINITE.
+        """
         blocks = self._blocks
         highest = float(self._state.screening.entry[blocks.selectable].max(initial=0.0))
         for g in np.flatnonzero((blocks.kind == FUSED) & (np.diff(blocks.start) > 1)).tolist():
@@ -213,6 +235,7 @@ class Solver:
         return highest
 
     def _extend_hessian(self) -> None:
+        """Compute the next rows of the Hessian, with the dense or the sparse kernel."""
         matrix = self._matrix
         rest = (self._loss, self._blocks.packed, self._state.working, self._state.hessian)
         if matrix.density < 1 and self._state.hessian.status.filled >= matrix.coded:
@@ -221,9 +244,10 @@ class Solver:
             hessian.extend_hessian(matrix.codes, matrix.coded, *rest)
 
     def hessian(self) -> tuple[Indices, Floats]:
-        """The working columns, and on them the Hessian at theta of the loss and the quadratic term.
+        """Return the working columns, and their Hessian at the current coefficients.
 
-        Both are views, which the next solve overwrites.
+        The Hessian is that of the mean loss plus the penalty's quadratic term, without the ridge.
+        Both arrays are views, which the next solve overwrites.
         """
         state = self._state
         status = state.hessian.status
@@ -238,7 +262,12 @@ class Solver:
         return state.working.column[:width], square
 
     def penalty_curvature(self, lam: float) -> tuple[Indices, Floats]:
-        """Each working column's free parameter or HELD, and the blocks' convex Hessian on those."""
+        """Return each working column's unknown, and the block penalties' Hessian in the unknowns.
+
+        An unknown is a parameter that is free to move (see `newton.py`), and a column without one
+        gets HELD. The Hessian leaves out the concave part of MCP and SCAD, and is a view that the
+        next solve overwrites.
+        """
         state = self._state
         penalty = self._blocks.packed
         members = state.working.members[: state.working.size.blocks]

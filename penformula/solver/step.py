@@ -1,4 +1,9 @@
-"""One proximal Newton step: the model proposes it, and the true objective accepts or refuses."""
+"""One proximal Newton step: minimize the model, then test the proposal on the true objective.
+
+Unless the loss is quadratic, a proposal must pass Armijo's test of sufficient decrease (a
+columnwise proposal only has to avoid an increase). There is no line search: a refused step is tried
+again with a new Hessian or, if the Hessian was already new, with more damping.
+"""
 
 import math
 from typing import NamedTuple
@@ -20,21 +25,21 @@ from .quadratic import Quadratic
 from .state import Objective, State
 from .working import OUTSIDE, WorkingSet, linear_predictor, working_products
 
-_SUFFICIENT_DECREASE = 0.01  # the share of the model's promise that a step has to keep
-_ROUNDING = 1e-11  # of the loss
-_DAMPING_FACTOR = 8.0
+_SUFFICIENT_DECREASE = 0.01  # the share of the predicted decrease that a step has to achieve
+_ROUNDING = 1e-11  # a relative rise in the objective that is put down to rounding error
+_DAMPING_FACTOR = 8.0  # damping rises by this factor on a refusal, and falls by it on a success
 
 
 class Plan(NamedTuple):
-    """What the driver asks of one step."""
+    """The driver's instructions for one step."""
 
     lam: float
-    tolerance: float
-    violation: float  # at theta
-    strict: bool  # the gradient has to come from the rows, not from the Hessian
-    columnwise: bool
-    probing: bool  # it is a Newton step, whose length tells whether some columns separate
-    signature: int  # of those columns
+    tolerance: float  # the largest violation that a solution may have
+    violation: float  # the worst violation at theta, before the step
+    strict: bool  # compute the new gradient from the rows, even if the Hessian gives it exactly
+    columnwise: bool  # minimize the model without a Hessian (columnwise.py)
+    probing: bool  # take a Newton step, whose length tells whether some coefficients diverge
+    signature: int  # the checksum of the columns that could diverge (divergence.py)
 
 
 @inner
@@ -46,7 +51,10 @@ def accept(
     model: Quadratic,
     iterate: Iterate,
 ) -> None:
-    """Move theta to b, whose linear predictor and residual are at hand."""
+    """Move `iterate` to the coefficients `model.b`, and update the working columns' gradients.
+
+    `iterate.trial` and `residual` must already be those of `model.b`. `model.q` is overwritten.
+    """
     _, theta, gradient, eta, trial = iterate
     columns, entries = penalty[1:3]
     width = working.size.width
@@ -66,7 +74,11 @@ def accept(
 def _predicted_changes(
     penalty: Penalty, lam: float, working: WorkingSet, iterate: Iterate, model: Quadratic
 ) -> tuple[float, float]:
-    """From theta to b: the change in the whole model, and in the penalty's quadratic parts."""
+    """Return the changes from theta to b in the model, and in its ridge and quadratic terms.
+
+    The first change includes the second, and neither includes the block penalties. The first is
+    step'(gradient at theta + gradient at b) / 2, which is exact for a quadratic.
+    """
     b, q, _ = model
     theta, gradient = iterate[1:3]
     columns, entries = penalty[1:3]
@@ -87,7 +99,11 @@ def _predicted_changes(
 
 @inlined
 def _model_tolerance(plan: Plan, width: int, rows: int, steps: int) -> float:
-    """Where a sweep costs as much as a gradient, solving an inexact model exactly is a waste."""
+    """Return the tolerance to which the model is minimized, as in an inexact Newton method.
+
+    The tolerance is looser for a wide working set. There a sweep costs as much as a true gradient,
+    so that minimizing an approximate model exactly would be a waste.
+    """
     slack = min(0.2 * (width / rows) ** 2, 0.1)
     if steps == 0:  # the first step is often the only one needed
         slack /= 10
@@ -96,7 +112,10 @@ def _model_tolerance(plan: Plan, width: int, rows: int, steps: int) -> float:
 
 @inlined
 def _propose(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -> float:
-    """Minimize the model, leaving the proposal in `model.b`. Returns the work done."""
+    """Minimize the model plus the penalty, leave the proposal in `model.b`, and return the work.
+
+    On a lasso path, the first step at each lam starts from an extrapolation of the last solutions.
+    """
     matrix, loss, penalty = objective
     control, working, iterate, derivatives, _, hessian, model, equations, scratch, history, _ = (
         state
@@ -156,7 +175,11 @@ def _propose(objective: Objective, state: State, plan: Plan, dpotrf: Routine) ->
 def _accept_exact_model(
     penalty: Penalty, columns: Indices, lam: float, model: Quadratic, iterate: Iterate
 ) -> None:
-    """The model is the loss itself, and no block is outside, so no residual is needed."""
+    """Move `iterate` to `model.b`, taking the gradient from the model instead of the rows.
+
+    This is valid if the loss is quadratic and every block is in the working set, so that no scan
+    needs a residual. `iterate.eta` is not updated.
+    """
     for i in range(len(columns)):
         j = columns[i]
         iterate.theta[j] = model.b[i]
@@ -165,7 +188,11 @@ def _accept_exact_model(
 
 @inlined
 def take_step(objective: Objective, state: State, plan: Plan, dpotrf: Routine) -> float:
-    """Step from theta. If the step is refused, prepare a better one. Returns the work done."""
+    """Propose a step from theta, accept or refuse it, and return the work done.
+
+    After a refusal theta is unchanged, and the state is set so that the next try uses a new Hessian
+    or more damping. An accepted probing step also updates `state.divergence`.
+    """
     matrix, loss, penalty = objective
     control, working, iterate, derivatives, screening, hessian, model, _, scratch, _, divergence = (
         state
