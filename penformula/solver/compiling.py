@@ -1,7 +1,8 @@
-"""How kernels are compiled and cached. With NUMBA_DISABLE_JIT=1 they run as plain Python.
+"""The decorators that compile the solver with numba, and the care of numba's disk cache.
 
-numba spells out every array of a tuple at each call, and optimizes a function again within each of
-its callers. So compiling is quick if tuples are small and the tree of calls is shallow.
+numba passes every array of a tuple separately at each call, and optimizes a function again within
+each caller. Compiling is therefore quick if tuples are small and the tree of calls is shallow. With
+NUMBA_DISABLE_JIT=1 the kernels run as plain Python.
 """
 
 import hashlib
@@ -25,12 +26,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": False}
 _SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
-_READY: set[Any] = set()  # kernels that have run; asking numba would slow every call
+# The kernels that have already run. Asking numba instead would slow every call.
+_READY: set[Any] = set()
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls, and keep the result on disk."""
-    # numba names its cache files after the function, and misses edits to callees in other files.
+    """Compile a function that Python calls, and cache the machine code on disk."""
+    # numba names its cache files after the function, and misses edits to callees in other files. A
+    # digest of all of solver/ in the name makes any edit invalidate the cache.
     function.__qualname__ += f"_{_DIGEST}"
     try:
         compiled = numba.njit(cache=True, **_OPTIONS)(function)
@@ -42,36 +45,38 @@ def kernel(function: Function) -> Function:
 
 
 def inner(function: Function) -> Function:
-    """Compile a function for the kernels that call it."""
+    """Compile a function that kernels call. A call from Python runs the uncompiled function."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 def summing(function: Function) -> Function:
-    """`inner`, with leave to reorder its sums so that they vectorize. inf and NaN keep their sense.
+    """Compile like `inner`, but allow sums to be reordered and fused so that loops vectorize.
 
-    Keep such functions small. Each caller optimizes them again, and a larger one may then round
-    differently in the process that compiled it and in those that load it from the cache.
+    inf and NaN keep their meaning. Keep such functions small: each caller optimizes them again, and
+    a large function may then round differently in the process that compiled it and in processes
+    that load it from the cache.
     """
     options = _OPTIONS | {"fastmath": {"reassoc", "contract"}}
     return cast(Function, register_jitable(**options)(function))
 
 
 def inlined(function: Function) -> Function:
-    """Compile a function as part of its caller. It suits one with many arrays and one caller."""
+    """Compile a function as part of its caller, which suits many arrays and a single caller."""
     return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
 def record_type(**fields: type) -> np.dtype[Any]:
-    """A dtype whose fields are attributes, in kernels and in Python alike."""
+    """Return a dtype whose fields are attributes, in kernels and in Python alike."""
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)), align=True)
 
 
 def new_record(dtype: np.dtype[Any]) -> Record:
+    """Return a record of zeros. Kernels can change its fields in place, unlike a tuple's."""
     return np.zeros(1, dtype)[0]
 
 
 def _discard_damaged(folder: Path, name: str) -> None:
-    """Remove a kernel's cache files that are not whole pickles, so that numba builds them again."""
+    """Delete a kernel's cache files that are not whole pickles, so that numba rebuilds them."""
     for path in folder.glob(f"*.{name}-*.nb[ci]"):
         pickles = 2 if path.suffix == ".nbi" else 1  # an index has numba's version, then its table
         try:
@@ -83,7 +88,7 @@ def _discard_damaged(folder: Path, name: str) -> None:
 
 
 class _Announcer(event.Listener):
-    """Says why the first fit is slow. A load from the cache raises no compile event."""
+    """A listener that tells the user when a kernel compiles. Loading from the cache is silent."""
 
     def __init__(self, compiled: Any) -> None:
         self.compiled = compiled
@@ -98,9 +103,10 @@ class _Announcer(event.Listener):
 
 @contextmanager
 def announcing(compiled: Any) -> Iterator[None]:
-    """Around a call of a kernel: tell the user if it has to be compiled.
+    """Wrap a call of the kernel `compiled`, and tell the user if the call has to compile it.
 
-    Meanwhile the garbage collector rests, since its passes over numba's objects add a tenth.
+    The garbage collector is off during a kernel's first call, because its passes over numba's
+    objects would add a tenth to the compile time.
     """
     if compiled in _READY:
         yield

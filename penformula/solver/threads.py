@@ -1,9 +1,9 @@
-"""Hold BLAS to one thread while fitting, so that its rounding cannot depend on n_jobs.
+"""A limit of one BLAS thread during fits, so that rounding cannot depend on n_jobs.
 
-Some BLAS libraries have a limit for each Python thread, and others one for the whole process.
-Each fit sets and restores its own, which serves the first kind. For the second, overlapping fits
-would undo each other's, so one more limit lasts from the first fit's start to the last one's end.
-threadpoolctl cannot limit Apple's Accelerate.
+Some BLAS libraries have a limit for each Python thread, and others have one limit for the whole
+process. Each fit sets and restores its own limit, which serves the first kind. With the second
+kind, overlapping fits would undo each other's limits, so a further limit lasts from the start of
+the first fit to the end of the last. threadpoolctl cannot limit Apple's Accelerate.
 """
 
 import threading
@@ -22,14 +22,17 @@ def _limit() -> Any:
 
 
 def _in_passing_thread(action: Callable[[], object]) -> None:
-    """threadpoolctl lets no other thread change a process's limit while its setter lives."""
+    """Run `action` in a thread that then ends.
+
+    threadpoolctl lets no other thread change a process's limit while the thread that set it lives.
+    """
     thread = threading.Thread(target=action)
     thread.start()
     thread.join()
 
 
 class _ProcessLimit:
-    """The first fit to enter sets it, and the last to leave lifts it."""
+    """A process-wide BLAS limit, which the first fit to enter sets and the last to leave lifts."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -54,5 +57,6 @@ _PROCESS_LIMIT = _ProcessLimit()
 
 @contextmanager
 def one_thread() -> Iterator[None]:
+    """Limit BLAS to one thread within a `with` block. Blocks in different threads may overlap."""
     with _PROCESS_LIMIT, _limit():
         yield
