@@ -1,4 +1,7 @@
-"""Cholesky factors of flat, row-major matrices: A = U'U, with U in the upper triangle."""
+"""Cholesky factorization, solves and updates for the equations of a Newton step.
+
+Matrices are flat and row-major, and A = U'U with U stored in the upper triangle.
+"""
 
 import ctypes
 import math
@@ -12,22 +15,25 @@ from .compiling import inner, summing
 
 Routine = Callable[..., None]
 
-# numba's own cholesky() raises on an indefinite matrix, and then leaks its memory. Kernels take
-# LAPACK's routine as an argument, because one that held it as a global could not be cached.
+# numba's own cholesky() raises on an indefinite matrix, and then leaks memory. Kernels take
+# LAPACK's routine as an argument, because a kernel that held it as a global could not be cached.
 DPOTRF: Routine = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 5)(
     get_cython_function_address("scipy.linalg.cython_lapack", "dpotrf")
 )
-_TRIANGLE, _ORDER, _INFO = range(3)
+_TRIANGLE, _ORDER, _INFO = range(3)  # indices into the array from `new_arguments`
 
 
 def new_arguments() -> Indices:
-    """LAPACK's scalars, which it takes by address. Its lower triangle is our upper."""
+    """Return an array for dpotrf's scalars UPLO, N and INFO, which LAPACK takes by address.
+
+    UPLO is "L", because LAPACK's column-major lower triangle is the row-major upper triangle.
+    """
     return np.frombuffer(b"LLLL" + bytes(8), np.int32).copy()
 
 
 @inner
 def factorize(dpotrf: Routine, arguments: Indices, a: Floats, size: int) -> bool:
-    """Factorize in place. False if the matrix is not positive definite."""
+    """Overwrite `a` with its factor U. Return False if `a` is not positive definite."""
     arguments[_ORDER] = size
     order = arguments[_ORDER:].ctypes
     dpotrf(arguments[_TRIANGLE:].ctypes, order, a.ctypes, order, arguments[_INFO:].ctypes)
@@ -36,7 +42,7 @@ def factorize(dpotrf: Routine, arguments: Indices, a: Floats, size: int) -> bool
 
 @summing
 def solve(factor: Floats, x: Floats) -> None:
-    """Replace x by the solution of U'U x = x."""
+    """Overwrite x with (U'U)^-1 x, by forward and back substitution."""
     size = np.uint64(len(x))  # unsigned indices need no test for being negative
     one = np.uint64(1)
     for i in range(size):
@@ -56,7 +62,10 @@ def solve(factor: Floats, x: Floats) -> None:
 
 @inner
 def add_to_diagonal(factor: Floats, k: int, root: float, scratch: Floats) -> None:
-    """Update U for root^2 added to element k of A's diagonal, by Givens rotations."""
+    """Update the factor U in place for adding root^2 to A[k, k], by Givens rotations.
+
+    `scratch` is overwritten, and its length must be the order of A.
+    """
     size = len(scratch)
     for j in range(size):
         scratch[j] = 0.0

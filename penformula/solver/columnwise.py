@@ -1,7 +1,8 @@
-"""Block descent on the columns themselves, for a group lasso whose Hessian would be large.
+"""Block descent on the design's columns, for a group lasso whose Hessian would be large.
 
-Where the working set is nearly as wide as the data is long, a sweep over its columns costs little
-more than one over its Hessian. It sees the present curvature, and nothing has to be formed.
+This replaces `descent.py` when the working set has nearly as many columns as the data have rows. A
+sweep over the columns then costs little more than a sweep over the Hessian, uses the current
+curvature, and needs no Hessian to be formed. The loss must be diagonal.
 """
 
 import math
@@ -14,15 +15,18 @@ from .compiling import inlined, inner, summing
 from .matrix import column_products, combine_columns
 from .quadratic import Quadratic
 
-_NARROWEST = 300  # the Hessian of fewer columns is cheap, and so are Newton steps on it
-_ROWS_PER_COLUMN = 4  # with more, a sweep over the Hessian is much the shorter
-_SMALLEST_GROUP = 4  # on average: smaller steps do not pay for their passes over the residual
-_MOST_SWEEPS = 40  # for a square working set; in proportion for a narrower one
-_UPHILL = 1.8  # from twice the curvature guessed, a step would go uphill
+_NARROWEST = 300  # with fewer columns, the Hessian and Newton steps are cheap
+_ROWS_PER_COLUMN = 4  # with more rows per column, a sweep over the Hessian is much quicker
+_SMALLEST_GROUP = 4  # the least mean block width that pays for a block's passes over the rows
+_MOST_SWEEPS = 40  # the limit if width >= rows; a narrower working set gets proportionally fewer
+# A block's step is refused if the curvature along it is this multiple of the guess, or more. Beyond
+# a multiple of 2, the step could go uphill.
+_UPHILL = 1.8
 
 
 @inlined
 def is_wide(size: Record, rows: int) -> bool:
+    """Return whether a working set of this `size` is wide enough for columnwise descent to pay."""
     return size.width >= max(_NARROWEST, rows / _ROWS_PER_COLUMN, _SMALLEST_GROUP * size.blocks)
 
 
@@ -34,6 +38,7 @@ def _move_residual(diagonal: Floats, change: Floats, residual: Floats) -> None:
 
 @summing
 def _curvature_along(diagonal: Floats, change: Floats) -> float:
+    """Return change' D change, where D is the diagonal Hessian of the loss in eta."""
     total = 0.0
     for i in range(len(change)):
         total += diagonal[i] * change[i] * change[i]
@@ -53,10 +58,14 @@ def sweep_columns(
     model: Quadratic,
     scratch: Scratch,
 ) -> tuple[float, bool]:
-    """Improve `model.b` on the quadratic model whose gradient and curvature in eta are given.
+    """Improve `model.b` in place by block descent, keeping a residual instead of a gradient.
 
-    Returns the work done, and whether descent was too slow. `model.bound` keeps the curvature met
-    along each block's last step, as the guess for its next. `change` is room for a column.
+    The rows of `z` are the working columns. `residual` and `diagonal` are the loss's first and
+    second derivatives in eta at `model.b`, and `residual` is updated as b moves. `model.bound`
+    keeps the curvature along each block's last step, as the guess for the block's next step.
+    `model.q` and `change`, which has an element for each row, are scratch.
+
+    Returns the work done, and whether descent was too slow, so that the sweeps ran out.
     """
     width, rows = z.shape
     new = scratch.reals[STEP]
@@ -79,7 +88,7 @@ def sweep_columns(
                 h[i] = guess
             block_step(penalty, block, lam, b, q, h, scratch)
 
-            step = q  # which is not needed again
+            step = q  # reuses the memory of q, which is not needed again
             square = curvature = 0.0
             for i in range(len(b)):
                 step[i] = new[i] - b[i]

@@ -1,4 +1,7 @@
-"""Minimize the quadratic model plus the penalty, by block descent and Newton steps."""
+"""The inner loop of a step: minimize the quadratic model plus the penalty, given the Hessian.
+
+The method is block coordinate descent, with a Newton step (`newton.py`) when descent is slow.
+"""
 
 import math
 
@@ -13,12 +16,17 @@ from .newton import Equations, newton_step
 from .quadratic import Quadratic
 
 _MOST_SWEEPS = 500
-_MOST_FORESEEN = 1e3  # sweeps: where progress has stopped, the forecast is no more use than that
+_MOST_FORESEEN = 1e3  # caps the forecast of the sweeps still needed, which is huge in a stall
 
 
 @inner
 def _set_bounds(penalty: Penalty, members: Indices, hessian: Floats, bound: Floats) -> None:
-    """Gershgorin's bound on each block: exact for one column, and for a factor in a GLM."""
+    """Fill `bound` with a diagonal that dominates each block of the Hessian, by Gershgorin.
+
+    The row sums of |H| within a block are exact for a single column, and for a collapsed factor
+    under a diagonal loss. A selectable block gets its largest row sum for all columns, and a NORM
+    block's bound is also raised above the concavity of MCP or SCAD.
+    """
     at = 0
     for g in members:
         block = penalty.blocks[g]
@@ -48,7 +56,10 @@ def _sweep(
     model: Quadratic,
     scratch: Scratch,
 ) -> tuple[float, int]:
-    """Step each block once. Returns the largest move, as a gradient, and the number of moves."""
+    """Take one proximal step on each working block in turn, updating `model.b` and `model.q`.
+
+    Returns the largest move, in units of the gradient, and the number of coefficients that moved.
+    """
     b, q, bound = model
     blocks, columns = penalty[:2]
     new = scratch.reals[STEP]
@@ -93,10 +104,11 @@ def minimize_model(
     scratch: Scratch,
     dpotrf: Routine,
 ) -> tuple[float, bool]:
-    """Improve `model.b` until a sweep moves less than the tolerance.
+    """Improve `model.b` in place until no move in a sweep exceeds `tolerance`, or a limit is hit.
 
-    It takes a Newton step first if `newton`, and again whenever the sweeps made and foreseen cost
-    more than one. Returns the work done, and whether it took any.
+    A Newton step is taken first if `newton` is true, and again whenever the sweeps made since the
+    last Newton step, plus those forecast, cost more than a Newton step. Returns the work done, and
+    whether any Newton step was tried.
     """
     _set_bounds(penalty, members, hessian, model.bound)
     spent = since_newton = 0.0

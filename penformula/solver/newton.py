@@ -1,8 +1,8 @@
-"""A Newton step for the quadratic model, on the present pattern of zeros and ties.
+"""An active-set Newton step on the penalized model, for when block descent is slow.
 
-The penalty is smooth while that pattern holds, so one linear solve does the work of the many
-sweeps that correlated columns would need. The step's *unknowns* are fewer than the positions:
-tied positions share one, and zeros have none.
+The penalty is smooth while the current pattern of zeros and ties holds, so one linear solve does
+the work of the many sweeps that correlated columns would need. The step's *unknowns* are the
+parameters that are free to move: tied positions share an unknown, and zeros have none.
 """
 
 import math
@@ -26,21 +26,25 @@ from .compiling import inlined, inner, kernel, summing
 from .matrix import copy
 from .quadratic import Quadratic
 
-# Rows of Equations.vectors. The first four go by unknown, and the others by position.
+# The rows of Equations.vectors. The first four go by unknown: the right-hand side, one solve's
+# solution, the coefficients of single-column blocks, and the whole step. The last three go by
+# position: the step, a trial point, and the change in the model's gradient at the trial point.
 RHS, SOLUTION, SINGLE, TOTAL, DIRECTION, TRIAL, CHANGE = range(7)
 
-_MOST_PINS = 63
-_PIN_STIFFNESS = 1e8  # the root of what is added to a pinned column's curvature
-_FACTORIZATIONS = 4
-_LINE_SEARCHES = 6
+_MOST_PINS = 63  # the most coefficients that one Newton step may pin at zero
+_PIN_STIFFNESS = 1e8  # a pin adds the square of this, times the null curvature, to the diagonal
+_FACTORIZATIONS = 4  # attempts at a Cholesky factor, each with more jitter on the diagonal
+_LINE_SEARCHES = 6  # the most step lengths that are tried
 
 
 class Equations(NamedTuple):
-    slot: Indices  # by position: its unknown, or HELD
-    moving: Indices  # room to list the positions that have one
-    system: Floats  # flat room for the matrix
-    vectors: Floats
-    lapack: Indices
+    """The scratch arrays in which Newton's equations, system step = rhs, are built and solved."""
+
+    slot: Indices  # for each position, the index of its unknown, or HELD
+    moving: Indices  # a list of the positions that have an unknown
+    system: Floats  # the matrix of the equations and then its Cholesky factor, flat and row-major
+    vectors: Floats  # the rows RHS to CHANGE
+    lapack: Indices  # the scalar arguments of LAPACK's dpotrf
 
 
 def new_equations(capacity: int) -> Equations:
@@ -55,7 +59,7 @@ def new_equations(capacity: int) -> Equations:
 
 @kernel
 def number_unknowns(penalty: Penalty, members: Indices, b: Floats, slot: Indices) -> int:
-    """Fill `slot`, and return the number of unknowns."""
+    """Fill `slot` with each position's unknown at b, or HELD, and return the number of unknowns."""
     blocks, columns = penalty[:2]
     at = count = 0
     for g in members:
@@ -87,7 +91,11 @@ def add_penalty(
     rhs: Floats,
     reals: Floats,
 ) -> None:
-    """Add the penalty's derivatives to the equations, with its concave part times `concavity`."""
+    """Add the block penalties' Hessian at b to `system`, and subtract their gradient from `rhs`.
+
+    `concavity` multiplies the second derivatives of MCP and SCAD: 1 keeps them, and 0 drops them.
+    `reals` is `Scratch.reals`.
+    """
     blocks = penalty.blocks
     at = 0
     for g in members:
@@ -110,7 +118,10 @@ def add_penalty(
 def _add_model(
     hessian: Floats, q: Floats, slot: Indices, moving: Indices, system: Floats, rhs: Floats
 ) -> None:
-    """Set the equations to those of the quadratic model alone."""
+    """Set `system` to the model's Hessian in the unknowns, and `rhs` to minus its gradient.
+
+    Tied positions are summed. Without ties, only the upper triangle is written.
+    """
     count = len(rhs)
     tied = len(moving) > count
     if tied:
@@ -132,10 +143,12 @@ def _add_model(
 
 @inner
 def _solve_with_pins(factor: Floats, count: int, curvature: float, vectors: Floats) -> None:
-    """Leave in row TOTAL the Newton step, bent wherever a single column reaches zero.
+    """Write the Newton step into row TOTAL, bending it wherever a single column reaches zero.
 
-    That column is pinned there, and the step goes on without a new factorization. Row SINGLE has
-    the values of such columns, 0 for other unknowns, and NaN once they are pinned.
+    Such a column is pinned at zero by a huge addition to its diagonal element. That is a rank-one
+    update of the Cholesky `factor`, so the step continues without a new factorization. Row SINGLE
+    holds the coefficients of single-column blocks, 0 for other unknowns, and NaN once pinned. Row
+    TOTAL must start at zero, and `count` is the number of unknowns.
     """
     rhs = vectors[RHS, :count]
     step = vectors[SOLUTION, :count]
@@ -173,7 +186,10 @@ def _find_direction(
     reals: Floats,
     dpotrf: Routine,
 ) -> bool:
-    """Put Newton's direction in its row of `vectors`. False if there is none."""
+    """Write the Newton direction into row DIRECTION of `equations.vectors`.
+
+    Returns False if there are no unknowns, or if the equations cannot be factorized.
+    """
     slot, moving, system, vectors, lapack = equations
     b = model.b
     count = number_unknowns(penalty, members, b, slot)
@@ -217,9 +233,9 @@ def _find_direction(
 def _advance(
     penalty: Penalty, members: Indices, t: float, b: Floats, direction: Floats, trial: Floats
 ) -> float:
-    """Go t along the direction, stopping at zero what would cross it.
+    """Set `trial` to b + t direction, with zeros for the blocks and members that pass zero.
 
-    Returns the length at which the pattern first changes.
+    Returns the step length, at most 1, at which the pattern of zeros and ties first changes.
     """
     blocks = penalty.blocks
     first = 1.0
@@ -238,7 +254,7 @@ def _advance(
 
 @summing
 def _model_change(hessian: Floats, b: Floats, q: Floats, trial: Floats, change: Floats) -> float:
-    """The change in the model from b to `trial`. That in its gradient goes into `change`."""
+    """Return the model's change q's + s'Hs / 2 for s = trial - b, and write Hs into `change`."""
     for i in range(len(trial)):
         change[i] = 0.0
     for i in range(len(trial)):
@@ -264,7 +280,10 @@ def newton_step(
     reals: Floats,
     dpotrf: Routine,
 ) -> None:
-    """Lower the model if a Newton step can."""
+    """Move `model.b` and `model.q` along the Newton direction, with a backtracking line search.
+
+    The model is left unchanged if every length that is tried raises the model plus the penalty.
+    """
     if not _find_direction(penalty, members, width, lam, hessian, model, equations, reals, dpotrf):
         return
     b, q, _ = model

@@ -1,4 +1,8 @@
-"""The quadratic model of the loss on the working set. Its vectors go by position."""
+"""The quadratic model that stands in for the smooth part of the objective during one step.
+
+With s = b - theta on the working set, the model is g's + s'Hs / 2. The gradient g and the Hessian H
+cover the mean loss, the ridge and the penalty's quadratic term. `hessian.py` holds H.
+"""
 
 from typing import NamedTuple
 
@@ -9,9 +13,11 @@ from .compiling import inner
 
 
 class Quadratic(NamedTuple):
-    b: Floats  # the coefficients
-    q: Floats  # the model's gradient at b, ridge included
-    bound: Floats  # a diagonal that dominates each block of the Hessian
+    """The current point in the minimization of the model. Each array goes by position."""
+
+    b: Floats  # the coefficients, which end as the proposal for theta
+    q: Floats  # the model's gradient at b, including the ridge
+    bound: Floats  # the curvatures for block steps: a diagonal that dominates each block of H
 
 
 def new_quadratic(capacity: int) -> Quadratic:
@@ -27,7 +33,10 @@ def centre_model(
     gradient: Floats,
     model: Quadratic,
 ) -> None:
-    """Start the model from theta. `working` lists the columns by position."""
+    """Set `model.b` to theta, and `model.q` to the gradient at theta plus the ridge's gradient.
+
+    `working` lists the working columns by position, and `columns` is `Penalty.columns`.
+    """
     b, q, _ = model
     for i in range(len(working)):
         j = working[i]
