@@ -1,7 +1,8 @@
-"""Telling separation from an optimum.
+"""Checks that tell separation, where coefficients diverge, from a true optimum.
 
-Under separation the gradient vanishes too. What differs is that exact Newton steps stay long, so
-a fit that could be separated has to show a short one. A long one is a *drift*.
+The gradient vanishes under separation too, but exact Newton steps stay long. A fit that could be
+separated is therefore *probed* with a Newton step on a new Hessian, and is accepted only if that
+step is short. A long probing step is a *drift*, and repeated drifts mean separation.
 """
 
 import math
@@ -14,22 +15,25 @@ from .blocks.data import FREE, HELD, Penalty
 from .blocks.kinds import is_unrestrained
 from .compiling import inner, new_record, record_type
 
-SMALL_GRADIENT = 1e-6  # relative to the null model's: from here on, separation is looked for
-SUSPECT_RANGE = 5.0  # of the linear predictor: with less, no coefficient has gone far
-LONG_STEP = 0.1  # in the linear predictor; a drift moves it by about 1
-MOST_DRIFTS = 7
-_LONGEST_STEP = 10.0  # from a flat start
+SMALL_GRADIENT = 1e-6  # probing starts once the violation, relative to the scale, is this small
+SUSPECT_RANGE = 5.0  # if eta - offset has a smaller range, no coefficient has gone far
+LONG_STEP = 0.1  # a change in eta with a larger range is a drift; a typical drift has about 1
+MOST_DRIFTS = 7  # more drifts than this at one lam mean separation
+_LONGEST_STEP = 10.0  # the largest range of a change in eta, starting from a constant eta - offset
 
-UNCHECKED = -1
+UNCHECKED = -1  # the value of `checked` before any probe has passed
 _STATUS = record_type(
-    drifts=np.int64,  # at this lam
-    checked=np.int64,  # the signature of the columns that are known not to separate
+    drifts=np.int64,  # the number of drifts at the current lam
+    # The signature of the columns that the last short probe showed not to diverge.
+    checked=np.int64,
 )
 
 
 class Divergence(NamedTuple):
-    status: Record  # _STATUS
-    drift: Floats  # by column: the last one
+    """The evidence of separation that the solver has gathered."""
+
+    status: Record  # a _STATUS record
+    drift: Floats  # each coefficient's change in the last drift
 
 
 def new_divergence(columns: int) -> Divergence:
@@ -38,7 +42,7 @@ def new_divergence(columns: int) -> Divergence:
 
 @inner
 def range_of_difference(weights: Floats, a: Floats, b: Floats) -> float:
-    """The range of a - b over the rows in use."""
+    """Return max(a - b) - min(a - b) over the rows with positive weight."""
     low = math.inf
     high = -math.inf
     for i in range(len(weights)):
@@ -50,13 +54,13 @@ def range_of_difference(weights: Floats, a: Floats, b: Floats) -> float:
 
 @inner
 def is_leap(weights: Floats, offset: Floats, eta: Floats, trial: Floats) -> bool:
-    """Does the trial step go so far that it could hide a separation?
+    """Return whether the step from `eta` to `trial` is so long that it could hide a separation.
 
-    Newton's step for a rare flag is about 1 / the event rate. It would land where the gradient and
-    the curvature have both underflowed, which passes for an optimum.
+    Newton's step for a rare binary variable is about 1 / the event rate. Such a step would land
+    where both the gradient and the curvature have underflowed, which looks like an optimum.
     """
     far = 0
-    for i in range(len(eta)):  # this loop vectorizes, and nearly always settles the matter
+    for i in range(len(eta)):  # a quick test that vectorizes, and is nearly always enough
         far += abs(trial[i] - eta[i]) > _LONGEST_STEP / 2
     if far == 0:
         return False
@@ -66,7 +70,10 @@ def is_leap(weights: Floats, offset: Floats, eta: Floats, trial: Floats) -> bool
 
 @inner
 def unrestrained_signature(penalty: Penalty, members: Indices, lam: float, theta: Floats) -> int:
-    """A checksum of the columns that the penalty does not hold back: only they can separate."""
+    """Return a checksum of the working columns that the penalty would let diverge, or 0 if none.
+
+    The driver does not probe again while the checksum stays the same.
+    """
     signature = 0
     for g in members:
         block = penalty.blocks[g]
@@ -74,7 +81,7 @@ def unrestrained_signature(penalty: Penalty, members: Indices, lam: float, theta
             continue
         for j in range(block.start, block.stop):
             column = penalty.columns[j]
-            # A free column counts even at zero, to which rounding may bring it and back.
+            # A free column counts even at zero, since rounding can move it to zero and back.
             moves = column.leader != HELD if block.kind == FREE else theta[j] != 0.0
             if moves and column.ridge == 0.0:
                 signature += (j + 1) * (j + 7919)  # any large prime keeps sums apart
@@ -83,6 +90,7 @@ def unrestrained_signature(penalty: Penalty, members: Indices, lam: float, theta
 
 @inner
 def record_drift(divergence: Divergence, working: Indices, theta: Floats, b: Floats) -> None:
+    """Count one more drift, and store its step b - theta. `working` lists the working columns."""
     status, drift = divergence
     status.drifts += 1
     for j in range(len(drift)):

@@ -1,4 +1,8 @@
-"""Starting points along a path: the parabola through the last three solutions."""
+"""Warm starts along a path, from the parabola in lam through the last three solutions.
+
+Each working coefficient, and its gradient, is kept as a polynomial in Newton's divided-difference
+form.
+"""
 
 import math
 from typing import NamedTuple
@@ -9,15 +13,18 @@ from ..arrays import Floats, Indices, Record, Records
 from .compiling import inner, new_record, record_type
 from .quadratic import Quadratic
 
-_LAMS = record_type(previous=float, earlier=float, earliest=float)  # the last three solved, or 0
+# The last three lams that were solved, latest first. Zero stands for none.
+_LAMS = record_type(previous=float, earlier=float, earliest=float)
 # A quantity at the last lam, with its first and second divided differences along the path.
 _CURVE = record_type(value=float, slope=float, second=float)
-THETA, GRADIENT = range(2)
+THETA, GRADIENT = range(2)  # the second index of History.curves
 
 
 class History(NamedTuple):
-    lams: Record  # _LAMS
-    curves: Records  # _CURVE: by column, for THETA and for its GRADIENT, which is NaN if unknown
+    """The recent course of the coefficients and their gradients along the path."""
+
+    lams: Record  # a _LAMS record
+    curves: Records  # _CURVE records with shape (columns, 2); a GRADIENT curve is NaN if unknown
 
 
 def new_history(columns: int) -> History:
@@ -26,7 +33,7 @@ def new_history(columns: int) -> History:
 
 @inner
 def start_columns(history: History, columns: Indices) -> None:
-    """These columns have just entered. They were zero, and their gradients were not followed."""
+    """Reset the curves of newly admitted columns: zero coefficients, and unknown gradients."""
     for j in columns:
         theta = history.curves[j, THETA]
         theta.value = theta.slope = theta.second = 0.0
@@ -36,6 +43,7 @@ def start_columns(history: History, columns: Indices) -> None:
 
 @inner
 def _extend(curve: Record, lams: Record, lam: float, value: float) -> None:
+    """Update the divided differences of `curve` with its `value` at a new lam."""
     slope = (value - curve.value) / (lam - lams.previous)
     curve.second = (slope - curve.slope) / (lam - lams.earlier)
     curve.slope = slope
@@ -46,7 +54,7 @@ def _extend(curve: Record, lams: Record, lam: float, value: float) -> None:
 def remember(
     history: History, working: Indices, lam: float, theta: Floats, gradient: Floats
 ) -> None:
-    """Add the solution at lam to the divided differences of the working columns."""
+    """Add the solution at lam to the curves of the columns that `working` lists."""
     lams, curves = history
     for j in working:
         _extend(curves[j, THETA], lams, lam, theta[j])
@@ -58,7 +66,11 @@ def remember(
 
 @inner
 def _forecast(curve: Record, lams: Record, lam: float) -> float:
-    """The curve's change from the last lam to this one, but no further than two steps."""
+    """Return the predicted change in `curve` from the last lam solved to `lam`.
+
+    The extrapolation goes at most twice the last step in lam, and is linear until three lams have
+    been solved.
+    """
     step = max(lam - lams.previous, 2 * (lams.previous - lams.earlier))
     change = step * curve.slope
     if lams.earliest > lams.earlier:
@@ -68,7 +80,7 @@ def _forecast(curve: Record, lams: Record, lam: float) -> float:
 
 @inner
 def extrapolate(history: History, working: Indices, lam: float, b: Floats) -> None:
-    """Centre the model further along the path, so that an old Hessian has less to predict."""
+    """Add each coefficient's predicted change to b, so that an old Hessian has less to correct."""
     for i in range(len(working)):
         b[i] += _forecast(history.curves[working[i], THETA], history.lams, lam)
 
@@ -83,7 +95,11 @@ def extrapolate_gradient(
     hessian: Floats,
     model: Quadratic,
 ) -> None:
-    """Bring the model's gradient to that point: by its own history, or else by the Hessian."""
+    """Update `model.q` for the move from theta to the extrapolated `model.b`.
+
+    A gradient is extrapolated from its own curve if that is known, and otherwise changes by H (b -
+    theta). `working` lists the working columns, and `columns` is `Penalty.columns`.
+    """
     b, q, _ = model
     for i in range(len(working)):
         j = working[i]

@@ -1,4 +1,4 @@
-"""The solver's present point, with its loss and gradient."""
+"""The solver's current point theta, with its linear predictor, loss and gradient."""
 
 from typing import NamedTuple
 
@@ -9,15 +9,19 @@ from .compiling import inlined, new_record, record_type
 
 _STATUS = record_type(
     loss=float,  # the mean loss at theta
-    unevaluated=bool,  # theta was set from outside, so nothing else is known yet
+    unevaluated=bool,  # theta has just been loaded, so eta, the loss and the gradient are unknown
 )
 
 
 class Iterate(NamedTuple):
-    status: Record  # _STATUS
-    theta: Floats
-    gradient: Floats  # by column: of the loss and the penalty's quadratic term
-    eta: Floats
+    """The last accepted coefficients, and the quantities computed from them."""
+
+    status: Record  # a _STATUS record
+    theta: Floats  # the coefficient of every column
+    # For each column, the gradient of the mean loss plus the penalty's quadratic term, without the
+    # ridge. Outside the working set, an element is updated only when a scan needs it.
+    gradient: Floats
+    eta: Floats  # the linear predictor at theta, including the offset
     trial: Floats  # the linear predictor of a proposed step
 
 
@@ -33,7 +37,7 @@ def new_iterate(columns: int, rows: int) -> Iterate:
 
 @inlined
 def quadratic_gradient(column: Record, entries: Records, theta: Floats) -> float:
-    """One column's part of the gradient of the penalty's quadratic term."""
+    """Return one column's element of Q theta, the gradient of the penalty's quadratic term."""
     total = 0.0
     for k in range(column.first_entry, column.stop_entry):
         total += entries[k].value * theta[entries[k].column]
