@@ -1,4 +1,7 @@
-"""Products with the design. Columns are centred and scaled as they are read, never in a copy."""
+"""The design matrix X as the solver reads it, and products with densely stored variables.
+
+Variables are centred and scaled as they are read, so the whole design is never copied.
+"""
 
 from typing import NamedTuple
 
@@ -9,10 +12,10 @@ from .compiling import inlined, inner, kernel, summing
 
 
 class Nonzeros(NamedTuple):
-    """Variables that are mostly zero. Their entries stand twice: by variable, and then by row."""
+    """The non-zero entries of sparse variables, stored by variable (CSC) and then by row (CSR)."""
 
-    start: Indices  # of each variable's, then of each row's, and one past the last
-    place: Indices  # an entry's row; in the second half, its variable
+    start: Indices  # where each variable's entries start, then each row's, and then the total count
+    place: Indices  # each entry's row in the first half, and each entry's variable in the second
     value: Floats
 
 
@@ -20,22 +23,28 @@ NO_NONZEROS = Nonzeros(*(read_only(np.empty(0, kind)) for kind in (np.uint64, np
 
 
 class Matrix(NamedTuple):
-    """The solver's columns, as sparse combinations of centred variables. It is read-only."""
+    """A read-only design whose columns are linear combinations of centred variables.
 
-    x: Floats  # variables by rows; with no rows if they are in `nonzeros`
-    centre: Floats
-    pointer: Indices  # by column, as in CSC; a dense column with no entries is the intercept
+    Dense column j is the sum of value[k] (x[variable[k]] - centre[variable[k]]) over the entries k
+    from pointer[j] up to pointer[j + 1]. A dense column with no entries is the intercept.
+    """
+
+    x: Floats  # shape (variables, rows), or (variables, 0) if the values are in `nonzeros`
+    centre: Floats  # the constant that is subtracted from each variable
+    pointer: Indices  # where each column's entries start in `variable` and `value`, as in CSC
     variable: Indices
     value: Floats
-    codes: Indices  # rows by collapsed factors: the column in which a row has its 1
-    coded: int  # the number of such columns
-    orthonormal: bool  # is each NORM block, under the rows' weights?
+    codes: Indices  # for each row and collapsed factor, the coded column in which the row has a 1
+    coded: int  # the number of coded columns
+    # Whether every NORM block is orthonormal under the rows' shares of the weight.
+    orthonormal: bool
     nonzeros: Nonzeros
-    density: float  # their share of the cells, or 1 if the variables are in x
+    density: float  # the share of non-zero values if `nonzeros` is used (at most 0.5); otherwise 1
 
 
 @summing
 def _moments_about(values: Floats, w: Floats, origin: float) -> tuple[float, float]:
+    """Return the w-weighted sums of (values - origin) and of (values - origin)^2."""
     first = second = 0.0
     for i in range(len(w)):
         first += w[i] * (values[i] - origin)
@@ -45,7 +54,10 @@ def _moments_about(values: Floats, w: Floats, origin: float) -> tuple[float, flo
 
 @kernel
 def moments(x: Floats, w: Floats, mean: Floats, variance: Floats) -> None:
-    """Mean and variance of each row of x, for weights that sum to 1. A constant gets exactly 0."""
+    """Fill `mean` and `variance` for each variable x[j], under weights w that sum to 1.
+
+    Sums are taken about a value of the variable itself, so a constant has a variance of exactly 0.
+    """
     heaviest = 0
     for i in range(len(w)):
         if w[i] > w[heaviest]:
@@ -59,14 +71,14 @@ def moments(x: Floats, w: Floats, mean: Floats, variance: Floats) -> None:
 
 @inner
 def copy(source: Floats, target: Floats) -> None:
-    """numba's own slice assignment takes seconds to compile."""
+    """Copy `source` to the start of `target`. Slice assignment would take seconds to compile."""
     for i in range(len(source)):
         target[i] = source[i]
 
 
 @inner
 def read_columns(matrix: Matrix, columns: Indices, out: Floats) -> None:
-    """Write each of these dense columns into a row of `out`."""
+    """Write dense column columns[k] of the design into out[k], for each k."""
     x, centre, pointer, variable, value = matrix[:5]
     for k in range(len(columns)):
         j = columns[k]
@@ -85,7 +97,10 @@ def read_columns(matrix: Matrix, columns: Indices, out: Floats) -> None:
 
 @summing
 def centred_products(x: Floats, centre: Floats, variables: Indices, v: Floats, out: Floats) -> None:
-    """The product of v with each of the variables. Reading four at once is a third faster."""
+    """Set out[a] to (x[a] - centre[a])'v for each a in `variables`.
+
+    Reading four variables at once is a third faster than reading them singly.
+    """
     last = len(variables) - 1
     for k in range(0, len(variables), 4):
         a = variables[k]
@@ -106,7 +121,7 @@ def centred_products(x: Floats, centre: Floats, variables: Indices, v: Floats, o
 
 @inner
 def level_sums(codes: Indices, v: Floats, out: Floats) -> None:
-    """The product of v with each coded column, of which `out` has one each."""
+    """Fill `out` with the sum of v over each level: the product of v with each coded column."""
     if len(out) == 0:
         return
     for j in range(len(out)):
@@ -120,19 +135,19 @@ def level_sums(codes: Indices, v: Floats, out: Floats) -> None:
 
 @inner
 def column_products(z: Floats, v: Floats, out: Floats) -> None:
-    """Set `out` to z v, where the rows of z are columns of the design."""
+    """Set `out` to z v: the product of v with each design column that is stored as a row of z."""
     np.dot(z, v, out)
 
 
 @inner
 def combine_columns(z: Floats, b: Floats, out: Floats) -> None:
-    """Set `out` to z'b."""
+    """Set `out` to z'b: the sum of the design columns in the rows of z, weighted by b."""
     np.dot(b, z, out)
 
 
 @inlined
 def add_levels(codes: Indices, b: Floats, out: Floats) -> None:
-    """Add to each row the coefficients of its coded columns."""
+    """Add to each row's element of `out` the coefficients b of the levels that the row has."""
     for i in range(len(out)):
         total = out[i]
         for factor in range(codes.shape[1]):

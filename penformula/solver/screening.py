@@ -1,7 +1,10 @@
-"""Each block's *entry value*: the lam below which it would leave zero.
+"""The check of the optimality conditions for the blocks outside the working set.
 
-Along a path the residual is nearly a combination of the last two for which all gradients were
-computed. Where that shows an entry value to be below the *horizon*, the bound stands in for it.
+A block's *entry value* is the lam below which the block would leave zero, given its gradient. A
+*scan* updates the entry values, and avoids most passes over a wide matrix as follows. Along a path,
+the residual is nearly a combination of the last two residuals at which all gradients were computed,
+which gives an upper bound on each entry value. A bound that is below the *horizon*, the lowest lam
+that the scan must serve, is stored in place of the exact value.
 """
 
 import math
@@ -20,23 +23,28 @@ from .matrix import Matrix, centred_products, copy
 from .working import OUTSIDE, WorkingSet
 
 _STATUS = record_type(
-    horizon=float,  # entry values below it may be mere bounds
+    horizon=float,  # an entry value below the horizon may be only an upper bound
     highest=float,  # the largest entry value outside the working set
-    computed=np.int64,  # gradients computed one by one, since all were
-    current=bool,  # the entry values are those of theta
-    waiting=bool,  # blocks may be waiting to be admitted
+    computed=np.int64,  # the number of columns whose bound has failed since the last full pass
+    current=bool,  # the entry values were computed at the current theta
+    waiting=bool,  # the driver has to call `admit` before the next step
 )
-LATEST, EARLIER, PRECISION = range(3)  # rows of Screening.residuals; the first two, of .gradients
+# The rows of Screening.residuals. Screening.gradients has only the first two.
+LATEST, EARLIER, PRECISION = range(3)
 
 
 class Screening(NamedTuple):
-    status: Record  # _STATUS
-    entry: Floats  # by block
-    residuals: Floats  # the two known ones, and 1 over each row's share of the weight, or 0
-    gradients: Floats  # by column, at those residuals
-    listed: Indices  # room to list blocks
-    variables: Indices  # room to list variables
-    products: Floats  # room, by variable
+    """The blocks' entry values, and the earlier residuals and gradients that bound them."""
+
+    status: Record  # a _STATUS record
+    entry: Floats  # each block's entry value; inf forces a block into the working set
+    # The residuals at the last two full passes. Row PRECISION is 1 over each observation's share of
+    # the weight, or 0 where the weight is 0.
+    residuals: Floats
+    gradients: Floats  # every column's gradient at the last two full passes
+    listed: Indices  # scratch for a list of blocks
+    variables: Indices  # scratch for a list of variables
+    products: Floats  # scratch for each variable's product with the residual
 
 
 def new_screening(matrix: Matrix, loss: Loss, blocks: Blocks) -> Screening:
@@ -55,9 +63,10 @@ def new_screening(matrix: Matrix, loss: Loss, blocks: Blocks) -> Screening:
 
 @summing
 def _project(residual: Floats, known: Floats) -> tuple[float, float, float]:
-    """Fit the residual by the two known ones. Returns their multiples and the size of the rest.
+    """Regress `residual` on rows LATEST and EARLIER of `known`, with row PRECISION as weights.
 
-    Sizes are in the norm dual to the columns', so the rest bounds its own effect on a gradient.
+    Returns the two coefficients and the weighted norm of the remainder. By Cauchy-Schwarz, that
+    norm bounds the remainder's contribution to the gradient of an orthonormal block.
     """
     a = known[LATEST]
     b = known[EARLIER]
@@ -85,9 +94,11 @@ def _project(residual: Floats, known: Floats) -> tuple[float, float, float]:
 def _bound_entries(
     blocks: Records, position: Indices, residual: Floats, exact: bool, screening: Screening
 ) -> int:
-    """Bound the entry values outside the working set. Counts the columns that need a closer look.
+    """Store an upper bound on the entry value of each selectable block outside the working set.
 
-    The bound holds only for `exact`ly orthonormal blocks with no quadratic term.
+    The bound is (|predicted gradient| + remainder) / weight, from `_project`. It is inf unless the
+    block is a NORM block and `exact` is true, which means orthonormal blocks and no quadratic term.
+    Returns the number of columns in blocks whose bound is not below the horizon.
     """
     first, second, rest = _project(residual, screening.residuals)
     if not exact:
@@ -120,7 +131,7 @@ def _compute_gradients(
     iterate: Iterate,
     screening: Screening,
 ) -> None:
-    """The gradients of the listed blocks. Each variable that they use is read once."""
+    """Compute `iterate.gradient` for the `listed` blocks, reading each variable only once."""
     x, centre, pointer, variable, value = matrix[:5]
     blocks, columns, entries = penalty[:3]
     theta = iterate.theta
@@ -160,7 +171,7 @@ def _compute_gradients(
 def _set_entries(
     blocks: Records, columns: Records, listed: Indices, gradient: Floats, entry: Floats
 ) -> float:
-    """Set the listed blocks' entry values from their gradients. Returns the largest."""
+    """Set the `listed` blocks' entry values from their gradients, and return the largest."""
     highest = 0.0
     for g in listed:
         block = blocks[g]
@@ -181,7 +192,11 @@ def scan(
     iterate: Iterate,
     screening: Screening,
 ) -> None:
-    """Bring the entry values up to date, with the largest outside the working set."""
+    """Update `screening.entry` and `screening.status.highest` for the current `residual`.
+
+    Outside the working set, gradients are computed only for the blocks whose bound reaches the
+    horizon, or for all blocks in a full pass. A full pass becomes the basis of later bounds.
+    """
     status, entry, residuals, gradients, listed = screening[:5]
     blocks = penalty.blocks
     position = working.position
@@ -192,7 +207,7 @@ def scan(
         exact = matrix.orthonormal and plain
         unsettled = _bound_entries(blocks, position, residual, exact, screening)
     status.computed += unsettled
-    # If one more round like this would add up to a whole pass, make that pass now.
+    # Make a full pass if one more scan like this would bring the work up to that of a full pass.
     whole = outside > 0 and status.computed + unsettled > outside
     least = -math.inf if whole else status.horizon
     count = 0

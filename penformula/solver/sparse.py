@@ -1,7 +1,7 @@
-"""Products with variables that are mostly zero. Their columns are never written out.
+"""Products with a design whose variables are mostly zero, without forming its columns.
 
-A column is sum_v value_v (x_v - centre_v), so it is sparse but for a constant. `scratch` has a
-place for each variable.
+A column is sum_a value_a (x_a - centre_a), which is a sparse vector plus a constant. The two parts
+are handled separately. Each `scratch` argument needs an element for each variable.
 """
 
 import math
@@ -11,7 +11,7 @@ from ..arrays import Floats, Indices
 from .compiling import inner, kernel, summing
 from .matrix import Matrix, Nonzeros
 
-_ROUNDING = 1e-12  # of a mean square
+_ROUNDING = 1e-12  # a variance below this share of the mean square is rounding error
 
 
 @summing
@@ -24,7 +24,7 @@ def total(v: Floats) -> float:
 
 @summing
 def product(nonzeros: Nonzeros, variable: Any, v: Floats) -> float:
-    """That of v with a variable, uncentred."""
+    """Return the inner product of v with one uncentred variable."""
     start, index, value = nonzeros
     result = 0.0
     for k in range(start[variable], start[variable + 1]):
@@ -36,7 +36,7 @@ def product(nonzeros: Nonzeros, variable: Any, v: Floats) -> float:
 def sparse_products(
     matrix: Matrix, columns: Indices, v: Floats, scratch: Floats, out: Floats
 ) -> None:
-    """The product of v with each of these columns. Each variable that they use is read once."""
+    """Set out[i] to the product of v with column columns[i], reading each variable only once."""
     _, centre, pointer, variable, value = matrix[:5]
     whole = total(v)
     for a in range(len(scratch)):
@@ -55,7 +55,7 @@ def sparse_products(
 def combine_sparse(
     matrix: Matrix, columns: Indices, b: Floats, scratch: Floats, out: Floats
 ) -> None:
-    """Set `out` to the sum of these columns times b."""
+    """Set `out` to the sum over i of b[i] times column columns[i]."""
     _, centre, pointer, variable, value = matrix[:5]
     start, row, x = matrix.nonzeros
     for a in range(len(scratch)):
@@ -78,7 +78,10 @@ def combine_sparse(
 
 @kernel
 def sparse_moments(nonzeros: Nonzeros, w: Floats, mean: Floats, variance: Floats) -> None:
-    """Of each variable, for weights that sum to 1. A constant gets a variance of exactly 0."""
+    """Fill `mean` and `variance` for each sparse variable, under weights w that sum to 1.
+
+    A constant has a variance of exactly 0.
+    """
     start, row, x = nonzeros
     for a in range(len(mean)):
         first = second = 0.0

@@ -1,4 +1,7 @@
-"""The working set: the blocks that are being solved for, with their columns at hand."""
+"""The working set: the blocks that are being solved for, while all others stay at zero.
+
+This module admits and drops blocks, and multiplies by the working columns.
+"""
 
 import math
 from typing import NamedTuple
@@ -14,24 +17,29 @@ from .sparse import combine_sparse, sparse_products
 OUTSIDE = -1  # the position of a column that is not in the working set
 
 _COUNT = record_type(
-    blocks=np.int64,
-    width=np.int64,
-    wanted=np.int64,  # a width for which there was no room
+    blocks=np.int64,  # the number of working blocks
+    width=np.int64,  # the number of working columns
+    wanted=np.int64,  # the capacity that `admit` needed when it last failed
 )
-_ENTRANTS = 100  # that may come in at once, beyond as many as are in
-_BISECTIONS = 40
+_ENTRANTS = 100  # a round admits at most this many blocks plus the number already working
+_BISECTIONS = 40  # the limit on steps in the search for an entry value that admits few enough
 
 
 class WorkingSet(NamedTuple):
-    size: Record  # _COUNT
-    members: Indices  # its blocks, in order
-    column: Indices  # by position
-    position: Indices  # by column
-    z: Floats  # the dense columns, as rows. The coded ones come before them, and are not stored.
-    scratch: Floats  # by variable
+    """The working blocks and their columns, in arrays whose spare capacity is at the end."""
+
+    size: Record  # a _COUNT record
+    members: Indices  # the working blocks, in the order of their positions
+    column: Indices  # the column at each position
+    position: Indices  # the position of each column, or OUTSIDE
+    # Row i - coded is a copy of the dense column at position i. Coded columns are not stored, and
+    # for a sparse design the rows of z have length 0.
+    z: Floats
+    scratch: Floats  # an element for each variable, for sparse products
 
 
 def new_working_set(columns: int, matrix: Matrix) -> WorkingSet:
+    """Return an empty working set with no capacity, for a design with so many `columns`."""
     variables, rows = matrix.x.shape
     nothing = np.empty(0, np.int64)
     position = np.full(columns, OUTSIDE)
@@ -41,7 +49,7 @@ def new_working_set(columns: int, matrix: Matrix) -> WorkingSet:
 
 
 def enlarged(working: WorkingSet, capacity: int, coded: int) -> WorkingSet:
-    """The same working set, with room for so many columns."""
+    """Return the same working set in arrays that can hold `capacity` columns."""
     width = working.size.width
     members = np.zeros(capacity, np.int64)
     members[:width] = working.members[:width]
@@ -57,10 +65,13 @@ def enlarged(working: WorkingSet, capacity: int, coded: int) -> WorkingSet:
 def admit(
     blocks: Records, entry: Floats, least: float, highest: float, working: WorkingSet
 ) -> bool:
-    """Bring in the blocks whose entry value is over `least`. False if there is no room.
+    """Append the outside blocks whose entry value exceeds `least`. Return False if they overflow.
 
-    The strong rule would admit more, but their Hessian rows cost more than the rounds they save.
-    Where very many pass, as near-copies of one column do, only the best come in this round.
+    After False, `working.size.wanted` is the capacity needed. The caller has to fill `working.z`.
+
+    The sequential strong rule would admit more blocks, but their Hessian rows cost more than the
+    rounds that they save. If very many blocks pass, as near-copies of one column do, bisection
+    between `least` and `highest` finds a bar that admits only the best in this round.
     """
     size, members, column, position = working[:4]
     most = _ENTRANTS + size.blocks
@@ -71,7 +82,7 @@ def admit(
         width = size.width
         for g in range(len(blocks)):
             if entry[g] > bar and position[blocks[g].start] == OUTSIDE:
-                count += entry[g] < math.inf  # blocks that have to come in are not counted
+                count += entry[g] < math.inf  # inf marks a block that must be admitted
                 width += blocks[g].stop - blocks[g].start
         if count > most:
             low = bar
@@ -80,7 +91,7 @@ def admit(
         else:
             break
         bar = (low + high) / 2
-    else:  # all are tied
+    else:  # no bar separates the entry values, so admit the first of the tied blocks
         bar = low
         width = size.width + most
     if width > len(column):
@@ -107,7 +118,10 @@ def admit(
 def prune(
     blocks: Records, entry: Floats, bar: float, theta: Floats, coded: int, working: WorkingSet
 ) -> None:
-    """Drop the blocks that are zero and whose entry value is below the bar."""
+    """Drop the working blocks that are zero and whose entry value is at most `bar`.
+
+    The remaining columns change position, so the caller has to restart the Hessian.
+    """
     size, members, column, position, z, _ = working
     kept = width = 0
     for k in range(size.blocks):
@@ -133,7 +147,7 @@ def prune(
 def linear_predictor(
     matrix: Matrix, working: WorkingSet, offset: Floats, b: Floats, out: Floats
 ) -> None:
-    """For the working coefficients b."""
+    """Set `out` to offset + X b, where b holds the working columns' coefficients by position."""
     coded = matrix.coded
     width = working.size.width
     if matrix.density < 1.0:
@@ -148,7 +162,7 @@ def linear_predictor(
 
 @inlined
 def working_products(matrix: Matrix, working: WorkingSet, v: Floats, out: Floats) -> None:
-    """The product of v with each working column."""
+    """Set `out` to X'v for the working columns, by position."""
     coded = matrix.coded
     width = working.size.width
     level_sums(matrix.codes, v, out[:coded])
