@@ -1,4 +1,8 @@
-"""The Hessian on the working set. It only steers, so it is kept for as long as that pays."""
+"""The Hessian of the quadratic model on the working set, built a few rows at a time.
+
+The Hessian affects the direction of a step but not the test of optimality, so the driver may keep
+an old one. All rows are taken at one point, the *anchor*, even those of columns admitted later.
+"""
 
 from typing import NamedTuple
 
@@ -14,27 +18,32 @@ from .matrix import column_products, copy, level_sums
 from .working import WorkingSet
 
 _STATUS = record_type(
-    filled=np.int64,  # the positions whose rows are known
-    fresh=bool,  # it is the Hessian at theta
-    invalid=bool,  # it has to be computed again before the next step
-    waste=float,  # work that a newer one might have saved
+    filled=np.int64,  # the number of leading positions whose rows have been computed
+    fresh=bool,  # the anchor is the current theta
+    invalid=bool,  # the Hessian has to be computed again before the next step
+    waste=float,  # the work of the steps that a newer Hessian might have saved
 )
-_PANEL_ROWS = 48  # computed at once: enough for a matrix product's full speed
-_PANEL_CELLS = 2_000_000
-_FEWEST_FOR_PRODUCT = 4  # with fewer rows, it would spend longer on its copy of the columns
+_PANEL_ROWS = 48  # Hessian rows computed at once: enough for a matrix product's full speed
+_PANEL_CELLS = 2_000_000  # the limit on the panel's size, although a panel has at least two rows
+# With fewer rows, a matrix product loses more time copying the columns than it saves.
+_FEWEST_FOR_PRODUCT = 4
 
 
 class Hessian(NamedTuple):
-    """That of the loss and of the penalty's quadratic term, by position."""
+    """The matrix X'WX + Q on the working set, by position.
 
-    status: Record  # _STATUS
-    matrix: Floats  # a step adds its ridge and damping to the diagonal
-    diagonal: Floats  # without those
-    panel: Floats  # room for a few columns times the loss's curvature
-    anchor: Derivatives  # the loss's, at the point where the Hessian was taken
+    W is the mean loss's Hessian in eta at the anchor, and Q is the penalty's quadratic term.
+    """
+
+    status: Record  # a _STATUS record
+    matrix: Floats  # each step overwrites the diagonal, to include the ridge and the damping
+    diagonal: Floats  # the diagonal without the ridge and the damping
+    panel: Floats  # scratch for W times a few columns
+    anchor: Derivatives  # the loss's derivatives at the anchor, which define W
 
 
 def new_hessian(loss: Loss, columns: int) -> Hessian:
+    """Return a Hessian with no capacity. `columns` limits the number of rows of its panel."""
     status = new_record(_STATUS)
     status.invalid = True
     rows = len(loss.y)
@@ -43,7 +52,7 @@ def new_hessian(loss: Loss, columns: int) -> Hessian:
 
 
 def enlarged(hessian: Hessian, capacity: int) -> Hessian:
-    """The same Hessian, with room for so many columns."""
+    """Return the same Hessian in arrays that can hold `capacity` columns."""
     filled = hessian.status.filled
     matrix = np.empty((capacity, capacity))
     matrix[:filled, :filled] = hessian.matrix[:filled, :filled]
@@ -54,7 +63,7 @@ def enlarged(hessian: Hessian, capacity: int) -> Hessian:
 
 @inner
 def restart(status: Record) -> None:
-    """Forget all rows, so that they are computed anew at the anchor."""
+    """Discard all rows of the Hessian. The caller must have moved the anchor to theta."""
     status.filled = 0
     status.fresh = True
     status.invalid = False
@@ -63,6 +72,10 @@ def restart(status: Record) -> None:
 
 @inlined
 def move_anchor(source: Derivatives, anchor: Derivatives) -> None:
+    """Copy into `anchor` every field of `source` that `multiply_by_hessian` reads.
+
+    `risk` and `sums` are Cox's. A new loss whose product reads other fields must copy those here.
+    """
     copy(source.diagonal, anchor.diagonal)
     for k in range(len(source.risk)):
         copy(source.risk[k], anchor.risk[k])
@@ -72,7 +85,10 @@ def move_anchor(source: Derivatives, anchor: Derivatives) -> None:
 
 @inlined
 def _crosstab(codes: Indices, coded: int, curvature: Floats, out: Floats) -> None:
-    """A GLM's Hessian among the coded columns, on and below its diagonal."""
+    """Write the lower triangle of a diagonal loss's Hessian among the coded columns into `out`.
+
+    That part of the Hessian is the cross-tabulation of the factors, weighted by `curvature`.
+    """
     for j in range(coded):
         for k in range(j + 1):
             out[j, k] = 0.0
@@ -85,7 +101,7 @@ def _crosstab(codes: Indices, coded: int, curvature: Floats, out: Floats) -> Non
 
 @inlined
 def _dense_products(panel: Floats, z: Floats, coded: int, out: Floats) -> None:
-    """Write panel z' into the first rows of `out`, after the coded columns."""
+    """Write panel z' into the first rows of `out`, after the first `coded` columns."""
     if len(panel) < _FEWEST_FOR_PRODUCT:
         for k in range(len(panel)):
             column_products(z, panel[k], out[k, coded : coded + len(z)])
@@ -97,7 +113,11 @@ def _dense_products(panel: Floats, z: Floats, coded: int, out: Floats) -> None:
 
 @inlined
 def finish_rows(penalty: Penalty, working: WorkingSet, stop: int, hessian: Hessian) -> None:
-    """The loss's new rows are known up to the diagonal. Add the penalty's, and mirror them."""
+    """Complete the Hessian's rows from `status.filled` up to `stop`, and mark them as filled.
+
+    The rows must hold the loss's part up to the diagonal. This function adds the penalty's
+    quadratic term, saves the diagonal, and mirrors the rows into the upper triangle.
+    """
     status, out, diagonal = hessian[:3]
     start = status.filled
     for i in range(start, stop):
@@ -117,7 +137,11 @@ def finish_rows(penalty: Penalty, working: WorkingSet, stop: int, hessian: Hessi
 def extend_hessian(
     codes: Indices, coded: int, loss: Loss, penalty: Penalty, working: WorkingSet, hessian: Hessian
 ) -> float:
-    """Compute its next few rows. Returns the work done."""
+    """Compute the next few rows of the Hessian at the anchor, and return the work done.
+
+    Coded columns take one call in all under a diagonal loss, and otherwise one call each. Dense
+    columns take one call for each panel.
+    """
     status, out, _, panel, anchor = hessian
     start = status.filled
     if start < coded and loss.diagonal:

@@ -1,6 +1,7 @@
-"""The Hessian's rows for sparse variables.
+"""The rows of the Hessian for a design with sparse variables.
 
-The driver leaves this to Python to call, so that only those with sparse data have to compile it.
+The driver returns to Python to have these rows computed, so that only users with sparse data have
+to compile this module.
 """
 
 import numpy as np
@@ -15,12 +16,15 @@ from .matrix import Matrix, level_sums
 from .sparse import combine_sparse, sparse_products, total
 from .working import WorkingSet
 
-_MOST_CELLS = 50_000_000  # of columns that are written out in one call, which bounds its time
+_MOST_CELLS = 50_000_000  # the limit on columns * rows expanded in one call, which bounds its time
 
 
 @inner
 def _uncentred_products(matrix: Matrix, j: int, curvature: Floats, out: Floats) -> None:
-    """By variable: its product with column j's sparse part and the curvature, from shared rows."""
+    """Set out[a] to x_a'Du for each variable a, where u is the sparse part of column j.
+
+    D is the diagonal matrix of `curvature`. Only the rows in which u has an entry are visited.
+    """
     _, _, pointer, variable, value = matrix[:5]
     start, index, x = matrix.nonzeros
     rows = start[len(out) :]
@@ -40,9 +44,10 @@ def _uncentred_products(matrix: Matrix, j: int, curvature: Floats, out: Floats) 
 def _diagonal_rows(
     matrix: Matrix, columns: Indices, first: int, curvature: Floats, scratch: Floats, out: Floats
 ) -> None:
-    """For a GLM. With each column as u + c, for a sparse u, H = U'DU + g c' + c g' - c c' sum D.
+    """Write a diagonal loss's Hessian into `out`, from row `first` and up to the diagonal.
 
-    g is the columns' product with the curvature D.
+    Write the columns as X = U + 1c', with U sparse, and let D be the diagonal matrix of
+    `curvature`. With g = X'D1, the Hessian is U'DU + g c' + c g' - c c' sum(D).
     """
     _, centre, pointer, variable, value = matrix[:5]
     g = np.empty(len(columns))
@@ -67,7 +72,11 @@ def _diagonal_rows(
 def extend_sparse_hessian(
     matrix: Matrix, loss: Loss, penalty: Penalty, working: WorkingSet, hessian: Hessian
 ) -> None:
-    """Compute its next rows, once those of the coded columns are known."""
+    """Compute the next rows of the Hessian, once the rows of the coded columns are known.
+
+    A diagonal loss with no coded columns needs only sparse products. Otherwise each column in turn
+    is expanded to full length and passed to `multiply_by_hessian`.
+    """
     status, out, _, panel, anchor = hessian
     coded = matrix.coded
     start = status.filled

@@ -1,8 +1,12 @@
 """Cox's partial likelihood, with its gradient and products with its Hessian, all in O(n).
 
-At a time with d tied events of total weight W, risk-set sum S and tied sum D, the loss gains
-(W/d) sum_l log(S - f_l D), with f_l = l/d for Efron and 0 for Breslow. Each slot's sums are
-scaled by the largest exp(eta) still to leave the stratum, so that no spread of eta overflows.
+A row's *risk* is weight * exp(eta). Suppose that a time has d tied events of total weight W, and
+that the risks sum to S over the risk set and to D over the tied events. The loss then gains (W/d)
+sum_l log(S - f_l D) over l = 0 to d - 1, with f_l = l/d for Efron and 0 for Breslow.
+
+`data.py` defines slots and cells. Each slot's sums are divided by exp(top), where top is the
+largest eta still to leave the stratum, so that no spread of eta overflows. The argument `cell` is
+`Loss.cells`, and `risk` and `sums` are the fields of `Derivatives`.
 """
 
 import math
@@ -14,12 +18,12 @@ from ..compiling import inlined, inner, kernel, summing
 from .data import ENTERS, LEAVES, Derivatives, Loss
 from .series import exp
 
-_NOBODY = -1e300  # the largest linear predictor among no rows
+_NOBODY = -1e300  # stands for -inf as the largest eta of an empty set of rows
 
 
 @inner
 def _sum_over_risk_sets(cell: Indices, risk: Floats, sums: Records, v: Floats, out: Floats) -> None:
-    """Leave in each slot's two cells the sum of v times the risk: over its risk set, and events."""
+    """Sum risk * v over slot t's risk set into out[2t], and over its events into out[2t + 1]."""
     for c in range(len(out)):
         out[c] = 0.0
     for i in range(len(v)):
@@ -35,7 +39,11 @@ def _sum_over_risk_sets(cell: Indices, risk: Floats, sums: Records, v: Floats, o
 
 @inner
 def _sum_over_times(cell: Indices, risk: Floats, sums: Records, cells: Floats, out: Floats) -> None:
-    """The transpose of `_sum_over_risk_sets`, with the events' cells taken as negative."""
+    """Apply the transpose of `_sum_over_risk_sets` to `cells`, with the events' cells negated.
+
+    out[i] becomes row i's risk times a sum: cells[2t] for each slot t in which the row is at risk,
+    minus cells[2t + 1] if the row has its event in slot t. `cells` is overwritten.
+    """
     carried = 0.0
     for t in range(len(sums)):
         cumulative = carried + cells[2 * t]
@@ -51,7 +59,7 @@ def _sum_over_times(cell: Indices, risk: Floats, sums: Records, cells: Floats, o
 
 @inlined
 def _set_scales(loss: Loss, eta: Floats, sums: Records, tops: Floats) -> None:
-    """Find each slot's top and decay. `tops` gets the top of each cell's slot."""
+    """Set each slot's `top` and `decay` in `sums`, and write the top into both cells of `tops`."""
     cell = loss.cells
     weights = loss.weights
     slots = loss.slots
@@ -77,7 +85,10 @@ def _set_scales(loss: Loss, eta: Floats, sums: Records, tops: Floats) -> None:
 
 @summing
 def _exponentiate(weights: Floats, events: Floats, scaled: Floats) -> float:
-    """Turn scaled linear predictors into risks. Returns the weighted sum of the events' ones."""
+    """Overwrite `scaled`, which holds eta - top, with the risks weight * exp(eta - top).
+
+    Returns the sum of weight * (eta - top) over the events.
+    """
     total = 0.0
     for i in range(len(scaled)):
         value = min(scaled[i], 0.0)  # only a row of weight 0 can be above the top
@@ -88,7 +99,7 @@ def _exponentiate(weights: Floats, events: Floats, scaled: Floats) -> float:
 
 @inlined
 def _set_risks(loss: Loss, eta: Floats, sums: Records, tops: Floats, risk: Floats) -> float:
-    """Fill `risk`. Returns the weighted sum of the events' scaled linear predictors."""
+    """Fill `risk`, and return the sum of weight * (eta - top) over the events."""
     cell = loss.cells
     weights = loss.weights
     slots = loss.slots
@@ -100,7 +111,7 @@ def _set_risks(loss: Loss, eta: Floats, sums: Records, tops: Floats, risk: Float
         for i in range(len(eta)):
             t = cell[ENTERS, i] // 2
             risk[ENTERS, i] = 0.0
-            if t == cell[LEAVES, i] // 2:  # it is never at risk at an event time
+            if t == cell[LEAVES, i] // 2:  # the row is not at risk at any event time
                 leaving[i] = 0.0
             elif weights[i] > 0.0 and not slots[t].opens:
                 risk[ENTERS, i] = weights[i] * exp(eta[i] - sums[t].top)
@@ -109,7 +120,11 @@ def _set_risks(loss: Loss, eta: Floats, sums: Records, tops: Floats, risk: Float
 
 @inlined
 def _log_denominators(loss: Loss, sums: Records, cells: Floats) -> float:
-    """The sum of (W/d) log(S - f D). In `cells`, S and D give way to its derivatives in them."""
+    """Return the sum over the slots of (W/d) sum_l log(S - f_l D), divided by the total weight.
+
+    `cells` holds each slot's S and D, which are replaced by the result's derivative in S and minus
+    its derivative in D. Each slot's `hazard`, `c0`, `c1` and `c2` are written into `sums`.
+    """
     slots = loss.slots
     scale = 1.0 / loss.total
     total = 0.0
@@ -137,7 +152,7 @@ def _log_denominators(loss: Loss, sums: Records, cells: Floats) -> float:
 
 @inner
 def partial_likelihood(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
-    """Minus the log partial likelihood, over the sum of the weights."""
+    """Return minus the log partial likelihood over the total weight, and fill `derivatives`."""
     gradient, diagonal, risk, sums, cells = derivatives
     weights = loss.weights
     events = loss.y
@@ -156,6 +171,11 @@ def partial_likelihood(loss: Loss, eta: Floats, derivatives: Derivatives) -> flo
 
 @inlined
 def hessian_product(cell: Indices, derivatives: Derivatives, v: Floats, out: Floats) -> None:
+    """Set `out` to H v, where H is the Hessian of the Cox loss in eta at `derivatives`.
+
+    H = diag(diagonal) - sum over slots and l of (W/d) a a' / (S - f_l D)^2 / total weight, where a
+    is the gradient of S - f_l D in eta. `derivatives.cells` is overwritten.
+    """
     _, diagonal, risk, sums, cells = derivatives
     _sum_over_risk_sets(cell, risk, sums, v, cells)
     for t in range(len(sums)):
@@ -170,6 +190,9 @@ def hessian_product(cell: Indices, derivatives: Derivatives, v: Floats, out: Flo
 
 @kernel
 def risk_set_sums(cell: Indices, derivatives: Derivatives, vectors: Floats, out: Floats) -> None:
-    """For each row of `vectors`, its S and D in each slot's two cells."""
+    """Fill out[k] with the sums of risk * vectors[k] over each slot's risk set and events.
+
+    Slot t's two sums go in cells 2t and 2t + 1, and are divided by exp(top).
+    """
     for k in range(len(vectors)):
         _sum_over_risk_sets(cell, derivatives.risk, derivatives.sums, vectors[k], out[k])

@@ -1,8 +1,8 @@
-"""What the loss kernels read, and what they write.
+"""The inputs (`Loss`) and outputs (`Derivatives`) of the loss kernels.
 
-For Cox, each stratum is a run of *slots*: an empty one, then one for each event time. A row is at
-risk in the slots after the one in which it enters, up to the one in which it leaves. Slot t has
-two *cells*: 2t + 1 for its events, and 2t for its other rows.
+For Cox, each stratum is a run of *slots*: an empty slot, then one for each event time. A row is at
+risk in the slots after its entry slot, up to and including its exit slot. Slot t has two
+accumulators, called *cells*: 2t + 1 for the slot's events, and 2t for the other rows.
 """
 
 from typing import NamedTuple
@@ -12,56 +12,62 @@ import numpy as np
 from ...arrays import Floats, Indices, Records
 from ..compiling import record_type
 
-GAUSSIAN, BINOMIAL, POISSON, GAMMA, NEGBIN, TWEEDIE, COX = range(7)  # Loss.kernel
+# The values of Loss.kernel.
+GAUSSIAN, BINOMIAL, POISSON, GAMMA, NEGBIN, TWEEDIE, COX = range(7)
 
-LEAVES, ENTERS = range(2)  # rows of Loss.cells and Derivatives.risk; the second only if needed
+# The rows of Loss.cells and Derivatives.risk. Row ENTERS exists only if there are entry times.
+LEAVES, ENTERS = range(2)
 
 SLOT = record_type(
-    opens=bool,  # is it a stratum's empty slot?
-    events=np.int64,
-    weight=float,  # of those events
+    opens=bool,  # whether this is the empty slot that starts a stratum
+    events=np.int64,  # the number of tied events in the slot, d
+    weight=float,  # the total weight of the slot's events, W
 )
 
-# With u = S - f D as in cox.py, c0, c1 and c2 are (W/d) sum_l of 1/u^2, f/u^2 and f^2/u^2.
+# A slot's sums at one linear predictor. With u = S - f D as in cox.py, c0, c1 and c2 are (W/d)
+# sum_l of 1/u^2, f/u^2 and f^2/u^2, divided by Loss.total. Hessian products need these three.
 SLOT_SUMS = record_type(
-    top=float,  # the largest linear predictor still to leave the stratum, which sets the scale
-    decay=float,  # carries a sum from the next slot's scale to this one's
+    top=float,  # the largest eta that leaves in this slot or later; sums are divided by exp(top)
+    decay=float,  # exp(next slot's top - top), which rescales a sum; 0 at the end of a stratum
     c0=float,
     c1=float,
     c2=float,
-    hazard=float,  # the baseline's jump, on this slot's scale
+    hazard=float,  # the jump in the baseline cumulative hazard, times exp(top)
 )
 
 
 class Loss(NamedTuple):
-    """The mean loss. Rows of weight 0 are ignored, and the arrays are read-only."""
+    """The read-only data that define a mean loss. Rows of weight 0 are ignored."""
 
-    kernel: int
-    quadratic: bool  # is its Hessian the same everywhere?
-    diagonal: bool  # is it a sum over rows, so that its Hessian in eta is diagonal?
-    separable: bool  # can it approach its bound as coefficients go to infinity?
-    y: Floats  # Cox: 1 for an event
+    kernel: int  # which likelihood this is: GAUSSIAN, BINOMIAL and so on
+    quadratic: bool  # whether the Hessian is the same at every eta
+    diagonal: bool  # whether the loss is a sum over rows, so that its Hessian in eta is diagonal
+    separable: bool  # whether the loss can approach its lower bound as coefficients diverge
+    y: Floats  # the response; for Cox, 1 for an event and 0 for a censored row
     weights: Floats
     offset: Floats
     total: float  # the sum of the weights
-    constant: float  # makes the loss of a saturated GLM zero
-    shape: float  # of a GLM that has one: theta, or the power
-    efron: bool
-    cells: Indices  # Cox, by row: the cell in which it leaves, and in which it enters
-    slots: Records  # Cox: SLOT
+    constant: float  # added to a GLM's mean loss, so that the saturated model has a loss of zero
+    shape: float  # the negative binomial's theta, or Tweedie's power
+    efron: bool  # Cox only: whether ties follow Efron's rule rather than Breslow's
+    cells: Indices  # Cox only: the cell in which each row LEAVES the risk set, and ENTERS it
+    slots: Records  # Cox only: a SLOT record for each slot
 
 
 class Derivatives(NamedTuple):
-    """Those of the mean loss in the linear predictor, at one point."""
+    """The derivatives of the mean loss in the linear predictor eta, at one value of eta."""
 
-    gradient: Floats
-    diagonal: Floats  # the Hessian, less Cox's risk-set terms
-    risk: Floats  # Cox: w exp(eta), on the scale of the slot in which a row leaves, and enters
-    sums: Records  # Cox: SLOT_SUMS
-    cells: Floats  # Cox: room for a sum in each cell
+    gradient: Floats  # the first derivative for each row, which the solver calls the residual
+    # The whole Hessian of a diagonal loss. For Cox, the Hessian is this diagonal minus terms from
+    # the risk sets.
+    diagonal: Floats
+    risk: Floats  # Cox only: weight * exp(eta - top), for the slots where a row LEAVES and ENTERS
+    sums: Records  # Cox only: a SLOT_SUMS record for each slot
+    cells: Floats  # Cox only: scratch for a sum in each cell
 
 
 def new_derivatives(loss: Loss) -> Derivatives:
+    """Return uninitialized arrays of the right sizes for the derivatives of `loss`."""
     rows = len(loss.y)
     slots = len(loss.slots)
     return Derivatives(

@@ -1,4 +1,7 @@
-"""One face for every loss: its value, gradient and curvature in the linear predictor."""
+"""The interface to every loss: its value, gradient and Hessian products in the linear predictor.
+
+A new loss needs a branch in `evaluate` and, unless it is diagonal, in `multiply_by_hessian`.
+"""
 
 import numpy as np
 
@@ -21,7 +24,7 @@ from .data import (
 
 @inner
 def evaluate(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
-    """The mean loss at eta, which includes the offset. It also fills `derivatives`."""
+    """Return the mean loss at eta, and fill `derivatives`. eta must include the offset."""
     if loss.kernel == COX:
         return cox.partial_likelihood(loss, eta, derivatives)
     rows = (
@@ -50,7 +53,7 @@ def evaluate(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
 
 @kernel
 def multiply_by_hessian(loss: Loss, derivatives: Derivatives, vectors: Floats, out: Floats) -> None:
-    """Multiply each row of `vectors` by the loss's Hessian in the linear predictor."""
+    """Set out[k] to H vectors[k], where H is the loss's Hessian in eta at `derivatives`."""
     diagonal = derivatives.diagonal
     for k in range(len(vectors)):
         v = vectors[k]
@@ -71,9 +74,9 @@ def _evaluate_each(loss: Loss, etas: Floats, derivatives: Derivatives, out: Floa
 
 
 def mean_losses(loss: Loss, etas: Floats, derivatives: Derivatives | None = None) -> Floats:
-    """The mean loss at each row of `etas`. `derivatives` gets those at the last."""
+    """Return the mean loss at each row of `etas`. `derivatives` is filled for the last row."""
     out = np.empty(len(etas))
-    etas = np.require(etas, float, ["C", "W"])  # numba would compile anew for another kind
+    etas = np.require(etas, float, ["C", "W"])  # another layout would make numba compile again
     _evaluate_each(loss, etas, derivatives or new_derivatives(loss), out)
     return out
 
@@ -83,13 +86,14 @@ def mean_loss(loss: Loss, eta: Floats) -> float:
 
 
 def derivatives_at(loss: Loss, eta: Floats) -> Derivatives:
+    """Return the derivatives of the mean loss at eta, in new arrays."""
     derivatives = new_derivatives(loss)
     mean_losses(loss, eta[None], derivatives)
     return derivatives
 
 
 def hessian_products(loss: Loss, derivatives: Derivatives, vectors: Floats) -> Floats:
-    """Each row of `vectors` times the Hessian in the linear predictor."""
+    """Return each row of `vectors` times the loss's Hessian in eta at `derivatives`."""
     vectors = np.require(vectors, float, ["C", "W"])
     out = np.empty_like(vectors)
     multiply_by_hessian(loss, derivatives, vectors, out)

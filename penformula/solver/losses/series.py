@@ -1,6 +1,6 @@
-"""exp and log1p as polynomials, so that loops over them vectorize. libm's calls do not.
+"""exp and log1p as polynomials, so that the losses' loops vectorize, which libm's calls prevent.
 
-Each is within a few rounding errors of the true value at a neighbour of its argument.
+Each result is within a few rounding errors of the true value at a point next to the argument.
 """
 
 import math
@@ -11,19 +11,22 @@ from ...arrays import Floats
 from ..compiling import inlined, summing
 
 _LOG_2 = math.log(2.0)
-_EXP = np.array([1 / math.factorial(k) for k in range(14)])
-_ATANH = 1 / np.arange(1, 32, 2)
+_EXP = np.array([1 / math.factorial(k) for k in range(14)])  # the Taylor coefficients of exp
+_ATANH = 1 / np.arange(1, 32, 2)  # the Taylor coefficients of atanh(r) / r, in powers of r^2
 
-_EXPONENT_BIAS = 1023  # of a float64, whose exponent stands above its
+_EXPONENT_BIAS = 1023  # a float64 stores its exponent plus this bias, above the mantissa's bits
 _MANTISSA_BITS = 52
-_UNDERFLOW = -707.0
-_LARGEST_POWER = 709.0
-_OVERFLOW = 711.0
+_UNDERFLOW = -707.0  # below this argument, exp returns 0
+_LARGEST_POWER = 709.0  # caps the argument that chooses k, so that 2^k stays finite
+_OVERFLOW = 711.0  # larger arguments are lowered to this one, whose exp is already inf
 
 
 @inlined
 def _polynomial(terms: Floats, x: float) -> float:
-    """Horner's rule on the even and the odd terms, which need not wait for each other."""
+    """Return sum_k terms[k] x^k, for an even number of terms.
+
+    Horner's rule runs on the even and the odd terms separately, so the two can run in parallel.
+    """
     even = 0.0
     odd = 0.0
     for k in range(len(terms) - 2, -1, -2):
@@ -34,7 +37,7 @@ def _polynomial(terms: Floats, x: float) -> float:
 
 @summing
 def exp(x: float) -> float:
-    """2^k exp(r), with |r| at most log(2)/2. Results under 1e-307 are 0."""
+    """Return exp(x) as 2^k exp(r), with |r| at most log(2) / 2. Results under 1e-307 are 0."""
     x = _OVERFLOW if x > _OVERFLOW else x  # unlike min(), this keeps a NaN
     bounded = min(x, _LARGEST_POWER) if x > _UNDERFLOW else _UNDERFLOW
     k = np.rint(bounded * (1 / _LOG_2))
@@ -45,6 +48,6 @@ def exp(x: float) -> float:
 
 @summing
 def log1p(x: float) -> float:
-    """2 atanh(x / (2 + x)), for x between 0 and 1."""
+    """Return log(1 + x) as 2 atanh(x / (2 + x)), for x between 0 and 1 only."""
     ratio = x / (2.0 + x)
     return 2.0 * ratio * _polynomial(_ATANH, ratio * ratio)
