@@ -1,7 +1,8 @@
-"""Blocks that select within themselves: sparse groups, and the composite MCP.
+"""Blocks that also select among their members: sparse groups, and the composite MCP.
 
-Both penalties are concave in the sizes of the block and of its members. A step replaces them by
-their tangents at the current point, which leaves a sparse group lasso with a closed-form step.
+Both penalties are concave in the norms of the block and of its members. A step replaces the penalty
+by its tangent in those norms at the current point (a local linear approximation), which leaves a
+sparse group lasso with a closed-form step. docs/methods.md gives the formulas.
 """
 
 import math
@@ -18,9 +19,11 @@ _MOST_ITERATIONS = 60
 def tangents(
     penalty: Penalty, block: Record, lam: float, b: Floats, reals: Floats
 ) -> tuple[float, float, float]:
-    """The penalty, and its two derivatives in the block's size.
+    """Return the block's penalty at b, and the penalty's two derivatives in the norm of b.
 
-    Its derivatives in a member's size go where that member starts, in SLOPES and CURVATURES.
+    The derivatives in each member's norm are written into reals[SLOPES] and reals[CURVATURES], at
+    the member's first column. The composite MCP has no term in the norm of b, and its members'
+    second derivatives leave out the curvature of the outer MCP.
     """
     columns = penalty.columns
     gamma = penalty.gamma
@@ -56,6 +59,7 @@ def tangents(
 
 @inner
 def _soft_threshold(z: Floats, slope: float, h: float) -> None:
+    """Multiply z in place by max(1 - slope / (h |z|), 0), which is group soft thresholding."""
     size = norm(z)
     kept = 1 - slope / (h * size) if h * size > slope else 0.0
     for i in range(len(z)):
@@ -64,7 +68,10 @@ def _soft_threshold(z: Floats, slope: float, h: float) -> None:
 
 @inner
 def shrink_members(columns: Records, slopes: Floats, slope: float, h: float, z: Floats) -> None:
-    """Soft-threshold each member of z in place, and then the whole of it."""
+    """Apply the proximal operator of the sparse group lasso to z in place, with curvature h.
+
+    Each member is soft-thresholded by its element of `slopes`, and then the whole of z by `slope`.
+    """
     i = 0
     while i < len(z):
         stop = i + columns[i].member_width
@@ -75,9 +82,10 @@ def shrink_members(columns: Records, slopes: Floats, slope: float, h: float, z: 
 
 @inner
 def bilevel_entry(block: Record, columns: Records, q: Floats) -> float:
-    """The smallest lam at which zero is optimal for the block, given its gradient q."""
+    """Return the smallest lam at which zero is optimal for the block, given its gradient q."""
     lam = 0.0
-    # Newton's method on |q, soft-thresholded by member| = lam weight.
+    # A sparse group needs Newton's method on |S(q)| = lam weight, where S soft-thresholds each
+    # member by lam member_weight. The composite MCP has a closed form, found in the first pass.
     for _ in range(_MOST_ITERATIONS):
         square = slope = highest = 0.0
         i = 0

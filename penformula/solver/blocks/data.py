@@ -1,4 +1,7 @@
-"""The penalty as the solver takes it: a partition of the columns into blocks, and quadratics."""
+"""The penalty as the solver takes it, and the scratch arrays for the blocks' steps.
+
+`Blocks` is the form that Python code builds, and `Penalty` is the same penalty packed for kernels.
+"""
 
 from __future__ import annotations
 
@@ -12,10 +15,14 @@ from scipy import sparse
 from ...arrays import Floats, Frozen, Indices, Mask, Records
 from ..compiling import record_type
 
-FREE, NORM, FUSED, SPARSE, COMPOSITE = range(5)  # kinds of block
-LASSO, MCP, SCAD = range(3)  # shapes of the penalty, as a function of a block's norm
+# The kinds of block: unpenalized (free.py), penalized by its norm (norm.py), a collapsed factor
+# (fusion.py), and a sparse group or a composite MCP (bilevel.py).
+FREE, NORM, FUSED, SPARSE, COMPOSITE = range(5)
+LASSO, MCP, SCAD = range(3)  # the shapes of the penalty, as a function of a block's norm
 HELD = -1  # the leader of a column that does not move
 
+# A block covers the columns from `start` up to `stop`. `Blocks` explains the other fields of BLOCK
+# and COLUMN.
 BLOCK = record_type(start=np.int64, stop=np.int64, kind=np.int64, weight=float)
 COLUMN = record_type(
     leader=np.int64,
@@ -23,18 +30,18 @@ COLUMN = record_type(
     member_weight=float,
     rms=float,
     ridge=float,
-    first_entry=np.int64,  # its row of the quadratic term, in Penalty.entries
+    first_entry=np.int64,  # the column's row of Q is Penalty.entries[first_entry:stop_entry]
     stop_entry=np.int64,
 )
-ENTRY = record_type(column=np.int64, value=float)
+ENTRY = record_type(column=np.int64, value=float)  # a non-zero element in a row of Q
 
 
 class Penalty(NamedTuple):
-    """`Blocks`, packed into few arrays for the kernels."""
+    """A `Blocks` packed into a few arrays for the kernels. `Blocks` explains the shared fields."""
 
-    blocks: Records  # BLOCK
-    columns: Records  # COLUMN
-    entries: Records  # ENTRY
+    blocks: Records  # a BLOCK record for each block
+    columns: Records  # a COLUMN record for each column
+    entries: Records  # the ENTRY records of the quadratic term Q, row after row
     pairs: Floats
     shape: int
     gamma: float
@@ -44,24 +51,31 @@ class Penalty(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Blocks(Frozen):
-    """The blocks' own penalties, + lam ridge' theta^2 / 2 + theta' quadratic theta / 2."""
+    """A penalty on theta, with the columns divided into consecutive blocks.
 
-    start: Indices  # by block, and one past the last column
-    kind: Indices
-    weight: Floats  # by block: multiplies lam
-    # By column of a FREE block: the offset in the block of the column that it moves with, or HELD.
+    The penalty is the sum of the blocks' own penalties, plus lam sum_j ridge_j theta_j^2 / 2, plus
+    the quadratic term theta'Q theta / 2. The *members* of a SPARSE or COMPOSITE block are runs of
+    its columns that can be zero separately.
+    """
+
+    start: Indices  # the first column of each block, and then the number of columns
+    kind: Indices  # each block's kind: FREE, NORM and so on
+    weight: Floats  # each block's multiplier of lam
+    # For each column of a FREE block: the offset within the block of the first column that it moves
+    # with, which may be the column itself, or HELD.
     leader: Indices
-    # By column of a SPARSE or COMPOSITE block, where one of its members starts.
+    # The number of columns and the weight of each member, stored at the member's first column.
     member_width: Indices
     member_weight: Floats
-    rms: Floats  # by column: its root mean square over the rows
-    ridge: Floats  # by column
-    pairs: Floats  # the fusion weights: a row for each coded column, and a column for each level
-    unit: float  # of the linear predictor, in which the composite penalty is measured
+    rms: Floats  # each column's weighted root mean square over the rows
+    ridge: Floats  # each column's ridge weight
+    # The fusion weights: pairs[j, m] joins coded column j to level m of the same factor.
+    pairs: Floats
+    unit: float  # the unit of the linear predictor, in which the composite penalty is measured
     curvature: float  # the null model's mean curvature
-    shape: int = LASSO
-    gamma: float = 1.0
-    quadratic: sparse.csr_array | None = None
+    shape: int = LASSO  # LASSO, MCP or SCAD, for all blocks
+    gamma: float = 1.0  # the concavity parameter of MCP and SCAD
+    quadratic: sparse.csr_array | None = None  # the matrix Q, which lam does not multiply
 
     @property
     def width(self) -> int:
@@ -69,26 +83,27 @@ class Blocks(Frozen):
 
     @property
     def selects_within(self) -> Mask:
-        """By block: can some of its members be in, and others out?"""
+        """Return for each block whether some of its members can be zero while others are not."""
         return (self.kind == SPARSE) | (self.kind == COMPOSITE)
 
     @property
     def selectable(self) -> Mask:
-        """By block: is it one that the penalty sets to zero?"""
+        """Return for each block whether the penalty can set the whole block to zero."""
         return (self.kind == NORM) | self.selects_within
 
     def columns(self, block: int) -> slice:
         return slice(self.start[block], self.start[block + 1])
 
     def by_column(self, by_block: np.ndarray) -> np.ndarray:
+        """Repeat each block's value for each of the block's columns."""
         return np.repeat(by_block, np.diff(self.start))
 
     def any_column(self, marked: Mask) -> Mask:
-        """By block: is one of its columns marked?"""
+        """Return for each block whether any of its columns is `marked`."""
         return np.logical_or.reduceat(marked, self.start[:-1])
 
     def plus(self, quadratic: sparse.csr_array) -> Blocks:
-        """The penalty with one more quadratic term."""
+        """Return this penalty with `quadratic` added to the matrix Q."""
         total = sparse.csr_array(
             quadratic if self.quadratic is None else self.quadratic + quadratic
         )
@@ -97,6 +112,7 @@ class Blocks(Frozen):
 
     @cached_property
     def packed(self) -> Penalty:
+        """Return this penalty in the form that the kernels take."""
         blocks = np.empty(len(self.kind), BLOCK)
         blocks["start"] = self.start[:-1]
         blocks["stop"] = self.start[1:]
@@ -116,30 +132,32 @@ class Blocks(Frozen):
         return Penalty(blocks, columns, entries, self.pairs, *constants)
 
 
-# Rows of Scratch.reals. A block's step may overwrite the first two.
+# The rows of Scratch.reals. A block's step writes the new coefficients into STEP, and may overwrite
+# SLOPES and CURVATURES. NOMINAL holds the curvatures with which a violation is measured.
 SLOPES, CURVATURES, STEP, NOMINAL = range(4)
 
 
 class Scratch(NamedTuple):
-    """Room for one block's step."""
+    """The working memory for one block's step, sized for the largest block."""
 
-    reals: Floats  # four rows, as long as the widest block
-    levels: Records  # LEVEL, for the largest collapsed factor
-    edge_capacity: Floats  # levels by levels
-    neighbours: Indices  # the same
+    reals: Floats  # the rows SLOPES to NOMINAL, each as long as the widest block
+    levels: Records  # a LEVEL record for each level of the largest collapsed factor, and a spare
+    edge_capacity: Floats  # the residual capacity between each pair of levels in a minimum cut
+    neighbours: Indices  # row u lists the nodes that share an edge with node u in a minimum cut
 
 
-# A level of a collapsed factor: as a node in a minimum cut, and as a place in the sorted order.
+# Several arrays in one, for a collapsed factor's step. The fields from `excess` to `queue` belong
+# to maxflow.py. `pull` is indexed by level, and the last three by place in the sorted order.
 LEVEL = record_type(
-    excess=float,
-    degree=np.int64,
-    depth=np.int64,
-    cursor=np.int64,
-    queue=np.int64,
-    pull=float,
-    order=np.int64,
-    end=np.int64,
-    mark=np.int64,
+    excess=float,  # the node's supply if positive, and its demand if negative
+    degree=np.int64,  # the number of the node's neighbours
+    depth=np.int64,  # the node's distance from the nearest supply, or UNREACHED
+    cursor=np.int64,  # the next of the node's edges to try
+    queue=np.int64,  # an element of a list of nodes: the breadth-first queue, or the current path
+    pull=float,  # h z, plus lam times the weights to levels above, minus those to levels below
+    order=np.int64,  # the level at this place
+    end=np.int64,  # the place after the last of the set that starts at this place
+    mark=np.int64,  # INSIDE, SOLVED or UNSOLVED (fusion.py)
 )
 
 

@@ -1,4 +1,7 @@
-"""Blocks with no penalty, whose columns may be tied together or held still. A refit is one."""
+"""The step for a block with no penalty, such as the intercept or the terms of a refit.
+
+The columns of such a block may be tied together or held still, as `Blocks.leader` says.
+"""
 
 from ...arrays import Floats, Records
 from ..compiling import inner
@@ -7,7 +10,11 @@ from .data import CURVATURES, HELD, SLOPES, STEP
 
 @inner
 def free_step(columns: Records, b: Floats, q: Floats, h: Floats, reals: Floats) -> None:
-    """Each set of tied columns moves by its total gradient over its total curvature."""
+    """Write the new coefficients into reals[STEP], given the gradient q and curvatures h at b.
+
+    Each set of tied columns moves by -sum(q) / sum(h). `columns` starts at the block's first
+    column.
+    """
     for i in range(len(b)):
         reals[SLOPES, i] = 0.0
         reals[CURVATURES, i] = 0.0

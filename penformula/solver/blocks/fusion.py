@@ -1,7 +1,11 @@
-"""Collapsed factors, whose exact step is min sum h (x - z)^2 / 2 + lam sum w |x_k - x_m|.
+"""The fusion penalty of a collapsed factor, and its exact proximal step.
 
-Levels that are known to lie above or below a set pull on it with a fixed force. Within a set,
-a minimum cut either confirms one common value or splits it in two, so ties are exact.
+The step minimizes sum_k h_k (x_k - z_k)^2 / 2 + lam sum_{k<m} w_km |x_k - x_m|, a weighted fused
+lasso, by divide and conquer. A level that is known to lie above or below a set of levels adds only
+a linear term, a fixed *pull*, to the set's problem. A minimum cut then either confirms one common
+value for the set or splits the set in two, so ties are exact.
+
+Throughout, w[k, m] is the fusion weight between levels k and m of the factor.
 """
 
 import numpy as np
@@ -11,16 +15,20 @@ from ..compiling import inlined, inner, kernel
 from .data import HELD, Scratch
 from .maxflow import UNREACHED, minimum_cut
 
-INSIDE, SOLVED, UNSOLVED = range(3)  # marks in the sorted order: no run starts here, or one does
+# A run is a stretch of the sorted levels that is solved on its own. The first place of a run is
+# marked SOLVED or UNSOLVED, and the other places are marked INSIDE.
+INSIDE, SOLVED, UNSOLVED = range(3)
 
 
 @inlined
 def _split(
     w: Floats, lam: float, h: Floats, start: int, stop: int, out: Floats, scratch: Scratch
 ) -> int:
-    """Give the levels order[start:stop] one value and return 0, or count the lower ones.
+    """Fuse the levels at places start:stop of the sorted order, or split them by a minimum cut.
 
-    Those are then put first.
+    The best common value, sum(pull) / sum(h), is written into `out`. Returns 0 if that value is
+    optimal. Otherwise the lower levels are moved to the front, the pulls between the two parts are
+    updated, and the number of lower levels is returned.
     """
     _, levels, capacity, neighbours = scratch
     size = stop - start
@@ -65,7 +73,7 @@ def _split(
 
 @inlined
 def _sort_into_runs(b: Floats, levels: Records) -> None:
-    """Sort the levels by b, and mark each run of equal values as unsolved."""
+    """Sort the levels by b into `levels.order`, and mark each fused set as an UNSOLVED run."""
     for k in range(len(b)):
         i = k
         while i > 0 and b[levels[i - 1].order] > b[k]:
@@ -79,7 +87,7 @@ def _sort_into_runs(b: Floats, levels: Records) -> None:
 
 @inlined
 def _join_crossed_runs(out: Floats, levels: Records) -> bool:
-    """Join neighbouring runs whose solutions are out of order. True if there were any."""
+    """Join neighbouring runs whose solutions in `out` cross, and return whether any did."""
     crossed = False
     run = 0
     for i in range(1, len(out)):
@@ -98,10 +106,11 @@ def _join_crossed_runs(out: Floats, levels: Records) -> bool:
 def fuse(
     w: Floats, lam: float, b: Floats, q: Floats, h: Floats, out: Floats, scratch: Scratch
 ) -> None:
-    """The step from b with gradient q, that is z = b - q/h.
+    """Fill `out` with the exact proximal step from b, for gradient q and curvatures h.
 
-    The clusters of b, in their order, are the first guess. Each is solved alone; neighbours
-    whose solutions cross are joined and solved again, until the order assumed holds.
+    The step minimizes the module's objective with z = b - q / h. The fused sets of b, in their
+    order, are the first guess at the runs. Each run is solved alone. Neighbouring runs whose
+    solutions cross are joined and solved again, until the assumed order holds.
     """
     levels = scratch.levels
     _sort_into_runs(b, levels)
@@ -136,6 +145,7 @@ def fuse(
 
 @inner
 def fusion_value(w: Floats, b: Floats) -> float:
+    """Return the sum of w_km |b_k - b_m| over the pairs of levels: the penalty without lam."""
     total = 0.0
     for k in range(len(b)):
         for m in range(k):
@@ -145,7 +155,7 @@ def fusion_value(w: Floats, b: Floats) -> float:
 
 @inlined
 def fusion_slope(w: Floats, b: Floats, k: int) -> float:
-    """The derivative of sum w |b_k - b_m| in b_k, without the levels that are tied to it."""
+    """Return the derivative of `fusion_value` in b_k, leaving out the levels fused with level k."""
     slope = 0.0
     for m in range(len(b)):
         slope += w[k, m] * ((b[k] > b[m]) * 1.0 - (b[k] < b[m]) * 1.0)
@@ -154,7 +164,10 @@ def fusion_slope(w: Floats, b: Floats, k: int) -> float:
 
 @inlined
 def fusion_leader(b: Floats, k: int) -> int:
-    """The first level in k's cluster. Moving all levels changes nothing, so one cluster is HELD."""
+    """Return the first level of level k's fused set, or HELD if that set contains level 0.
+
+    Shifting all levels together only adds a constant to eta, so one fused set is held still.
+    """
     leader = 0
     while leader < k and b[leader] != b[k]:
         leader += 1
@@ -163,7 +176,7 @@ def fusion_leader(b: Floats, k: int) -> int:
 
 @inlined
 def first_meeting(w: Floats, b: Floats, direction: Floats) -> float:
-    """How far b can go along the direction, up to 1, before two levels meet."""
+    """Return the t, at most 1, at which two levels with w > 0 first meet along b + t direction."""
     first = 1.0
     for k in range(len(b)):
         for m in range(k):
@@ -174,9 +187,10 @@ def first_meeting(w: Floats, b: Floats, direction: Floats) -> float:
 
 
 def fusion_entry(w: Floats, gradient: Floats, least: float, scratch: Scratch) -> float:
-    """The smallest lam, not below `least`, at which all levels stay fused.
+    """Return the smallest lam, not below `least`, at which all levels stay fused.
 
-    That is the largest -q.b / penalty(b), found by Dinkelbach's iteration.
+    With q the centred gradient, that lam is the maximum over b of -q'b / fusion_value(w, b), which
+    Dinkelbach's iteration finds.
     """
     q = gradient - gradient.mean()
     square = w[:, : len(q)]

@@ -1,7 +1,8 @@
-"""One face for every kind of block. No other part of the solver looks inside one.
+"""The operations that the solver needs from a block, each dispatched on the block's kind.
 
-The arguments b (coefficients), q (gradient) and h (curvature) are the block's own slices. Callers
-take short cuts for NORM blocks, which are most blocks of most models.
+The arguments b (coefficients), q (gradient) and h (curvatures) are the block's own slices, except
+that a function that takes `members` covers all the working blocks. `reals` is `Scratch.reals`.
+Callers take short cuts for NORM blocks, which are most blocks of most models.
 """
 
 import math
@@ -29,18 +30,22 @@ from .norm import add_derivatives, norm, norm_step, shape_at, subgradient_distan
 
 @inlined
 def is_single(block: Record) -> bool:
+    """Return whether the block is a NORM block with one column."""
     return block.kind == NORM and block.stop == block.start + 1
 
 
 @inlined
 def is_selectable(block: Record) -> bool:
-    """Is it one that the penalty sets to zero? Its step then has one curvature for all columns."""
+    """Return whether the penalty can set the whole block to zero.
+
+    The step of such a block uses one curvature, h[0], for all columns.
+    """
     return block.kind != FREE and block.kind != FUSED
 
 
 @inlined
 def _member_width(block: Record, columns: Records, i: int) -> int:
-    """The width of the unit, zero or not as a whole, that starts at offset i of the block."""
+    """Return the width of the member at offset i of the block. A NORM block is a single member."""
     if block.kind == NORM:
         return block.stop - block.start
     return columns[block.start + i].member_width
@@ -50,7 +55,11 @@ def _member_width(block: Record, columns: Records, i: int) -> int:
 def block_penalty(
     penalty: Penalty, block: Record, lam: float, b: Floats, reals: Floats
 ) -> tuple[float, float, float]:
-    """The penalty, with its two derivatives in the block's norm where it has them."""
+    """Return the block's penalty, and the penalty's two derivatives in the norm of b.
+
+    The derivatives are 0 for the kinds that have no term in that norm. A SPARSE or COMPOSITE block
+    also writes its members' derivatives into `reals`, as `tangents` describes.
+    """
     if block.kind == NORM:
         return shape_at(penalty.shape, penalty.gamma, lam * block.weight, norm(b))
     if block.kind == FREE:
@@ -64,7 +73,11 @@ def block_penalty(
 def block_step(
     penalty: Penalty, block: Record, lam: float, b: Floats, q: Floats, h: Floats, scratch: Scratch
 ) -> None:
-    """Put in row STEP the x that minimizes q (x - b) + sum h (x - b)^2 / 2 + the penalty."""
+    """Write the block's proximal step into scratch.reals[STEP].
+
+    The step is the x that minimizes q'(x - b) + sum h (x - b)^2 / 2 + penalty(x). For a SPARSE or
+    COMPOSITE block, the penalty is first replaced by its tangent at b (see `bilevel.py`).
+    """
     reals = scratch.reals
     out = reals[STEP, : len(b)]
     if block.kind == NORM:
@@ -84,10 +97,10 @@ def block_step(
 def _block_violation(
     penalty: Penalty, block: Record, lam: float, b: Floats, q: Floats, scratch: Scratch
 ) -> float:
-    """How far the block is from its optimality condition, in units of the gradient.
+    """Return the violation of a block that is not a NORM block, in units of the gradient.
 
-    For a norm this is the distance from -q to the subdifferential. For other kinds it is the
-    length of a step, which is zero exactly when that distance is.
+    The measure is the largest move in a proximal step with the null model's curvature, times that
+    curvature. The step is zero exactly when the block meets its optimality condition.
     """
     h = scratch.reals[NOMINAL, : len(b)]
     for i in range(len(b)):
@@ -105,7 +118,10 @@ def _block_violation(
 def worst_violation(
     penalty: Penalty, members: Indices, lam: float, b: Floats, q: Floats, scratch: Scratch
 ) -> float:
-    """The largest violation among the blocks `members`, which lie end to end in b and q."""
+    """Return the largest violation among the blocks `members`, which lie end to end in b and q.
+
+    For a NORM block, the violation is the distance from -q to the penalty's subdifferential.
+    """
     blocks = penalty.blocks
     worst = 0.0
     at = 0
@@ -131,7 +147,10 @@ def worst_violation(
 def total_penalty(
     penalty: Penalty, members: Indices, lam: float, b: Floats, reals: Floats
 ) -> float:
-    """The penalty of the blocks `members`, whose coefficients lie end to end in b."""
+    """Return the summed penalties of the blocks `members`, which lie end to end in b.
+
+    The ridge and the quadratic term are not included.
+    """
     blocks = penalty.blocks
     total = 0.0
     at = 0
@@ -149,7 +168,7 @@ def total_penalty(
 
 @inlined
 def block_entry(block: Record, columns: Records, q: Floats) -> float:
-    """The lam below which a selectable block would leave zero."""
+    """Return the lam below which a selectable block with gradient q would leave zero."""
     if block.kind == NORM:
         return norm(q) / block.weight
     return bilevel_entry(block, columns, q)
@@ -157,7 +176,10 @@ def block_entry(block: Record, columns: Records, q: Floats) -> float:
 
 @inlined
 def is_unrestrained(penalty: Penalty, block: Record, lam: float, theta: Floats) -> bool:
-    """Could the block grow without its penalty growing too?"""
+    """Return whether the block might grow without its penalty growing too.
+
+    Under MCP or SCAD, a SPARSE or COMPOSITE block always counts, whatever its size.
+    """
     if block.kind == FREE:
         return True
     if block.kind == FUSED or penalty.shape == LASSO:
@@ -170,7 +192,11 @@ def is_unrestrained(penalty: Penalty, block: Record, lam: float, theta: Floats) 
 
 @inlined
 def block_leaders(block: Record, columns: Records, b: Floats, out: Indices) -> None:
-    """For each column, the first that a Newton step moves it with; HELD if it is zero."""
+    """Fill `out` with the offset of the first column that each column moves with in a Newton step.
+
+    HELD marks a column that does not move: a column of a zero member, a held column of a FREE
+    block, or a level that is fused with its factor's first level.
+    """
     stop = 0
     nonzero = False
     for i in range(len(b)):
@@ -197,7 +223,11 @@ def add_block_derivatives(
     rhs: Floats,
     reals: Floats,
 ) -> None:
-    """Add the penalty's derivatives to Newton's equations, its concave part times `concavity`."""
+    """Add the block penalty's Hessian to `system`, and subtract its gradient from `rhs`.
+
+    `slot` gives each column's unknown in Newton's equations, and `concavity` (0 or 1) multiplies
+    the second derivatives of MCP and SCAD.
+    """
     if block.kind == FUSED:
         w = penalty.pairs[block.start :]
         for k in range(len(b)):
@@ -218,9 +248,11 @@ def add_block_derivatives(
 def stop_at_kinks(
     penalty: Penalty, block: Record, t: float, b: Floats, direction: Floats, trial: Floats
 ) -> float:
-    """Set to zero what `trial`, t along the direction, has taken past zero.
+    """Set to zero each member of `trial` = b + t direction that has passed through zero.
 
-    Returns the length, up to 1, at which the block's zeros and ties first change.
+    A member has passed through zero when its projection on its part of b changes sign. FREE and
+    FUSED blocks are left as they are. Returns the step length, at most 1, at which a member first
+    reaches zero or two levels first meet.
     """
     if block.kind == FUSED:
         return first_meeting(penalty.pairs[block.start :], b, direction)

@@ -1,14 +1,22 @@
-"""Minimum cuts by Dinic's method, with the source and sink folded into the nodes' excesses."""
+"""Minimum cuts by Dinic's maximum-flow algorithm, with which `fusion.py` splits a set of levels.
+
+The source and the sink are implicit: a node with a positive `excess` has a supply, and a node with
+a negative `excess` has a demand. `nodes` holds LEVEL records, capacity[u, v] is the residual
+capacity of the edge from u to v, and row u of `neighbours` lists the nodes next to u.
+"""
 
 from ...arrays import Floats, Indices, Records
 from ..compiling import inlined, inner
 
-UNREACHED = -1  # a node's depth
+UNREACHED = -1  # the depth of a node that no supply can reach
 
 
 @inlined
 def _set_depths(nodes: Records, capacity: Floats, neighbours: Indices, tolerance: float) -> bool:
-    """Set each node's distance from the nodes with excess. True if a deficit is in reach."""
+    """Set each node's depth by breadth-first search from the nodes that have a supply.
+
+    Returns whether the search reaches a node that has a demand.
+    """
     queued = 0
     for u in range(len(nodes)):
         nodes[u].depth = UNREACHED
@@ -35,7 +43,7 @@ def _set_depths(nodes: Records, capacity: Floats, neighbours: Indices, tolerance
 
 @inlined
 def _augment(nodes: Records, capacity: Floats, length: int) -> None:
-    """Send all that fits along the path in `queue`, from its excess to its deficit."""
+    """Send as much flow as possible along the path of `length` edges in the `queue` fields."""
     source = nodes[nodes[0].queue]
     sink = nodes[nodes[length].queue]
     amount = min(source.excess, -sink.excess)
@@ -50,7 +58,11 @@ def _augment(nodes: Records, capacity: Floats, length: int) -> None:
 
 @inner
 def minimum_cut(nodes: Records, capacity: Floats, neighbours: Indices, tolerance: float) -> None:
-    """Send excess to the deficits. The nodes that leftover excess cannot reach end UNREACHED."""
+    """Send a maximum flow from the supplies to the demands, updating `nodes` and `capacity`.
+
+    Afterwards, one side of a minimum cut is the nodes that leftover supply can reach, and the other
+    side has depth UNREACHED. An excess within `tolerance` of zero counts as zero.
+    """
     while _set_depths(nodes, capacity, neighbours, tolerance):
         for u in range(len(nodes)):
             nodes[u].cursor = 0

@@ -1,4 +1,8 @@
-"""Blocks penalized by their norm x: the lasso, MCP and SCAD, as P(x; t) with threshold t."""
+"""The lasso, MCP and SCAD as penalties P(x; t) on a block's Euclidean norm x.
+
+The threshold t is lam times the block's weight. `shape` chooses the penalty, and `gamma` is the
+concavity parameter of MCP and SCAD. docs/methods.md gives the formulas.
+"""
 
 import math
 
@@ -6,7 +10,7 @@ from ...arrays import Floats, Indices
 from ..compiling import inner, summing
 from .data import LASSO, MCP
 
-_CONVEXITY_MARGIN = 1.05
+_CONVEXITY_MARGIN = 1.05  # a step's curvature is at least this multiple of the largest -P''
 
 
 @summing
@@ -19,7 +23,7 @@ def norm(v: Floats) -> float:
 
 @inner
 def shape_at(shape: int, gamma: float, t: float, x: float) -> tuple[float, float, float]:
-    """P(x; t) with its first and second derivatives."""
+    """Return P(x; t) and its first and second derivatives in x, for x >= 0."""
     if shape == LASSO:
         return t * x, t, 0.0
     if shape == MCP:
@@ -36,7 +40,10 @@ def shape_at(shape: int, gamma: float, t: float, x: float) -> tuple[float, float
 
 @inner
 def convex_bound(shape: int, gamma: float, h: float) -> float:
-    """Raise a step's curvature h until it outweighs P's concavity, so that steps never jump."""
+    """Return the curvature h, raised if need be so that h x^2 / 2 + P(x) is strictly convex.
+
+    A step with that curvature is unique, and never jumps as the gradient changes.
+    """
     if shape == LASSO:
         return h
     if shape == MCP:
@@ -46,7 +53,11 @@ def convex_bound(shape: int, gamma: float, h: float) -> float:
 
 @inner
 def shrink(shape: int, gamma: float, t: float, h: float, z: float) -> float:
-    """The x >= 0 that minimizes h (x - z)^2 / 2 + P(x; t)."""
+    """Return the x >= 0 that minimizes h (x - z)^2 / 2 + P(x; t), for z >= 0.
+
+    This is soft thresholding for the lasso, and firm thresholding for MCP. The curvature h must
+    outweigh the concavity of P, as `convex_bound` ensures.
+    """
     soft = max(z - t / h, 0.0)
     if shape == LASSO or (shape != MCP and soft <= t):
         return soft
@@ -61,7 +72,10 @@ def shrink(shape: int, gamma: float, t: float, h: float, z: float) -> float:
 def norm_step(
     shape: int, gamma: float, t: float, b: Floats, q: Floats, h: float, out: Floats
 ) -> None:
-    """The x that minimizes q (x - b) + h |x - b|^2 / 2 + P(|x|; t)."""
+    """Fill `out` with the x that minimizes q'(x - b) + h |x - b|^2 / 2 + P(|x|; t).
+
+    The minimizer is b - q / h with its norm thresholded by `shrink`.
+    """
     square = 0.0
     for i in range(len(b)):
         out[i] = b[i] - q[i] / h
@@ -74,7 +88,7 @@ def norm_step(
 
 @inner
 def subgradient_distance(b: Floats, q: Floats, size: float, slope: float) -> float:
-    """The distance from -q to the subdifferential of P(|b|), given |b| and P's slope there."""
+    """Return the distance from -q to the subdifferential of P(|b|), given |b| and P'(|b|)."""
     if size == 0.0:
         return max(norm(q) - slope, 0.0)
     square = 0.0
@@ -87,7 +101,11 @@ def subgradient_distance(b: Floats, q: Floats, size: float, slope: float) -> flo
 def add_derivatives(
     b: Floats, slot: Indices, slope: float, curvature: float, system: Floats, rhs: Floats
 ) -> None:
-    """Add the gradient and Hessian of P(|b|) to Newton's equations, given P' and P''."""
+    """Add the Hessian of P(|b|) to `system`, and subtract the gradient from `rhs`.
+
+    With u = b / |b|, `slope` = P' and `curvature` = P'', the gradient is P' u and the Hessian is
+    (P' / |b|) (I - uu') + P'' uu'. `slot` gives each column's unknown, or HELD to skip the column.
+    """
     size = norm(b)
     for i in range(len(b)):
         if slot[i] < 0:
