@@ -1,7 +1,11 @@
-"""How often select="test" gives a factor more clusters than it has, on awkward designs.
+"""Measure how often select="test" gives a factor too many clusters of levels.
 
-The factor f is the one that is judged. The other factors have effects of about the size that is
-hardest to detect, since what is missed of them could pass for an effect of f.
+Each design has a factor f of eight levels, whose true means take one value or two. The other
+factors have effects of about the size that is hardest to detect, because an effect that the model
+fails to detect could be mistaken for an effect of f.
+
+Each design function returns the columns, the part of the linear predictor that is not due to f,
+and the right-hand side of the formula. docs/study-collapsing.md reports the results.
 """
 
 import argparse
@@ -17,7 +21,10 @@ TRUTHS = {"idle": [0.0] * 8, "two clusters": [0.0] * 4 + [1.5] * 4}
 
 
 def correlated(random, rows):
-    """f's levels are up to eight times as common as each other. g agrees with f in 70% of rows."""
+    """Draw an unbalanced factor f, and a factor g and a covariate x that are correlated with f.
+
+    The commonest level of f is eight times as likely as the rarest. f determines g in 70% of rows.
+    """
     shares = random.permutation(np.arange(1, 9)) / 36
     f = np.append(np.arange(8), random.choice(8, rows - 8, p=shares))
     g = np.where(random.random(rows) < 0.7, f // 2, random.integers(4, size=rows))
@@ -27,7 +34,10 @@ def correlated(random, rows):
 
 
 def crowded(random, rows):
-    """Five more factors, with a level for every three rows between them. One goes with f."""
+    """Draw f and five more factors, of which the first is correlated with f.
+
+    Together, the five factors have one level for every three rows.
+    """
     levels = rows // 15
     f = np.append(np.arange(8), random.integers(8, size=rows - 8))
     others = random.integers(levels, size=(5, rows))
@@ -38,19 +48,19 @@ def crowded(random, rows):
 
 
 def noisy(random, rows):
-    """Each row has an effect of its own that the model lacks, so counts are overdispersed."""
+    """Give each row a random effect that the model lacks, which makes counts overdispersed."""
     f = random.permutation(np.arange(rows) % 8)
     return {"f": f}, np.log(random.gamma(2, size=rows)), "collapse(f)"
 
 
 def caged(random, rows):
-    """f is given to whole cages of five rows, and each cage has an effect of its own."""
+    """Assign the levels of f to whole cages of five rows, and give each cage a random effect."""
     cage = np.arange(rows) // 5
     rest = 0.7 * random.normal(size=rows // 5)[cage]
     return {"f": cage % 8, "cage": cage}, rest, "collapse(f) + cluster(cage)"
 
 
-DESIGNS = {  # with their rows
+DESIGNS = {  # each design's function and number of rows
     "correlated, n = 60": (correlated, 60),
     "correlated, n = 300": (correlated, 300),
     "crowded, n = 150": (crowded, 150),
@@ -60,6 +70,7 @@ DESIGNS = {  # with their rows
 
 
 def draw_model(random, family, columns, eta, right):
+    """Draw a response from the linear predictor `eta`, and return the unfitted model."""
     eta = eta - eta.mean()
     data = pd.DataFrame(columns)
     if family == "cox":
@@ -77,6 +88,7 @@ def draw_model(random, family, columns, eta, right):
 
 
 def too_many(design, rows, family, truth, repeats):
+    """Return the proportion of data sets in which f gets more distinct effects than it has."""
     count = 0
     for seed in range(repeats):
         random = np.random.default_rng(seed)

@@ -1,4 +1,8 @@
-"""How often collapsing ANOVA and its rivals find exactly the true clusters."""
+"""Measure how often collapsing ANOVA finds exactly the true clusters of levels.
+
+Three selection rules are compared with Tukey's test and with Scott and Knott's test.
+docs/study-collapsing.md reports the results.
+"""
 
 import argparse
 from pathlib import Path
@@ -10,7 +14,7 @@ from scipy.stats import chi2, studentized_range
 import penformula as pf
 
 FIGURES = Path(__file__).parents[1] / "figures"
-DESIGNS = {  # each factor's effects by level, and the rows in a cell
+DESIGNS = {  # each factor's true effects by level, and the number of rows in each cell
     "3 equal levels; 3 rows": ([[0] * 3], 3),
     "4 equal levels; 5 rows": ([[0] * 4], 5),
     "10 equal levels; 30 rows": ([[0] * 10], 30),
@@ -24,15 +28,20 @@ DESIGNS = {  # each factor's effects by level, and the rows in a cell
 
 
 def tukey_is_right(means, error, truth, critical):
-    """Does it reject just the pairs that differ? `error` is a mean's standard error."""
+    """Return whether Tukey's test rejects exactly the pairs of levels whose true means differ.
+
+    `error` is the standard error of one mean, and `critical` is the studentized range's quantile.
+    """
     differ = np.abs(np.subtract.outer(means, means)) > critical * error
     return np.array_equal(differ, np.not_equal.outer(truth, truth))
 
 
 def scott_knott(means, error, df, levels):
-    """Split the sorted `levels` in two where that explains most, while the split is significant.
+    """Return the partition of `levels` that Scott and Knott's test finds.
 
-    Scott and Knott (1974), Biometrics 30, 507-512.
+    `levels` must be sorted by mean. They are split in two where the sum of squares between the
+    parts is largest, and each part is split again for as long as the split is significant at 5%.
+    See Scott and Knott (1974), Biometrics 30, 507-512.
     """
     k = len(levels)
     if k == 1:
@@ -49,7 +58,10 @@ def scott_knott(means, error, df, levels):
 
 
 def classical(data, effects, df, critical):
-    """Whether each test is right about every factor, with the additive model's variance."""
+    """Return whether each classical test finds the true partition of every factor.
+
+    Both tests use the residual variance of the additive model.
+    """
     truth = data.attrs["partition"]
     centred = data["y"] - data["y"].mean()
     residuals = centred - sum(
@@ -66,6 +78,7 @@ def classical(data, effects, df, critical):
 
 
 def recovery(effects, rows, repeats):
+    """Return the proportion of data sets in which each method finds every true partition."""
     levels = np.array([len(own) for own in effects])
     df = rows * levels.prod() - (levels - 1).sum() - 1
     critical = studentized_range.ppf(0.95, levels, df)
@@ -86,7 +99,10 @@ def recovery(effects, rows, repeats):
 
 
 def ten_factors(variance, repeats):
-    """Mean squared errors against the true mean. Three of ten 24-level factors matter."""
+    """Return each selection rule's mean squared error against the true means.
+
+    The data has ten factors of 24 levels, and three of the factors have an effect.
+    """
     effects = np.repeat([-3, 0, 3], [10, 4, 10])
     rules = {"bic": {"select": "bic"}, "ebic": {"select": "ebic"}, "test": {}}
     rules["test, alpha 0.005"] = {"alpha": 0.005}

@@ -1,6 +1,7 @@
-"""Lasso against stepwise Cox regression: simulated genes, and the van 't Veer cohort.
+"""Compare lasso with stepwise Cox regression, on simulated genes and the van 't Veer cohort.
 
-The cohort needs SurvSet, which the `benchmark` extra installs.
+The cohort needs SurvSet, which the `benchmark` extra installs. docs/study-cox.md reports the
+results.
 """
 
 import argparse
@@ -17,6 +18,7 @@ FORMULA, COLUMNS = "Surv(time, event) ~ .", ["terms", "rsquared", "concordance",
 
 
 def simulated(seed):
+    """Score both methods on one simulated data set, and count the null genes that they select."""
     fit = pf.cox(FORMULA, pf.datasets.make_genes(seed=seed)).fit()
     table = fit.compare().loc[["penalized", "stepwise"], COLUMNS]
     blocks = ([int(gene[1:]) for gene in own.selected] for own in (fit, fit.model.fit_stepwise()))
@@ -24,6 +26,7 @@ def simulated(seed):
 
 
 def cohort(figures):
+    """Print the comparison on the van 't Veer cohort, and draw the lasso's tuning and path."""
     from SurvSet.data import SurvLoader
 
     vdv = SurvLoader().load_dataset("vdv")["df"].drop(columns="pid")

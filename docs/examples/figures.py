@@ -1,4 +1,4 @@
-"""Draws the figures of the guides."""
+"""Draw the figures of the manual's guides. The study scripts draw their own figures."""
 
 import argparse
 from pathlib import Path

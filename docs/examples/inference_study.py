@@ -1,4 +1,8 @@
-"""Error rates after selection: infer() against naive p-values; and stepwise Cox on pure noise."""
+"""Measure how misleading ordinary statistics are after variable selection.
+
+The first study compares the error rates of infer() with those of the ordinary p-values of a refit.
+The second fits lasso and stepwise Cox models to pure noise. docs/trust.md reports the results.
+"""
 
 import argparse
 
@@ -10,7 +14,11 @@ import penformula as pf
 
 
 def error_rates(seed):
-    """n = 200 and p = 500, correlation 0.3, five coefficients of 0.7, unit noise."""
+    """Return whether each kind of p-value finds a null term, and the share of real terms found.
+
+    The linear data set has 200 rows and 500 predictors with correlation 0.3. Five coefficients are
+    0.7, the rest are 0, and the noise has variance 1.
+    """
     random = np.random.default_rng(seed)
     x = np.sqrt(0.7) * random.normal(size=(200, 500)) + np.sqrt(0.3) * random.normal(size=(200, 1))
     data = (
@@ -36,6 +44,7 @@ def error_rates(seed):
 
 
 def noise(seed):
+    """Score lasso and stepwise Cox models on 100 rows of 300 predictors that have no effect."""
     random = np.random.default_rng(seed)
     data = pd.DataFrame(random.normal(size=(100, 300))).add_prefix("x")
     data = data.assign(time=random.exponential(size=100), event=random.random(100) < 0.7)

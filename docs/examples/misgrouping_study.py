@@ -1,4 +1,7 @@
-"""Group MCP when a share of the variables is in the wrong group, and when groups are ignored."""
+"""Measure how group MCP does when some variables are in the wrong group, or groups are ignored.
+
+docs/study-misgrouping.md reports the results.
+"""
 
 import argparse
 from pathlib import Path
@@ -11,11 +14,12 @@ from joblib import Parallel, delayed
 import penformula as pf
 
 FIGURES = Path(__file__).parents[1] / "figures"
-RATES = {"0%": 0, "5%": 3, "10%": 6, "20%": 12, "no groups": None}  # variables moved, of 60
+RATES = {"0%": 0, "5%": 3, "10%": 6, "20%": 12, "no groups": None}  # how many of 60 are moved
 TRAINING, TEST = 500, 2000
 
 
 def misgrouped(names, count, random):
+    """Return the six groups after moving `count` variables to other groups at random."""
     group = np.arange(60) // 10
     moved = random.choice(60, count, replace=False)
     group[moved] = (group[moved] + random.integers(1, 6, count)) % 6
@@ -23,6 +27,7 @@ def misgrouped(names, count, random):
 
 
 def scores(family, fit, test):
+    """Return the measures of the fit's predictive accuracy on the `test` rows."""
     predicted = fit.predict(test)
     if family == "gaussian":
         error = predicted - test.y
@@ -37,6 +42,7 @@ def scores(family, fit, test):
 
 
 def repeat(family, seed, mixed):
+    """Draw one data set, and return a row of results for each rate of misgrouping."""
     data = pf.datasets.make_grouped(TRAINING + TEST, family, mixed=mixed, seed=seed)
     data.attrs, names, rows = {}, data.columns[1:], []
     for rate, count in RATES.items():

@@ -1,4 +1,4 @@
-"""The three methods on three classic data sets."""
+"""Fit group MCP, a lasso Cox model and collapsing ANOVA, each to a classic data set."""
 
 import penformula as pf
 

@@ -1,7 +1,11 @@
-"""infer() and validate() on four ordinary kinds of study.
+"""Check infer() and validate() under confounding, correlated rows, overdispersion and weights.
 
-In each data set, trt is the treatment and x4 has a real effect. The treatment is tested as a free
-term, with and without an effect; and on a fifth as many data sets, as one penalized term of many.
+In each data set, trt is the treatment and x4 has a real effect. The treatment is first tested as a
+free (unpenalized) term, with and without an effect. On a fifth as many data sets, a treatment with
+no effect is then tested as one of many penalized terms.
+
+Each design returns the data, any addition to the formula, the name of the weights column, and the
+true coefficients of any confounders. docs/trust.md reports the results.
 """
 
 import argparse
@@ -13,11 +17,14 @@ from scipy import special, stats
 
 import penformula as pf
 
-EFFECT = 0.7  # of x4, and of the treatment when it has one
+EFFECT = 0.7  # the coefficient of x4, and of the treatment when the treatment has an effect
 
 
 def response(family, eta, uniform):
-    """By inverting its distribution, so that correlated uniforms leave each row's model true."""
+    """Draw the response by inverting its distribution function at `uniform`.
+
+    The model for each single row then stays true even if the uniform values are correlated.
+    """
     if family == "cox":
         time = -np.log(uniform) * np.exp(-eta)
         return {"time": np.minimum(time, 1.5), "event": time < 1.5}
@@ -34,7 +41,7 @@ def covariates(random, rows, columns):
 
 
 def confounded(random, family, effect):
-    """Four of 100 columns drive the treatment strongly, and the outcome modestly."""
+    """Draw 100 covariates, four of which affect the treatment strongly and the outcome modestly."""
     data = covariates(random, 300, 100)
     z = data[["x0", "x1", "x2", "x3"]].sum(axis=1)
     data["trt"] = (z + random.normal(size=300) > 0) * 1
@@ -44,7 +51,10 @@ def confounded(random, family, effect):
 
 
 def in_clusters(clusters, size, columns):
-    """Every term is constant in a cluster, whose rows' errors have correlation 0.7."""
+    """Return a design in which the rows come in clusters of `size`.
+
+    Every predictor is constant within a cluster, and errors within a cluster have correlation 0.7.
+    """
 
     def draw(random, family, effect):
         data = covariates(random, clusters, columns).assign(id=range(clusters))
@@ -63,7 +73,7 @@ def in_clusters(clusters, size, columns):
 
 
 def overdispersed(random, family, effect):
-    """Counts, with five idle factors."""
+    """Draw overdispersed counts. The predictors include five factors that have no effect."""
     data = covariates(random, 500, 10)
     for j in range(5):
         data[f"f{j}"] = pd.Categorical(random.integers(4, size=500))
@@ -72,7 +82,10 @@ def overdispersed(random, family, effect):
 
 
 def sampled(random, family, effect):
-    """About 600 of 6,000, with chances that depend on the outcome, on x0, and on luck."""
+    """Sample about 600 of 6,000 rows, and weight each by the inverse of its sampling probability.
+
+    That probability depends on the outcome, on x0 and on random noise.
+    """
     data = covariates(random, 6000, 20)
     eta = effect * data["trt"] + EFFECT * data["x4"] - 1.5
     data = data.assign(**response(family, eta, random.random(6000)))
@@ -98,10 +111,12 @@ def make_model(family, right, data, weights=None):
 
 
 def as_free_term(draw, family, seed):
+    """Return whether infer() gives a false positive, covers a real effect, and detects it."""
     rows = []
     for effect in (0.0, EFFECT):
         data, more, weights, _ = draw(np.random.default_rng([seed, effect > 0]), family, effect)
-        # A free term's row depends on neither lam nor the splits, so these are the cheapest.
+        # A free term's result depends on neither lam nor the sample splits. A large lam and a
+        # single split are therefore enough, and are the quickest to compute.
         fit = make_model(family, f"free(trt) + . {more}", data, weights).fit(100)
         rows.append(fit.infer(1).loc["trt"])
     idle, real = rows
@@ -110,6 +125,7 @@ def as_free_term(draw, family, seed):
 
 
 def as_penalized_term(draw, family, seed):
+    """Return whether infer() finds any null term, covers every coefficient, and detects x4."""
     data, more, weights, truth = draw(np.random.default_rng(seed), family, 0.0)
     table = make_model(family, f". {more}", data, weights).fit(folds=5).infer(20)
     truth = pd.Series(truth | {"x4": EFFECT}).reindex(table.index, fill_value=0.0)
@@ -123,7 +139,10 @@ def as_penalized_term(draw, family, seed):
 
 
 def concordance_of_noise(seed):
-    """Two rows for each patient, and 100 markers that have nothing to do with survival."""
+    """Return the held-out concordance of a model of noise, with and without cluster(id).
+
+    Each patient has two rows, and the markers in the model are unrelated to survival.
+    """
     data, more, _, _ = in_clusters(200, 2, 100)(np.random.default_rng(seed), "cox", 0.0)
     scores = {}
     for name, right in {"with cluster(id)": f". - x4 {more}", "without": ". - x4 - id"}.items():
