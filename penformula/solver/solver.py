@@ -27,8 +27,8 @@ from .sparse_hessian import extend_sparse_hessian
 from .state import CONTROL, PROGRESS, Objective, PathRequest, State
 
 # The first capacity is one dense column for each row, up to _FIRST_CELLS numbers in all, but at
-# least _LEAST_ROOM columns. Memory that is reserved costs nothing until it is written to.
-_LEAST_ROOM = 160
+# least _LEAST_CAPACITY columns. Memory that is reserved costs nothing until it is written to.
+_LEAST_CAPACITY = 160
 _FIRST_CELLS = 4_000_000
 _ARRAYS_BY_ROW = 16  # roughly how many arrays in a State have an element for each row
 _ARRAYS_BY_COLUMN = 40  # roughly how many have one for each column, with Blocks and coordinates
@@ -101,7 +101,7 @@ class Solver:
             history=new_history(blocks.width),
             divergence=new_divergence(blocks.width),
         )
-        self._reserve(matrix.coded + max(_LEAST_ROOM, min(rows, _FIRST_CELLS // rows)))
+        self._reserve(matrix.coded + max(_LEAST_CAPACITY, min(rows, _FIRST_CELLS // rows)))
 
     def _reserve(self, capacity: int) -> None:
         """Enlarge the state to hold `capacity` working columns, or as many as are allowed."""
