@@ -167,7 +167,7 @@ class Model:
         check_count("seed", seed, 0)
         spec = check_folds(folds, self._training)
         one_lam = lam is not None and np.ndim(lam) == 0
-        if (one_lam and lam == 0) or not self._training.spec.layout.choices:
+        if (one_lam and lam == 0) or not self._training.spec.layout.n_selectable:
             procedure: Procedure = Unpenalized()
         elif select == "test":
             procedure = SelectionByTests(options, alpha or ALPHA)
@@ -282,6 +282,8 @@ class Model:
         """Rows with one label in `together` stay so in every resample of this fit."""
         training = self._training
         if together is not None:
-            training = replace(training, design=training.design.with_outcome(together=together))
+            training = replace(
+                training, design=training.design.with_outcome(resampling_units=together)
+            )
         estimate = procedure(training.design)
         return Results(Fit(training, procedure, estimate, self._default), self)

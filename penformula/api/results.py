@@ -89,7 +89,7 @@ class Results(BaseResults, Generic[ModelType]):
     def __repr__(self) -> str:
         return (
             f"<Results: {self.method}, lam = {self.lam:.4g}, "
-            f"{len(self.selected):,} of {self._fit.layout.choices:,} selected>"
+            f"{len(self.selected):,} of {self._fit.layout.n_selectable:,} selected>"
         )
 
     @property

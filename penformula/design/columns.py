@@ -67,7 +67,7 @@ class _Placed(NamedTuple):
     terms: list[Term]
     factors: dict[int, MainEffect]
     collapsed: set[int]
-    dense: int
+    n_dense: int
     size: int
     names: list[str]
     firsts: list[int]
@@ -155,14 +155,14 @@ def _matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Columns) -
     """`plain` holds the terms that are numeric columns. It is not copied if they are all."""
     rows = plain.shape[0]
     nonzeros = _nonzeros(placed, encoder, plain)
-    if sparse_pays(nonzeros, rows, placed.dense):
+    if sparse_pays(nonzeros, rows, placed.n_dense):
         check_cells(rows, math.ceil(nonzeros / rows))
         return _sparse_matrix(placed, encoder, values, plain)
-    if placed.dense > plain.shape[1] or sparse.issparse(plain):
-        check_cells(rows, placed.dense)
-    if placed.dense == plain.shape[1]:
+    if placed.n_dense > plain.shape[1] or sparse.issparse(plain):
+        check_cells(rows, placed.n_dense)
+    if placed.n_dense == plain.shape[1]:
         return dense(plain)
-    x = np.empty((rows, placed.dense), order="F")
+    x = np.empty((rows, placed.n_dense), order="F")
     x[:, [term.start for t, term in enumerate(placed.terms) if t not in encoder.parts]] = dense(
         plain
     )
@@ -204,8 +204,8 @@ def _map_to_params(placed: _Placed, constant_rows: range, height: float) -> spar
     for t in placed.collapsed:
         is_dense[placed.firsts[t] : placed.firsts[t + 1]] = False
     rows = np.append(np.flatnonzero(is_dense), constant_rows).astype(int)
-    columns = np.append(np.arange(placed.dense), np.full(len(constant_rows), placed.size - 1))
-    entries = np.append(np.ones(placed.dense), np.full(len(constant_rows), 1 / height))
+    columns = np.append(np.arange(placed.n_dense), np.full(len(constant_rows), placed.size - 1))
+    entries = np.append(np.ones(placed.n_dense), np.full(len(constant_rows), 1 / height))
     to_params = sparse.csr_array((entries, (rows, columns)), shape)
 
     # A collapsed factor's contrasts may move part of an effect to the intercept.
@@ -245,7 +245,7 @@ def lay_out(
         terms=placed.terms,
         blocks=blocks,
         factors=placed.factors,
-        dense=placed.dense,
+        n_dense=placed.n_dense,
         size=placed.size,
         names=placed.names,
         firsts=placed.firsts,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from ..arrays import Columns, Floats, Frozen, Indices, Mask, dense
 from ..errors import LimitError
@@ -51,7 +52,7 @@ class Design(Frozen):
     x: Columns  # those that are not a collapsed factor's
     codes: dict[int, Indices]  # by term that is a factor: each row's level
     outcome: Outcome
-    variables: SparseVariables | None = None  # if x is sparse
+    sparse_variables: SparseVariables | None = None  # if x is sparse
 
     @property
     def has_constant(self) -> bool:
@@ -81,19 +82,19 @@ class Design(Frozen):
         """Linear predictors, one in each row of the result."""
         layout = self.layout
         places = coefficients.rows
-        used = np.searchsorted(places, layout.dense)
-        if self.variables:
+        used = np.searchsorted(places, layout.n_dense)
+        if sparse.issparse(self.x):
             eta = np.ascontiguousarray(
                 (self.x[:, places[:used]] @ coefficients.values[:used])[rows].T
             )
-        elif used > _SPARSE_SHARE * layout.dense:
-            eta = coefficients.dense(layout.size)[: layout.dense].T @ self.x[rows].T
+        elif used > _SPARSE_SHARE * layout.n_dense:
+            eta = coefficients.dense(layout.size)[: layout.n_dense].T @ self.x[rows].T
         else:
             eta = coefficients.values[:used].T @ self._part(places[:used], rows)
-        rest = Coefficients(places[used:] - layout.dense, coefficients.values[used:])
-        effects = rest.dense(layout.size - layout.dense).T
+        rest = Coefficients(places[used:] - layout.n_dense, coefficients.values[used:])
+        effects = rest.dense(layout.size - layout.n_dense).T
         for t in layout.collapsed.values():
-            first = layout.terms[t].start - layout.dense
+            first = layout.terms[t].start - layout.n_dense
             eta += effects[:, first + self.codes[t][rows]]
         eta += effects[:, -1:] + self.outcome.offset[rows]
         return eta
@@ -112,7 +113,7 @@ class Design(Frozen):
         layout = self.layout
         check_cells(self.x.shape[0], len(places))
         out = np.ones((len(places), self.x.shape[0]))
-        stored = places < layout.dense
+        stored = places < layout.n_dense
         out[stored] = dense(self.x[:, places[stored]]).T
         for t in layout.collapsed.values():
             span = layout.span(t)

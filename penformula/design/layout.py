@@ -65,7 +65,7 @@ class Layout(Frozen):
     terms: list[Term]
     blocks: list[Block]
     factors: dict[int, MainEffect]  # by term
-    dense: int  # the number of dense columns
+    n_dense: int  # the number of dense columns
     size: int  # of the coefficient vector
     names: list[str]  # of the columns of `exog`
     firsts: list[int]  # each term's first such column, and one past the last
@@ -106,13 +106,13 @@ class Layout(Frozen):
     def term_names(self, terms: Iterable[int]) -> list[str]:
         return [self.terms[t].name for t in terms]
 
-    def having(self, role: Role) -> list[int]:
+    def blocks_with_role(self, role: Role) -> list[int]:
         return [b for b, block in enumerate(self.blocks) if block.role == role]
 
     @cached_property
     def collapsed(self) -> dict[int, int]:
         """The term of each collapsed block."""
-        return {b: self.blocks[b].terms[0] for b in self.having("collapsed")}
+        return {b: self.blocks[b].terms[0] for b in self.blocks_with_role("collapsed")}
 
     def is_collapsed(self, term: int) -> bool:
         return term in self.collapsed.values()
@@ -122,9 +122,9 @@ class Layout(Frozen):
         return any(self.blocks[b].ordered for b, t in self.collapsed.items() if t == term)
 
     @property
-    def choices(self) -> int:
+    def n_selectable(self) -> int:
         """The number of blocks that can be left out."""
-        return len(self.blocks) - len(self.having("free"))
+        return len(self.blocks) - len(self.blocks_with_role("free"))
 
     @cached_property
     def interactions(self) -> list[int]:
@@ -165,7 +165,7 @@ class Layout(Frozen):
 
     @cached_property
     def free_columns(self) -> Indices:
-        columns = [j for b in self.having("free") for j in self.columns(b)]
+        columns = [j for b in self.blocks_with_role("free") for j in self.columns(b)]
         return read_only(np.array(columns, np.int64))
 
     @cached_property
@@ -187,7 +187,7 @@ class Layout(Frozen):
         )
 
     @cached_property
-    def wider(self) -> list[int]:
+    def wide_blocks(self) -> list[int]:
         """The penalized blocks that are not `singles`."""
         others = np.setdiff1d(np.arange(len(self.blocks)), self.singles.blocks, assume_unique=True)
         return [b for b in others.tolist() if self.blocks[b].role == "penalized"]
@@ -195,8 +195,8 @@ class Layout(Frozen):
     @cached_property
     def labels(self) -> list[str]:
         """A name for each coefficient."""
-        labels = [""] * self.dense
-        for row, column in zip(*self.to_params[:, : self.dense].nonzero()):
+        labels = [""] * self.n_dense
+        for row, column in zip(*self.to_params[:, : self.n_dense].nonzero()):
             labels[column] = self.names[row]
         for t in self.collapsed.values():
             labels += [f"{self.terms[t].name}[{level}]" for level in self.factors[t].levels]

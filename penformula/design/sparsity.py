@@ -42,15 +42,15 @@ class SparseVariables(Frozen):
         centred = x.copy()
         centred.data -= np.repeat(origin, np.diff(x.indptr))
         parts = [centred]
-        maps = [sparse.eye_array(layout.dense + 1, layout.dense, format="csc")]
+        maps = [sparse.eye_array(layout.n_dense + 1, layout.n_dense, format="csc")]
         first_level = {}
         for t, main in layout.factors.items():
             if layout.is_collapsed(t) or (to_contrasts := _to_contrasts(main)) is None:
                 continue
             first_level[t] = sum(part.shape[1] for part in parts)
             parts.append(sparse.eye_array(len(main.levels), format="csr")[codes[t]].tocsc())
-            places = np.append(layout.dense, layout.places(t))
-            spread = sparse.eye_array(layout.dense + 1, format="csc")[:, places]
+            places = np.append(layout.n_dense, layout.places(t))
+            spread = sparse.eye_array(layout.n_dense + 1, format="csc")[:, places]
             maps.append(spread @ sparse.csc_array(to_contrasts))
         by_variable = sparse.csc_array(sparse.hstack(parts, "csc"))
         by_row = by_variable.tocsr()
@@ -60,7 +60,7 @@ class SparseVariables(Frozen):
             place=read_only(np.append(by_variable.indices, by_row.indices).astype(np.uint32)),
             value=read_only(np.append(by_variable.data, by_row.data)),
         )
-        origin = np.pad(origin, (0, by_variable.shape[1] - layout.dense))
+        origin = np.pad(origin, (0, by_variable.shape[1] - layout.n_dense))
         return cls(
             centred, nonzeros, origin, first_level, sparse.csc_array(sparse.hstack(maps, "csc"))
         )

@@ -25,7 +25,8 @@ class Observations(Frozen):
     risk_sets: RiskSets | None = None
     robust: bool = False  # are errors and tests by the sandwich?
     clusters: Indices | None = None  # by row; rows in different ones are independent
-    together: Indices | None = None  # by row: the clusters, or wider sets that no resample splits
+    # For each row, the set that no resample splits: its cluster, or the fold label of the user.
+    resampling_units: Indices | None = None
 
     def take(self, rows: Mask) -> Self:
         return replace(self, weights=self.weights * rows)
@@ -33,7 +34,7 @@ class Observations(Frozen):
     def in_clusters(self, labels: Indices) -> Self:
         """Return a copy whose rows are correlated if they have the same label."""
         codes = pd.factorize(labels)[0]  # numbered as they come up, so that names cannot matter
-        return replace(self, clusters=codes, together=codes)
+        return replace(self, clusters=codes, resampling_units=codes)
 
     def subset(self, rows: Indices) -> Self:
         """Return a copy with these rows alone, which may repeat. It has no clusters."""
@@ -51,7 +52,7 @@ class Observations(Frozen):
             frequencies=None if self.frequencies is None else self.frequencies[rows],
             risk_sets=risk_sets,
             clusters=None,
-            together=None,
+            resampling_units=None,
         )
 
     @property
@@ -104,7 +105,7 @@ class Observations(Frozen):
         return np.arange(len(self.y)) if self.clusters is None else self.clusters.copy()
 
     @cached_property
-    def independent(self) -> int:
+    def n_independent(self) -> int:
         """The number of clusters in use, or else of rows."""
         return self.nobs if self.clusters is None else len(np.unique(self.clusters[self.rows]))
 

@@ -25,7 +25,7 @@ class Structure(Frozen):
 
     @classmethod
     def full(cls, layout: Layout) -> Structure:
-        return cls(np.arange(layout.dense), cls.of_blocks(layout, layout.collapsed).partitions)
+        return cls(np.arange(layout.n_dense), cls.of_blocks(layout, layout.collapsed).partitions)
 
     @classmethod
     def empty(cls, layout: Layout) -> Structure:

@@ -30,7 +30,7 @@ def entry_level(candidates: int) -> float:
 def most_parameters(design: Design) -> float:
     """That tests on these rows can be trusted with."""
     outcome = design.outcome
-    return min(outcome.family.testable_parameters(outcome), outcome.independent / 2)
+    return min(outcome.family.testable_parameters(outcome), outcome.n_independent / 2)
 
 
 def is_small(design: Design) -> bool:

@@ -132,11 +132,11 @@ def _free_rows(design: Design) -> dict[int, dict[str, float]]:
     testing = _for_testing(design)
     blocks = []
     if not is_small(design):
-        level = entry_level(layout.choices)
+        level = entry_level(layout.n_selectable)
         blocks = _testable(design, design, Stepwise("pvalue", level, 2 * level)(design))
     confounders = Confounders(design, testing, blocks)
     rows = {}
-    for b in layout.having("free"):
+    for b in layout.blocks_with_role("free"):
         full = UnpenalizedFit(testing, confounders.structure_for(b))
         evidence = weigh(full, b, small_sample_factor(design, full.df))
         (lower,), (upper,) = evidence.bounds(np.array([ALPHA]))
@@ -169,9 +169,9 @@ def _against_references(table: pd.DataFrame, spec: Spec) -> pd.DataFrame:
 
 def infer(fit: Fit, repeats: int, seed: int) -> pd.DataFrame:
     layout = fit.layout
-    rows = _free_rows(fit.by_person) if layout.having("free") else {}
+    rows = _free_rows(fit.by_person) if layout.blocks_with_role("free") else {}
     failed = np.zeros(len(layout.blocks), int)
-    if layout.choices:
+    if layout.n_selectable:
         rerun = Rerun(fit.by_person, fit.procedure, seed)
         splits, failures = successes(resample(_split, rerun, range(repeats), "splitting"), "splits")
         failed[[block.role != "free" for block in layout.blocks]] = len(failures)

@@ -34,7 +34,7 @@ def with_sparse_groups(
 ) -> Blocks:
     """Simon and others (2013): the share `sparse` of a group's penalty goes to its members."""
     layout = coordinates.design.layout
-    shares = {b: layout.blocks[b].sparse for b in layout.wider if layout.blocks[b].sparse}
+    shares = {b: layout.blocks[b].sparse for b in layout.wide_blocks if layout.blocks[b].sparse}
     if not shares:
         return blocks
     share = np.array([shares.get(b, 0.0) for b in coordinates.owner.tolist()])

@@ -61,7 +61,7 @@ class Coordinates(Frozen):
     @cached_property
     def transform(self) -> sparse.csc_array:
         """Dense coefficients by columns."""
-        variables = self.design.variables
+        variables = self.design.sparse_variables
         if variables is None:
             return self._entries
         return sparse.csc_array(variables.to_coefficients[:-1] @ self._entries)
@@ -73,7 +73,7 @@ class Coordinates(Frozen):
         compact = np.searchsorted(rows, part.indices)
         part = sparse.csc_array((part.data, compact, part.indptr), (len(rows), len(thetas.rows)))
         values = part @ thetas.values
-        variables = self.design.variables
+        variables = self.design.sparse_variables
         if variables is None:
             return Coefficients(rows, values), -self.matrix.centre[rows] @ values
         by_variable = Coefficients(rows, values).dense(len(variables.origin))
@@ -116,7 +116,7 @@ class Coordinates(Frozen):
             origin = -average if self.intercept is None else head[own[0]]
             intercept += values.mean(axis=0) + origin
         values = np.vstack([dense.values, *effects, intercept]) + 0.0  # which turns -0.0 into 0.0
-        return Coefficients(np.append(dense.rows, np.arange(layout.dense, layout.size)), values)
+        return Coefficients(np.append(dense.rows, np.arange(layout.n_dense, layout.size)), values)
 
 
 class _CodedColumns(NamedTuple):
@@ -180,9 +180,9 @@ def assemble(
     centre = scaling.mean * design.layout.centred
     nonzeros = NO_NONZEROS
     density = 1.0
-    if design.variables:
-        centre -= design.variables.origin
-        nonzeros = design.variables.nonzeros
+    if design.sparse_variables:
+        centre -= design.sparse_variables.origin
+        nonzeros = design.sparse_variables.nonzeros
         density = min(len(nonzeros.value) / 2 / (len(centre) * len(design.outcome.y)), 0.5)
     matrix = Matrix(
         x=scaling.x,
@@ -240,7 +240,7 @@ def penalized_coordinates(design: Design, standardize: bool, composite: bool) ->
     layout = design.layout
     scaling = Scaling(design)
     members: list[tuple[int, tuple[int, ...]]] = []  # each with its block
-    for b in layout.wider:
+    for b in layout.wide_blocks:
         block = layout.blocks[b]
         if composite or block.sparse:  # each term is a member, which may be zero on its own
             members += [(b, (t,)) for t in block.terms]

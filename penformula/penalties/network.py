@@ -53,7 +53,7 @@ def adjacency(network: Any, layout: Layout) -> sparse.csr_array:
     if not weights:
         raise OptionError("The network has no edges.")
     places = tuple(zip(*weights))
-    upper = sparse.csr_array((list(weights.values()), places), (layout.dense, layout.dense))
+    upper = sparse.csr_array((list(weights.values()), places), (layout.n_dense, layout.n_dense))
     return upper + upper.T
 
 

@@ -38,7 +38,7 @@ def given_weights(coordinates: Coordinates, options: PenaltyOptions) -> Floats:
     layout = coordinates.design.layout
     weights = np.ones(len(layout.blocks))
     weights[layout.singles.blocks] = layout.singles.weights
-    weights[layout.wider] = [layout.blocks[b].weight for b in layout.wider]
+    weights[layout.wide_blocks] = [layout.blocks[b].weight for b in layout.wide_blocks]
     return weights[coordinates.owner] * options.l1_ratio
 
 

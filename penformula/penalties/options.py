@@ -74,7 +74,7 @@ class PenaltyOptions:
             return 'gamma belongs to penalty="mcp" or "scad"; the lasso has none.'
         if self.is_ridge and (self.name != "lasso" or sparse_groups):
             return "l1_ratio=0 is ridge, which leaves nothing for penalty= or sparse= to shape."
-        if (self.name != "lasso" or self.l1_ratio < 1) and not layout.having("penalized"):
+        if (self.name != "lasso" or self.l1_ratio < 1) and not layout.blocks_with_role("penalized"):
             return (
                 "Fusion is always L1, and the model has no other penalized term for penalty, "
                 "gamma or l1_ratio to govern. Leave them out, or add such a term."
@@ -126,7 +126,7 @@ class PenaltyOptions:
     def method(self, layout: Layout) -> str:
         """The method's usual name."""
         parts = []
-        if layout.having("penalized"):
+        if layout.blocks_with_role("penalized"):
             parts.append(self._selection_name(layout))
         if layout.collapsed:
             parts.append("fusion")
@@ -148,6 +148,6 @@ class PenaltyOptions:
                 name += " with ridge"
         if any(block.sparse for block in layout.blocks):
             return f"sparse group {name}"
-        if not self.is_composite and any(len(layout.columns(b)) > 1 for b in layout.wider):
+        if not self.is_composite and any(len(layout.columns(b)) > 1 for b in layout.wide_blocks):
             return f"group {name}"
         return name

@@ -45,7 +45,7 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
     scale = coordinates.scale[head:, None]
     design = coordinates.design
     z = dense(coordinates.transform.T @ design.x.T)
-    z -= (coordinates.transform.T @ Scaling(design).mean[: design.layout.dense])[
+    z -= (coordinates.transform.T @ Scaling(design).mean[: design.layout.n_dense])[
         :, None
     ] * design.layout.centred
     z[head:] /= scale

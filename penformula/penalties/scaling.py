@@ -51,8 +51,8 @@ class Scaling:
     def __init__(self, design: Design) -> None:
         self.design = design
         share = design.outcome.share
-        variables = design.variables
-        count = design.layout.dense if variables is None else len(variables.origin)
+        variables = design.sparse_variables
+        count = design.layout.n_dense if variables is None else len(variables.origin)
         mean = np.empty(count)
         variance = np.empty(count)
         if variables is None:
@@ -64,7 +64,9 @@ class Scaling:
             mean += variables.origin
         self.mean = read_only(mean)  # by variable
         sd = np.sqrt(variance)
-        self.sd = read_only(np.where(sd > _CONSTANT * np.abs(mean), sd, 0.0)[: design.layout.dense])
+        self.sd = read_only(
+            np.where(sd > _CONSTANT * np.abs(mean), sd, 0.0)[: design.layout.n_dense]
+        )
 
     def level_basis(self, terms: tuple[int, ...]) -> Basis | None:
         """For a sparse factor alone: an orthonormal one whose columns each use two indicators.
@@ -73,7 +75,7 @@ class Scaling:
         the constant. The reflection that turns s into the rarest level r leaves the others as
         f_j - f_r s_j / (1 + s_r), and a constant.
         """
-        variables = self.design.variables
+        variables = self.design.sparse_variables
         term = terms[0]
         if variables is None or term not in variables.first_level:
             return None
@@ -99,7 +101,7 @@ class Scaling:
 
     def covariance(self, columns: Indices) -> Floats:
         """Return the weighted covariance of these columns, or one for each row of `columns`."""
-        if variables := self.design.variables:
+        if variables := self.design.sparse_variables:
             weighted = sparse.diags_array(self._root_share) @ variables.centred[:, columns]
             mean = self._root_share @ weighted
             return (weighted.T @ weighted).toarray() - np.outer(mean, mean)
@@ -112,7 +114,7 @@ class Scaling:
         """`basis` for each block of columns. Well-conditioned ones of a width are done at once."""
         found: dict[int, Basis] = {}
         widths = np.array([len(columns) for columns in blocks], int)
-        usual = standardize and self.design.variables is None
+        usual = standardize and self.design.sparse_variables is None
         for width in np.unique(widths[widths > 1]) if usual else ():
             alike = np.flatnonzero(widths == width)
             at_once = max(_BATCH_CELLS // (width * self.x.shape[1]), 1)

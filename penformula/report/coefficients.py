@@ -26,7 +26,7 @@ from .tables import Section
 
 def spreads(fit: Fit) -> Floats:
     """By coefficient, what puts it on the scale of the linear predictor: a column's sd, or 1."""
-    return np.append(Scaling(fit.design).sd, np.ones(fit.layout.size - fit.layout.dense))
+    return np.append(Scaling(fit.design).sd, np.ones(fit.layout.size - fit.layout.n_dense))
 
 
 def strongest(fit: Fit, terms: list[int], rows: int) -> list[int]:

@@ -164,7 +164,7 @@ def _uninformative_notes(fit: Fit, hidden: Set[int]) -> list[str]:
             f"No information (aliased with earlier columns, and set to 0): {listing(names, 10)}."
         )
     if fit.estimate.shrunken:
-        sets = {layout.blocks[b].name: layout.columns(b) for b in layout.wider}
+        sets = {layout.blocks[b].name: layout.columns(b) for b in layout.wide_blocks}
         sets["the free terms"] = layout.free_columns
         redundant = [
             name

@@ -35,7 +35,7 @@ def _data_entries(fit: Fit) -> dict[str, str]:
     if spec.strata:
         entries["Strata"] = f"{len(spec.encoder.levels[spec.strata]):,}"
     if spec.cluster:
-        entries["Row clusters"] = f"{outcome.independent:,}"
+        entries["Row clusters"] = f"{outcome.n_independent:,}"
     return entries
 
 
@@ -51,7 +51,7 @@ def _choice_entries(fit: Fit) -> dict[str, str]:
     if estimate.chosen_by or estimate.path:
         entries["Chosen by"] = estimate.chosen_by or "the user"
     if not estimate.is_classical:
-        entries["Selected"] = f"{len(estimate.active):,} of {fit.layout.choices:,}"
+        entries["Selected"] = f"{len(estimate.active):,} of {fit.layout.n_selectable:,}"
     return entries
 
 
@@ -88,7 +88,7 @@ def _overview(fit: Fit) -> pd.DataFrame:
 def _terms_to_list(fit: Fit, collapsed: list[int]) -> tuple[list[int], list[str]]:
     """The terms for the table of coefficients, and notes on those left out."""
     every = [t for t in range(len(fit.layout.terms)) if t not in collapsed]
-    if fit.layout.dense <= ALL_ROWS or fit.estimate.is_classical:
+    if fit.layout.n_dense <= ALL_ROWS or fit.estimate.is_classical:
         return every, []
     nonzero = [t for t in fit.nonzero_terms if t not in collapsed]
     terms = strongest(fit, nonzero, MOST_ROWS)

@@ -51,7 +51,7 @@ def _dispersion_notes(fit: Fit, tested: bool) -> list[str]:
 def _selection_notes(fit: Fit) -> list[str]:
     layout = fit.layout
     notes = ["Ordinary p-values are not valid after selection; see infer()."]
-    if free := [layout.blocks[b].name for b in layout.having("free")]:
+    if free := [layout.blocks[b].name for b in layout.blocks_with_role("free")]:
         notes.append(
             f"The coefficient of a free term ({listing(free)}) is not an adjusted effect: its "
             "confounders may be shrunken or left out. infer() gives that estimate and its interval."

@@ -173,7 +173,7 @@ def decode_terms(
         terms=terms,
         blocks=blocks,
         factors=factors,
-        dense=size - 1,
+        n_dense=size - 1,
         size=size,
         names=[],  # `params` is stored as it stands
         firsts=[],

@@ -50,7 +50,7 @@ class _Splits(NamedTuple):
 def _held_out(rival: _Rival, splits: _Splits) -> tuple[Row, list[str]]:
     design = rival.design
     if splits.people:
-        if design.outcome.together is not None:
+        if design.outcome.resampling_units is not None:
             raise FitError("In sample only: its rows stay together, but these folds split them.")
         design = splits.people.design(design)
     scores, failures = successes(score_folds(design, rival.procedure, splits.labels), "folds")

@@ -21,7 +21,9 @@ class JackknifeErrors(NamedTuple):
 
 def jackknife(statistic: Callable[[Mask], Floats], outcome: Outcome, seed: int) -> JackknifeErrors:
     """`statistic` takes the rows to keep. Rows that stay together are left out together."""
-    units = outcome.cluster_labels() if outcome.together is None else outcome.together
+    units = (
+        outcome.cluster_labels() if outcome.resampling_units is None else outcome.resampling_units
+    )
     count = units.max() + 1
     groups = min(count, int(np.clip(_MOST_ROWS // len(units), _FEWEST_GROUPS, _GROUPS)))
     group = (np.random.default_rng(seed).permutation(count) % groups)[units]

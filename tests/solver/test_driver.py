@@ -50,7 +50,7 @@ def test_a_path_ends_at_the_limit_on_active_columns(monkeypatch):
         glm.fit(1e-5)
 
 
-def test_the_working_set_outgrows_its_first_room(monkeypatch):
+def test_the_working_set_outgrows_its_first_capacity(monkeypatch):
     want = wide("gaussian", 60, 300).fit(0.01).params
     monkeypatch.setattr(solver, "_LEAST_CAPACITY", 2)
     monkeypatch.setattr(solver, "_FIRST_CELLS", 0)

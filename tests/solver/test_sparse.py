@@ -37,7 +37,10 @@ def both(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(numeric, "_FEWEST_COLUMNS", 10**9)
             held_dense = model(family, right, DATA, **options)
-        assert held_sparse._training.design.variables and not held_dense._training.design.variables
+        assert (
+            held_sparse._training.design.sparse_variables
+            and not held_dense._training.design.sparse_variables
+        )
         return held_sparse, held_dense
 
     return make

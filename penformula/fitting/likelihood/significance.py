@@ -114,7 +114,7 @@ class ScoreTests:
         rms = np.sqrt(np.einsum("ji,ji,i->j", x, x, share))
         x /= np.where(rms > 0, rms, np.inf)[:, None]
         self._x = x
-        self._wider = {b: layout.columns(b) for b in [*layout.wider, *layout.collapsed]}
+        self._wider = {b: layout.columns(b) for b in [*layout.wide_blocks, *layout.collapsed]}
 
     def __call__(self, fit: UnpenalizedFit, inside: Indices) -> tuple[Floats, Floats]:
         """By block, the statistic and the p-value. `inside` lists the fit's coefficients."""

@@ -58,7 +58,7 @@ class TermTests:
             return {}
         rows = self.design.outcome.rows
         codes = {t: own[rows] for t, own in self.design.codes.items()}
-        free = {t for b in layout.having("free") for t in layout.blocks[b].terms}
+        free = {t for b in layout.blocks_with_role("free") for t in layout.blocks[b].terms}
         return {
             outer: {
                 inner

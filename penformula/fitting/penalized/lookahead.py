@@ -85,7 +85,7 @@ class _Residuals:
 
 def could_explain_more(design: Design, coefficients: Floats) -> bool:
     """Do the columns explain more of this fit's residuals than chance would?"""
-    columns = design.layout.dense
+    columns = design.layout.n_dense
     rows = design.outcome.nobs
     if columns < 2:
         return False

@@ -193,7 +193,7 @@ class Penalized(Frozen):
             return self.select.upper()
         outcome = folds.design.outcome
         count = folds.labels.max() + 1
-        kind = "leave-one-out" if count == outcome.independent else f"{count}-fold"
+        kind = "leave-one-out" if count == outcome.n_independent else f"{count}-fold"
         rule = f"{kind} {outcome.family.cv_name}"
         return f"{rule}, 1-SE rule" if self.select == "cv1se" else rule
 

@@ -61,7 +61,7 @@ def _gain(smaller: UnpenalizedFit, larger: UnpenalizedFit) -> float:
     chi_squared = test.statistic if test.pvalue < _LEAST_P else chdtri(test.df, test.pvalue)
     outcome = larger.design.outcome
     design_effect = test.deviance / max(larger.dispersion * test.statistic, 1e-300)
-    design_effect = np.clip(design_effect, 1.0, outcome.nobs / outcome.independent)
+    design_effect = np.clip(design_effect, 1.0, outcome.nobs / outcome.n_independent)
     return float(chi_squared + test.df * np.log(design_effect)) / 2
 
 

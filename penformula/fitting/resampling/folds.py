@@ -48,9 +48,9 @@ def check_folds(folds: Any, training: Training) -> FoldSpec:
 def _units(design: Design) -> Indices:
     """For the rows in use, numbers from 0. Rows with one number stay together."""
     outcome = design.outcome
-    if outcome.together is None:
+    if outcome.resampling_units is None:
         return np.arange(outcome.nobs)
-    return np.unique(outcome.together[outcome.rows], return_inverse=True)[1]
+    return np.unique(outcome.resampling_units[outcome.rows], return_inverse=True)[1]
 
 
 def balanced_folds(design: Design, count: int, random: np.random.Generator) -> Indices:

@@ -52,7 +52,7 @@ class People(NamedTuple):
         Rows have the same `key` if they have the same predictors. Each slice is a random sample of
         the people, so a fold that is made of slices is one too.
         """
-        if outcome.frequencies is None or outcome.together is not None:
+        if outcome.frequencies is None or outcome.resampling_units is not None:
             return None
         if not _is_table(outcome, key):
             return None
@@ -72,14 +72,14 @@ class People(NamedTuple):
             parts,
             weights=parts.weights / self.totals * self.counts,
             frequencies=None if self.slices is None else self.counts,
-            together=self.slices,
+            resampling_units=self.slices,
         )
 
     def design(self, table: Design) -> Design:
         """Return the design with a row for each part."""
         codes = {term: levels[self.rows] for term, levels in table.codes.items()}
         outcome = self.outcome(table.outcome)
-        if table.variables is None:
+        if table.sparse_variables is None:
             return Design(table.layout, np.asfortranarray(table.x[self.rows]), codes, outcome)
         x = sparse.csc_array(table.x[self.rows])
         return Design(table.layout, x, codes, outcome, SparseVariables.of(table.layout, x, codes))
