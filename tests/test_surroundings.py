@@ -59,18 +59,30 @@ def test_other_peoples_numba_code_compiles_in_silence():
     assert (done.stdout, done.stderr) == ("7\n", "")
 
 
+# The smallest kernel, called as the solver calls its own.
+MOMENTS = """
+import numpy as np
+from penformula.solver.compiling import announcing
+from penformula.solver.matrix import moments
+
+out = np.empty((2, 1))
+with announcing(moments):
+    moments(np.array([[1.0, 3.0]]), np.full(2, 0.5), *out)
+print(*out)
+"""
+
+
 @pytest.mark.parametrize(
     ("suffix", "damage"),
     [("nbi", lambda data: data[:40]), ("nbc", lambda data: data[:-99]), ("nbc", lambda data: b"")],
 )
 def test_a_damaged_cache_is_rebuilt(suffix, damage, tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
-    code = (
-        "import numpy as np; from penformula.solver.matrix import moments;"
-        "out = np.empty((2, 1)); moments(np.array([[1., 3.]]), np.full(2, .5), *out); print(*out)"
-    )
-    python(code)
+    assert "compiling" in python(MOMENTS).stderr
     (path,) = tmp_path.rglob(f"*.{suffix}")
     path.write_bytes(damage(path.read_bytes()))
-    assert python(code).stdout == "[2.] [1.]\n"
-    assert "compiling" not in python(code).stderr
+    rebuilding = python(MOMENTS)
+    assert "compiling" in rebuilding.stderr
+    cached = python(MOMENTS)
+    assert cached.stderr == ""
+    assert rebuilding.stdout == cached.stdout == "[2.] [1.]\n"

@@ -139,11 +139,30 @@ def test_resamples_keep_a_patients_rows_together(said):
     assert leaky.validate().loc["auc", "mean"] > 0.9
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_statsmodels_gets_the_sandwich(family):
+@pytest.mark.parametrize("case", R["glm"], ids=name)
+def test_statsmodels_gets_the_sandwich_of_vcovcl(case):
+    formula = case["formula"] + (" + cluster(ward)" if case["cluster"] else "")
+    glm = pf.glm(formula, BIRTHS, family=case["family"], weights=case["weights"], robust=True)
+    np.testing.assert_allclose(glm.fit(0).to_statsmodels().bse, case["robust"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("case", [case for case in R["cox"] if not case["weights"]], ids=name)
+def test_statsmodels_gets_the_sandwich_of_coxph(case):
+    fit = pf.cox(case["formula"], DATA[case["data"]], ties=case["ties"], robust=True).fit(0)
+    np.testing.assert_allclose(fit.to_statsmodels().bse, case["robust"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negbin", "gamma", "tweedie"])
+def test_the_sandwich_from_statsmodels_own_scores(family):
     data = clinic(300).assign(id=np.arange(300) // 3)
     fit = model(family, "a + f + cluster(id)", data).fit(0)
-    np.testing.assert_allclose(fit.to_statsmodels().bse, fit.bse, rtol=1e-6)
+    exported = fit.to_statsmodels()
+    params = exported.params.to_numpy()
+    scores = pd.DataFrame(exported.model.score_obs(params, scale=1)).groupby(data.id).sum()
+    bread = np.linalg.inv(exported.model.hessian(params, scale=1, observed=False))
+    want = bread @ scores.T.to_numpy() @ scores.to_numpy() @ bread * 100 / 99
+    np.testing.assert_allclose(exported.cov_params(), want, rtol=1e-5)
+    np.testing.assert_allclose(fit.cov_params(), want, rtol=1e-5)
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -11,6 +11,7 @@ from support import clinic, model, noise, wide
 import penformula as pf
 from penformula.solver import solver
 from penformula.solver.driver import PAUSED
+from penformula.solver.losses.evaluate import derivatives_at, hessian_products
 
 RIGHT = "free(e) + group(a, b, sparse=0.3) + group(c, g) + d + collapse(f)"
 
@@ -73,3 +74,10 @@ def test_the_kernels_run_as_plain_python(monkeypatch, pytestconfig):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     for got, want in zip(json.loads(done.stdout), small_fits(), strict=True):
         np.testing.assert_allclose(got, want, atol=1e-7)
+
+
+def test_a_loss_with_no_hessian_product_is_not_taken_for_cox():
+    loss = model("poisson", "a", clinic()).fit(0)._fit.design.outcome.loss
+    derivatives = derivatives_at(loss, np.zeros(120))
+    with pytest.raises(NotImplementedError, match="no Hessian product"):
+        hessian_products(loss._replace(diagonal=False), derivatives, np.ones((1, 120)))
