@@ -28,6 +28,7 @@ COMMANDS = {
     "smurf": [RSCRIPT, HERE / "peers.R"],
     "grpreg": [os.environ.get("RSCRIPT_GRPREG", RSCRIPT), HERE / "peers.R"],
 }
+COLUMNS = ("Workload", "Solver", "Seconds", "Ratio", "Peak MB", "Fits", "Violation")
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -72,44 +73,32 @@ def run(name: str, workload: Workload, folder: Path, peers: bool, limit: float) 
     (folder / "job.json").write_text(json.dumps(job))
     z.T.tofile(folder / "z.bin")
     y.T.tofile(folder / "y.bin")
-    for solver in ["penformula", *(workload.targets if peers else ())]:
+    for solver in ["penformula", *(workload.peers if peers else ())]:
         if (result := solve(solver, folder, limit)) is None:
             continue
         (seconds, memory), path = result[:2], result[2:].reshape(-1, z.shape[1])
-        cells = [
-            name,
-            solver,
-            f"{seconds:.3g}",
-            "",
-            "",
-            "" if np.isnan(memory) else f"{memory:.0f}",
-            "",
-            "",
-        ]
+        stopped = "> " if np.isinf(seconds) else ""
+        seconds = min(seconds, limit)
+        cells = dict.fromkeys(COLUMNS, "") | {
+            "Solver": solver,
+            "Seconds": f"{stopped}{seconds:.3g}",
+        }
+        if not np.isnan(memory):
+            cells["Peak MB"] = f"{memory:.0f}"
         if solver == "penformula":
             ours = seconds
+            cells["Workload"] = name
             if len(path):
                 path = np.einsum("gij,lgj->lgi", roots, path.reshape(len(path), -1, workload.size))
         else:
-            ratio, target, over = (
-                min(seconds, limit) / ours,
-                workload.targets[solver],
-                "> " * bool(np.isinf(seconds)),
-            )
-            cells[:5] = (
-                "",
-                solver,
-                f"{over}{min(seconds, limit):.3g}",
-                f"{over}{ratio:.1f}",
-                f"{target:g}" + " **missed**" * bool(ratio < target),
-            )
+            cells["Ratio"] = f"{stopped}{seconds / ours:.1f}"
         if len(path):
             gamma = workload.extra.get("gamma", np.inf)
             violation = worst_violation(
                 z, y, workload.family, workload.size, gamma, lams, path.reshape(len(path), -1)
             )
-            cells[6:] = str(len(path)), f"{violation:.0e}"
-        print("|", " | ".join(cells), "|", flush=True)
+            cells |= {"Fits": str(len(path)), "Violation": f"{violation:.0e}"}
+        print("|", " | ".join(cells.values()), "|", flush=True)
 
 
 if __name__ == "__main__":
@@ -120,10 +109,8 @@ if __name__ == "__main__":
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--limit", type=float, default=300, help="seconds before a peer is stopped")
     arguments = parser.parse_args()
-    print(
-        "| Workload | Solver | Seconds | Times ours | Target | Peak MB | Lams | Violation / lam |"
-    )
-    print("|---|---|--:|--:|--:|--:|--:|--:|")
+    print("|", " | ".join(COLUMNS), "|")
+    print("|---|---|--:|--:|--:|--:|--:|")
     for name, workload in WORKLOADS.items():
         if not arguments.words or any(word in name for word in arguments.words):
             with tempfile.TemporaryDirectory() as folder:

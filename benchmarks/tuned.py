@@ -1,4 +1,4 @@
-"""Times the default fit(), beside adelie's cross-validation, for docs/performance.md.
+"""Times the default fit(), beside the peers' cross-validation, for docs/performance.md.
 
     python benchmarks/tuned.py [WORD ...]    # only the rows whose names hold one of the words
 
@@ -65,7 +65,7 @@ def flags(n: int, p: int, family: str, seed: int = 0) -> pd.DataFrame:
 
 class Row(NamedTuple):
     data: partial[pd.DataFrame]
-    target: float | None  # how many times faster than adelie we mean to be; None if it cannot run
+    peers: tuple[str, ...] = ("adelie",)
     size: int = 1  # of the groups
     penalty: str = "lasso"
 
@@ -79,18 +79,29 @@ class Row(NamedTuple):
 
 
 GROUPED = partial(correlated, 1500, 1000, 50, family="binomial")
+LINEAR_PEERS = ("adelie", "LassoCV")
 ROWS = {
-    "gaussian lasso, 5,000x2,000": Row(partial(correlated, 5000, 2000, 50, family="gaussian"), 4),
-    "logistic lasso, 3,000x1,000": Row(partial(correlated, 3000, 1000, 20, family="binomial"), 8),
-    "logistic group lasso, 1,500x1,000": Row(GROUPED, 8, size=10),
-    "logistic group MCP, 1,500x1,000": Row(GROUPED, None, size=10, penalty="mcp"),
+    "linear lasso, 5,000 × 2,000": Row(
+        partial(correlated, 5000, 2000, 50, family="gaussian"), LINEAR_PEERS
+    ),
+    "linear lasso, 20,000 × 300": Row(
+        partial(correlated, 20_000, 300, 30, family="gaussian"), LINEAR_PEERS
+    ),
+    "linear lasso, 200,000 × 50": Row(
+        partial(correlated, 200_000, 50, 8, family="gaussian"), LINEAR_PEERS
+    ),
+    "logistic lasso, 3,000 × 1,000": Row(partial(correlated, 3000, 1000, 20, family="binomial")),
+    "logistic group lasso, 1,500 × 1,000": Row(GROUPED, size=10),
+    "logistic group MCP, 1,500 × 1,000": Row(GROUPED, (), size=10, penalty="mcp"),
     "logistic, 5,000 rows, a 500-level factor": Row(
-        partial(with_factor, 5000, 500, family="binomial"), 20
+        partial(with_factor, 5000, 500, family="binomial")
     ),
-    "Cox, 5,000 rows, a 500-level factor": Row(partial(with_factor, 5000, 500, family="cox"), None),
-    "logistic lasso, 30,000x3,000, 1% ones": Row(
-        partial(flags, 30_000, 3000, family="binomial"), 3
-    ),
+    "Cox, 5,000 rows, a 500-level factor": Row(partial(with_factor, 5000, 500, family="cox"), ()),
+    "logistic lasso, 30,000 × 3,000, 1% ones": Row(partial(flags, 30_000, 3000, family="binomial")),
+}
+PEER_COMMANDS = {
+    "adelie": [os.environ.get("PYTHON_ADELIE", sys.executable), HERE / "tuned_adelie.py"],
+    "LassoCV": [sys.executable, HERE / "tuned_sklearn.py"],
 }
 
 
@@ -104,7 +115,7 @@ def time_ours(name: str) -> None:
     print(seconds, memory)
 
 
-def write_for_adelie(row: Row, path: Path) -> None:
+def write_for_peers(row: Row, path: Path) -> None:
     frame = row.data()
     arrays = {"y": frame.pop("y"), "size": row.size, "family": row.data.keywords["family"]}
     if "f" in frame:
@@ -125,16 +136,17 @@ def seconds_and_memory(command: list[str | Path]) -> list[float]:
 def report(name: str, alone: bool) -> None:
     row = ROWS[name]
     seconds, memory = seconds_and_memory([sys.executable, __file__, "--ours", name])
-    cells = [name, f"{seconds:.3g}", f"{memory:.0f}", "", "", ""]
-    if row.target and not alone:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "data.npz"
-            write_for_adelie(row, path)
-            python = os.environ.get("PYTHON_ADELIE", sys.executable)
-            theirs, _ = seconds_and_memory([python, HERE / "tuned_adelie.py", path])
-        verdict = " **missed**" if theirs / seconds < row.target else ""
-        cells[3:] = f"{theirs:.3g}", f"{theirs / seconds:.1f}", f"{row.target}{verdict}"
-    print("|", " | ".join(cells), "|", flush=True)
+    ours = f"{name} | {seconds:.3g} | {memory:.0f}"
+    if alone or not row.peers:
+        print(f"| {ours} | | | |", flush=True)
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "data.npz"
+        write_for_peers(row, path)
+        for peer in row.peers:
+            theirs, _ = seconds_and_memory([*PEER_COMMANDS[peer], path])
+            print(f"| {ours} | {peer} | {theirs:.3g} | {theirs / seconds:.2f} |", flush=True)
+            ours = " | | "
 
 
 if __name__ == "__main__":
@@ -142,14 +154,14 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("words", nargs="*")
-    parser.add_argument("--alone", action="store_true", help="leave adelie out")
+    parser.add_argument("--alone", action="store_true", help="leave the peers out")
     parser.add_argument("--ours", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.ours:
         time_ours(arguments.ours)
     else:
-        print("| Default `fit()` | Seconds | Peak MB | adelie | Times ours | Target |")
-        print("|---|--:|--:|--:|--:|--:|")
+        print("| Default `fit()` | Seconds | Peak MB | Peer | Peer's seconds | Ratio |")
+        print("|---|--:|--:|---|--:|--:|")
         for name in ROWS:
             if not arguments.words or any(word in name for word in arguments.words):
                 report(name, arguments.alone)

@@ -1,4 +1,4 @@
-"""The benchmark's data, models and targets."""
+"""The benchmark's data, models and peers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ def simulate(n: int, p: int, family: str, size: int = 1, active: int = 10) -> pd
 
 
 def factors(n: int, levels: list[int], family: str) -> pd.DataFrame:
-    """Every other factor has three true clusters; the rest are idle."""
+    """Every other factor has three clusters of levels; the rest have no effect."""
     random = np.random.default_rng(0)
     codes = [random.permutation(np.arange(n) % count) for count in levels]
     eta = sum((code % 3 - 1.0) for code in codes[::2])
@@ -50,7 +50,7 @@ def factors(n: int, levels: list[int], family: str) -> pd.DataFrame:
 class Workload:
     data: Callable[[], pd.DataFrame]
     family: str
-    targets: dict[str, float]  # by peer: how many times faster we mean to be
+    peers: tuple[str, ...]
     task: str = "path"  # or "loo", "cv", "fusion"
     penalty: str = "lasso"
     size: int = 1
@@ -72,49 +72,46 @@ class Workload:
         )
 
 
-def _cox(times: float) -> dict[str, float]:
-    return dict.fromkeys(("glmnet", "coxnet", "adelie"), times)
-
-
-def _grouped(family: str, penalty: str, targets: dict[str, float]) -> Workload:
+def _grouped(family: str, penalty: str, peers: tuple[str, ...]) -> Workload:
     """The grid is grpreg's default for this shape. Its binomial gamma of 3 is the plain 12."""
     extra = {"gamma": 12 if family == "binomial" else 3} if penalty == "mcp" else {}
     data = partial(simulate, 2000, 2000, family, 10)
-    return Workload(data, family, targets, penalty=penalty, size=10, ratio=0.05, extra=extra)
+    return Workload(data, family, peers, penalty=penalty, size=10, ratio=0.05, extra=extra)
 
 
 VDV, DLBCL = partial(survset, "vdv"), partial(survset, "DLBCL")
+COX_PEERS = ("glmnet", "coxnet", "adelie")
 TALL = {"lams": 60, "ratio": 0.004}  # about where glmnet and Coxnet end their own paths
 
 WORKLOADS = {
-    "Cox lasso, vdv": Workload(VDV, "cox", _cox(3)),
-    "Cox lasso, DLBCL": Workload(DLBCL, "cox", _cox(2)),
+    "Cox lasso, vdv": Workload(VDV, "cox", COX_PEERS),
+    "Cox lasso, DLBCL": Workload(DLBCL, "cox", COX_PEERS),
     "Cox lasso, 50,000x100": Workload(
-        partial(simulate, 50_000, 100, "cox"), "cox", _cox(2), **TALL
+        partial(simulate, 50_000, 100, "cox"), "cox", COX_PEERS, **TALL
     ),
     "logistic lasso, 50,000x100": Workload(
-        partial(simulate, 50_000, 100, "binomial"), "binomial", {"glmnet": 2, "adelie": 2}, **TALL
+        partial(simulate, 50_000, 100, "binomial"), "binomial", ("glmnet", "adelie"), **TALL
     ),
-    "group lasso, 2000x2000": _grouped("gaussian", "lasso", {"adelie": 1, "grpreg": 1}),
-    "logistic group lasso, 2000x2000": _grouped("binomial", "lasso", {"adelie": 2, "grpreg": 2}),
-    "group MCP, 2000x2000": _grouped("gaussian", "mcp", {"grpreg": 5}),
-    "logistic group MCP, 2000x2000": _grouped("binomial", "mcp", {"grpreg": 5}),
+    "group lasso, 2000x2000": _grouped("gaussian", "lasso", ("adelie", "grpreg")),
+    "logistic group lasso, 2000x2000": _grouped("binomial", "lasso", ("adelie", "grpreg")),
+    "group MCP, 2000x2000": _grouped("gaussian", "mcp", ("grpreg",)),
+    "logistic group MCP, 2000x2000": _grouped("binomial", "mcp", ("grpreg",)),
     "logistic group MCP, 300x60": Workload(
         partial(simulate, 300, 60, "binomial", 10, 3),
         "binomial",
-        {"grpreg": 3},
+        ("grpreg",),
         penalty="mcp",
         size=10,
         ratio=1e-4,
         prebuilt=True,
         extra={"gamma": 12},
     ),
-    "leave-one-out tuning, vdv": Workload(VDV, "cox", {"glmnet": 8}, "loo", lams=40, ratio=0.05),
-    "10-fold tuning, DLBCL": Workload(DLBCL, "cox", {"glmnet": 50, "coxnet": 5}, "cv"),
+    "leave-one-out tuning, vdv": Workload(VDV, "cox", ("glmnet",), "loo", lams=40, ratio=0.05),
+    "10-fold tuning, DLBCL": Workload(DLBCL, "cox", ("glmnet", "coxnet"), "cv"),
     "ten 24-level factors, n = 500": Workload(
-        partial(factors, 500, [24] * 10, "gaussian"), "gaussian", {"smurf": 100}, "fusion"
+        partial(factors, 500, [24] * 10, "gaussian"), "gaussian", ("smurf",), "fusion"
     ),
     "Poisson, five 20-level factors, n = 100,000": Workload(
-        partial(factors, 100_000, [20] * 5, "poisson"), "poisson", {"smurf": 100}, "fusion"
+        partial(factors, 100_000, [20] * 5, "poisson"), "poisson", ("smurf",), "fusion"
     ),
 }
