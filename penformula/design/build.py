@@ -76,11 +76,11 @@ class _Parsed(NamedTuple):
     centred: bool  # there is no `0 +`, or the family needs no intercept
     offsets: list[Variable]
     strata: list[Variable]
-    fused: set[Variable]
+    collapsed: set[Variable]
     clusters: list[Variable]  # at most one
 
 
-def _arguments(side: RightSide, kind: str) -> list[Variable]:
+def _variables_in(side: RightSide, kind: str) -> list[Variable]:
     notes = (note for note in side.annotations if note.kind == kind)
     return list(dict.fromkeys(term[0] for note in notes for term in note.terms.values()))
 
@@ -103,7 +103,7 @@ def _parse(
     centred = terms.pop(frozenset(), None) is not None or not family.has_intercept
     if groups is not None:
         terms = add_groups(groups, terms, right, taken)
-    strata = _arguments(right, "strata")
+    strata = _variables_in(right, "strata")
     if strata and not family.takes_strata:
         raise FormulaError(
             "strata() belongs in a Cox model. To adjust for a factor, use free(C(f))."
@@ -113,20 +113,20 @@ def _parse(
     for variable in left.barred_terms:
         if frozenset([variable]) in terms:
             raise FormulaError(f"The response {str(variable)!r} is also a term; remove it.")
-    offsets = _arguments(right, "offset")
-    fused = set(_arguments(right, "collapse"))
-    clusters = _arguments(right, "cluster")
+    offsets = _variables_in(right, "offset")
+    collapsed = set(_variables_in(right, "collapse"))
+    clusters = _variables_in(right, "cluster")
     if len(clusters) > 1:
         raise FormulaError(
             "A formula takes one cluster(), of one column. If one kind of cluster lies within "
             "another, as patients within hospitals, name the wider one."
         )
-    return _Parsed(source, left, right, terms, centred, offsets, strata, fused, clusters)
+    return _Parsed(source, left, right, terms, centred, offsets, strata, collapsed, clusters)
 
 
 def _plain_terms(parsed: _Parsed, table: Table) -> dict[int, str]:
     """The numeric columns that are terms of their own. They are taken in one slice."""
-    numeric = table.numeric_names() - parsed.fused
+    numeric = table.numeric_names() - parsed.collapsed
     return {
         t: str(term[0])
         for t, term in enumerate(parsed.terms.values())
@@ -152,7 +152,7 @@ def _uses(
     for variable in parsed.left.variables:
         uses.add(variable, "event" if variable is event else "number")
     for variable in others:
-        uses.add(variable, "levels" if variable in parsed.fused else "term")
+        uses.add(variable, "levels" if variable in parsed.collapsed else "term")
     for variable in parsed.offsets:
         uses.add(variable, "number")
     for variable in parsed.strata + parsed.clusters:
@@ -166,11 +166,11 @@ def _check_factors(
     parsed: _Parsed, factors: dict[Variable, Factor], plain: list[str], anova: bool
 ) -> None:
     for variable, factor in factors.items():
-        undeclared = isinstance(variable, Expression) and variable not in parsed.fused
+        undeclared = isinstance(variable, Expression) and variable not in parsed.collapsed
         if undeclared and (reason := why_not_a_factor(factor)):
             raise DataError(f"{variable} {reason}. If it is a factor, write C({variable}).")
         main_effect = frozenset([variable]) in parsed.terms
-        check_levels(variable, factor, variable in parsed.fused or (anova and main_effect))
+        check_levels(variable, factor, variable in parsed.collapsed or (anova and main_effect))
     if anova and not factors:
         example = quoted(plain[0]) if plain else "code"
         raise FormulaError(
@@ -183,14 +183,14 @@ def _to_centre(parsed: _Parsed, values: Values, anova: bool) -> dict[int, list[V
 
     That is done only where the formula has the margins, since then it changes no fitted value.
     """
-    if not (anova or parsed.fused):
+    if not (anova or parsed.collapsed):
         return {}
     known = set(parsed.terms)
     if parsed.centred:
         known.add(frozenset())
     centred = {}
     for t, (key, term) in enumerate(parsed.terms.items()):
-        if len(term) < 2 or not (anova or key & parsed.fused):
+        if len(term) < 2 or not (anova or key & parsed.collapsed):
             continue
         numeric = [v for v in term if isinstance(values[v], Numbers) and key - {v} in known]
         sizes = range(2, len(numeric) + 1)
@@ -277,7 +277,7 @@ def build(
         x = x[sample.kept] if sparse.issparse(x) else x.T.compress(sample.kept, axis=1).T
 
     reader = Reader()
-    values = {v: reader.read(v, table, categorical=v in parsed.fused) for v in others}
+    values = {v: reader.read(v, table, categorical=v in parsed.collapsed) for v in others}
     factors = {variable: value for variable, value in values.items() if isinstance(value, Factor)}
     _check_factors(parsed, factors, plain_names, anova)
     names = term_names(terms)

@@ -16,7 +16,7 @@ from .layout import Layout
 from .sparsity import SparseVariables
 
 _SHAPE_TOLERANCE = 1e-9  # on a change in the variance, as a share
-_SPARSE_SHARE = 0.25  # of the columns: with fewer in use, copying them out is the quicker way
+_MOST_COPIED = 0.25  # of the columns: with fewer in use, copying them out is the quicker way
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,10 +87,10 @@ class Design(Frozen):
             eta = np.ascontiguousarray(
                 (self.x[:, places[:used]] @ coefficients.values[:used])[rows].T
             )
-        elif used > _SPARSE_SHARE * layout.n_dense:
+        elif used > _MOST_COPIED * layout.n_dense:
             eta = coefficients.dense(layout.size)[: layout.n_dense].T @ self.x[rows].T
         else:
-            eta = coefficients.values[:used].T @ self._part(places[:used], rows)
+            eta = coefficients.values[:used].T @ self._submatrix(places[:used], rows)
         rest = Coefficients(places[used:] - layout.n_dense, coefficients.values[used:])
         effects = rest.dense(layout.size - layout.n_dense).T
         for t in layout.collapsed.values():
@@ -99,7 +99,7 @@ class Design(Frozen):
         eta += effects[:, -1:] + self.outcome.offset[rows]
         return eta
 
-    def _part(self, columns: Indices, rows: Indices | slice) -> Floats:
+    def _submatrix(self, columns: Indices, rows: Indices | slice) -> Floats:
         """Columns by rows."""
         return (
             self.x.T[columns, rows] if isinstance(rows, slice) else self.x.T[np.ix_(columns, rows)]

@@ -111,11 +111,11 @@ def choose_rows(
             f"Values are missing in {count_by_column(gaps)}: see {table.at(incomplete)}. "
             'Fill them in, or pass missing="drop".'
         )
-    of_gaps = too_many_gaps(gaps, left.classes(table), len(table)) if gaps else []
-    if faults.reasons or of_gaps:
+    missing_reasons = too_many_gaps(gaps, left.classes(table), len(table)) if gaps else []
+    if faults.reasons or missing_reasons:
         on_all_rows = faults if kept.all() else audit(table, uses)
         faults = on_all_rows if on_all_rows.reasons else faults
-        faults.reasons += of_gaps
+        faults.reasons += missing_reasons
         raise faults.error(arguments.data, arguments.scope)
 
     kept = usable_rows(table, ~incomplete, weights, left, Reader())

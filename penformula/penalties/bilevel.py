@@ -7,7 +7,7 @@ import numpy as np
 from ..arrays import Floats
 from ..solver.blocks.data import COMPOSITE, SPARSE, Blocks
 from .coordinates import Coordinates
-from .norm import given_weights, rank_weights, selected_blocks
+from .norm import given_weights, rank_weights, selectable_blocks
 from .options import PenaltyOptions
 
 
@@ -24,7 +24,7 @@ def as_composite(blocks: Blocks, coordinates: Coordinates, options: PenaltyOptio
     """Breheny and Huang (2009): an outer MCP of the sum of the members' MCPs."""
     return replace(
         _with_members(blocks, coordinates, None),
-        kind=np.where(selected_blocks(coordinates), COMPOSITE, blocks.kind),
+        kind=np.where(selectable_blocks(coordinates), COMPOSITE, blocks.kind),
         weight=given_weights(coordinates, options),
     )
 

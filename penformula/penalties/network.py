@@ -23,7 +23,7 @@ def _edges(network: Any) -> list[tuple[Any, ...]]:
         return list(network.itertuples(index=False, name=None))
     names = network.index
     weights = network[names].to_numpy(float)
-    return [(names[j], names[k], weights[j, k]) for j, k in zip(*weights.nonzero())]
+    return [(names[j], names[m], weights[j, m]) for j, m in zip(*weights.nonzero())]
 
 
 def _column(label: str, known: dict[str, int]) -> int:
@@ -46,10 +46,10 @@ def adjacency(network: Any, layout: Layout) -> sparse.csr_array:
         raise OptionError(_FORMS) from None
     weights: dict[tuple[int, int], float] = {}
     for a, b, weight in edges:
-        j, k = sorted([_column(a, known), _column(b, known)])
-        if not np.isfinite(weight) or not np.isclose(weights.setdefault((j, k), weight), weight):
+        j, m = sorted([_column(a, known), _column(b, known)])
+        if not np.isfinite(weight) or not np.isclose(weights.setdefault((j, m), weight), weight):
             raise OptionError(f"The edge between {a!r} and {b!r} needs one finite weight.")
-    weights = {(j, k): weight for (j, k), weight in weights.items() if j != k and weight}
+    weights = {(j, m): weight for (j, m), weight in weights.items() if j != m and weight}
     if not weights:
         raise OptionError("The network has no edges.")
     places = tuple(zip(*weights))

@@ -13,7 +13,7 @@ _SHAPES = {"lasso": LASSO, "mcp": MCP, "scad": SCAD, "composite_mcp": MCP}
 _LEAST_PILOT = 1e-10  # stands in for a pilot size of zero, whose weight is infinite
 
 
-def selected_blocks(coordinates: Coordinates) -> Mask:
+def selectable_blocks(coordinates: Coordinates) -> Mask:
     """By solver block: is it neither free nor a collapsed factor?"""
     after_factors = np.arange(len(coordinates.owner)) >= len(coordinates.levels)
     return after_factors & (coordinates.owner != UNPENALIZED)
@@ -51,7 +51,7 @@ def with_norms(
 ) -> Blocks:
     return replace(
         blocks,
-        kind=np.where(selected_blocks(coordinates), NORM, blocks.kind),
+        kind=np.where(selectable_blocks(coordinates), NORM, blocks.kind),
         weight=given_weights(coordinates, options) * rank_weights(coordinates, blocks.start, pilot),
         shape=_SHAPES[options.name],
         gamma=gamma or 1.0,

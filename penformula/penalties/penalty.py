@@ -6,7 +6,7 @@ from .bilevel import as_composite, with_sparse_groups
 from .coordinates import Coordinates
 from .fusion import with_fusion
 from .network import laplacian
-from .norm import selected_blocks, with_norms
+from .norm import selectable_blocks, with_norms
 from .options import PenaltyOptions, Setting
 from .ridge import with_ridge
 
@@ -26,7 +26,7 @@ def penalized_blocks(
         blocks = with_ridge(blocks, coordinates, options)
     if options.network is not None and setting.smoothing:
         blocks = blocks.plus(laplacian(coordinates, options.network * setting.smoothing))
-    if options.is_ridge or not selected_blocks(coordinates).any():
+    if options.is_ridge or not selectable_blocks(coordinates).any():
         return blocks
     blocks = with_norms(blocks, coordinates, options, setting.gamma, pilot)
     if options.is_composite:

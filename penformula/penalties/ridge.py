@@ -8,7 +8,7 @@ from ..arrays import dense, read_only
 from ..solver.blocks.data import Blocks
 from ..solver.matrix import NO_NONZEROS
 from .coordinates import UNPENALIZED, Coordinates
-from .norm import selected_blocks
+from .norm import selectable_blocks
 from .options import PenaltyOptions
 from .scaling import Scaling
 
@@ -17,7 +17,7 @@ _ROUNDING = 1e-13  # an eigenvalue, relative to the largest
 
 def with_ridge(blocks: Blocks, coordinates: Coordinates, options: PenaltyOptions) -> Blocks:
     """lam (1 - l1_ratio) |b|^2 / 2, in units that make it comparable with the L1 part."""
-    shrunk = blocks.by_column(selected_blocks(coordinates))
+    shrunk = blocks.by_column(selectable_blocks(coordinates))
     ridge = shrunk * (1 - options.l1_ratio) * coordinates.scale**2
     unit = blocks.unit**2 if options.adaptive else blocks.unit
     return replace(blocks, ridge=ridge / unit)
