@@ -1,7 +1,5 @@
 """What the training rows taught about each variable, so that new rows are coded the same way."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,7 +64,8 @@ class Encoder:
         unseen = np.unique(factor.codes[recoded.codes == AVERAGE])
         if strict and len(unseen):
             raise unseen_levels(str(variable), [factor.levels[k] for k in unseen], known)
-        for k in unseen if variable in self.orders else ():
-            orders = [self.orders[variable], declared_order(variable, table)]
-            recoded.codes[factor.codes == k] = nearest_level(factor.levels[k], known, orders)
+        if variable in self.orders:
+            for k in unseen:
+                orders = [self.orders[variable], declared_order(variable, table)]
+                recoded.codes[factor.codes == k] = nearest_level(factor.levels[k], known, orders)
         return recoded

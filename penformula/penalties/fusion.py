@@ -16,8 +16,8 @@ def fusion_weights(share: Floats, ordered: bool) -> Floats:
     distance = np.abs(np.subtract.outer(places, places))
     root = np.sqrt(np.add.outer(share, share))
     if ordered:
-        return root * (distance == 1) / 2
-    return root * (distance > 0) / (len(share) + 1)
+        return np.where(distance == 1, root / 2, 0.0)
+    return np.where(distance > 0, root / (len(share) + 1), 0.0)
 
 
 def with_fusion(blocks: Blocks, coordinates: Coordinates, pilot: Floats | None) -> Blocks:

@@ -13,13 +13,12 @@ from .ridge import with_ridge
 
 def penalized_blocks(
     coordinates: Coordinates,
-    free: Blocks,
+    blocks: Blocks,
     options: PenaltyOptions,
     setting: Setting,
     pilot: Floats | None,
 ) -> Blocks:
-    """Penalize the blocks `free`. `pilot` is the solution whose sizes make that adaptive."""
-    blocks = free
+    """Penalize the free `blocks`. `pilot` is the solution whose sizes make that adaptive."""
     if coordinates.levels:
         blocks = with_fusion(blocks, coordinates, pilot)
     if options.l1_ratio < 1:

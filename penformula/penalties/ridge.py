@@ -18,7 +18,7 @@ _ROUNDING = 1e-13  # an eigenvalue, relative to the largest
 def with_ridge(blocks: Blocks, coordinates: Coordinates, options: PenaltyOptions) -> Blocks:
     """lam (1 - l1_ratio) |b|^2 / 2, in units that make it comparable with the L1 part."""
     shrunk = blocks.by_column(selectable_blocks(coordinates))
-    ridge = shrunk * (1 - options.l1_ratio) * coordinates.scale**2
+    ridge = np.where(shrunk, (1 - options.l1_ratio) * coordinates.scale**2, 0.0)
     unit = blocks.unit**2 if options.adaptive else blocks.unit
     return replace(blocks, ridge=ridge / unit)
 
@@ -28,7 +28,7 @@ def pilot_ridge(coordinates: Coordinates, blocks: Blocks) -> Blocks:
     penalized = coordinates.column_owner != UNPENALIZED
     # On levels, sum n_k b_k^2 / n is least when they are centred, and is then the block's norm.
     # So no level has to be held still.
-    ridge = penalized * (coordinates.rms * coordinates.scale) ** 2
+    ridge = np.where(penalized, (coordinates.rms * coordinates.scale) ** 2, 0.0)
     return replace(blocks, leader=np.maximum(blocks.leader, 0), ridge=ridge)
 
 
@@ -45,9 +45,8 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
     scale = coordinates.scale[head:, None]
     design = coordinates.design
     z = dense(coordinates.transform.T @ design.x.T)
-    z -= (coordinates.transform.T @ Scaling(design).mean[: design.layout.n_dense])[
-        :, None
-    ] * design.layout.centred
+    means = coordinates.transform.T @ Scaling(design).mean[: design.layout.n_dense]
+    z -= means[:, None] * design.layout.centred
     z[head:] /= scale
     values, vectors = np.linalg.eigh(z[head:].T @ z[head:])
     kept = values > _ROUNDING * values[-1]

@@ -114,14 +114,14 @@ class Scaling:
         """`basis` for each block of columns. Well-conditioned ones of a width are done at once."""
         found: dict[int, Basis] = {}
         widths = np.array([len(columns) for columns in blocks], int)
-        usual = standardize and self.design.sparse_variables is None
-        for width in np.unique(widths[widths > 1]) if usual else ():
-            alike = np.flatnonzero(widths == width)
-            at_once = max(_BATCH_CELLS // (width * self.x.shape[1]), 1)
-            for start in range(0, len(alike), at_once):
-                some = alike[start : start + at_once]
-                with suppress(np.linalg.LinAlgError):  # one is singular, so each is done alone
-                    found |= self._cholesky_bases(some, np.array([blocks[k] for k in some]))
+        if standardize and self.design.sparse_variables is None:
+            for width in np.unique(widths[widths > 1]):
+                alike = np.flatnonzero(widths == width)
+                at_once = max(_BATCH_CELLS // (width * self.x.shape[1]), 1)
+                for start in range(0, len(alike), at_once):
+                    some = alike[start : start + at_once]
+                    with suppress(np.linalg.LinAlgError):  # if one is singular, each is done alone
+                        found |= self._cholesky_bases(some, np.array([blocks[k] for k in some]))
         return [found.get(k) or self.basis(own, standardize) for k, own in enumerate(blocks)]
 
     def _cholesky_bases(self, keys: Indices, columns: Indices) -> dict[int, Basis]:
