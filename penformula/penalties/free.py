@@ -1,4 +1,4 @@
-"""No penalty at all. Every other penalty starts from this one."""
+"""Blocks with no penalty, to which the other modules of this package add their penalties."""
 
 import numpy as np
 
@@ -8,13 +8,14 @@ from ..solver.blocks.data import FREE, HELD, Blocks
 
 
 def free_blocks(outcome: Outcome, start: Indices, rms: Floats, factors: int) -> Blocks:
-    """Return unpenalized blocks that begin at the columns `start`.
+    """Return unpenalized blocks that begin at the columns `start`, as in `Blocks.start`.
 
     The first `factors` blocks are collapsed factors. `rms` is each column's root mean square.
     """
     width = start[-1]
     leader = np.arange(width) - np.repeat(start[:-1], np.diff(start))  # each column leads itself
-    leader[start[:factors]] = HELD  # the constant is fitted once, not by each factor
+    # Each factor's first level is held still, so that only the intercept fits the constant.
+    leader[start[:factors]] = HELD
     most_levels = np.diff(start[: factors + 1]).max(initial=0)
     return Blocks(
         start=start,

@@ -1,4 +1,11 @@
-"""Collapsed factors: lam sum w |b_k - b_m| over pairs of levels (Bondell and Reich 2009)."""
+"""The fusion penalty of a collapsed factor (Bondell and Reich 2009).
+
+With beta_l the effect of level l, the penalty is
+
+    lam sum_{l<m} w_lm |beta_l - beta_m|.
+
+This module sets the weights w_lm, and `solver/blocks/fusion.py` evaluates the penalty.
+"""
 
 from dataclasses import replace
 
@@ -11,7 +18,11 @@ from .norm import pilot_size
 
 
 def fusion_weights(share: Floats, ordered: bool) -> Floats:
-    """w = sqrt((n_k + n_m) / n) / (L + 1), or for the neighbours in an ordered factor / 2."""
+    """Return the matrix of weights w_lm = sqrt(p_l + p_m) / (L + 1) for a factor with L levels.
+
+    `share` holds each level's share p_l of the total weight. For an ordered factor, w_lm is
+    sqrt(p_l + p_m) / 2 for neighbouring levels, and 0 for all other pairs.
+    """
     places = np.arange(len(share))
     distance = np.abs(np.subtract.outer(places, places))
     root = np.sqrt(np.add.outer(share, share))
@@ -21,6 +32,11 @@ def fusion_weights(share: Floats, ordered: bool) -> Floats:
 
 
 def with_fusion(blocks: Blocks, coordinates: Coordinates, pilot: Floats | None) -> Blocks:
+    """Return `blocks` with the fusion penalty on each collapsed factor.
+
+    For adaptive weights, `pilot` is the pilot fit's theta, and each w_lm is divided by
+    |beta_l - beta_m| in that fit.
+    """
     layout = coordinates.design.layout
     kind = blocks.kind.copy()
     pairs = blocks.pairs.copy()

@@ -1,4 +1,11 @@
-"""A network among the variables, and its Laplacian term (Huang, Ma, Li and Zhang 2011)."""
+"""The network (Laplacian) penalty of Huang, Ma, Li and Zhang (2011), and the user's edges.
+
+With a_jm the weight of the edge between variables j and m, and `smoothing` = kappa, the penalty is
+
+    (kappa / 2) sum_{j<m} |a_jm| (z_j - sign(a_jm) z_m)^2.
+
+Here z_j is the coefficient of variable j, times the variable's standard deviation if standardized.
+"""
 
 from typing import Any
 
@@ -17,6 +24,7 @@ _FORMS = (
 
 
 def _edges(network: Any) -> list[tuple[Any, ...]]:
+    """Return the edges of `network=` as tuples (a, b) or (a, b, weight), not yet checked."""
     if not isinstance(network, pd.DataFrame):
         return [() if isinstance(edge, str) else tuple(edge) for edge in network]
     if set(network.index) != set(network.columns):
@@ -27,6 +35,7 @@ def _edges(network: Any) -> list[tuple[Any, ...]]:
 
 
 def _column(label: str, known: dict[str, int]) -> int:
+    """Return the dense column of the term that an edge names, or raise an OptionError."""
     name = label if label in known else label.strip()
     if name not in known:
         raise OptionError(
@@ -37,7 +46,11 @@ def _column(label: str, known: dict[str, int]) -> int:
 
 
 def adjacency(network: Any, layout: Layout) -> sparse.csr_array:
-    """The symmetric weights among the dense columns. An edge may be listed either way, or both."""
+    """Return the symmetric matrix of edge weights a_jm among the dense columns.
+
+    `network` is the user's option, in which an edge may be listed in either direction or in both.
+    An edge from a variable to itself is ignored.
+    """
     singles = layout.singles
     known = {layout.blocks[b].name: int(j) for b, j in zip(singles.blocks, singles.columns)}
     try:
@@ -58,9 +71,13 @@ def adjacency(network: Any, layout: Layout) -> sparse.csr_array:
 
 
 def laplacian(coordinates: Coordinates, weights: sparse.csr_array) -> sparse.csr_array:
-    """Q with theta' Q theta = sum over edges |a| (z_j - sign(a) z_k)^2, for z as penalized."""
+    """Return the matrix Q for which theta'Q theta / 2 is the network penalty.
+
+    `weights` holds kappa a_jm. In terms of z, the matrix is the signed graph Laplacian D - A, where
+    A is `weights` and the diagonal matrix D holds the row sums of |A|.
+    """
     to_z = (coordinates.transform != 0) @ sparse.diags_array(coordinates.scale)
     present = sparse.diags_array((to_z.sum(axis=1) > 0).astype(float))
-    weights = present @ weights @ present  # a constant column has no coefficient to be near
+    weights = present @ weights @ present  # a constant column has no coefficient, so no edges
     degrees = sparse.diags_array(abs(weights).sum(axis=1))
     return sparse.csr_array(to_z.T @ (degrees - weights) @ to_z)

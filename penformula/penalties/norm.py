@@ -1,4 +1,11 @@
-"""The lasso, MCP and SCAD of a block's norm: P(|b|; lam weight sqrt(rank))."""
+"""The lasso, MCP and SCAD as penalties on each block's norm, with optional adaptive weights.
+
+The penalty of block j, which has penalty weight c_j and rank r_j, is
+
+    P(|b_j|; t_j),  where t_j = lam c_j sqrt(r_j).
+
+This module sets the weights t_j / lam, and `shape_at` in `solver/blocks/norm.py` evaluates P.
+"""
 
 from dataclasses import replace
 
@@ -10,22 +17,27 @@ from .coordinates import UNPENALIZED, Coordinates
 from .options import PenaltyOptions
 
 _SHAPES = {"lasso": LASSO, "mcp": MCP, "scad": SCAD, "composite_mcp": MCP}
-_LEAST_PILOT = 1e-10  # stands in for a pilot size of zero, whose weight is infinite
+_LEAST_PILOT = 1e-10  # the least divisor of an adaptive weight, as a multiple of the unit u
 
 
 def selectable_blocks(coordinates: Coordinates) -> Mask:
-    """By solver block: is it neither free nor a collapsed factor?"""
+    """Return for each solver block whether it is penalized and is not a collapsed factor."""
     after_factors = np.arange(len(coordinates.owner)) >= len(coordinates.levels)
     return after_factors & (coordinates.owner != UNPENALIZED)
 
 
 def pilot_size(coordinates: Coordinates, size: Floats) -> Floats:
-    """What an adaptive weight is divided by."""
+    """Return max(size, 1e-10 u), the divisor of an adaptive weight for a size in the pilot fit."""
     return np.maximum(size, _LEAST_PILOT * coordinates.design.outcome.unit)
 
 
 def rank_weights(coordinates: Coordinates, edges: Indices, pilot: Floats | None) -> Floats:
-    """sqrt(rank) for the runs of columns between `edges`, over their size in the pilot fit."""
+    """Return sqrt(r) for each run of r columns between consecutive `edges`.
+
+    For adaptive weights, `pilot` is the pilot fit's theta, and each weight is divided by the run's
+    norm |b| in that fit. Each weight is also multiplied by the `scale` of the run's first column,
+    because the solver penalizes |theta| and not |b|.
+    """
     weights = coordinates.scale[edges[:-1]] * np.sqrt(np.diff(edges))
     if pilot is None:
         return weights
@@ -34,7 +46,10 @@ def rank_weights(coordinates: Coordinates, edges: Indices, pilot: Floats | None)
 
 
 def given_weights(coordinates: Coordinates, options: PenaltyOptions) -> Floats:
-    """By solver block: the user's weight, times the share of the penalty that is not ridge."""
+    """Return rho c_j for each solver block: `l1_ratio` times the user's penalty weight.
+
+    The value is meaningless for an UNPENALIZED block.
+    """
     layout = coordinates.design.layout
     weights = np.ones(len(layout.blocks))
     weights[layout.singles.blocks] = layout.singles.weights
@@ -49,6 +64,12 @@ def with_norms(
     gamma: float | None,
     pilot: Floats | None,
 ) -> Blocks:
+    """Return `blocks` with the penalty P(|b_j|; lam rho c_j sqrt(r_j)) on each selectable block.
+
+    Here rho is `l1_ratio`. `gamma` is None for the lasso, and `pilot` is None without adaptive
+    weights. The solver applies gamma to |theta_j|, so gamma keeps its standardized scale even with
+    `standardize=False`.
+    """
     return replace(
         blocks,
         kind=np.where(selectable_blocks(coordinates), NORM, blocks.kind),

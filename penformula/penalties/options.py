@@ -1,4 +1,4 @@
-"""The penalty's options, checked once."""
+"""The user's options for the penalty: their checks, their defaults, and the method's name."""
 
 from __future__ import annotations
 
@@ -13,28 +13,33 @@ from ..errors import OptionError, check_choice, check_numbers
 
 PenaltyName = Literal["lasso", "mcp", "scad", "composite_mcp"]
 
-# These are for a loss of curvature 1, and are scaled by the null model's.
+# These defaults suit a loss of curvature 1. `PenaltyOptions.settings` adapts them to the null
+# model's curvature v.
 _USUAL_GAMMA = 3.0
 _TUNED_GAMMAS = (1.5, 3.0, 6.0, 12.0)
-_SCAD_PER_MCP = 0.9  # so that MCP's 3 is SCAD's usual 3.7
+_SCAD_PER_MCP = 0.9  # SCAD's gamma is 1 + 0.9 g, so that MCP's usual 3 gives SCAD's usual 3.7
 _TUNED_SMOOTHINGS = (0, 0.01, 0.1, 1)
 
 
 class Setting(NamedTuple):
-    """What is tuned besides lam."""
+    """One choice of the tuning parameters other than lam. Each choice has a path of its own."""
 
-    gamma: float | None = None
-    smoothing: float | None = None
+    gamma: float | None = None  # the concavity parameter of MCP and SCAD; None for the lasso
+    smoothing: float | None = None  # the network penalty's strength kappa; None without a network
 
 
 @dataclass(frozen=True, eq=False)
 class PenaltyOptions:
+    """The options that define a model's penalty. `checked` makes them from the user's values."""
+
     name: PenaltyName = "lasso"
+    # The values of gamma to tune over, "auto" for the standard grid, or None for the default.
     gamma: tuple[float, ...] | Literal["auto"] | None = None
-    l1_ratio: float = 1.0
+    l1_ratio: float = 1.0  # rho, the share of the penalty that is not ridge
     adaptive: bool = False
     standardize: bool = True
-    network: sparse.csr_array | None = None  # adjacency of the dense columns
+    network: sparse.csr_array | None = None  # the edge weights a_jm among the dense columns
+    # The values of kappa to tune over, or None for the standard grid.
     smoothing: tuple[float, ...] | None = None
 
     @classmethod
@@ -50,6 +55,10 @@ class PenaltyOptions:
         network: sparse.csr_array | None,
         smoothing: Any,
     ) -> PenaltyOptions:
+        """Return the user's options, or raise an OptionError if any is invalid or they conflict.
+
+        An `adaptive` of None means True if the model has a collapsed factor, and otherwise False.
+        """
         check_choice("penalty", name, get_args(PenaltyName))
         ratios = check_numbers("l1_ratio", l1_ratio, at_least=0)
         if len(ratios) > 1 or ratios[0] > 1:
@@ -68,7 +77,7 @@ class PenaltyOptions:
         return options
 
     def _conflict(self, layout: Layout) -> str | None:
-        """Why these options make no sense together, or for this formula."""
+        """Return why these options conflict with each other or with the formula, or else None."""
         sparse_groups = any(block.sparse for block in layout.blocks)
         if self.name == "lasso" and self.gamma:
             return 'gamma belongs to penalty="mcp" or "scad"; the lasso has none.'
@@ -100,11 +109,16 @@ class PenaltyOptions:
         return self.name == "composite_mcp"
 
     def settings(self, curvature: float) -> list[Setting]:
-        """Defaults scale with the null model's curvature, which keeps each block's step convex."""
+        """Return every combination of gamma and smoothing that tuning has to try.
+
+        `curvature` is the null model's v. Scaling the default gamma by v keeps each block's step
+        convex.
+        """
         smoothings = self._smoothings(curvature)
         return [Setting(g, smoothing) for g in self._gammas(curvature) for smoothing in smoothings]
 
     def _gammas(self, curvature: float) -> list[float | None]:
+        """Return the user's gammas, or else g / v for MCP and 1 + 0.9 g / v for SCAD."""
         if self.name == "lasso":
             return [None]
         if isinstance(self.gamma, tuple):
@@ -115,6 +129,7 @@ class PenaltyOptions:
         return [gamma / curvature for gamma in gammas]
 
     def _smoothings(self, curvature: float) -> list[float | None]:
+        """Return the user's kappas, or else the standard grid times v over the mean degree."""
         if self.network is None:
             return [None]
         if self.smoothing:
@@ -124,7 +139,7 @@ class PenaltyOptions:
         return [smoothing * curvature / mean_degree for smoothing in _TUNED_SMOOTHINGS]
 
     def method(self, layout: Layout) -> str:
-        """The method's usual name."""
+        """Return the method's usual name, such as "adaptive group lasso and fusion"."""
         parts = []
         if layout.blocks_with_role("penalized"):
             parts.append(self._selection_name(layout))
@@ -138,6 +153,7 @@ class PenaltyOptions:
         return name
 
     def _selection_name(self, layout: Layout) -> str:
+        """Return the name of the penalty on the blocks that are not collapsed factors."""
         if self.is_ridge:
             return "ridge"
         if self.name == "lasso":

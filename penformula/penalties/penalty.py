@@ -1,4 +1,4 @@
-"""The penalty of docs/methods.md, put together from its parts."""
+"""The whole penalty of a model, put together from the parts that the other modules define."""
 
 from ..arrays import Floats
 from ..solver.blocks.data import Blocks
@@ -18,7 +18,15 @@ def penalized_blocks(
     setting: Setting,
     pilot: Floats | None,
 ) -> Blocks:
-    """Penalize the free `blocks`. `pilot` is the solution whose sizes make that adaptive."""
+    """Return the unpenalized `blocks` with every penalty that the formula and `options` ask for.
+
+    The objective is then
+
+        loss(b) + sum_j P(|b_j|; t_j) + fusion + ridge + network,
+
+    with a penalty from bilevel.py in place of P for a sparse group or the composite MCP. `pilot` is
+    the pilot fit's theta for adaptive weights, and otherwise None.
+    """
     if coordinates.levels:
         blocks = with_fusion(blocks, coordinates, pilot)
     if options.l1_ratio < 1:

@@ -1,6 +1,6 @@
 """The weak normal prior that keeps a separating term finite.
 
-Its scale is that of Gelman, Jakulin, Pittau and Su (2008).
+The prior's scale is that of Gelman, Jakulin, Pittau and Su (2008).
 """
 
 import numpy as np
@@ -9,15 +9,15 @@ from scipy import sparse
 from ..arrays import Floats, dense
 from .coordinates import ABSENT, Coordinates
 
-PRIOR_SD = 2.5  # of the log ratio between two of a term's levels or values
+PRIOR_SD = 2.5  # the prior standard deviation of the log ratio between two levels or values
 
 
 def _distinct_rows(coordinates: Coordinates, term: int) -> tuple[Floats, sparse.csr_array]:
-    """The distinct values of a term's columns, and the map from theta to their coefficients."""
+    """Return the distinct rows of a term's columns, and the map from theta to its coefficients."""
     design = coordinates.design
     if term in coordinates.levels:
         place = coordinates.levels[term]
-        columns = np.unique(place[place != ABSENT])  # one for each fused set
+        columns = np.unique(place[place != ABSENT])  # one column for each fused set
         return np.eye(len(columns)), sparse.eye_array(coordinates.width, format="csr")[columns]
     span = design.layout.span(term)
     if main := design.layout.factors.get(term):
@@ -29,11 +29,15 @@ def _distinct_rows(coordinates: Coordinates, term: int) -> tuple[Floats, sparse.
 
 
 def prior_precision(coordinates: Coordinates, term: int) -> sparse.csr_array:
-    """Q such that theta' Q theta / 2 is minus the term's log prior, on the scale of the mean loss.
+    """Return the matrix Q for which theta'Q theta / 2 is the prior's addition to the mean loss.
 
-    With S the covariance of the term's distinct rows, the precision of its coefficients is
-    2 rank(S) S / sd^2. The log ratio between two such rows then has variance sd^2, whatever the
-    contrasts or units: exactly for a flag or a factor, and otherwise on average.
+    With b the term's coefficients, S the sample covariance of the distinct rows of the term's
+    columns, and M the sample size over the null model's dispersion, that addition is
+
+        rank(S) b'S b / (2.5^2 M).
+
+    The log ratio between two distinct rows then has a prior standard deviation of 2.5, whatever the
+    contrasts or units: exactly for a 0/1 variable or a factor, and otherwise on average.
     """
     rows, to_coefficients = _distinct_rows(coordinates, term)
     centred = rows - rows.mean(axis=0)

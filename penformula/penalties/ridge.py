@@ -1,4 +1,4 @@
-"""Ridge: as a part of the elastic net, as a pilot, and on more columns than rows."""
+"""Ridge penalties for the elastic net and the pilot fit, and a shortcut for wide designs."""
 
 from dataclasses import replace
 
@@ -12,11 +12,19 @@ from .norm import selectable_blocks
 from .options import PenaltyOptions
 from .scaling import Scaling
 
-_ROUNDING = 1e-13  # an eigenvalue, relative to the largest
+_ROUNDING = 1e-13  # an eigenvalue below this share of the largest counts as zero
 
 
 def with_ridge(blocks: Blocks, coordinates: Coordinates, options: PenaltyOptions) -> Blocks:
-    """lam (1 - l1_ratio) |b|^2 / 2, in units that make it comparable with the L1 part."""
+    """Return `blocks` with the ridge part of the elastic net on the selectable blocks.
+
+    With rho = `l1_ratio`, and u the unit of the linear predictor, the ridge part is
+
+        lam (1 - rho) / (2 u) sum_j |b_j|^2.
+
+    With adaptive weights the divisor is 2 u^2. The power of u gives the ridge part the same units
+    as the rest of the penalty.
+    """
     shrunk = blocks.by_column(selectable_blocks(coordinates))
     ridge = np.where(shrunk, (1 - options.l1_ratio) * coordinates.scale**2, 0.0)
     unit = blocks.unit**2 if options.adaptive else blocks.unit
@@ -24,27 +32,33 @@ def with_ridge(blocks: Blocks, coordinates: Coordinates, options: PenaltyOptions
 
 
 def pilot_ridge(coordinates: Coordinates, blocks: Blocks) -> Blocks:
-    """Ridge on every penalized term, collapsed factors too."""
+    """Return `blocks` with the pilot fit's penalty, lam sum_j |b_j|^2 / 2.
+
+    The sum covers every penalized block, including the collapsed factors.
+    """
     penalized = coordinates.column_owner != UNPENALIZED
-    # On levels, sum n_k b_k^2 / n is least when they are centred, and is then the block's norm.
-    # So no level has to be held still.
+    # For a collapsed factor, sum_l p_l beta_l^2 is least when the effects are centred, and then
+    # equals the block's squared norm. No level therefore has to be held still.
     ridge = np.where(penalized, (coordinates.rms * coordinates.scale) ** 2, 0.0)
     return replace(blocks, leader=np.maximum(blocks.leader, 0), ridge=ridge)
 
 
 def in_row_space(coordinates: Coordinates) -> Coordinates:
-    """With more penalized columns than rows: the same ridge problem on at most n columns.
+    """Return coordinates for the same ridge problem with at most one penalized column per row.
 
-    The solution lies in the span of the rows, and a rotation leaves its norm as it is.
+    The ridge solution lies in the span of the rows, and a rotation keeps its norm, so the penalized
+    columns are replaced by their principal components. Collapsed factors and free columns stay as
+    they are. If the penalized columns do not outnumber the rows, `coordinates` is returned
+    unchanged.
     """
     matrix = coordinates.matrix
     penalized = np.flatnonzero(coordinates.column_owner != UNPENALIZED)[matrix.coded :]
     if len(penalized) <= len(coordinates.design.outcome.y):
         return coordinates
-    head = int(penalized[0])
+    head = int(penalized[0])  # the number of columns that are not rotated
     scale = coordinates.scale[head:, None]
     design = coordinates.design
-    z = dense(coordinates.transform.T @ design.x.T)
+    z = dense(coordinates.transform.T @ design.x.T)  # the solver's columns, as rows
     means = coordinates.transform.T @ Scaling(design).mean[: design.layout.n_dense]
     z -= means[:, None] * design.layout.centred
     z[head:] /= scale
@@ -66,7 +80,7 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
         nonzeros=NO_NONZEROS,
         density=1.0,
     )
-    unchanged = np.searchsorted(coordinates.start, head)  # blocks
+    unchanged = np.searchsorted(coordinates.start, head)  # the number of blocks not rotated
     owner = coordinates.owner
     return replace(
         coordinates,
