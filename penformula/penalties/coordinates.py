@@ -1,4 +1,9 @@
-"""The solver's coordinates theta, in which each block's penalty is a plain Euclidean norm."""
+"""The solver's coordinates theta, in which each block's norm is a plain Euclidean norm.
+
+The solver's *columns* are linear combinations of the design's centred columns, which this module
+calls *variables*, and theta has an element for each of the solver's columns. With standardization,
+a block's columns are orthonormal, so the norm |b_j| of docs/methods.md equals |theta_j|.
+"""
 
 from __future__ import annotations
 
@@ -14,23 +19,29 @@ from ..design.design import Coefficients, Design
 from ..solver.matrix import NO_NONZEROS, Matrix
 from .scaling import Basis, Scaling
 
-UNPENALIZED = -1  # in Coordinates.owner
-ABSENT = -1  # the column of a level that no row in use has
+UNPENALIZED = -1  # the owner of a solver block that is the intercept or holds free columns
+ABSENT = -1  # stands in for the column of a level that no row in use has
 
 
 @dataclass(frozen=True, eq=False)
 class Coordinates(Frozen):
-    """In order: the levels of collapsed factors, the intercept, free columns, the other blocks."""
+    """A design's columns as the solver reads them, with the map from theta back to coefficients.
+
+    The columns come in this order: the levels of collapsed factors, the intercept, the free
+    columns, and the other blocks. A *member* is a run of columns that is zero or non-zero as a
+    whole: one term of a sparse or composite group, or else a whole block.
+    """
 
     design: Design
     matrix: Matrix
-    start: Indices  # of each solver block, and one past the last
-    owner: Indices  # by solver block: the Layout's block
-    members: Indices  # the columns at which bases start, and one past the last
-    scale: Floats  # by column: what theta is multiplied by in the penalty
-    rms: Floats  # by column: its root mean square
-    levels: dict[int, Indices]  # by collapsed term: each level's column
-    # After `ridge.in_row_space`: the coordinates before it, and the map to their penalized part.
+    start: Indices  # the first column of each solver block, and then the number of columns
+    owner: Indices  # for each solver block, its index in `Layout.blocks`, or UNPENALIZED
+    members: Indices  # the first column of each member, and then the number of columns
+    scale: Floats  # each column's multiplier in the block's norm, |b| = |scale theta|
+    rms: Floats  # each column's weighted root mean square: sqrt(p_l) for a level, and otherwise 1
+    levels: dict[int, Indices]  # for each collapsed term, each level's column, or ABSENT
+    # Only `ridge.in_row_space` sets these two fields: the coordinates that it started from, and the
+    # matrix that maps the penalized part of theta back to those coordinates.
     unrotated: Coordinates | None = None
     rotation: Floats | None = None
 
@@ -40,34 +51,36 @@ class Coordinates(Frozen):
 
     @property
     def original(self) -> Coordinates:
+        """The coordinates before any rotation by `ridge.in_row_space`."""
         return self.unrotated or self
 
     @property
     def intercept(self) -> int | None:
-        """Its column, if there is one."""
+        """The intercept's column, or None if the model has no constant."""
         return self.matrix.coded if self.design.has_constant else None
 
     @cached_property
     def column_owner(self) -> Indices:
+        """For each column, the `owner` of its block."""
         return read_only(np.repeat(self.owner, np.diff(self.start)))
 
     @cached_property
     def _entries(self) -> sparse.csc_array:
-        """Variables by columns."""
+        """The matrix, variables by columns, that combines the variables into the columns."""
         matrix = self.matrix
         entries = (matrix.value, matrix.variable, matrix.pointer)
         return sparse.csc_array(entries, (len(matrix.x), self.width))
 
     @cached_property
     def transform(self) -> sparse.csc_array:
-        """Dense coefficients by columns."""
+        """The matrix that maps theta to the coefficients of the design's dense columns."""
         variables = self.design.sparse_variables
         if variables is None:
             return self._entries
         return sparse.csc_array(variables.to_coefficients[:-1] @ self._entries)
 
     def _dense_coefficients(self, thetas: Coefficients) -> tuple[Coefficients, Floats]:
-        """Those of the design's columns, and what they add to the intercept."""
+        """Return the dense columns' coefficients, and each solution's addition to the intercept."""
         part = self._entries[:, thetas.rows]
         rows = np.flatnonzero(np.bincount(part.indices))
         compact = np.searchsorted(rows, part.indices)
@@ -83,7 +96,7 @@ class Coordinates(Frozen):
         return Coefficients(rows, whole[rows]), constant
 
     def unrotate(self, thetas: Coefficients) -> Coefficients:
-        """The same solutions in the `original` coordinates."""
+        """Return the same solutions in the `original` coordinates."""
         if self.rotation is None:
             return thetas
         own = thetas.dense(self.width)
@@ -92,7 +105,11 @@ class Coordinates(Frozen):
         return Coefficients(np.arange(len(whole)), whole)
 
     def coefficients(self, thetas: Coefficients, shift: float = 0.0) -> Coefficients:
-        """Map solutions to the data's units. `shift` is added to the intercept."""
+        """Return the solutions as coefficient vectors in the data's units.
+
+        `shift` is added to the intercept. Each collapsed factor's effects are centred to sum to
+        zero, and an ABSENT level gets the weighted mean effect of the other levels.
+        """
         if self.unrotated is not None:
             return self.unrotated.coefficients(self.unrotate(thetas), shift)
         layout = self.design.layout
@@ -115,19 +132,22 @@ class Coordinates(Frozen):
             # Without an intercept, the average row has a linear predictor of zero.
             origin = -average if self.intercept is None else head[own[0]]
             intercept += values.mean(axis=0) + origin
-        values = np.vstack([dense.values, *effects, intercept]) + 0.0  # which turns -0.0 into 0.0
+        # Adding 0.0 turns -0.0 into 0.0.
+        values = np.vstack([dense.values, *effects, intercept]) + 0.0
         return Coefficients(np.append(dense.rows, np.arange(layout.n_dense, layout.size)), values)
 
 
 class _CodedColumns(NamedTuple):
-    codes: Indices  # rows by factors
-    levels: dict[int, Indices]
-    widths: list[int]  # by factor
-    shares: list[Floats]  # by factor: each column's share of the weight
+    """The indicator columns of the collapsed factors, stored as one code per row and factor."""
+
+    codes: Indices  # for each row and factor, the column in which the row has a 1
+    levels: dict[int, Indices]  # for each collapsed term, each level's column, or ABSENT
+    widths: list[int]  # each factor's number of columns
+    shares: list[Floats]  # for each factor, each column's share of the total weight
 
 
 def _code_levels(design: Design, partitions: dict[int, Indices]) -> _CodedColumns:
-    """A column for each cluster of levels that some row in use has."""
+    """Return an indicator column for each fused set that some row in use belongs to."""
     outcome = design.outcome
     coded = _CodedColumns(np.empty((len(outcome.y), len(partitions)), np.uint32), {}, [], [])
     for f, (block, labels) in enumerate(partitions.items()):
@@ -137,6 +157,7 @@ def _code_levels(design: Design, partitions: dict[int, Indices]) -> _CodedColumn
         present = share > 0
         first = sum(coded.widths)
         place = np.where(present, first + np.cumsum(present) - 1, ABSENT)[labels]
+        # Rows at an ABSENT level have weight 0, so any of the factor's columns will do for them.
         coded.codes[:, f] = np.maximum(place, first)[design.codes[term]]
         coded.levels[term] = read_only(place)
         coded.widths.append(int(present.sum()))
@@ -152,9 +173,12 @@ def assemble(
     singles: Indices,
     standardize: bool = True,
 ) -> Coordinates:
-    """Levels with one label in `clusters` share a column. Each basis comes with its owner.
+    """Return the coordinates that are made of these collapsed factors, bases and single columns.
 
-    `singles` are the columns that are blocks of their own. Constant columns get no coordinate.
+    `partitions` gives each collapsed block a label for each level, and levels with the same label
+    share a column. `bases` pairs each basis with its owner, a block of the layout or UNPENALIZED.
+    `singles` are the dense columns that are blocks of their own, and `single_owners` are their
+    owners. Constant columns get no coordinate.
     """
     design = scaling.design
     coded = _code_levels(design, partitions)
@@ -163,7 +187,7 @@ def assemble(
     if design.has_constant:
         owners.append(UNPENALIZED)
         widths.append(1)
-    without_entries = sum(widths)
+    without_entries = sum(widths)  # the levels and the intercept are made of no variables
     owners += [owner for owner, basis in bases if basis.rank]
     kept = [basis for _, basis in bases if basis.rank]
     ranks = np.array([basis.rank for basis in kept], np.int64)
@@ -177,7 +201,7 @@ def assemble(
     variable = np.concatenate([*(basis.variables for basis in kept), singles])
     value = np.concatenate([*(basis.matrix.T.ravel() for basis in kept), inverse_sd])
     all_free = all(owner == UNPENALIZED for owner, basis in bases if basis.rank)
-    centre = scaling.mean * design.layout.centred
+    centre = scaling.mean * design.layout.centred  # zero if no constant can absorb the means
     nonzeros = NO_NONZEROS
     density = 1.0
     if design.sparse_variables:
@@ -199,7 +223,7 @@ def assemble(
 
     members = np.cumsum(np.concatenate([np.array([0, *widths]), ranks, ones]))
     owner = np.append(np.array(owners, np.int64), single_owners[varying])
-    # Consecutive members with one owner make one block.
+    # Consecutive members with the same owner make one block, unless they are unpenalized.
     opens = (np.diff(owner, prepend=UNPENALIZED - 1) != 0) | (owner == UNPENALIZED)
     scales = [
         np.ones(without_entries),
@@ -219,7 +243,7 @@ def assemble(
 
 
 def plain_matrix(columns: Floats) -> Matrix:
-    """Return these columns, given as rows, for the solver to read with no centring or scaling."""
+    """Return an uncentred, unscaled solver matrix whose columns are the rows of `columns`."""
     count, rows = columns.shape
     return Matrix(
         x=read_only(np.ascontiguousarray(columns)),
@@ -236,10 +260,15 @@ def plain_matrix(columns: Floats) -> Matrix:
 
 
 def penalized_coordinates(design: Design, standardize: bool, composite: bool) -> Coordinates:
-    """Coordinates for penalized fits. A variable in two groups gets a column in each."""
+    """Return the coordinates for a penalized fit, with a column for each collapsed level.
+
+    A term in several overlapping groups gets a latent copy of its columns in each group, and its
+    coefficient is the sum over the copies (Jacob, Obozinski and Vert 2009). `composite` says
+    whether the penalty is the composite MCP, which standardizes a group's terms one by one.
+    """
     layout = design.layout
     scaling = Scaling(design)
-    members: list[tuple[int, tuple[int, ...]]] = []  # each with its block
+    members: list[tuple[int, tuple[int, ...]]] = []  # each member's block and terms
     for b in layout.wide_blocks:
         block = layout.blocks[b]
         if composite or block.sparse:  # each term is a member, which may be zero on its own

@@ -1,4 +1,11 @@
-"""The means and spreads of a design's columns, and orthonormal bases for blocks of them."""
+"""The means and standard deviations of a design's columns, and orthonormal bases for blocks.
+
+With x_ij the centred values of block j's columns in row i, the block's norm is defined by
+
+    |b_j|^2 = sum_i w_i (x_ij'b_j)^2 / W.
+
+In an orthonormal basis, that norm is the Euclidean norm of the solver's coordinates theta.
+"""
 
 from __future__ import annotations
 
@@ -15,21 +22,24 @@ from ..design.design import Design
 from ..solver.matrix import moments
 from ..solver.sparse import sparse_moments
 
-ALIASED = 1e-11  # a direction with less than this share of its columns' variance
-_CONSTANT = 1e-14  # a column whose sd is less than this share of its mean
-_WELL_CONDITIONED = 1e4  # a bound on the inverse Cholesky factor, so no eigenvalue is below 1e-8
-_BATCH_CELLS = 100_000  # which stay in the processor's cache
+ALIASED = 1e-11  # a direction is aliased if it has less than this share of its columns' variance
+_CONSTANT = 1e-14  # a column is constant if its standard deviation is below this share of its mean
+# If a correlation matrix's width times the largest element of its inverse Cholesky factor is below
+# this bound, the matrix has no eigenvalue below 1e-8.
+_WELL_CONDITIONED = 1e4
+_BATCH_CELLS = 100_000  # the most values in a batch of blocks, so that a batch fits the CPU's cache
 
 
 class Basis(NamedTuple):
-    """A block, or one member of it: coefficients[columns] = matrix @ theta.
+    """The map from theta to a block's coefficients: b[columns] = matrix @ theta.
 
-    If each of its own columns uses different variables, `columns` has the shape of `matrix`.
+    A basis may also cover just one member of a block. If each element of theta uses different
+    variables, `columns` has the shape of `matrix`, and gives the variable of each entry.
     """
 
     columns: Indices
     matrix: Floats
-    scale: float = 1.0  # the penalty's norm is scale |theta|
+    scale: float = 1.0  # the block's norm |b| is scale |theta|
 
     @property
     def rank(self) -> int:
@@ -37,7 +47,7 @@ class Basis(NamedTuple):
 
     @property
     def variables(self) -> Indices:
-        """That of each entry of `matrix`, column by column."""
+        """The variable of each entry of `matrix`, column by column."""
         return (
             self.columns[None].repeat(self.rank, axis=0).ravel()
             if self.columns.ndim == 1
@@ -46,7 +56,13 @@ class Basis(NamedTuple):
 
 
 class Scaling:
-    """Those of the dense columns, on the rows in use."""
+    """The weighted means and standard deviations of a design's columns, on the rows in use.
+
+    The *variables* are the dense columns, followed in a sparse design by the indicators of
+    `SparseVariables`. `x` holds the variables as rows, and has no values if the design is sparse.
+    `mean` has an element for each variable. `sd` has an element for each dense column, which is
+    exactly 0 for a constant column.
+    """
 
     def __init__(self, design: Design) -> None:
         self.design = design
@@ -62,18 +78,22 @@ class Scaling:
             self.x = read_only(np.empty((count, 0)))
             sparse_moments(variables.nonzeros, share, mean, variance)
             mean += variables.origin
-        self.mean = read_only(mean)  # by variable
+        self.mean = read_only(mean)
         sd = np.sqrt(variance)
         self.sd = read_only(
             np.where(sd > _CONSTANT * np.abs(mean), sd, 0.0)[: design.layout.n_dense]
         )
 
     def level_basis(self, terms: tuple[int, ...]) -> Basis | None:
-        """For a sparse factor alone: an orthonormal one whose columns each use two indicators.
+        """Return a factor's orthonormal basis in which each column uses two level indicators.
 
-        Over sqrt(share), the indicators f are orthonormal, and s = sqrt(share) combines them into
-        the constant. The reflection that turns s into the rarest level r leaves the others as
-        f_j - f_r s_j / (1 + s_r), and a constant.
+        Such a basis keeps a sparse design sparse. The result is None unless `terms` is a single
+        factor with indicators in `SparseVariables`, and the layout is centred.
+
+        Let p_l be level l's share of the weight, s_l = sqrt(p_l), and f_l the level's indicator
+        divided by s_l. The f_l are orthonormal, and sum_l s_l f_l is the constant. The Householder
+        reflection that turns s into the rarest level r gives each other level l the column
+        f_l - f_r s_l / (1 + s_r), up to a constant.
         """
         variables = self.design.sparse_variables
         term = terms[0]
@@ -88,7 +108,7 @@ class Scaling:
         others = np.sort(np.array(rest, np.int64))
         own = 1 / s[others]
         of_rarest = -s[others] / (s[rarest] * (1 + s[rarest]))
-        # A level that these rows lack gets the mean effect over all rows, as in `_least_varying`.
+        # A level with no row in use gets the mean effect over all rows, as in `_least_varying`.
         absent = np.flatnonzero(s == 0)
         average = (own * counts[others] + of_rarest * counts[rarest]) / counts[s > 0].sum()
         values = np.vstack([own, of_rarest, np.tile(average, (len(absent), 1))])
@@ -100,7 +120,11 @@ class Scaling:
         return np.sqrt(self.design.outcome.share)
 
     def covariance(self, columns: Indices) -> Floats:
-        """Return the weighted covariance of these columns, or one for each row of `columns`."""
+        """Return the weighted covariance matrix of these columns.
+
+        If the design is not sparse, `columns` may have a row for each of several blocks, and the
+        result then has a matrix for each block.
+        """
         if variables := self.design.sparse_variables:
             weighted = sparse.diags_array(self._root_share) @ variables.centred[:, columns]
             mean = self._root_share @ weighted
@@ -111,7 +135,7 @@ class Scaling:
         return rows @ rows.swapaxes(-1, -2)
 
     def bases(self, blocks: list[Indices], standardize: bool) -> list[Basis]:
-        """`basis` for each block of columns. Well-conditioned ones of a width are done at once."""
+        """Return the `basis` of each block of columns, batching blocks of equal width for speed."""
         found: dict[int, Basis] = {}
         widths = np.array([len(columns) for columns in blocks], int)
         if standardize and self.design.sparse_variables is None:
@@ -125,7 +149,10 @@ class Scaling:
         return [found.get(k) or self.basis(own, standardize) for k, own in enumerate(blocks)]
 
     def _cholesky_bases(self, keys: Indices, columns: Indices) -> dict[int, Basis]:
-        """`columns` has a row for each key."""
+        """Return the bases, by key, of those blocks that are well conditioned.
+
+        Row k of `columns` holds the columns of the block `keys[k]`.
+        """
         inverse_sd = 1 / np.where(self.sd[columns] > 0, self.sd[columns], np.inf)
         correlations = self.covariance(columns) * inverse_sd[:, None] * inverse_sd[:, :, None]
         roots = np.linalg.inv(np.linalg.cholesky(correlations)).swapaxes(1, 2)
@@ -134,7 +161,11 @@ class Scaling:
         return {keys[k]: Basis(columns[k], matrices[k]) for k in np.flatnonzero(fine)}
 
     def basis(self, columns: Indices, standardize: bool = True) -> Basis:
-        """One in which |theta| is |centred X b| / sqrt(n), or else a multiple of |b|."""
+        """Return a basis for these columns, without their constant or aliased directions.
+
+        With `standardize` the basis is orthonormal, so |theta| is the standard deviation of X b.
+        Otherwise the Euclidean norm of b is `scale` times |theta|.
+        """
         sd = self.sd[columns]
         if not sd.any():
             return Basis(columns, np.empty((len(columns), 0)))
@@ -161,9 +192,11 @@ class Scaling:
         return Basis(columns, matrix)
 
     def _least_varying(self, columns: Indices, matrix: Floats, null: Floats) -> Floats:
-        """Settle the directions `null`, which these rows leave open, as a level that they lack.
+        """Return `matrix`, shifted along the directions `null` so that X b varies least.
 
-        The solution that varies least over all rows does not depend on the coding.
+        The rows in use do not determine the coefficients in those directions, as when they lack a
+        level. The variance is taken over all rows, in use or not, which makes the solution
+        independent of the contrasts.
         """
         whole = np.cov(dense(self.design.x[:, columns]).T, bias=True)
         floor = ALIASED * np.diag(null.T**2 @ np.diag(whole)) + 1e-300 * np.eye(null.shape[1])
