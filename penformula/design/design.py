@@ -1,4 +1,4 @@
-"""A Design: the numbers that a formula made of a frame."""
+"""The numbers that a model is fitted to, and the linear predictors that coefficients give."""
 
 from __future__ import annotations
 
@@ -15,71 +15,86 @@ from ..limits import MAX_CELLS
 from .layout import Layout
 from .sparsity import SparseVariables
 
-_SHAPE_TOLERANCE = 1e-9  # on a change in the variance, as a share
-_MOST_COPIED = 0.25  # of the columns: with fewer in use, copying them out is the quicker way
+# A new estimate of a family's shape is ignored unless it changes the variance by more than this
+# share.
+_SHAPE_TOLERANCE = 1e-9
+# If at most this share of the columns have non-zero coefficients, copying those columns out is
+# quicker than multiplying by the whole matrix.
+_MOST_COPIED = 0.25
 
 
 @dataclass(frozen=True, eq=False)
 class Coefficients(Frozen):
-    """Coefficient vectors as columns, without the rows that are zero in all of them."""
+    """A matrix with a coefficient vector in each column, stored without its rows of zeros."""
 
-    rows: Indices  # ascending
-    values: Floats
+    rows: Indices  # the places of the stored coefficients, in ascending order
+    values: Floats  # a row for each of those places, and a column for each vector
 
     @classmethod
     def of(cls, vector: Floats) -> Coefficients:
+        """Return one vector in this compact form."""
         rows = np.flatnonzero(vector)
         return cls(rows, vector[rows, None])
 
     def take(self, vectors: slice | Mask | list[int]) -> Coefficients:
+        """Return the matrix with only the columns `vectors`."""
         return Coefficients(self.rows, self.values[:, vectors])
 
     def dense(self, size: int) -> Floats:
+        """Return the whole matrix, with `size` rows and a column for each vector."""
         out = np.zeros((size, self.values.shape[1]))
         out[self.rows] = self.values
         return out
 
     def vector(self, size: int) -> Floats:
-        """The only vector, in full."""
+        """Return the first vector in full, with length `size`."""
         return self.dense(size)[:, 0]
 
 
 @dataclass(frozen=True, eq=False)
 class Design(Frozen):
-    """Rows that are not in use stay in place with weight 0, so that resamples share `x`."""
+    """A model's columns and outcome on the training rows.
+
+    Rows that a resample leaves out stay in place with weight 0, so that all resamples share `x`.
+    """
 
     layout: Layout
-    x: Columns  # those that are not a collapsed factor's
-    codes: dict[int, Indices]  # by term that is a factor: each row's level
+    x: Columns  # the columns of all terms but collapsed factors, without the intercept
+    codes: dict[int, Indices]  # for each term that is a factor, each row's level
     outcome: Outcome
-    sparse_variables: SparseVariables | None = None  # if x is sparse
+    sparse_variables: SparseVariables | None = None  # the solver's form of x, if x is sparse
 
     @property
     def has_constant(self) -> bool:
-        """Is a constant among the parameters?"""
+        """Whether the model fits a constant, as an intercept or through a term that spans one."""
         return self.layout.centred and self.outcome.family.has_intercept
 
     def take(self, rows: Mask) -> Design:
-        """The design of the rows marked True."""
+        """Return a copy in which only the rows marked True keep their weights."""
         return replace(self, outcome=self.outcome.take(rows))
 
     def with_outcome(self, **changes: Any) -> Design:
+        """Return a copy with these fields of the outcome replaced."""
         return replace(self, outcome=replace(self.outcome, **changes))
 
     def adapted(self, eta: Floats, tolerance: float = _SHAPE_TOLERANCE) -> Design:
-        """With the family's shape estimated at eta. It is this design if that changes nothing."""
+        """Return the design with the family's shape estimated at the linear predictor `eta`.
+
+        The shape is a family's own parameter, such as the negative binomial's theta. If the
+        variance would change by no more than the share `tolerance`, the result is this same object.
+        """
         family = self.outcome.family.adapted(self.outcome, eta, tolerance)
         return self if family is self.outcome.family else self.with_outcome(family=family)
 
     def adapted_to_null(self) -> Design:
-        """With a shape that depends on these rows alone, and on none of the terms."""
+        """Return the design with the family's shape estimated under the null model."""
         outcome = self.outcome
         if not (outcome.family.shape_parameters and outcome.family.varies(outcome)):
             return self
         return self.adapted(outcome.offset + outcome.family.null_intercept(outcome)[0])
 
     def linear(self, coefficients: Coefficients, rows: Indices | slice = slice(None)) -> Floats:
-        """Linear predictors, one in each row of the result."""
+        """Return the linear predictors, offset included, with a row for each coefficient vector."""
         layout = self.layout
         places = coefficients.rows
         used = np.searchsorted(places, layout.n_dense)
@@ -100,16 +115,20 @@ class Design(Frozen):
         return eta
 
     def _submatrix(self, columns: Indices, rows: Indices | slice) -> Floats:
-        """Columns by rows."""
+        """Return these columns of a dense `x` on these rows, transposed to columns by rows."""
         return (
             self.x.T[columns, rows] if isinstance(rows, slice) else self.x.T[np.ix_(columns, rows)]
         )
 
     def eta(self, coefficients: Floats) -> Floats:
+        """Return each row's linear predictor for one coefficient vector, offset included."""
         return self.linear(Coefficients.of(coefficients))[0]
 
     def matrix(self, places: Indices) -> Floats:
-        """The columns of these coefficients, as the rows of a new array."""
+        """Return the columns that the coefficients at `places` multiply, as rows of a new array.
+
+        A level of a collapsed factor has its indicator, and the intercept has a column of ones.
+        """
         layout = self.layout
         check_cells(self.x.shape[0], len(places))
         out = np.ones((len(places), self.x.shape[0]))
@@ -122,7 +141,7 @@ class Design(Frozen):
         return out
 
     def exog(self) -> Floats:
-        """The columns that `params` multiply."""
+        """Return the matrix that `params` multiplies, as rows by columns."""
         layout = self.layout
         check_cells(self.x.shape[0], len(layout.names))
         parts: list[Floats] = [np.ones((self.x.shape[0], layout.firsts[0]))]
@@ -135,6 +154,7 @@ class Design(Frozen):
 
 
 def check_cells(rows: int, columns: int) -> None:
+    """Raise a LimitError if a matrix of this shape is too large to build."""
     if rows * columns > MAX_CELLS:
         raise LimitError(
             f"The design would have {rows:,} rows and {columns:,} columns; the limit is "

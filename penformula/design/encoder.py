@@ -1,4 +1,4 @@
-"""What the training rows taught about each variable, so that new rows are coded the same way."""
+"""The coding of each variable in the training data, kept so that new rows are coded alike."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -19,19 +19,23 @@ from .coding import Coding, Part, Product
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    reader: Reader
-    levels: dict[Variable, tuple[Any, ...]]  # of every factor, and of the strata
-    parts: dict[int, list[Part]]  # by term; plain numeric columns have none
-    codings: dict[tuple[Variable, bool], Coding]
-    means: dict[Variable, Floats]  # of the numeric variables in `parts`
-    centred: dict[int, list[Variable]]  # by interaction: the variables taken less their means
-    orders: dict[Variable, tuple[Any, ...]]  # of the ordered factors; they may have more levels
+    """The levels, contrasts and means that turn the values of variables into a term's columns."""
+
+    reader: Reader  # evaluates variables, and keeps what expressions estimated, such as knots
+    levels: dict[Variable, tuple[Any, ...]]  # the training levels of each factor, and of the strata
+    parts: dict[int, list[Part]]  # each term's parts; a plain numeric column has no entry
+    codings: dict[tuple[Variable, bool], Coding]  # keyed by variable and whether it is reduced
+    means: dict[Variable, Floats]  # the column means of each numeric variable in `parts`
+    centred: dict[int, list[Variable]]  # for an interaction, the variables that are centred in it
+    # Each ordered factor's levels in order, including any that the training rows lacked.
+    orders: dict[Variable, tuple[Any, ...]]
 
     def term_codings(self, term: int) -> list[list[Coding]]:
+        """Return the codings of the variables in each of a term's parts."""
         return [[self.codings[key] for key in part] for part in self.parts[term]]
 
     def products(self, term: int, values: dict[Variable, Numbers | Factor]) -> list[Product]:
-        """Return the term's parts at these values, which are centred where the term has them so."""
+        """Return a term's parts at these values, after centring its `centred` variables."""
         in_term = {variable: values[variable] for part in self.parts[term] for variable, _ in part}
         for variable in self.centred.get(term, ()):
             own = values[variable]
@@ -43,10 +47,10 @@ class Encoder:
         ]
 
     def read(self, variable: Variable, table: Table, strict: bool = True) -> Numbers | Factor:
-        """A variable on new rows, which must be of the kind that training saw.
+        """Return a variable on new rows, as numbers or as a factor just as in training.
 
-        So must its levels be, if `strict`. Otherwise a new one gets the code AVERAGE, or in an
-        ordered factor, that of the nearest level.
+        A level that training never saw raises an error if `strict`. Otherwise the level gets the
+        code AVERAGE, or in an ordered factor the code of the nearest known level.
         """
         if variable not in self.levels:
             value = numbers_as_before(self.reader.read(variable, table), str(variable))

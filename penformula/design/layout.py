@@ -1,7 +1,10 @@
-"""A Layout: what each coefficient stands for. It holds no rows.
+"""The layout of a model: what each coefficient stands for, and which terms form each block.
 
-A model's *coefficient vector* holds the dense columns, then one effect for every level of each
-collapsed factor, then the intercept. `params` is a linear map of it.
+A model's *coefficient vector* holds the coefficients of the dense columns, then one effect for
+every level of each collapsed factor, then the intercept. The *dense columns* are those of
+`Design.x`, even when that matrix is stored as sparse. A *place* is an index into the coefficient
+vector. The `params` that users see are a linear map of the vector, and multiply the columns of
+`exog`.
 """
 
 from __future__ import annotations
@@ -21,67 +24,76 @@ Role = Literal["penalized", "free", "collapsed"]
 
 
 class Term(NamedTuple):
+    """One term of the formula, with the places of its coefficients from `start` up to `stop`."""
+
     name: str
     variables: tuple[Any, ...]
-    start: int  # in the coefficient vector
+    start: int
     stop: int
 
 
 @dataclass(frozen=True, eq=False)
 class MainEffect(Frozen):
-    """A term that is one factor."""
+    """The levels and the coding of a term that consists of one factor."""
 
     levels: tuple[Any, ...]
-    counts: Indices  # of the training rows at each level
-    people: Floats  # that those rows stand for
-    coding: Floats  # levels by the term's columns in `exog`
-    sums_to_zero: bool  # the user gave no other contrasts
-    label: str  # its column's name, if it has that column's levels; else the term's
-    source: str  # the columns that it is made from
+    counts: Indices  # the number of training rows at each level
+    people: Floats  # the number of people that each level's rows stand for
+    coding: Floats  # a row for each level, and a column for each of the term's columns in `exog`
+    sums_to_zero: bool  # whether the factor keeps the default, sum-to-zero contrasts
+    label: str  # the data column's name if the factor has that column's levels, or else the term's
+    source: str  # the names of the data columns that the factor is made from, joined by ":"
 
 
 class Block(NamedTuple):
-    """Terms that are in or out together."""
+    """The unit of selection: a term, or a group of terms, that enters or leaves as a whole."""
 
     name: str
-    terms: tuple[int, ...]
+    terms: tuple[int, ...]  # indices into `Layout.terms`
     role: Role = "penalized"
-    weight: float = 1.0
-    sparse: float = 0.0
-    ordered: bool = False
-    grouped: bool = False  # by group() or groups=
+    weight: float = 1.0  # the penalty weight c_j
+    sparse: float = 0.0  # the share s of a sparse group's penalty that falls on its separate terms
+    ordered: bool = False  # whether a collapsed factor fuses only neighbouring levels
+    grouped: bool = False  # whether group() or `groups=` made the block
 
 
 class Singles(NamedTuple):
-    """The penalized blocks of one column, which can be many thousands."""
+    """The penalized blocks of one column, held as arrays because there can be many thousands."""
 
-    blocks: Indices
-    columns: Indices
-    weights: Floats
+    blocks: Indices  # each block's index in `Layout.blocks`
+    columns: Indices  # the place of each block's coefficient
+    weights: Floats  # each block's penalty weight c_j
 
 
 @dataclass(frozen=True, eq=False)
 class Layout(Frozen):
+    """A model's terms and blocks, and the places of their coefficients. A layout holds no rows.
+
+    Methods take and return terms and blocks as indices into `terms` and `blocks`.
+    """
+
     terms: list[Term]
     blocks: list[Block]
-    factors: dict[int, MainEffect]  # by term
+    factors: dict[int, MainEffect]  # keyed by each term that consists of one factor
     n_dense: int  # the number of dense columns
-    size: int  # of the coefficient vector
-    names: list[str]  # of the columns of `exog`
-    firsts: list[int]  # each term's first such column, and one past the last
-    to_params: sparse.csr_array  # those columns by coefficients
-    constant: int | None  # the term that takes the place of a removed intercept
-    centred: bool  # the linear predictor has, or does not need, a free constant
+    size: int  # the length of the coefficient vector
+    names: list[str]  # the names of `params`, and of the columns of `exog`
+    firsts: list[int]  # each term's first column in `exog`, and then the number of columns
+    to_params: sparse.csr_array  # the matrix that maps the coefficient vector to `params`
+    constant: int | None  # the term that stands in for an intercept that `0 +` removed, if any
+    # Whether the columns may be centred: the model fits a constant, or needs none, as for Cox.
+    centred: bool
 
     def span(self, term: int) -> slice:
+        """Return a term's places in the coefficient vector, as a slice."""
         return slice(self.terms[term].start, self.terms[term].stop)
 
     def places(self, term: int) -> Indices:
-        """The term's places in the coefficient vector."""
+        """Return a term's places in the coefficient vector, as an array."""
         return np.arange(self.terms[term].start, self.terms[term].stop)
 
     def columns(self, block: int) -> Indices:
-        """The block's places in the coefficient vector."""
+        """Return a block's places in the coefficient vector."""
         return self.places_of(self.blocks[block].terms)
 
     def places_with_free(self, blocks: Iterable[int]) -> Indices:
@@ -89,17 +101,19 @@ class Layout(Frozen):
         return np.unique(np.concatenate([self.free_columns, *map(self.columns, blocks)]))
 
     def places_of(self, terms: Iterable[int]) -> Indices:
+        """Return these terms' places in the coefficient vector, term after term."""
         own = [self.terms[t] for t in terms]
         return np.array([j for term in own for j in range(term.start, term.stop)], np.int64)
 
     def are_columns_of(self, terms: Iterable[int]) -> Mask:
-        """Mark the columns of `exog` that belong to these terms."""
+        """Return for each column of `exog` whether it belongs to one of these terms."""
         marked = np.zeros(len(self.names), bool)
         for t in terms:
             marked[self.firsts[t] : self.firsts[t + 1]] = True
         return marked
 
     def nonzero_terms(self, coefficients: Floats) -> list[int]:
+        """Return the terms that have a non-zero coefficient in this vector."""
         before = np.append(0, np.cumsum(coefficients != 0)).tolist()
         return [t for t, term in enumerate(self.terms) if before[term.stop] > before[term.start]]
 
@@ -111,19 +125,19 @@ class Layout(Frozen):
 
     @cached_property
     def collapsed(self) -> dict[int, int]:
-        """The term of each collapsed block."""
+        """The term of each collapsed block, keyed by the block."""
         return {b: self.blocks[b].terms[0] for b in self.blocks_with_role("collapsed")}
 
     def is_collapsed(self, term: int) -> bool:
         return term in self.collapsed.values()
 
     def is_ordered(self, term: int) -> bool:
-        """Is it a collapsed factor whose neighbours alone are fused?"""
+        """Return whether a term is a collapsed factor that fuses only neighbouring levels."""
         return any(self.blocks[b].ordered for b, t in self.collapsed.items() if t == term)
 
     @property
     def n_selectable(self) -> int:
-        """The number of blocks that can be left out."""
+        """The number of blocks that can be left out, including collapsed factors."""
         return len(self.blocks) - len(self.blocks_with_role("free"))
 
     @cached_property
@@ -132,24 +146,24 @@ class Layout(Frozen):
 
     @cached_property
     def term_keys(self) -> dict[frozenset[Any], int]:
-        """The terms, by their variables."""
+        """The index of each term, keyed by the set of its variables."""
         return {frozenset(term.variables): t for t, term in enumerate(self.terms)}
 
     def interactions_of(self, terms: Iterable[int]) -> set[int]:
-        """The terms that have one of these as a margin."""
+        """Return the interactions that have one of these terms as a margin."""
         margins = [set(self.terms[t].variables) for t in terms]
         wider = ((t, set(self.terms[t].variables)) for t in self.interactions)
         return {t for t, variables in wider if any(margin < variables for margin in margins)}
 
     def margins_of(self, terms: Iterable[int]) -> set[int]:
-        """Return the terms that are a margin of one of these."""
+        """Return the terms that are a margin of one of these terms, as `a` is of `a:b`."""
         wider = [set(self.terms[t].variables) for t in set(terms).intersection(self.interactions)]
         keys = self.term_keys.items() if wider else ()
         return {t for key, t in keys if any(key < variables for variables in wider)}
 
     @cached_property
     def term_at(self) -> Indices:
-        """By coefficient, but for the intercept: its term."""
+        """The term of each coefficient, apart from the intercept."""
         terms = np.empty(self.size - 1, np.int64)
         for t, term in enumerate(self.terms):
             terms[term.start : term.stop] = t
@@ -157,6 +171,7 @@ class Layout(Frozen):
 
     @cached_property
     def overlaps(self) -> bool:
+        """Whether some term belongs to more than one group."""
         return sum(len(block.terms) for block in self.blocks) > len(self.terms)
 
     @property
@@ -165,11 +180,13 @@ class Layout(Frozen):
 
     @cached_property
     def free_columns(self) -> Indices:
+        """The places of the free terms' coefficients."""
         columns = [j for b in self.blocks_with_role("free") for j in self.columns(b)]
         return read_only(np.array(columns, np.int64))
 
     @cached_property
     def singles(self) -> Singles:
+        """The penalized blocks that consist of one term with one column."""
         blocks = []
         columns = []
         weights = []
@@ -188,13 +205,13 @@ class Layout(Frozen):
 
     @cached_property
     def wide_blocks(self) -> list[int]:
-        """The penalized blocks that are not `singles`."""
+        """The penalized blocks that are not `singles`, such as factors, splines and groups."""
         others = np.setdiff1d(np.arange(len(self.blocks)), self.singles.blocks, assume_unique=True)
         return [b for b in others.tolist() if self.blocks[b].role == "penalized"]
 
     @cached_property
     def labels(self) -> list[str]:
-        """A name for each coefficient."""
+        """A name for each element of the coefficient vector."""
         labels = [""] * self.n_dense
         for row, column in zip(*self.to_params[:, : self.n_dense].nonzero()):
             labels[column] = self.names[row]
@@ -203,10 +220,10 @@ class Layout(Frozen):
         return [*labels, "Intercept"]
 
     def find_factor(self, name: str) -> int:
-        """The term that is the main effect of a factor."""
+        """Return the term of the factor that a user calls `name`, or raise an OptionError."""
         name = str(name)
         names = {t: self.terms[t].name for t in self.factors}
-        # From the surest reading to the loosest: the first that fits any term decides.
+        # The readings go from the surest to the loosest, and the first that fits a term decides.
         readings = (
             [t for t, own in names.items() if name in (own, f"C({own})", f"collapse({own})")],
             [t for t, main in self.factors.items() if main.label == name],

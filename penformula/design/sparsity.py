@@ -1,4 +1,4 @@
-"""A design that is mostly zero, as the solver reads it."""
+"""The form in which the solver reads a design that is mostly zero."""
 
 from __future__ import annotations
 
@@ -15,7 +15,10 @@ from .layout import Layout, MainEffect
 
 
 def _to_contrasts(main: MainEffect) -> Floats | None:
-    """From levels' effects to a constant (first row) and coefficients, if those span them."""
+    """Return the matrix that maps level effects to a constant (first row) and the coefficients.
+
+    The result is None unless the constant and the factor's columns form a basis for its levels.
+    """
     levels = len(main.levels)
     if np.array_equal(main.coding, deviation_coding(levels)):
         return np.vstack([np.full(levels, 1 / levels), np.eye(levels - 1, levels) - 1 / levels])
@@ -27,16 +30,24 @@ def _to_contrasts(main: MainEffect) -> Floats | None:
 
 @dataclass(frozen=True, eq=False)
 class SparseVariables(Frozen):
-    """The design's columns, and after them an indicator for each level of its plain factors."""
+    """A sparse design's *variables*: its columns, and then level indicators for its factors.
 
-    centred: sparse.csc_array  # the design's columns, less their origins
-    nonzeros: Nonzeros
-    origin: Floats  # by variable: what was taken off it. A full column loses its mean.
-    first_level: dict[int, int]  # by factor's term: the variable of that level
-    to_coefficients: sparse.csc_array  # the dense coefficients and then the constant, by variables
+    A factor has indicators if it is not collapsed and has a full set of contrasts. The indicators
+    let `Scaling.level_basis` standardize the factor and keep it sparse.
+    """
+
+    centred: sparse.csc_array  # the design's columns, each minus its `origin`
+    nonzeros: Nonzeros  # the non-zero values of `centred` and of the indicators
+    # What was subtracted from each variable: the mean of a column with no zeros, and otherwise 0.
+    origin: Floats
+    first_level: dict[int, int]  # for each factor with indicators, its first level's variable
+    # The matrix that maps the variables' coefficients to the dense coefficients and, in its last
+    # row, a constant.
+    to_coefficients: sparse.csc_array
 
     @classmethod
     def of(cls, layout: Layout, x: sparse.csc_array, codes: dict[int, Indices]) -> SparseVariables:
+        """Return the variables of the design matrix `x`, given each factor's level `codes`."""
         rows = x.shape[0]
         origin = np.where(np.diff(x.indptr) == rows, x.sum(axis=0) / rows, 0.0)
         centred = x.copy()
@@ -66,5 +77,5 @@ class SparseVariables(Frozen):
         )
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """numba would compile anew for arrays that have come back writable."""
+        """Make the unpickled `nonzeros` read-only, or numba would compile the solver again."""
         super().__setstate__(state | {"nonzeros": Nonzeros(*map(read_only, state["nonzeros"]))})

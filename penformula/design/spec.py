@@ -1,4 +1,4 @@
-"""A Spec: a formula as fitted. It has the names, codings and learnt constants, and no rows."""
+"""The description of a model that lets it code new rows and compute their linear predictors."""
 
 from __future__ import annotations
 
@@ -20,30 +20,37 @@ from .layout import Layout
 
 @dataclass(frozen=True, eq=False)
 class Spec:
+    """A formula as fitted: its names, codings and estimated constants, without any rows."""
+
     formula: str
     family: Family
     layout: Layout
     encoder: Encoder
     offsets: list[Variable]
-    strata: Cells | None
-    cluster: str | None  # as written; its values are not kept
-    weights: str | None  # their column
-    columns: list[str]  # that terms are made of
-    response: str  # as written
+    strata: Cells | None  # the variables of strata(), crossed into one factor
+    cluster: str | None  # the variable of cluster() as written; its values are not kept
+    weights: str | None  # the weights' column, if the weights were given by name
+    columns: list[str]  # the data columns that the terms are made of
+    response: str  # the left side of the formula, as written
     response_variables: list[Variable]
-    event: str | None  # what counts as one, in words
+    event: str | None  # what counts as an event, in words, if the response has events
     borrowed: dict[str, Any]  # values that the formula took from the calling code
-    has_frequencies: bool  # do the weights count people, as opposed to being for sampling?
+    has_frequencies: bool  # whether the weights are frequency weights, which count people
 
     def _complete_rows(self, table: Table, variables: list[Variable]) -> Mask:
+        """Return for each row whether it has every column that these variables need.
+
+        An error is raised if a variable's value in one row depends on the other rows.
+        """
         self.encoder.reader.require_by_row(variables)
         return table.complete(name for variable in variables for name in columns_of(variable))
 
     def _variables(self, terms: list[int]) -> list[Variable]:
+        """Return the distinct variables of these terms."""
         return list(dict.fromkeys(v for t in terms for v in self.layout.terms[t].variables))
 
     def columns_of(self, terms: list[int]) -> list[str]:
-        """Those that these terms are made of."""
+        """Return the names of the data columns that these terms are made of."""
         return list(dict.fromkeys(name for v in self._variables(terms) for name in columns_of(v)))
 
     def products(self, term: int, values: dict[Variable, Numbers | Factor]) -> list[Product]:
@@ -62,7 +69,10 @@ class Spec:
         return {t: self.products(t, values) for t in terms}
 
     def design_rows(self, terms: list[int], table: Table) -> Floats:
-        """Return the design of complete rows, as rows by coefficients. Other terms are zero."""
+        """Return these terms' columns on complete rows, as a matrix of rows by coefficients.
+
+        The columns of all other terms, and of the intercept, are zero.
+        """
         self.encoder.reader.require_by_row(self._variables(terms))
         rows = np.zeros((len(table), self.layout.size))
         for t, products in self._evaluate(terms, table, strict=True).items():
@@ -70,7 +80,11 @@ class Spec:
         return rows
 
     def linear_predictor(self, coefficients: Floats, table: Table, strict: bool = True) -> Floats:
-        """Return each row's linear predictor, which is NaN if a column that it needs is missing."""
+        """Return each row's linear predictor, or NaN if the row lacks a value that is needed.
+
+        The offsets are included, and terms whose coefficients are all zero need no values. `strict`
+        is as for `Encoder.read`.
+        """
         terms = self.layout.nonzero_terms(coefficients)
         complete = self._complete_rows(table, self._variables(terms) + self.offsets)
         eta = np.full(len(table), np.nan)
@@ -86,7 +100,7 @@ class Spec:
         return eta
 
     def stratum(self, table: Table) -> Indices:
-        """Each row's stratum, or -1 if it is missing."""
+        """Return each row's stratum: -1 if it is missing, and 0 throughout without strata()."""
         if self.strata is None:
             return np.zeros(len(table), int)
         complete = self._complete_rows(table, [self.strata])
