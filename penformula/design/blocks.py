@@ -1,4 +1,4 @@
-"""Which terms are selected together: annotations and `groups=` become Blocks."""
+"""Divide a formula's terms into blocks, from group(), free(), collapse() and `groups=`."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -15,7 +15,11 @@ from .layout import Block
 
 
 def add_groups(groups: Any, terms: Terms, side: RightSide, taken: set[str]) -> Terms:
-    """Record `groups=` as group() annotations. Returns the terms, with any that it adds."""
+    """Record the option `groups=` as group() annotations in `side`, and return all the terms.
+
+    A member that is not yet a term is added to `terms`, unless the formula removed it. `taken`
+    holds the columns of the response and the weights, which no group may name.
+    """
     if not isinstance(groups, Mapping):
         raise OptionError("groups must be a dict from each group's name to its list of columns.")
     by_name: dict[str, Terms] = {}
@@ -45,6 +49,7 @@ def add_groups(groups: Any, terms: Terms, side: RightSide, taken: set[str]) -> T
 
 
 def _group(note: Annotation, members: tuple[int, ...]) -> Block:
+    """Return the block of a group() annotation, after checking its weight and sparse options."""
     weight = note.options.get("weight", 1.0)
     sparse = note.options.get("sparse", 0.0)
     if not (isinstance(weight, Real) and 0 < float(weight) < np.inf):
@@ -62,9 +67,13 @@ def make_blocks(
     factors: dict[Variable, Factor],
     anova: bool,
 ) -> list[Block]:
-    """Every term's block, or blocks if groups overlap, in the order of their first terms."""
+    """Return the model's blocks, in the order of their first terms.
+
+    A term belongs to several blocks only if groups overlap. With `anova`, a main effect that has no
+    annotation is collapsed if it is a factor, and is otherwise free.
+    """
     place = {key: t for t, key in enumerate(terms)}
-    claims: dict[Key, Annotation] = {}
+    claims: dict[Key, Annotation] = {}  # the first annotation that names each term
     blocks = []
     for note in annotations:
         keys = [key for key in note.terms if key in place]
@@ -98,6 +107,6 @@ def make_blocks(
     if len({block.name for block in blocks}) < len(blocks):
         name, count = Counter(block.name for block in blocks).most_common(1)[0]
         raise FormulaError(f"{count} groups or terms are named {name!r}; rename the group.")
-    if claims:  # without which they are in order
+    if claims:  # without annotations, the blocks are already in order
         blocks.sort(key=lambda block: block.terms[0])
     return blocks

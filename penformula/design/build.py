@@ -1,4 +1,4 @@
-"""Formula text and a frame in; a Spec and a Design out."""
+"""Build a model's Spec and Design from the text of a formula and a data frame."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,17 +46,20 @@ from .spec import Spec
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """A formula on its data."""
+    """A formula applied to its training data: the Spec, the Design, and which rows were used."""
 
     spec: Spec
     design: Design
     sample: Sample
-    anova: bool
-    inputs: pd.DataFrame  # the columns of the terms that are not plain numbers, and of offsets
-    owner: pd.DataFrame | None  # see Table.numbers
+    anova: bool  # whether `anova()` made the model
+    # The data columns behind the offsets and the terms, apart from the plain numeric terms.
+    inputs: pd.DataFrame
+    # The frame whose memory `design.x` shares, or None. While this frame lives, pandas copies
+    # before any write to the user's frame, so the design cannot change.
+    owner: pd.DataFrame | None
 
     def columns(self, names: list[str]) -> pd.DataFrame:
-        """The rows in use, in some of the columns that terms are made of."""
+        """Return some of the data columns behind the terms and offsets, on the rows in use."""
         layout = self.spec.layout
         plain = {
             name: column(self.design.x, layout.terms[layout.term_keys[frozenset([name])]].start)
@@ -67,20 +70,21 @@ class Training:
 
 
 class _Parsed(NamedTuple):
-    """What the text of a formula says, before any row is read."""
+    """The parts of a formula, as parsed before any row is read."""
 
     source: Source
     left: LeftSide
     right: RightSide
-    terms: Terms
-    centred: bool  # there is no `0 +`, or the family needs no intercept
+    terms: Terms  # the terms, without the intercept
+    centred: bool  # whether the formula keeps its intercept, or the family needs none
     offsets: list[Variable]
     strata: list[Variable]
-    collapsed: set[Variable]
-    clusters: list[Variable]  # at most one
+    collapsed: set[Variable]  # the variables inside collapse()
+    clusters: list[Variable]  # the variable inside cluster(), if there is one
 
 
 def _variables_in(side: RightSide, kind: str) -> list[Variable]:
+    """Return the distinct variables inside the annotations of one kind, such as "offset"."""
     notes = (note for note in side.annotations if note.kind == kind)
     return list(dict.fromkeys(term[0] for note in notes for term in note.terms.values()))
 
@@ -88,6 +92,7 @@ def _variables_in(side: RightSide, kind: str) -> list[Variable]:
 def _parse(
     formula: str, table: Table, family: Family, arguments: DataArguments, groups: Any
 ) -> _Parsed:
+    """Parse a formula and the option `groups=`, and raise an error if their parts conflict."""
     source = Source(formula, table, arguments.scope) if isinstance(formula, str) else None
     sides = split_outside_brackets(source.text, "~") if source else []
     if source is None or len(sides) != 2:
@@ -125,7 +130,11 @@ def _parse(
 
 
 def _plain_terms(parsed: _Parsed, table: Table) -> dict[int, str]:
-    """The numeric columns that are terms of their own. They are taken in one slice."""
+    """Return the column name of each *plain* term, by the term's index.
+
+    A plain term is a numeric column as it stands. Plain terms need no coding, so they are all read
+    from the frame in one slice.
+    """
     numeric = table.numeric_names() - parsed.collapsed
     return {
         t: str(term[0])
@@ -135,6 +144,7 @@ def _plain_terms(parsed: _Parsed, table: Table) -> dict[int, str]:
 
 
 def _not_plain(parsed: _Parsed, plain: dict[int, str]) -> list[int]:
+    """Return the indices of the terms that are not plain numeric columns, in order."""
     return sorted(range(len(parsed.terms)) - plain.keys())
 
 
@@ -146,6 +156,10 @@ def _uses(
     others: list[Variable],
     weights: Any,
 ) -> Uses:
+    """Return which columns the model reads and in what roles, for the checks of the data.
+
+    `x` holds the values of the `plain` columns, and `others` are the variables of all other terms.
+    """
     dotted = set(parsed.right.dot) - parsed.right.named - set(parsed.source.columns.values())
     uses = Uses(plain, x, dotted, parsed.left.event_template)
     event = parsed.left.event(table)
@@ -165,6 +179,7 @@ def _uses(
 def _check_factors(
     parsed: _Parsed, factors: dict[Variable, Factor], plain: list[str], anova: bool
 ) -> None:
+    """Raise an error if a factor looks unintended or has too many levels, or anova() has none."""
     for variable, factor in factors.items():
         undeclared = isinstance(variable, Expression) and variable not in parsed.collapsed
         if undeclared and (reason := why_not_a_factor(factor)):
@@ -179,9 +194,11 @@ def _check_factors(
 
 
 def _to_centre(parsed: _Parsed, values: Values, anova: bool) -> dict[int, list[Variable]]:
-    """The covariates in interactions that are centred, so that clusters describe their means.
+    """Return the numeric variables to centre in each interaction, by the interaction's index.
 
-    That is done only where the formula has the margins, since then it changes no fitted value.
+    This applies to interactions with a collapsed factor, and to all interactions in `anova()`, so
+    that fused sets compare the levels at the covariates' means. Variables are centred only if the
+    formula has the margins that absorb the shift, because centring then changes no fitted value.
     """
     if not (anova or parsed.collapsed):
         return {}
@@ -206,7 +223,7 @@ def _orders(
     factors: dict[Variable, Factor],
     table: Table,
 ) -> dict[Variable, tuple[Any, ...]]:
-    """The levels of each ordered factor, with those that a Categorical declares and no row has."""
+    """Return each ordered factor's levels, including a Categorical's unused categories."""
     fused_in_order = {terms[block.terms[0]][0] for block in blocks if block.ordered}
     return {
         variable: declared_order(variable, table) or factor.levels
@@ -225,8 +242,12 @@ def _encoder(
     anova: bool,
     orders: dict[Variable, tuple[Any, ...]],
 ) -> Encoder:
+    """Return the Encoder that records how each term is coded, given the training `values`.
+
+    `names` are the terms' names, and `plain` holds the terms that need no coding.
+    """
     factors = {variable: value for variable, value in values.items() if isinstance(value, Factor)}
-    # The baseline hazards are the main effect of a strata() that stands in an interaction.
+    # If a strata() stands in an interaction, the baseline hazards already span its main effect.
     spanned: Terms = {}
     for variable in factors:
         if is_stratum(frozenset([variable]), Cells(tuple(parsed.strata))):
@@ -258,6 +279,11 @@ def _encoder(
 def build(
     formula: str, family: Family, arguments: DataArguments, groups: Any, anova: bool
 ) -> Training:
+    """Parse a formula, check the data, choose the rows, and code the terms as columns.
+
+    `groups` is the user's `groups=`, or None. `anova` says whether `anova()` is the caller, which
+    collapses factors by default.
+    """
     table = Table(arguments.data)
     if not len(table):
         raise DataError("The data has no rows.")

@@ -1,4 +1,4 @@
-"""The columns of a term: contrasts for factors, and products for interactions."""
+"""Code a term as columns: contrasts for factors, and products for interactions."""
 
 import itertools
 import math
@@ -26,16 +26,21 @@ from ..formula.expressions import Numbers
 from ..formula.syntax import Variable
 from ..formula.terms import Key, Terms
 
-Part = list[tuple[Variable, bool]]  # a product of variables; True where a factor has contrasts
+# A term's columns come from one or more parts, and each part is a product of variables. A variable
+# is paired with True if it is *reduced*: a factor coded by contrasts, not by an indicator for each
+# level.
+Part = list[tuple[Variable, bool]]
 
 
 class Coding(NamedTuple):
+    """The columns that one variable contributes to a product."""
+
     names: list[str]
-    matrix: Floats | None  # levels by columns, for a factor
+    matrix: Floats | None  # a factor's coding, as levels by columns; None for a numeric variable
 
 
 class Product(NamedTuple):
-    """One part of a term on some rows: variables that are multiplied, and the coding of each."""
+    """One part of a term on some rows: the coding and the values of each variable in the part."""
 
     codings: list[Coding]
     values: list[Numbers | Factor]
@@ -44,9 +49,9 @@ class Product(NamedTuple):
 def find_parts(
     terms: Terms, factors: Container[Variable], intercept: bool
 ) -> dict[Key, list[Part]]:
-    """For terms with a factor, the products that span them without repeating earlier terms.
+    """Return, for each term with a factor, the parts that span what earlier terms do not.
 
-    formulaic decides, on a stand-in frame of two rows.
+    formulaic chooses between contrasts and indicators, given a stand-in frame of two rows.
     """
     mixed = {key: term for key, term in terms.items() if any(v in factors for v in term)}
     if intercept and all(len(key) == 1 for key in mixed):
@@ -76,6 +81,11 @@ def find_parts(
 
 
 def code_variable(label: str, value: Numbers | Factor, reduced: bool) -> Coding:
+    """Return a variable's coding, with column names that start with `label`.
+
+    A `reduced` factor gets its contrasts, which are sum-to-zero by default. Any other factor gets
+    an indicator for each level.
+    """
     if isinstance(value, Numbers):
         return Coding(
             [f"{label}[{key}]" for key in value.fields] if value.fields else [label], None
@@ -102,24 +112,25 @@ def code_variable(label: str, value: Numbers | Factor, reduced: bool) -> Coding:
 
 
 def deviation_coding(levels: int) -> Floats:
-    """Sum-to-zero contrasts: a column for each level but the last."""
+    """Return the sum-to-zero contrasts (R's contr.sum), as levels by columns."""
     matrix = np.eye(levels, levels - 1)
     matrix[-1] = -1
     return matrix
 
 
 def width(codings: list[Coding]) -> int:
+    """Return the number of columns in the product of these codings."""
     return math.prod(len(coding.names) for coding in codings)
 
 
 def product_names(codings: list[Coding]) -> list[str]:
-    """The first variable varies fastest, as in formulaic."""
+    """Return the names of a product's columns, with the first variable varying fastest."""
     choices = itertools.product(*(coding.names for coding in reversed(codings)))
     return [":".join(reversed(choice)) for choice in choices]
 
 
 def with_average(by_level: Floats) -> Floats:
-    """With the mean of the levels last, where the code AVERAGE finds it."""
+    """Return the levels' rows followed by their mean, which the code AVERAGE (-1) then indexes."""
     rows = np.ascontiguousarray(by_level)
     return np.concatenate([rows, rows.mean(axis=0, keepdims=True)])
 
@@ -147,9 +158,10 @@ def _product_sum(
 
     Each factor's contrasts are turned into effects by level, which the rows then look up.
     """
-    # An axis for each variable. The first varies fastest.
+    # The effects have an axis for each variable, and the first variable varies fastest.
     effects = coefficients.reshape([len(coding.names) for coding in codings], order="F")
-    choices: list[list[tuple[Indices | int, Floats | float]]] = []  # by axis: places, multipliers
+    # For each axis, the pairs of an index into the effects and the multiplier of those effects.
+    choices: list[list[tuple[Indices | int, Floats | float]]] = []
     for axis, (coding, value) in enumerate(zip(codings, values)):
         if isinstance(value, Factor):
             assert coding.matrix is not None
@@ -169,11 +181,11 @@ def _product_sum(
 def term_columns(products: list[Product]) -> Floats:
     """Return the columns of the term that is made of these products, as rows."""
     columns = np.concatenate([_product_columns(*product) for product in products])
-    return np.ascontiguousarray(columns)  # so that sums over them always round the same way
+    return np.ascontiguousarray(columns)  # a fixed memory order makes sums round the same way
 
 
 def term_sum(products: list[Product], coefficients: Floats) -> Floats:
-    """Return the term's part of the linear predictor, without writing out its columns."""
+    """Return a term's contribution to the linear predictor, without writing out its columns."""
     ends = np.cumsum([width(product.codings) for product in products])
     by_product = zip(products, np.split(coefficients, ends[:-1]))
     return np.sum([_product_sum(*product, own) for product, own in by_product], axis=0)

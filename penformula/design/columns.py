@@ -1,4 +1,8 @@
-"""Lay terms out as columns: the matrix, the names, and the map to `params`."""
+"""Lay terms out as columns: the design matrix, the column names, and the map to `params`.
+
+Throughout, `plain` is the matrix of the terms that are numeric columns as they stand, and `values`
+holds the variables of all other terms on the training rows.
+"""
 
 import math
 from collections import Counter
@@ -24,7 +28,10 @@ Values = dict[Variable, Numbers | Factor]
 
 
 def term_names(terms: Terms) -> list[str]:
-    """As written. A column that is called `Intercept`, or like another term, gets backticks."""
+    """Return each term's name as written.
+
+    A data column gets backticks if it is called `Intercept`, or has the same name as another term.
+    """
     names = [
         str(term[0]) if len(term) == 1 else ":".join(map(str, term)) for term in terms.values()
     ]
@@ -38,6 +45,7 @@ def term_names(terms: Terms) -> list[str]:
 
 
 def check_levels(variable: Variable, factor: Factor, collapsed: bool) -> None:
+    """Raise a LimitError if a factor has too many levels."""
     most = MAX_COLLAPSED_LEVELS if collapsed else MAX_LEVELS
     if len(factor.levels) <= most:
         return
@@ -62,11 +70,14 @@ def _main_effect(variable: Variable, factor: Factor, coding: Floats, people: Flo
 
 
 class _Placed(NamedTuple):
-    """The terms, in the coefficient vector and among the columns of `exog`."""
+    """The terms' places in the coefficient vector and among the columns of `exog`.
+
+    `Layout` explains the fields that it shares with this class.
+    """
 
     terms: list[Term]
     factors: dict[int, MainEffect]
-    collapsed: set[int]
+    collapsed: set[int]  # the indices of the terms that are collapsed factors
     n_dense: int
     size: int
     names: list[str]
@@ -83,6 +94,7 @@ def _place(
     plain: Columns,
     people: Floats,
 ) -> _Placed:
+    """Give each term its places and column names, or raise a LimitError if there are too many."""
     codings = {t: encoder.term_codings(t) for t in encoder.parts}
     widths = {t: sum(map(width, parts)) for t, parts in codings.items()}
     stored = plain.shape[1] + sum(widths[t] for t in widths.keys() - collapsed)
@@ -93,7 +105,7 @@ def _place(
             f"{names[widest]} would have {widths[widest]:,} columns; the limit for one term is "
             f"{MAX_ACTIVE:,}."
         )
-    # A factor alone may be held as sparse, but anything else has to be written out first.
+    # A factor's main effect can be built as sparse, but other coded terms are first built in full.
     every = list(terms.values())
     written = (t for t in widths if len(every[t]) > 1 or every[t][0] not in encoder.levels)
     check_cells(plain.shape[0], sum(widths[t] for t in written))
@@ -127,7 +139,10 @@ def _place(
 
 
 def _nonzeros(placed: _Placed, encoder: Encoder, plain: Columns) -> float:
-    """About how many the design has. A plain factor's are counted twice, for its indicators."""
+    """Return about how many non-zero values the design would store if it were sparse.
+
+    A factor that is not collapsed counts both its own columns and its level indicators.
+    """
     rows = plain.shape[0]
     count = plain.nnz if sparse.issparse(plain) else plain.size
     for t in encoder.parts.keys() - placed.collapsed:
@@ -139,6 +154,7 @@ def _nonzeros(placed: _Placed, encoder: Encoder, plain: Columns) -> float:
 
 
 def _sparse_matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Columns) -> Columns:
+    """Return the design matrix as a csc_array, without writing out any factor's main effect."""
     parts = [sparse.csc_array(plain)]
     places = [term.start for t, term in enumerate(placed.terms) if t not in encoder.parts]
     for t in sorted(encoder.parts.keys() - placed.collapsed):
@@ -152,7 +168,10 @@ def _sparse_matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Col
 
 
 def _matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Columns) -> Columns:
-    """`plain` holds the terms that are numeric columns. It is not copied if they are all."""
+    """Return the columns of all terms but collapsed factors, stored as sparse if that pays.
+
+    A dense `plain` is not copied if it already holds all of those columns.
+    """
     rows = plain.shape[0]
     nonzeros = _nonzeros(placed, encoder, plain)
     if sparse_pays(nonzeros, rows, placed.n_dense):
@@ -174,7 +193,11 @@ def _matrix(placed: _Placed, encoder: Encoder, values: Values, plain: Columns) -
 
 
 def _find_constant(placed: _Placed, x: Columns) -> tuple[int | None, float]:
-    """With `0 +`, the first term whose columns add up to a constant, and that constant."""
+    """Return the first term whose columns add up to a non-zero constant, and that constant.
+
+    Such a term stands in for the intercept after `0 +`. If there is no such term, the result is
+    (None, 1.0).
+    """
     for t, term in enumerate(placed.terms):
         if t in placed.collapsed:
             total = placed.factors[t].coding.sum(axis=1)
@@ -186,7 +209,10 @@ def _find_constant(placed: _Placed, x: Columns) -> tuple[int | None, float]:
 
 
 def _level_map(term: Term, main: MainEffect) -> Floats:
-    """From centred level effects to a shift of the intercept (first row) and the term's params."""
+    """Return the matrix that maps a collapsed factor's centred level effects to `params`.
+
+    The first row gives a shift of the intercept, and the other rows give the term's own parameters.
+    """
     levels, columns = main.coding.shape
     if main.sums_to_zero or columns == levels:
         return np.eye(columns + 1, levels, k=-1)
@@ -197,7 +223,12 @@ def _level_map(term: Term, main: MainEffect) -> Floats:
 
 
 def _map_to_params(placed: _Placed, constant_rows: range, height: float) -> sparse.csr_array:
-    """The intercept goes to `constant_rows`, whose columns add up to `height`."""
+    """Return the matrix that maps the coefficient vector to `params`.
+
+    `constant_rows` are the parameters whose columns add up to the constant `height`: the intercept,
+    or a term that stands in for it. Each of them receives the vector's intercept divided by
+    `height`.
+    """
     shape = (len(placed.names), placed.size)
     is_dense = np.ones(len(placed.names), bool)
     is_dense[: placed.firsts[0]] = False
@@ -229,10 +260,10 @@ def lay_out(
     intercept: bool,
     people: Floats,
 ) -> tuple[Layout, Columns, dict[int, Indices]]:
-    """The layout, the matrix, and the factors' codes.
+    """Return the layout, the design matrix, and the rows' level codes for each factor's term.
 
-    `centred` is False after `0 +`. `intercept` says whether `params` has one. `people` says
-    how many each row stands for.
+    `centred` is False if `0 +` removed an intercept, and `intercept` says whether `params` has one.
+    `people` holds the number of people that each row stands for.
     """
     collapsed = {block.terms[0] for block in blocks if block.role == "collapsed"}
     placed = _place(terms, names, collapsed, encoder, values, intercept, plain, people)

@@ -1,4 +1,4 @@
-"""The one row mask: which of the user's rows a model uses, and with what weights."""
+"""Choose which of the user's rows a model uses, and read their weights."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -20,38 +20,44 @@ from ..formula.variables import Reader
 
 
 class DataArguments(NamedTuple):
-    """What the user passed about the data."""
+    """The user's data, and the options that say how to read its rows."""
 
     data: Any
-    weights: Any
+    weights: Any  # a column's name, a value for each row, or None
     missing: Literal["drop", "raise"]
-    scope: Mapping[str, Any]  # the caller's variables
+    scope: Mapping[str, Any]  # the calling code's variables, which the formula may name
+    # Whether to use sandwich standard errors. None lets cluster() and the weights decide.
     robust: bool | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Sample(Frozen):
-    given: pd.Index  # of the user's frame
-    kept: Mask
-    incomplete: int
+    """A record of which of the user's rows a model uses, and why the others were dropped."""
+
+    given: pd.Index  # the index of the user's whole frame
+    kept: Mask  # for each row of that frame, whether the model uses the row
+    incomplete: int  # the number of rows that were dropped for missing values
     gaps: str  # the columns that made rows incomplete, in words
-    weighted_by: str | None  # likewise
+    weighted_by: str | None  # the source of the weights, in words; None without weights
 
     @property
     def index(self) -> pd.Index:
+        """The index labels of the rows that the model uses."""
         return self.given[self.kept]
 
     @property
     def weightless(self) -> int:
+        """The number of complete rows that were dropped for a weight of 0, or for no trials."""
         return int((~self.kept).sum()) - self.incomplete
 
 
 def weights_column(weights: Any, table: Table) -> str | None:
-    """The column that `weights` names, if it is a name."""
+    """Return the column that `weights` names, or None if `weights` is not a name."""
     return table.name(weights) if weights is not None and np.ndim(weights) == 0 else None
 
 
 def read_weights(weights: Any, table: Table) -> Floats:
+    """Return each row's checked weight: NaN where it is missing, and 1 if `weights` is None."""
     if weights is None:
         return np.ones(len(table))
     name = weights_column(weights, table)
@@ -70,7 +76,7 @@ def read_weights(weights: Any, table: Table) -> Floats:
 def usable_rows(
     table: Table, complete: Mask, weights: Floats, left: LeftSide, reader: Reader
 ) -> Mask:
-    """Mark the rows that count: they are complete, have a positive weight, and have some trials."""
+    """Return for each row whether it is complete, has a positive weight, and has some trials."""
     kept = complete & (weights > 0)
     if kept.any():
         kept[kept] = left.has_trials(table.select(kept), reader)
@@ -87,7 +93,7 @@ def _weights_label(weights: Any, table: Table) -> str | None:
 def choose_rows(
     table: Table, uses: Uses, left: LeftSide, arguments: DataArguments
 ) -> tuple[Sample, Floats]:
-    """The complete rows of positive weight, and their weights.
+    """Return the sample of `usable_rows`, and the weights of those rows.
 
     If the data has faults, one error lists them all.
     """
@@ -104,7 +110,8 @@ def choose_rows(
     incomplete = incomplete_rows(gaps, len(table))
     kept = ~incomplete & (weights > 0)
 
-    # What stands in a row that is dropped anyway does not matter, unless a repair brings it back.
+    # A fault in a dropped row is no error by itself. If there is an error anyway, it covers all
+    # rows, because a repair may bring the dropped rows back.
     faults = audit(table.select(kept), uses) if kept.any() else Faults(table)
     if gaps and not faults.reasons and arguments.missing == "raise":
         raise DataError(

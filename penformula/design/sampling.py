@@ -1,4 +1,4 @@
-"""How the rows were sampled: in clusters, or with weights. Either calls for sandwich errors."""
+"""Record clusters of rows and sampling weights, which both call for sandwich standard errors."""
 
 from dataclasses import replace
 
@@ -12,7 +12,11 @@ from ..formula.variables import Reader
 
 
 def _has_sampling_weights(outcome: Outcome) -> bool:
-    """An event has no precision to weight it by, so weights are counts or else for sampling."""
+    """Return whether the outcome is 0/1 or survival, with weights that are not whole numbers.
+
+    Such a response has no precision to be weighted by, so its weights either count people or are
+    sampling weights.
+    """
     is_event = outcome.family.has_classes and outcome.trials is None
     return is_event and not np.array_equal(outcome.weights, np.round(outcome.weights))
 
@@ -20,9 +24,14 @@ def _has_sampling_weights(outcome: Outcome) -> bool:
 def with_sampling(
     outcome: Outcome, clusters: list[Variable], table: Table, robust: bool | None
 ) -> Outcome:
+    """Return the outcome with its clusters of rows, and marked `robust` if it needs the sandwich.
+
+    `clusters` holds the variable of cluster(), if any. A `robust` of None lets the clusters and the
+    weights decide. Sampling weights are scaled to a mean of 1, unless the response has trials.
+    """
     if clusters and robust is False:
         raise OptionError("cluster() means sandwich errors; leave out robust=False.")
-    if robust:  # which says that the weights are for sampling
+    if robust:  # robust=True declares the weights to be sampling weights, not frequencies
         outcome = replace(outcome, frequencies=None)
     if robust is None:
         robust = _has_sampling_weights(outcome)
