@@ -1,4 +1,4 @@
-"""A rest for Python's garbage collector."""
+"""A context manager that pauses Python's garbage collector."""
 
 import gc
 from collections.abc import Iterator
@@ -7,7 +7,11 @@ from contextlib import contextmanager
 
 @contextmanager
 def resting() -> Iterator[None]:
-    """Around work that makes many small objects and keeps them, so that its passes free nothing."""
+    """Pause the cyclic garbage collector for the length of a `with` block.
+
+    This saves time in work that makes many small objects and keeps them, because the collector's
+    passes would free nothing.
+    """
     collecting = gc.isenabled()
     gc.disable()
     try:
