@@ -1,1 +1,4 @@
-"""Procedures: rows in, fit out. Each includes its tuning, so that resampling can repeat it all."""
+"""The fitting procedures, each of which turns a Design into an Estimate.
+
+A procedure includes its own tuning and selection, so that resampling can repeat every step.
+"""

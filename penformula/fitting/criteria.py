@@ -1,4 +1,7 @@
-"""The log-likelihood of a fit, and AIC, BIC and GCV."""
+"""The log-likelihood of a fit, and the criteria AIC, BIC and GCV.
+
+Throughout, `df` excludes the intercept, and the number of parameters k includes the intercept.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,16 @@ from ..solver.losses.evaluate import mean_loss
 
 
 def residual_df(design: Design, df: float) -> float:
+    """Return n - k, for a fit with `df` degrees of freedom besides any intercept."""
     return design.outcome.nobs - df - design.has_constant
 
 
 def df_limit(design: Design) -> float:
-    """Criteria look no further: with p near n, they would choose the saturated fit."""
+    """Return N / 2, the most degrees of freedom that a criterion may choose.
+
+    N is the sample size in BIC. Without a limit, a criterion would choose a saturated fit on wide
+    data.
+    """
     return design.outcome.effective_size / 2
 
 
@@ -32,17 +40,24 @@ def loglike(design: Design, eta: Floats) -> float:
 
 
 class Criteria(NamedTuple):
-    aic: Any  # a number, or one for each lam
+    """The AIC and BIC of one fit, as numbers, or of a path, as arrays with a value for each lam."""
+
+    aic: Any
     bic: Any
 
 
 def information_criteria(design: Design, llf: Floats | float, df: Floats | float) -> Criteria:
-    """As statsmodels counts them; for Cox, BIC counts events."""
+    """Return AIC = -2 llf + 2k and BIC = -2 llf + k log N.
+
+    As in statsmodels, k counts the negative binomial's theta but not a dispersion. For a Cox model,
+    N is the number of events.
+    """
     k = df + design.has_constant + design.outcome.family.shape_parameters
     n = max(design.outcome.effective_size, 1)
     return Criteria(aic=2 * k - 2 * llf, bic=k * np.log(n) - 2 * llf)
 
 
 def gcv(design: Design, losses: Floats, df: Floats) -> Floats:
+    """Return GCV = 2 loss / (1 - k / n)^2 for each fit's mean loss, or infinity where k >= n."""
     left = 1 - (df + design.has_constant) / design.outcome.nobs
     return np.divide(2 * losses, left**2, out=np.full(len(df), np.inf), where=left > 0)

@@ -15,49 +15,60 @@ from .likelihood.estimability import Runaway
 
 @dataclass(frozen=True, eq=False)
 class CoefficientPath(Frozen):
-    """The fits at descending lams."""
+    """The penalized fits at descending lams, with a column of `coefficients` for each lam."""
 
     lams: Floats
     coefficients: Coefficients
-    ending: str | None = None  # where and why it ended early
-    onsets: dict[int, float] = field(default_factory=dict)  # by separating term: its prior's lam
+    ending: str | None = None  # a message that says where and why the path ended early, if it did
+    # For each term that separates the outcome, the largest lam at which its weak prior applies.
+    onsets: dict[int, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Estimate(Frozen):
-    method: str
-    coefficients: Floats
-    active: tuple[int, ...]  # the penalized blocks that are in
-    df: float  # without the intercept
+    """The coefficients that a procedure fitted, with a record of how the model was chosen.
+
+    Terms and blocks are given by their indices in the Layout. A field that does not apply to the
+    procedure keeps its default.
+    """
+
+    method: str  # the name of the method, as users see it
+    coefficients: Floats  # the coefficient vector, in the Layout's order
+    active: tuple[int, ...]  # the selected blocks, not counting free blocks
+    df: float  # the degrees of freedom, without the intercept
     lam: float = 0.0
-    shrunken: bool = False  # by the penalty at that lam
+    shrunken: bool = False  # whether the penalty at `lam` has shrunk the coefficients
     gamma: float | None = None
     smoothing: float | None = None
-    chosen_by: str | None = None
+    chosen_by: str | None = None  # the rule that chose the model, in words
     notes: tuple[str, ...] = ()
-    aliased: tuple[int, ...] = ()  # coefficients
+    aliased: tuple[int, ...] = ()  # the positions of the aliased coefficients
     separating: tuple[int, ...] = ()  # the terms that a weak prior keeps finite
-    runaway: Runaway | None = field(default=None, repr=False)  # if no prior keeps them so
+    # How the coefficients diverge, if the outcome is partly separated and no prior is applied.
+    runaway: Runaway | None = field(default=None, repr=False)
     covariance: Covariance | None = field(default=None, repr=False)
     tuning: pd.DataFrame | None = field(default=None, repr=False)
     criterion: str | None = None  # the column of `tuning` that decided
     path: CoefficientPath | None = field(default=None, repr=False)
-    steps: pd.DataFrame | None = field(default=None, repr=False)
-    alpha: float | None = None  # the level of the tests, if they decided
+    steps: pd.DataFrame | None = field(default=None, repr=False)  # the moves of stepwise selection
+    alpha: float | None = None  # the significance level, if `select="test"` chose the model
+    # The tests that `select="test"` made of each collapsed factor's number of fused sets.
     partition_tests: pd.DataFrame | None = field(default=None, repr=False)
 
     @property
     def is_classical(self) -> bool:
-        """Are ordinary standard errors valid for it?"""
+        """Return whether ordinary standard errors are valid, as for a full unpenalized fit."""
         return self.covariance is not None
 
 
 class Procedure(Protocol):
+    """A callable that performs every step from a design's rows to a fit, tuning included."""
+
     def __call__(self, design: Design) -> Estimate: ...
 
 
 class Rerun(NamedTuple):
-    """What each task of a resampling needs, to run a procedure again on part of a design."""
+    """The inputs that resampling tasks share, to repeat a procedure on part of a design."""
 
     design: Design
     procedure: Procedure

@@ -1,4 +1,8 @@
-"""A Problem: one design's rows in the solver's coordinates. It never changes."""
+"""A design's fitting problem in the solver's coordinates, and the maximization of its likelihood.
+
+Here `theta` is a vector of coefficients in the solver's coordinates. A family's own parameter, such
+as the negative binomial's theta, is called the family's *shape*.
+"""
 
 from __future__ import annotations
 
@@ -20,10 +24,11 @@ from ..solver.driver import DONE, FULL, SATURATED, SEPARATED, UNCONVERGED
 from ..solver.losses.data import Loss
 from ..solver.solver import Solutions, Solver
 
-PATH_TOLERANCE = 1e-6  # on the optimality conditions, relative to the null model's gradient
+# Tolerances on the optimality conditions, relative to the size of the null model's gradient.
+PATH_TOLERANCE = 1e-6
 FINAL_TOLERANCE = 1e-10
 SATURATION = 1e-3  # a fit that leaves less than this share of the null deviance is saturated
-ENDINGS = {  # why the solver gave up, by its status
+ENDINGS = {  # the reason to report for each status with which the solver stops early
     SEPARATED: "the outcome is separated, so some coefficients would be infinite",
     SATURATED: "the fit is saturated, with as many parameters as the rows can bear",
     UNCONVERGED: "the optimality conditions could not be met",
@@ -34,7 +39,15 @@ _MOST_SHAPE_UPDATES = 100  # rounds of estimating the coefficients and the famil
 
 
 class Problem:
-    """A *pattern* says which columns move, and which move together, as `Blocks.leader` does."""
+    """One design's loss and columns in the solver's coordinates. A Problem is never modified.
+
+    `free` holds the blocks with no penalty, and `null` is the theta from which fits start: zero,
+    apart from the null model's intercept.
+
+    A *pattern* describes a submodel in the format of `Blocks.leader`. A column that is fixed has
+    HELD. Any other column has the offset, within its block, of the first column that it is tied to,
+    which may be the column itself.
+    """
 
     def __init__(self, coordinates: Coordinates) -> None:
         self.coordinates = coordinates
@@ -47,13 +60,13 @@ class Problem:
             outcome, coordinates.start, coordinates.rms, len(coordinates.levels)
         )
         self.loss = outcome.loss
-        self.shift = 0.0  # of the intercept, beyond what theta holds
+        self.shift = 0.0  # added to the intercept when theta is mapped to coefficients
         null = np.zeros(coordinates.width)
-        if not family.has_intercept:  # so that the average row has a linear predictor of zero
+        if not family.has_intercept:  # the average row gets a linear predictor of zero
             self.shift = -float(outcome.share @ outcome.offset)
         elif coordinates.intercept is not None:
             intercept, _ = family.null_intercept(outcome)
-            if family.least_squares:  # a large mean would cost the residuals digits
+            if family.least_squares:  # centre y, or a large mean would cost the residuals digits
                 self.shift = intercept
                 self.loss = self.loss._replace(y=read_only(self.loss.y - intercept))
             else:
@@ -62,50 +75,56 @@ class Problem:
 
     @property
     def parameters(self) -> int:
-        """The number of free parameters in the full model, were none aliased."""
+        """The number of parameters in the full model, counting aliased ones and any intercept."""
         return self.coordinates.original.width - len(self.coordinates.levels)
 
     def under(self, design: Design) -> Problem:
-        """The same coordinates, for a design that differs only in its family's shape."""
+        """Return this problem for a design that differs only in its family's shape."""
         return Problem(replace(self.coordinates, design=design))
 
     def adapted(self, theta: Floats) -> Problem:
-        """With the family's shape estimated at a solution; this one if that changes nothing."""
+        """Return this problem with the family's shape estimated at theta, or self if unchanged."""
         if not self.design.outcome.family.shape_parameters:
             return self
         design = self.design.adapted(self.design.eta(self.vector(theta)))
         return self if design is self.design else self.under(design)
 
     def new_solver(self, loss: Loss | None = None) -> Solver:
+        """Return a new solver on this problem's columns, for `loss` or else the problem's loss."""
         outcome = self.design.outcome
         scale = outcome.unit * np.sqrt(outcome.curvature)
         return Solver(self.coordinates.matrix, loss or self.loss, self.free, scale)
 
     def solver_at(self, eta: Floats, loss: Loss) -> Solver:
-        """One that stands at this linear predictor, with every column in its working set."""
+        """Return a new solver that can give the Hessian of `loss` at eta, on all columns."""
         solver = self.new_solver(loss._replace(offset=read_only(eta)))
         self._hold(solver, np.zeros(len(self.null)), np.ones(len(self.null), bool))
         return solver
 
     def _hold(self, solver: Solver, theta: Floats, admit: Mask) -> None:
+        """Evaluate the solver at theta without moving, and add `admit` to its working set."""
         solver.load(self.restricted(np.full(len(theta), HELD)), theta, admit)
         solver.solve(np.ones(1), np.ones(1))
 
     def coefficients(self, solutions: Solutions) -> Coefficients:
+        """Return the coefficient vectors of the solver's solutions, in the data's units."""
         thetas = Coefficients(solutions.columns, solutions.thetas)
         return self.coordinates.coefficients(thetas, self.shift)
 
     def vector(self, theta: Floats) -> Floats:
-        """The coefficient vector of one solution."""
+        """Return the coefficient vector of one theta, in the data's units."""
         coefficients = self.coordinates.coefficients(Coefficients.of(theta), self.shift)
         return coefficients.vector(self.design.layout.size)
 
     def restricted(self, pattern: Indices) -> Blocks:
-        """No penalty, and only the freedom that the pattern leaves."""
+        """Return unpenalized blocks in which the columns move only as the pattern allows."""
         return replace(self.free, leader=pattern)
 
     def pattern(self, blocks: Blocks, theta: Floats) -> Indices:
-        """The one that keeps theta's zeros and ties, and frees the rest."""
+        """Return the pattern that keeps theta's zero blocks and fused sets, and frees the rest.
+
+        `blocks` is the penalty under which theta was found. A zero member of a group is held too.
+        """
         members = self.coordinates.members
         nonzero = np.repeat(np.logical_or.reduceat(theta != 0, members[:-1]), np.diff(members))
         pattern = np.where(blocks.by_column(blocks.kind == FREE) | nonzero, self.free.leader, HELD)
@@ -116,14 +135,15 @@ class Problem:
         return pattern
 
     def count(self, pattern: Indices) -> int:
-        """Its free parameters, without the intercept."""
+        """Return the number of parameters that a pattern leaves free, without the intercept."""
         leads_itself = pattern == np.maximum(self.free.leader, 0)
         return int(leads_itself.sum()) - self.design.has_constant
 
     def independent(self, solver: Solver, pattern: Indices) -> Mask:
-        """By column: does the pattern let it move, and is it not aliased with those before it?
+        """Mark the columns that the pattern lets move and that are not aliased with earlier ones.
 
-        It leaves the solver at the null model, with the Hessian of those columns.
+        The intercept counts as the first column. `solver` is left at the null model, with the
+        Hessian of the moving columns.
         """
         moving = pattern != HELD
         self._hold(solver, self.null, moving)
@@ -137,14 +157,17 @@ class Problem:
 
 
 def maximize(solver: Solver, blocks: Blocks, theta: Floats, final: bool) -> Solutions:
-    """Maximum likelihood from theta, under `blocks` that do not depend on lam."""
+    """Maximize the likelihood, starting from theta, under `blocks` that do not depend on lam.
+
+    `final` asks for the tolerance of a reported fit, and not the looser tolerance of a path.
+    """
     solver.load(blocks, theta)
     tolerance = FINAL_TOLERANCE if final else PATH_TOLERANCE
     return solver.solve(np.ones(1), np.array([tolerance]), strict=final)
 
 
 class Optimizer:
-    """A Problem with the solver that works on it. Both are replaced when the shape is updated.
+    """A Problem together with its solver. Both are replaced when the family's shape is updated.
 
     The shape is a family's own parameter, such as the negative binomial's theta.
     """
@@ -154,9 +177,10 @@ class Optimizer:
         self.solver = problem.new_solver()
 
     def shape_updates(self) -> Iterator[Floats]:
-        """Estimate the shape again at the solver's solution, until the estimate has settled.
+        """Re-estimate the family's shape at the solver's solution until the estimate settles.
 
-        After each update this yields that solution, and the caller has to solve again.
+        Each update installs a new solver and yields the old solver's theta. The caller must then
+        solve again, before asking for the next update.
         """
         for _ in range(_MOST_SHAPE_UPDATES):
             theta = self.solver.theta
@@ -181,7 +205,7 @@ class Optimizer:
 
 
 def _pivots(hessian: Floats, least: Floats) -> Mask:
-    """Cholesky's method, passing over the columns whose pivot is below `least`."""
+    """Mark the columns that a Cholesky factorization keeps if it skips pivots up to `least`."""
     least = np.maximum(least, ALIASED * hessian.diagonal())
     with suppress(np.linalg.LinAlgError):
         if (np.linalg.cholesky(hessian).diagonal() ** 2 > least).all():

@@ -1,4 +1,4 @@
-"""Which terms separate the outcome, and whether the rest of the model is ordinary."""
+"""Finding the terms that separate the outcome, and whether the separation is partial."""
 
 from __future__ import annotations
 
@@ -11,19 +11,21 @@ from ..design.design import Coefficients
 from ..solver.solver import Solver
 from .problem import Problem
 
-# While coefficients run away, each Newton step moves the separated rows' linear predictor by about
-# 1, and the other terms have converged.
+# The least change in the linear predictor that counts as divergence. Under separation, each Newton
+# step moves the separated rows' linear predictor by about 1, while the other terms have converged.
 LEAST_DRIFT = 0.05
 
 
 class Separation(NamedTuple):
-    terms: tuple[int, ...]  # whose coefficients were on their way to infinity
-    partial: bool  # the rest of the model is ordinary, so a prior on these terms mends the fit
-    drift: Floats  # the coefficients' last step
+    """The diagnosis of a fit in which some coefficients diverge."""
+
+    terms: tuple[int, ...]  # the terms whose coefficients diverge
+    partial: bool  # whether the rest of the model is ordinary, so that a prior on `terms` suffices
+    drift: Floats  # the solver's last step, as a change in the coefficient vector
 
 
 def find_separation(problem: Problem, solver: Solver) -> Separation:
-    """Read it from a solver that has just reported one."""
+    """Diagnose the separation from a solver that has just stopped with the status SEPARATED."""
     step = problem.coordinates.coefficients(Coefficients.of(solver.drift))
     drift = step.vector(problem.design.layout.size)
     terms = _drifting_terms(problem, drift)
@@ -36,6 +38,7 @@ def find_separation(problem: Problem, solver: Solver) -> Separation:
 
 
 def _drifting_terms(problem: Problem, step: Floats) -> tuple[int, ...]:
+    """Return the terms whose part of `step` moves some rows' linear predictor against others."""
     design = problem.design
     layout = design.layout
     drifting = {}
@@ -44,7 +47,7 @@ def _drifting_terms(problem: Problem, step: Floats) -> tuple[int, ...]:
         change = design.linear(Coefficients(places, step[places, None]))[0] - design.outcome.offset
         if np.ptp(change[design.outcome.rows]) > LEAST_DRIFT:
             drifting[t] = set(layout.terms[t].variables)
-    # A cell with no events moves its main effects as well, but they stop when its interaction does.
+    # A cell with no events moves the main effects too, but only the interaction needs a prior.
     return tuple(
         t for t, variables in drifting.items() if not any(variables < v for v in drifting.values())
     )

@@ -1,4 +1,4 @@
-"""A Structure: which coefficients a model has, whatever their values."""
+"""The structure of a model: which coefficients the model has, whatever their values."""
 
 from __future__ import annotations
 
@@ -13,10 +13,15 @@ from ..design.layout import Layout
 
 @dataclass(frozen=True, eq=False)
 class Structure(Frozen):
-    """A model without its values: the dense columns that are in, and the levels that are tied."""
+    """A model without its values: the selected columns, and each collapsed factor's fused sets.
 
-    columns: Indices
-    partitions: dict[int, Indices]  # by collapsed block: a label for each level
+    Two structures are equal only if they also give their fused sets the same labels.
+    """
+
+    columns: Indices  # the selected dense columns, which are those outside collapsed factors
+    # For each collapsed block, a label for each level. Levels with the same label are fused, so a
+    # factor with only one label is out of the model.
+    partitions: dict[int, Indices]
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Structure) or not np.array_equal(self.columns, other.columns):
@@ -25,16 +30,17 @@ class Structure(Frozen):
 
     @classmethod
     def full(cls, layout: Layout) -> Structure:
+        """Return the structure that has every column, and no fused levels."""
         return cls(np.arange(layout.n_dense), cls.of_blocks(layout, layout.collapsed).partitions)
 
     @classmethod
     def empty(cls, layout: Layout) -> Structure:
-        """Without even the free terms."""
+        """Return the structure of the null model, which lacks even the free terms."""
         return cls(np.empty(0, np.int64), cls.of_blocks(layout, []).partitions)
 
     @classmethod
     def of_blocks(cls, layout: Layout, blocks: Iterable[int]) -> Structure:
-        """These blocks whole, and the free ones."""
+        """Return the structure of these blocks, with no fused levels, and of the free terms."""
         blocks = set(blocks)
         partitions: dict[int, Indices] = {}
         for b, t in layout.collapsed.items():
@@ -44,7 +50,7 @@ class Structure(Frozen):
 
     @classmethod
     def of_fit(cls, layout: Layout, coefficients: Floats) -> Structure:
-        """The terms that are not zero, and the free ones."""
+        """Return the structure of a fit: its non-zero terms, its fused sets and the free terms."""
         terms = layout.nonzero_terms(coefficients)
         dense = [layout.places(t) for t in terms if not layout.is_collapsed(t)]
         partitions: dict[int, Indices] = {
@@ -54,7 +60,7 @@ class Structure(Frozen):
         return cls(np.unique(np.concatenate([layout.free_columns, *dense])), partitions)
 
     def plus(self, layout: Layout, terms: Iterable[int]) -> Structure:
-        """With these terms whole."""
+        """Return this structure with the terms added. An added factor has no fused levels."""
         terms = set(terms)
         dense = [layout.places(t) for t in terms if not layout.is_collapsed(t)]
         partitions = {
@@ -64,7 +70,7 @@ class Structure(Frozen):
         return Structure(np.unique(np.concatenate([self.columns, *dense])), partitions)
 
     def union(self, other: Structure) -> Structure:
-        """Return the smallest structure that holds both. Its ties are those that both have."""
+        """Return the smallest structure that contains both. Levels stay fused if fused in both."""
         partitions: dict[int, Indices] = {
             b: np.unique(labels * len(labels) + self.partitions[b], return_inverse=True)[1]
             for b, labels in other.partitions.items()
@@ -72,6 +78,7 @@ class Structure(Frozen):
         return Structure(np.union1d(self.columns, other.columns), partitions)
 
     def without(self, layout: Layout, terms: Iterable[int]) -> Structure:
+        """Return this structure with the terms removed. A removed factor is wholly fused."""
         terms = set(terms)
         gone = [j for t in terms for j in layout.places(t)]
         partitions = {

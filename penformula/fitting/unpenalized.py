@@ -1,4 +1,4 @@
-"""Maximum likelihood as a procedure: of the full model, or of a selected structure."""
+"""The maximum-likelihood procedures: the fit of the full model, and the refit of a selection."""
 
 from dataclasses import dataclass, replace
 
@@ -47,15 +47,23 @@ def estimate_of(fit: UnpenalizedFit, method: str, classical: bool = False) -> Es
 
 @dataclass(frozen=True)
 class Unpenalized:
+    """The procedure that fits the full model by maximum likelihood, with standard errors."""
+
     def __call__(self, design: Design) -> Estimate:
         fit = UnpenalizedFit(design, Structure.full(design.layout))
         return estimate_of(fit, "unpenalized", classical=True)
 
 
 def _with_least_interactions(design: Design, structure: Structure, coefficients: Floats) -> Floats:
-    """Of the coefficients that give this fit, those whose interactions add the least to it."""
+    """Return the equivalent coefficients in which the interactions contribute least.
+
+    The coefficients move only in aliased directions, so the linear predictor is unchanged. The move
+    minimizes the weighted sum of squares of the interactions' part of the linear predictor.
+    """
     layout = design.layout
-    # A parameter for each dense column, each cluster and the constant, as columns of `spread`.
+    # The columns of `spread` map the structure's parameters to the coefficient vector. There is a
+    # parameter for each dense column, for the intercept, and for each fused set but a factor's
+    # first.
     unit = sparse.eye_array(layout.size, format="csc")
     parts = [unit[:, structure.columns], unit[:, [-1]]]
     for b, labels in structure.partitions.items():
@@ -69,7 +77,7 @@ def _with_least_interactions(design: Design, structure: Structure, coefficients:
     upper = np.concatenate([layout.places(t) for t in layout.interactions])
     move = np.linalg.lstsq(x[upper].T @ null[upper], coefficients[upper] @ x[upper], rcond=1e-8)[0]
     moved = coefficients - null @ move
-    for b, labels in structure.partitions.items():  # ties have to be exact
+    for b, labels in structure.partitions.items():  # undo rounding error within fused sets
         effects = moved[layout.span(layout.collapsed[b])]
         _, first, fused_set = np.unique(labels, return_index=True, return_inverse=True)
         effects[:] = effects[first][fused_set]
@@ -77,10 +85,10 @@ def _with_least_interactions(design: Design, structure: Structure, coefficients:
 
 
 def fit_structure(design: Design, structure: Structure, method: str) -> Estimate:
-    """Maximum likelihood for a structure that the data chose.
+    """Return the maximum-likelihood estimate of a structure that the data chose.
 
-    An interaction with empty cells spans part of its main effects. A collapsed factor gets that
-    part, so that its clusters have a meaning.
+    An interaction with empty cells spans part of its main effects. If the model has a collapsed
+    factor, that part is given to the main effects, so that the fused sets have a meaning.
     """
     layout = design.layout
     estimate = estimate_of(UnpenalizedFit(design, structure), method)
@@ -98,6 +106,7 @@ def fit_structure(design: Design, structure: Structure, method: str) -> Estimate
 
 
 def refit(design: Design, selection: Estimate) -> Estimate:
+    """Return the unpenalized fit of the structure that the estimate `selection` chose."""
     structure = Structure.of_fit(design.layout, selection.coefficients)
     method = selection.method
     if selection.shrunken or selection.path is None:
@@ -107,6 +116,8 @@ def refit(design: Design, selection: Estimate) -> Estimate:
 
 @dataclass(frozen=True)
 class Refit:
+    """The procedure that runs `selection`, and then refits the chosen structure with no penalty."""
+
     selection: Procedure
 
     def __call__(self, design: Design) -> Estimate:
