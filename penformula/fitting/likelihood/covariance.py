@@ -13,17 +13,20 @@ from ...design.design import Coefficients
 from ...families.outcome import Outcome
 from .sandwich import Sandwich
 
-FEW_CLUSTERS = 50
-_RANK_TOLERANCE = 3e-7  # on a singular value of the root of a correlation matrix
-_FEW_DF = 5  # a contrast with fewer rests on a handful of clusters, however many there are
+FEW_CLUSTERS = 50  # with fewer clusters, tests and intervals get a small-sample correction
+_RANK_TOLERANCE = 3e-7  # a singular value of a correlation matrix's root below this counts as 0
+# A contrast with fewer degrees of freedom than this rests on a handful of clusters, and is
+# corrected however many clusters there are.
+_FEW_DF = 5
 
 
 def two_sided(t: Floats, df: Floats) -> Floats:
-    """The p-value by Student's t, or by z where df is infinite."""
+    """Return two-sided p-values from Student's t, or from the normal where df is infinite."""
     return 2 * np.where(np.isinf(df), ndtr(-np.abs(t)), stdtr(df, -np.abs(t)))
 
 
 def critical_value(alpha: Floats | float, df: Floats) -> Floats:
+    """Return the 1 - alpha / 2 quantile of Student's t, or of the normal where df is infinite."""
     return -np.where(np.isinf(df), ndtri(alpha / 2), stdtrit(df, alpha / 2))
 
 
@@ -41,33 +44,41 @@ def wald_statistic(estimates: Floats, root: Floats) -> tuple[float, Floats]:
 
 
 class ContrastErrors(NamedTuple):
-    """By contrast. One that is aliased has NaN."""
+    """The standard errors of several contrasts. An aliased contrast has NaN errors."""
 
     plain: Floats  # the standard error, as R reports it
-    tested: Floats  # the one for tests and intervals
-    df: Floats
-    corrected: Mask  # for few clusters
+    tested: Floats  # the standard error for tests and intervals, corrected for few clusters
+    df: Floats  # the degrees of freedom of Student's t; infinite for the normal distribution
+    corrected: Mask  # whether `tested` and `df` were corrected for few clusters
 
 
 @dataclass(frozen=True, eq=False)
 class Covariance(Frozen):
+    """The covariance matrix of a fit's coefficient vector, stored as a square root."""
+
     root: Coefficients  # the covariance is root @ root.T
-    df: float  # for Student's t; infinite if no dispersion was estimated
-    sandwich: Sandwich | None = None
+    df: float  # the degrees of freedom of Student's t; infinite if no dispersion was estimated
+    sandwich: Sandwich | None = None  # None if the covariance is model-based
 
     @classmethod
     def robust(cls, outcome: Outcome, sandwich: Sandwich, residual_df: float) -> Covariance:
-        """With the factor of R's coxph or sandwich::vcovCL."""
+        """Return the sandwich covariance, scaled as by R's coxph or sandwich::vcovCL."""
         factor = outcome.family.sandwich_factor(outcome, sandwich.clusters, residual_df)
         meat = np.linalg.qr(sandwich.scores).R.T * np.sqrt(factor)
         df = min(residual_df, sandwich.clusters - 1) if outcome.family.has_dispersion else np.inf
         return cls(Coefficients(sandwich.basis.rows, sandwich.basis.values @ meat), df, sandwich)
 
     def contrast_root(self, contrasts: Floats) -> Floats:
+        """Return R such that R @ R.T is the covariance of the contrasts, given as rows."""
         return contrasts[:, self.root.rows] @ self.root.values
 
     def errors(self, contrasts: Floats, cautious: bool = False) -> ContrastErrors:
-        """A sandwich is corrected for few clusters. If `cautious`, always, and with its floor."""
+        """Return the standard errors of the contrasts, which are given as rows.
+
+        With a sandwich, a contrast that rests on few clusters gets Bell and McCaffrey's correction.
+        If `cautious`, every contrast gets the correction, and the floor `Sandwich.least` applies
+        too.
+        """
         plain = np.linalg.norm(self.contrast_root(contrasts), axis=1)
         plain[plain == 0] = np.nan
         errors = ContrastErrors(
@@ -87,7 +98,10 @@ class Covariance(Frozen):
         return errors
 
     def joint_test(self, contrasts: Floats, coefficients: Floats) -> float:
-        """Wald's p-value for these contrasts of the coefficients all being zero."""
+        """Return the p-value of Wald's test that all the contrasts, given as rows, are zero.
+
+        The p-value is NaN if there is nothing to test, as when every contrast is aliased.
+        """
         sandwich = self.sandwich
         few = sandwich is not None and sandwich.clusters < FEW_CLUSTERS
         root = sandwich.basis if sandwich and few else self.root

@@ -1,8 +1,8 @@
-"""Which contrasts of an unpenalized fit the rows determine.
+"""Deciding which contrasts of an unpenalized fit the data can estimate.
 
-They leave a direction open if its columns are aliased, or if the likelihood rises along it without
-end, as it does for a level with no events. A contrast is estimable if it is orthogonal to all such
-directions.
+A direction of the coefficients is undetermined if columns are aliased along it, or if the
+likelihood keeps rising along it, as for a level with no events. A contrast is estimable if it is
+orthogonal to every undetermined direction.
 """
 
 from __future__ import annotations
@@ -18,12 +18,14 @@ from ...penalties.scaling import ALIASED
 
 @dataclass(frozen=True, eq=False)
 class Runaway(Frozen):
-    """How the coefficients of a partly separated fit go to infinity."""
+    """A description of how the coefficients of a partly separated fit diverge."""
 
-    terms: tuple[int, ...]  # that separate the outcome
-    drift: Floats  # a step of the coefficients on their way there
-    directions: Floats  # as columns: all those in which the limit leaves the coefficients open
-    lost: dict[int, Mask]  # by factor's term: the levels whose rows say nothing in the limit
+    terms: tuple[int, ...]  # the terms that separate the outcome
+    drift: Floats  # one step of the coefficient vector as it diverges
+    directions: Floats  # columns that span the directions that are undetermined in the limit
+    # A mask of the levels whose rows carry no information in the limit, for each factor's term that
+    # has such levels.
+    lost: dict[int, Mask]
 
 
 def null_vectors(information: Floats) -> tuple[Floats, Floats]:
@@ -37,9 +39,9 @@ def null_vectors(information: Floats) -> tuple[Floats, Floats]:
 
 
 def null_space(design: Design) -> Floats:
-    """Return, as columns, the directions of the coefficients that leave the likelihood alone."""
+    """Return, as columns, the directions of the coefficients that do not affect the likelihood."""
     x = design.matrix(np.arange(design.layout.size))
-    if design.outcome.family.takes_strata:  # each of which absorbs a constant
+    if design.outcome.family.takes_strata:  # each stratum absorbs a constant
         _, first_rows, stratum = np.unique(design.outcome.strata, True, True)
         x -= x[:, first_rows[stratum]]
     null, norms = null_vectors(x @ x.T)
@@ -47,6 +49,6 @@ def null_space(design: Design) -> Floats:
 
 
 def estimable(contrasts: Floats, directions: Floats) -> Mask:
-    """By row of `contrasts`, which may be sparse: is it orthogonal to these directions?"""
+    """Mark the rows of `contrasts`, dense or sparse, that are orthogonal to all `directions`."""
     size = abs(contrasts) @ np.abs(directions)
     return np.all(np.abs(contrasts @ directions) <= 1e-5 * size, axis=1)

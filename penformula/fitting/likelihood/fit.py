@@ -1,4 +1,4 @@
-"""Maximum likelihood for one structure."""
+"""The maximum-likelihood fit of one structure, with its aliasing, separation and covariance."""
 
 from __future__ import annotations
 
@@ -29,8 +29,10 @@ from .overdispersion import overdispersion
 from .runaway import find_runaway
 from .sandwich import Sandwich
 
-_MOST_ALIASING = 3  # columns per row: beyond that, too few could be aliased for a fit to exist
-_JITTER = 1e-13  # on the information of a separated fit, beside the null model's
+# With more columns per row than this, a fit is refused without a search for aliased columns,
+# because too few are likely to be aliased for the fit to exist.
+_MOST_ALIASING = 3
+_JITTER = 1e-13  # added to a separated fit's information, relative to the null model's curvature
 
 
 def _not_found(status: int) -> FitError:
@@ -38,7 +40,7 @@ def _not_found(status: int) -> FitError:
 
 
 def _explained(hessian: Floats, cross: Floats) -> Floats:
-    """C' H^- C, for an H that may be singular."""
+    """Return C' H^- C, for C = `cross` and a generalized inverse of H = `hessian`."""
     root = np.sqrt(np.maximum(hessian.diagonal(), 1e-300))
     factor, order, rank, _ = dpstrf(hessian / root / root[:, None], tol=ALIASED, lower=True)
     kept = order[:rank] - 1  # LAPACK counts from 1
@@ -47,11 +49,16 @@ def _explained(hessian: Floats, cross: Floats) -> Floats:
 
 
 class UnpenalizedFit(Optimizer):
-    """The unpenalized fit of a structure. Aliased columns are held at zero, the later ones first.
+    """The maximum-likelihood fit of a structure, computed when the instance is made.
 
-    Under separation there is no fit. Then `loss` is the bound that the mean loss approaches,
-    `limit` is a point near it, and `separation` names the cause. A family's shape is estimated too,
-    unless `adapt` is False, and `design` has that estimate.
+    Of columns that are aliased with each other, the later ones are held at zero. `loss` is the mean
+    loss, and `df` is the rank without the intercept. The family's shape, such as the negative
+    binomial's theta, is estimated too unless `adapt` is False, and `design` holds the estimate.
+    Fits to the same rows can share one `scaling`, to save time.
+
+    Under separation the likelihood has no maximum. Then `loss` is the bound that the mean loss
+    approaches, `limit` is a coefficient vector near that bound, and `separation` names the cause.
+    Otherwise `separation` is None.
     """
 
     def __init__(
@@ -98,12 +105,12 @@ class UnpenalizedFit(Optimizer):
         self._theta = self.solver.theta
 
     def without(self, terms: Iterable[int]) -> UnpenalizedFit:
-        """The fit of the other terms, with the same shape."""
+        """Return the fit without these terms, holding the family's shape fixed."""
         structure = self.structure.without(self.design.layout, terms)
         return UnpenalizedFit(self.design, structure, self._scaling, adapt=False)
 
     def with_shape_of(self, other: UnpenalizedFit) -> UnpenalizedFit:
-        """This structure's fit, with a deviance that can be set against the other's."""
+        """Return this structure's fit at the family's shape in `other`, to compare deviances."""
         if self.design.outcome.family is other.design.outcome.family:
             return self
         return UnpenalizedFit(other.design, self.structure, self._scaling, adapt=False)
@@ -116,11 +123,11 @@ class UnpenalizedFit(Optimizer):
 
     @property
     def partly_separated_by(self) -> tuple[int, ...]:
-        """The terms that run away, if the rest of the model is ordinary."""
+        """The terms that diverge under partial separation; empty in every other case."""
         return self.separation.terms if self.separation and self.separation.partial else ()
 
     def require(self, allow_partial: bool = False) -> None:
-        """Refuse a fit that does not exist, unless allowed and only a few terms separate."""
+        """Raise a FitError under separation, unless it is partial and `allow_partial` is True."""
         if self.separation is None or (allow_partial and self.separation.partial):
             return
         if self.problem.parameters >= self.design.outcome.nobs and not self.separation.partial:
@@ -137,11 +144,12 @@ class UnpenalizedFit(Optimizer):
 
     @cached_property
     def limit(self) -> Floats:
-        """The coefficients; under separation, those at which the solver gave up."""
+        """The coefficient vector; under separation, the point at which the solver stopped."""
         return read_only(self.problem.vector(self._theta))
 
     @property
     def coefficients(self) -> Floats:
+        """The maximum-likelihood coefficient vector. Under separation, this raises a FitError."""
         self.require()
         return self.limit
 
@@ -151,19 +159,22 @@ class UnpenalizedFit(Optimizer):
 
     @cached_property
     def dispersion(self) -> float:
-        """The family's own."""
+        """Pearson's estimate of the dispersion, or 1 if the family fixes the dispersion."""
         outcome = self.design.outcome
         return outcome.family.dispersion(outcome, self.eta, self.df + self.design.has_constant)
 
     @cached_property
     def test_dispersion(self) -> float:
-        """What a fall in deviance is divided by. Counts may be overdispersed too."""
+        """The divisor of a fall in deviance: the dispersion, times any overdispersion factor."""
         if not self.design.outcome.needs_overdispersion:
             return self.dispersion
         return self.dispersion * overdispersion(self.design, self.eta, self.df)
 
     def with_priors(self) -> tuple[Floats, tuple[int, ...]]:
-        """The fit with a weak prior on each term that would run away, and those terms."""
+        """Return the coefficients with a weak prior on each diverging term, and those terms.
+
+        If more terms diverge once the first have priors, they get priors too.
+        """
         self.require(allow_partial=True)
         if self.separation is None:
             return self.limit, ()
@@ -190,7 +201,10 @@ class UnpenalizedFit(Optimizer):
         return solver.hessian()
 
     def _information(self, eta: Floats) -> tuple[Indices, Floats]:
-        """The kept columns and their Fisher information, per unit of weight and of dispersion."""
+        """Return the solver's unaliased columns, and their Fisher information at eta.
+
+        The information is per unit of weight, at a dispersion of 1.
+        """
         columns, hessian = self._hessian(eta, self.design.outcome.fisher_loss(eta))
         order = np.argsort(columns)
         order = order[self._kept[columns[order]]]
@@ -198,9 +212,12 @@ class UnpenalizedFit(Optimizer):
 
     @cached_property
     def basis(self) -> Coefficients:
-        """Coefficient vectors that span the model, and are orthonormal in that information."""
+        """Coefficient vectors that span the model, and are orthonormal in its Fisher information.
+
+        With these vectors as the columns of B, the model-based covariance is B B' dispersion / W.
+        """
         columns, information = self._information(self.eta)
-        if self.separation:  # some of it has vanished, perhaps to below rounding error
+        if self.separation:  # some information has vanished, perhaps to below rounding error
             information += _JITTER * self.design.outcome.curvature * np.eye(len(columns))
         factor = np.linalg.cholesky(information)
         inverse = solve_triangular(factor, np.eye(len(columns)), lower=True)
@@ -208,7 +225,10 @@ class UnpenalizedFit(Optimizer):
 
     @cached_property
     def runaway(self) -> Runaway | None:
-        """Describe a partial separation. It is an error if that leaves nothing to estimate."""
+        """The description of a partial separation, or None if the outcome is not separated.
+
+        This raises a FitError if the separation is complete, or leaves nothing to estimate.
+        """
         self.require(allow_partial=True)
         if self.separation is None:
             return None
@@ -216,7 +236,7 @@ class UnpenalizedFit(Optimizer):
             runaway = find_runaway(
                 self.problem, self._scaling, self.separation, self.limit, self._information
             )
-        except ValueError as error:  # some rows have run so far that their information overflows
+        except ValueError as error:  # some rows have diverged until their information overflows
             raise self._separated() from error
         if runaway.directions.shape[1] >= self.df:
             raise self._separated()
@@ -224,7 +244,7 @@ class UnpenalizedFit(Optimizer):
 
     @cached_property
     def open_directions(self) -> Floats:
-        """As columns, the directions of the coefficients that the rows do not determine."""
+        """The directions, as columns, that aliasing or separation leaves undetermined."""
         parts: list[Floats] = [np.empty((self.design.layout.size, 0))]
         if self.aliased():
             parts.append(null_space(self.design))
@@ -238,7 +258,10 @@ class UnpenalizedFit(Optimizer):
 
     @cached_property
     def covariance(self) -> Covariance:
-        """Under separation, it holds for the terms that do not run away."""
+        """The covariance of the coefficients, from the sandwich if the outcome is `robust`.
+
+        Under separation, the covariance is valid only for the terms that do not diverge.
+        """
         outcome = self.design.outcome
         df = residual_df(self.design, self.df)
         if outcome.robust:
@@ -248,9 +271,10 @@ class UnpenalizedFit(Optimizer):
         return Covariance(Coefficients(self.basis.rows, root), df)
 
     def level_information(self, term: int, eta: Floats) -> tuple[Floats, Floats]:
-        """The Hessian at eta on a factor's clusters, with the other columns profiled out.
+        """Return the information at eta on the effects of a collapsed factor's fused sets.
 
-        Second comes its diagonal before that.
+        The first result is the Hessian of the mean loss with all other columns profiled out (a
+        Schur complement). The second is the Hessian's diagonal before the profiling.
         """
         columns, hessian = self._hessian(eta, self.problem.loss)
         levels = self.problem.coordinates.levels[term]
@@ -262,9 +286,10 @@ class UnpenalizedFit(Optimizer):
         return block - explained, block.diagonal()
 
     def aliased(self, every: bool = False) -> tuple[int, ...]:
-        """The coefficients that the rows cannot tell from the others.
+        """Return the positions of the aliased coefficients.
 
-        After `0 +`, one is aliased only with the intercept that stands in; `every` counts it too.
+        After `0 +`, a factor spans the constant, but the fit still has an internal intercept. The
+        factor's last column is aliased only with that intercept, and is listed only if `every`.
         """
         layout = self.design.layout
         coordinates = self.problem.coordinates

@@ -1,4 +1,4 @@
-"""How far a fall in deviance overstates the evidence, beyond the family's own dispersion."""
+"""The overdispersion factor, by which a fall in deviance overstates the evidence for a term."""
 
 from ...arrays import Floats
 from ...design.design import Design
@@ -7,10 +7,11 @@ from .sandwich import pooled_variance
 
 
 def overdispersion(design: Design, eta: Floats, df: float) -> float:
-    """One factor for all terms. It is at least 1, and is 1 where nothing is left to estimate it.
+    """Return the overdispersion factor phi, which is at least 1 and is shared by all terms.
 
-    For counts it is Pearson's estimate, or if that is larger, its mean weighted by the fitted
-    variances: where big counts are the overdispersed ones, they govern the scores.
+    phi is the larger of Pearson's estimate and a version weighted by the fitted variances. The
+    weighted version governs a score test when the large counts are the overdispersed ones. phi is 1
+    if the response cannot be overdispersed, or if no residual degrees of freedom are left.
     """
     outcome = design.outcome
     if not outcome.family.may_be_overdispersed(outcome) or residual_df(design, df) < 1:

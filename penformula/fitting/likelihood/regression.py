@@ -10,14 +10,16 @@ from ...solver.driver import DONE
 from ...solver.solver import Solver
 from ..problem import maximize
 
-_NO_INFORMATION = 1e-12  # an eigenvalue of the Hessian, as a share of the null model's curvature
+# An eigenvalue of the Hessian counts as zero below this share of the null model's curvature.
+_NO_INFORMATION = 1e-12
 
 
 def regress(outcome: Outcome, columns: Floats, offset: Floats) -> Floats:
-    """Return the coefficients of the outcome on `columns`, which are rows of about unit size.
+    """Return the maximum-likelihood coefficients of the outcome on `columns`.
 
-    `offset` takes the place of the outcome's own. The coefficients are NaN if the likelihood has no
-    single maximum, as under separation.
+    Each row of `columns` is one predictor, and should be of about unit size. No intercept is added,
+    and `offset` replaces the outcome's own offset. The coefficients are NaN if the likelihood has
+    no unique maximum, as under separation.
     """
     count = len(columns)
     least = _NO_INFORMATION * outcome.curvature

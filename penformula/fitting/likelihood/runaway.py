@@ -15,24 +15,30 @@ from ..problem import Problem
 from ..separation import LEAST_DRIFT, Separation
 from .estimability import Runaway
 
-_FURTHER_STEPS = 5  # past where the solver gave up; each divides the separated rows' weight by e
-_VANISHED = 1e-6  # information, as a share of the null model's
+# The limit is approximated by taking this many more steps from where the solver stopped. Each step
+# divides the separated rows' information by about e.
+_FURTHER_STEPS = 5
+_VANISHED = 1e-6  # information below this share of the null model's counts as zero
 
 
 def _without_rounding(directions: Floats, scaling: Scaling) -> Floats:
-    """Return these columns of coefficients, with the entries that are rounding error set to 0."""
+    """Return the directions, given as columns, with entries that are rounding error set to 0."""
     dense = len(scaling.sd)
     slopes = directions[:-1]
     sizes = np.abs(slopes) * np.append(scaling.sd, np.ones(len(slopes) - dense))[:, None]
     least = _VANISHED * sizes.max(axis=0)
     noise = np.where(sizes < least, slopes, 0.0)
-    # A column far from 0 has passed its error on to the intercept, many times over.
+    # The intercept has absorbed each slope's error times the column's mean, which may be large.
     intercept = directions[-1] + scaling.mean[:dense] @ noise[:dense]
     return np.vstack([slopes - noise, np.where(np.abs(intercept) < least, 0.0, intercept)])
 
 
 def _lost_levels(design: Design, at_null: Floats, at_limit: Floats) -> dict[int, Mask]:
-    """Mark each factor's levels whose rows all carry no information in the limit."""
+    """Mark each factor's levels whose rows all carry no information in the limit.
+
+    `at_null` and `at_limit` are linear predictors. A factor that loses no level, or every level, is
+    left out of the result.
+    """
     outcome = design.outcome
     before = derivatives_at(outcome.fisher_loss(at_null), at_null).diagonal
     after = derivatives_at(outcome.fisher_loss(at_limit), at_limit).diagonal
@@ -48,9 +54,9 @@ def find_runaway(
     limit: Floats,
     information: Callable[[Floats], tuple[Indices, Floats]],
 ) -> Runaway:
-    """Find the directions whose information vanishes, as the coefficients go on from `limit`.
+    """Find the directions whose information vanishes as the coefficients diverge from `limit`.
 
-    `information` gives the fit's columns and their Fisher information at a linear predictor.
+    `information` returns the fit's columns and their Fisher information at a linear predictor.
     """
     design = problem.design
     at_null = design.eta(problem.vector(problem.null))
@@ -68,7 +74,11 @@ def find_runaway(
 
 
 def recentred(design: Design, limit: Floats, runaway: Runaway) -> Floats:
-    """Return a Cox fit's coefficients, with the average row that stays finite at zero."""
+    """Return a separated Cox fit's coefficients, with the arbitrary constant chosen again.
+
+    The new constant gives a mean linear predictor of zero to the rows that stay finite, which are
+    taken to be the rows that move with the median row.
+    """
     outcome = design.outcome
     moves = design.eta(runaway.drift) - outcome.offset
     usual = np.quantile(moves[outcome.rows], 0.5, method="higher")

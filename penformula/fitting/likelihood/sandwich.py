@@ -1,4 +1,4 @@
-"""Sandwich variances: they hold for rows that are correlated in clusters, or unequally sampled."""
+"""Sandwich (robust) variances, for rows that are correlated in clusters or unequally sampled."""
 
 from __future__ import annotations
 
@@ -13,12 +13,12 @@ from ...design.design import Coefficients, Design, check_cells
 from ...families.outcome import Outcome
 from ...solver.losses.evaluate import derivatives_at, hessian_products
 
-_MOST_LEVERAGE = 0.9  # that a cluster's score is corrected for
-_FEWEST_DF = 0.5  # below this, one cluster alone decides, and there is nothing to test it against
+_MOST_LEVERAGE = 0.9  # the cap on a cluster's leverage h, in the correction 1 / sqrt(1 - h)
+_FEWEST_DF = 0.5  # with fewer df, one cluster determines the estimate, and no test is possible
 
 
 def cluster_sums(outcome: Outcome) -> sparse.csr_array:
-    """Clusters in use by all rows."""
+    """Return the 0/1 matrix, clusters in use by all rows, that sums the rows of each cluster."""
     rows = np.flatnonzero(outcome.rows)
     labels = np.unique(outcome.cluster_labels()[rows], return_inverse=True)[1]
     shape = (labels.max() + 1, len(outcome.y))
@@ -26,7 +26,11 @@ def cluster_sums(outcome: Outcome) -> sparse.csr_array:
 
 
 def pooled_variance(outcome: Outcome, eta: Floats, parameters: float) -> float:
-    """The variance of a score, for a unit of information, if all rows are alike and independent."""
+    """Return a score's variance per unit of information, if all rows are alike and independent.
+
+    In the symbols of docs/methods.md, the value is n / (n - k) sum (w e)^2 / (W sum w h), with k =
+    `parameters`.
+    """
     gradient = derivatives_at(outcome.loss, eta).gradient
     curvature = derivatives_at(outcome.fisher_loss(eta), eta).diagonal
     lost = outcome.nobs / max(outcome.nobs - parameters, 1)
@@ -34,33 +38,42 @@ def pooled_variance(outcome: Outcome, eta: Floats, parameters: float) -> float:
 
 
 def variance_floor(outcome: Outcome, eta: Floats, parameters: float) -> float:
-    """Return the least variance to grant a score. A sandwich sees none where events are few."""
+    """Return the least variance allowed for a score, per unit of information.
+
+    A sandwich estimates no variance where there are no events, so families that can be separated
+    have the pooled variance as a floor. For other families the floor is 0.
+    """
     return pooled_variance(outcome, eta, parameters) if outcome.loss.separable else 0.0
 
 
 class Spread(NamedTuple):
-    """Of estimates in some directions, with the corrections that few clusters need."""
+    """The sandwich variance of the estimates in some directions, corrected for few clusters."""
 
-    variance: float  # their mean
-    numerator_df: float  # fewer than the directions, if their variances differ
-    df: float  # of `variance`; NaN if it has none
-    design_df: float  # the same, from the design alone
+    variance: float  # the mean of the directions' variances
+    numerator_df: float  # the number of directions, reduced if their variances differ
+    df: float  # Satterthwaite's degrees of freedom for `variance`; NaN if too few for a test
+    design_df: float  # Satterthwaite's degrees of freedom from the design alone
 
 
 @dataclass(frozen=True, eq=False)
 class Sandwich(Frozen):
-    """It works in the coordinates of `basis`, in which the mean loss has unit information."""
+    """A fit's scores by cluster, with the parts of the design that give the clusters' leverages.
+
+    The *coordinates* are the coefficients of the vectors in `basis`. In these coordinates the
+    Fisher information of the mean loss, which is the sandwich's bread, is the identity matrix.
+    """
 
     basis: Coefficients
-    rows: Indices  # those in use
-    z: Floats  # those rows by coordinates; for Cox, centred in their risk sets
-    curvature: Floats  # by such row
-    sums: sparse.csr_array  # clusters by such rows
-    scores: Floats  # clusters by coordinates
-    least: float  # a floor for variances. A sandwich sees none where events are few.
+    rows: Indices  # the rows in use
+    z: Floats  # the design, rows in use by coordinates; for Cox, centred within the risk sets
+    curvature: Floats  # for each row in use, the expected second derivative of the mean loss
+    sums: sparse.csr_array  # the 0/1 matrix of clusters by rows in use
+    scores: Floats  # each cluster's part of the mean loss's gradient, clusters by coordinates
+    least: float  # the floor on variances, from `variance_floor`
 
     @classmethod
     def of(cls, design: Design, eta: Floats, basis: Coefficients) -> Sandwich:
+        """Return the sandwich of the fit with linear predictor eta and this orthonormal basis."""
         outcome = design.outcome
         check_cells(len(eta), basis.values.shape[1])
         columns = design.linear(basis) - outcome.offset
@@ -81,19 +94,25 @@ class Sandwich(Frozen):
 
     @property
     def clusters(self) -> int:
+        """The number of clusters in use, G."""
         return len(self.scores)
 
     def beyond(self, design: Design, smaller: Coefficients) -> Floats:
-        """Orthonormal directions that this model has, and one with the basis `smaller` lacks."""
+        """Return orthonormal columns for the directions that this model adds to a nested model.
+
+        `smaller` is the basis of the nested model.
+        """
         columns = (design.linear(smaller) - design.outcome.offset)[:, self.rows]
         inside = (columns * self.curvature) @ self.z
         return np.linalg.qr(inside.T, mode="complete").Q[:, len(inside) :]
 
     def spread(self, directions: Floats, floor: bool = True) -> Spread:
-        """`directions` are orthonormal columns.
+        """Return the corrected variance of the estimates along the orthonormal `directions`.
 
-        Each cluster's score is divided by sqrt(1 - its leverage), as in Bell and McCaffrey (2002).
-        The df are Satterthwaite's: those of the design, or of the scores if they have fewer.
+        The directions are columns, in the sandwich's coordinates. Each cluster's score is divided
+        by sqrt(1 - leverage), as in Bell and McCaffrey (2002). The degrees of freedom are
+        Satterthwaite's, from the design or from the scores, whichever gives fewer. If `floor`, the
+        variance is at least `self.least`.
         """
         count = directions.shape[1]
         along = self.z @ directions

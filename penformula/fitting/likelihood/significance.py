@@ -15,17 +15,18 @@ from .covariance import wald_statistic
 from .fit import UnpenalizedFit
 from .sandwich import cluster_sums, variance_floor
 
-_NO_INFORMATION = 1e-9  # a variance, relative to the null model's curvature
+_NO_INFORMATION = 1e-9  # a score's variance counts as zero below this share of the null curvature
 _ROUNDING = 1e-24  # the dispersion of a perfect fit, relative to the response's variance
-# With x parameters for each scarce outcome, the deviance is about (1 - x)^-1.5 times chi-squared.
-# The constant is from simulation: see docs/study-collapsing.md.
+# With x parameters per event, the likelihood-ratio statistic is about (1 - x)^-1.5 times a
+# chi-squared variable. The exponent is from simulation: see docs/study-collapsing.md. The "events"
+# are those that `Family.scarce_outcomes` counts.
 _INFLATION = 1.5
-MOST_PARAMETERS = 0.75  # for each scarce outcome; with more, no test is to be trusted
-_NEGLIGIBLE = 1.03  # below this factor, the test stays the textbook one
+MOST_PARAMETERS = 0.75  # the most parameters per event with which a test is reliable
+_NEGLIGIBLE = 1.03  # a small-sample factor no larger than this is not applied
 
 
 def quadratic_form(vector: Floats, covariance: Floats, least: float) -> tuple[float, int]:
-    """v' C^+ v, and the rank of C, counting the eigenvalues above `least`."""
+    """Return v' C^+ v and the rank of C, counting only the eigenvalues of C above `least`."""
     values, vectors = np.linalg.eigh(covariance)
     kept = values > least
     return float(((vector @ vectors[:, kept]) ** 2 / values[kept]).sum()), int(kept.sum())
@@ -34,7 +35,11 @@ def quadratic_form(vector: Floats, covariance: Floats, least: float) -> tuple[fl
 def tail(
     design: Design, statistic: Floats | float, df: Floats | float, residual: Floats | float
 ) -> Floats:
-    """The p-value of a chi-squared statistic; by F if a dispersion was estimated."""
+    """Return the p-value of a chi-squared statistic on `df` degrees of freedom, or 1 if df is 0.
+
+    If a dispersion or an overdispersion was estimated, statistic / df is referred to the F
+    distribution, with `residual` degrees of freedom in the denominator.
+    """
     statistic = np.maximum(statistic, 0)
     numerator = np.maximum(df, 1)
     p = chdtrc(numerator, statistic)
@@ -45,7 +50,10 @@ def tail(
 
 
 def small_sample_factor(design: Design, df: float) -> float:
-    """How far the deviance overstates chi-squared, for models of about this size."""
+    """Return the factor (1 - x)^-1.5 by which few events inflate a likelihood-ratio statistic.
+
+    x is the number of parameters per event, in a model with `df` degrees of freedom.
+    """
     scarce = design.outcome.family.scarce_outcomes(design.outcome)
     x = min((df + design.has_constant) / scarce, MOST_PARAMETERS)
     factor = float((1 - x) ** -_INFLATION)
@@ -53,14 +61,16 @@ def small_sample_factor(design: Design, df: float) -> float:
 
 
 class Test(NamedTuple):
-    deviance: float  # its fall; for least squares, the sum of squares
-    statistic: float  # chi-squared, or F times its df
+    """The result of testing that some coefficients are all zero."""
+
+    deviance: float  # the fall in deviance; for least squares, the sum of squares
+    statistic: float  # the chi-squared statistic, or F times `df`
     df: int
     pvalue: float
 
 
 def wald_test(fit: UnpenalizedFit, columns: Indices) -> Test:
-    """That these coefficients are zero. It is not for a sandwich."""
+    """Return Wald's test that the coefficients at `columns` are zero, in a fit with no sandwich."""
     root = fit.covariance.root.dense(fit.design.layout.size)[columns]
     statistic, directions = wald_statistic(fit.coefficients[columns], root)
     df = len(directions)
@@ -77,10 +87,11 @@ def nested_test(
     full: UnpenalizedFit | None = None,
     inflation: float = 1.0,
 ) -> Test:
-    """The fall in deviance, over `inflation` and the dispersion of `full`, or else of `larger`.
+    """Return the test of the fall in deviance between nested fits: a likelihood-ratio or F test.
 
-    With a sandwich, the mean variance of what is tested takes the dispersion's place (Rao and Scott
-    1984). A separated fit counts with the bound that it approaches.
+    The fall is divided by `inflation`, and by the dispersion of `full`, which defaults to `larger`.
+    With a sandwich, the mean variance of the tested effects replaces the dispersion (Rao and Scott
+    1984). A separated fit contributes the bound that its deviance approaches.
     """
     full = full or larger
     design = larger.design
@@ -102,14 +113,17 @@ def nested_test(
 
 
 class ScoreTests:
-    """Tests every block for entry at once, from one product with the loss's Hessian."""
+    """Rao's score tests for adding each block of a design to a fit.
+
+    All blocks are tested at once, from one product of the design with the loss's Hessian.
+    """
 
     def __init__(self, design: Design) -> None:
         layout = design.layout
         share = design.outcome.share
         x = design.matrix(np.arange(layout.size))  # the last row is the intercept's
         if layout.centred:
-            x[:-1] -= x[:-1, [np.argmax(share)]]  # makes a constant exactly zero
+            x[:-1] -= x[:-1, [np.argmax(share)]]  # makes a constant column exactly zero
             x[:-1] -= (x[:-1] @ share)[:, None]
         rms = np.sqrt(np.einsum("ji,ji,i->j", x, x, share))
         x /= np.where(rms > 0, rms, np.inf)[:, None]
@@ -117,7 +131,11 @@ class ScoreTests:
         self._wider = {b: layout.columns(b) for b in [*layout.wide_blocks, *layout.collapsed]}
 
     def __call__(self, fit: UnpenalizedFit, inside: Indices) -> tuple[Floats, Floats]:
-        """By block, the statistic and the p-value. `inside` lists the fit's coefficients."""
+        """Return each block's chi-squared statistic and p-value for entering `fit`.
+
+        `inside` lists the positions of the fit's coefficients, without the intercept. A block that
+        would add nothing has a statistic of 0 and a p-value of 1.
+        """
         design = fit.design
         outcome = design.outcome
         x = self._x
@@ -126,7 +144,7 @@ class ScoreTests:
         expected = outcome.fisher_loss(eta)
         hx = hessian_products(expected, derivatives_at(expected, eta), x)
 
-        # The score's covariance is x H x', less what the columns inside explain of it.
+        # The scores' covariance is x H x', less the part that the fit's columns explain.
         if design.has_constant:
             inside = np.append(inside, len(x) - 1)
         least = _NO_INFORMATION * outcome.curvature
@@ -160,7 +178,11 @@ class ScoreTests:
     def _sandwich_variances(
         self, fit: UnpenalizedFit, efficient: Floats, variances: Floats
     ) -> Floats:
-        """By block: the variance of its scores over their information, which is `variances`."""
+        """Return for each block the ratio of its scores' sandwich and model-based variances.
+
+        Each row of `efficient` is a column of the design, with the fit's columns projected out.
+        `variances` holds the model-based variance of each column's score.
+        """
         outcome = fit.design.outcome
         scores = cluster_sums(outcome) @ outcome.family.scores(outcome, fit.eta, efficient).T
         meat = (scores**2).sum(axis=0)

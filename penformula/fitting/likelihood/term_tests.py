@@ -1,4 +1,4 @@
-"""Type II tests: each block of the full model, after all the terms that do not contain it."""
+"""Type II tests, which adjust each block for all the terms that do not contain the block."""
 
 from __future__ import annotations
 
@@ -15,14 +15,18 @@ from ..structure import Structure
 from .fit import UnpenalizedFit
 from .significance import MOST_PARAMETERS, Test, nested_test, small_sample_factor, wald_test
 
-_EXACT_FIT = 1e-24  # a mean loss, relative to the response's variance
+_EXACT_FIT = 1e-24  # a mean loss up to this share of the response's variance is a perfect fit
 
 
 class TermTests:
-    """It is an error if the full model has no fit, or leaves no variance to test with.
+    """The full model's fit, from which each block's type II test can be computed.
 
-    A block that the others span wholly has no test. It is `aliased`, and unless it is free, the
-    others are tested without it.
+    The constructor raises a FitError if the full model has no fit, leaves no residual variance, or
+    has too few events.
+
+    `aliased` lists the selectable blocks that other blocks span wholly, and that therefore have no
+    test. `structure` is the full structure without those blocks, except that a block stays if
+    another term contains it.
     """
 
     def __init__(self, design: Design) -> None:
@@ -30,7 +34,7 @@ class TermTests:
         self._scaling = Scaling(design)
         self.structure = Structure.full(design.layout)
         self.full = UnpenalizedFit(design, self.structure, self._scaling)
-        self.design = self.full.design  # whose family's shape all other fits keep
+        self.design = self.full.design  # every other fit keeps this design's family shape
         self.full.require(allow_partial=True)
         outcome = design.outcome
         if outcome.family.has_dispersion and self.full.loss <= _EXACT_FIT * outcome.unit**2:
@@ -48,11 +52,16 @@ class TermTests:
             self._leave_out_aliased()
 
     def fit(self, structure: Structure) -> UnpenalizedFit:
+        """Return the fit of a structure, with the family's shape held at the full model's."""
         return UnpenalizedFit(self.design, structure, self._scaling, adapt=False)
 
     @cached_property
     def nested(self) -> dict[int, set[int]]:
-        """For each factor, those that can be left out and are nested in it, as plots in sites."""
+        """For each factor, the selectable factors that are nested in it, as plots are in sites.
+
+        Factors are given by their terms. The result is empty if nothing is aliased, because nesting
+        causes aliasing.
+        """
         layout = self._layout
         if not self.full.aliased():
             return {}
@@ -71,13 +80,16 @@ class TermTests:
         }
 
     def above(self, block: int) -> set[int]:
-        """The terms that contain one of the block's: its interactions, and factors nested in it."""
+        """Return the terms that contain the block: its interactions, and factors nested in it.
+
+        The interactions of the nested factors are included too.
+        """
         own = self._layout.blocks[block].terms
         inner = {u for t in own for u in self.nested.get(t, ())}
         return (inner | self._layout.interactions_of([*own, *inner])).difference(own)
 
     def _leave_out_aliased(self) -> None:
-        """From the last block to the first, so that of two twins the first stays."""
+        """Find the aliased blocks, last to first, so that the earlier of two duplicates stays."""
         layout = self._layout
         for b in reversed(range(len(layout.blocks))):
             if layout.blocks[b].role != "free" and self.test(b).df == 0:
@@ -86,16 +98,20 @@ class TermTests:
                     self.structure = self.structure.without(layout, layout.blocks[b].terms)
 
     def test(self, block: int) -> Test:
+        """Return the type II test of one block."""
         layout = self._layout
         above = self.above(block)
         if self._wald_is_exact and not above and block not in layout.collapsed:
-            return wald_test(self.full, layout.columns(block))  # which needs no refit
+            return wald_test(self.full, layout.columns(block))  # the same F test, without a refit
         structure = self.structure.without(layout, above)
         larger = self.fit(structure) if above else self.full
         smaller = self.fit(structure.without(layout, layout.blocks[block].terms))
         return self.compare(smaller, larger)
 
     def compare(self, smaller: UnpenalizedFit, larger: UnpenalizedFit, noise: float = 1.0) -> Test:
-        """With the full model's dispersion times `noise`, and a correction if events are few."""
+        """Return the test of two nested fits, using the full model's dispersion times `noise`.
+
+        The statistic is corrected by the small-sample factor if events are few.
+        """
         inflation = small_sample_factor(self.design, (smaller.df + larger.df) / 2)
         return nested_test(smaller, larger, self.full, inflation * noise)
