@@ -1,1 +1,1 @@
-"""The penalized procedure: a path of fits over lam, and the choice of one of them."""
+"""The penalized procedure, which computes a path of fits over lam and chooses one fit."""

@@ -1,4 +1,8 @@
-"""Cross-validation along a path. Each fold learns its scaling and adaptive weights again."""
+"""Cross-validation along a path.
+
+Each fold estimates the scaling and the adaptive weights from its own training rows. The path can be
+computed in *stages* of a few lams each, so that the search can stop early.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +21,12 @@ from ..resampling.parallel import resample, run_tasks
 from .path import PathSolver, Position
 from .preparation import Preparation
 
-_MOST_CELLS = 2_000_000  # of linear predictors that are held at once
-_MEMORY = 300e6  # bytes, for the solvers that all folds keep between stages
+_MOST_CELLS = 2_000_000  # the most elements of linear predictors that are held at once
+_MEMORY = 300e6  # the most bytes, over all folds, for solvers that are kept between stages
 
 
 def _total_losses(design: Design, held_out: HeldOutLoss, coefficients: Coefficients) -> Floats:
+    """Return half the held-out deviance of each coefficient vector, working in batches."""
     total = np.zeros(coefficients.values.shape[1])
     at_once = max(_MOST_CELLS // len(design.outcome.y[held_out.rows]), 1)
     for start in range(0, len(total), at_once):
@@ -33,41 +38,47 @@ def _total_losses(design: Design, held_out: HeldOutLoss, coefficients: Coefficie
 
 
 def _held_out(design: Design, training: Design) -> HeldOutLoss:
+    """Return the loss of the rows that are in use in `design` but not in `training`."""
     outcome = design.outcome
     test = outcome.rows & ~training.outcome.rows
     return outcome.family.held_out_losses(outcome, test, outcome.loss, training.outcome.loss)
 
 
 def held_out_loss(design: Design, training: Design, coefficients: Coefficients) -> Floats:
-    """For each coefficient vector, half the deviance of the rows that `training` leaves out."""
+    """Return for each coefficient vector half the deviance of the rows that `training` omits."""
     return _total_losses(design, _held_out(design, training), coefficients)
 
 
 class Folds(NamedTuple):
+    """The inputs that all folds of a cross-validation share."""
+
     design: Design
     options: PenaltyOptions
-    labels: Indices
+    labels: Indices  # each row's fold
 
 
 class _Progress(NamedTuple):
-    """How far one fold's path has come."""
+    """The state of one fold's path at the end of a stage."""
 
     position: Position
-    losses: Floats
-    reached: int  # how many of `losses` are at their own lam
-    kept: tuple[PathSolver, HeldOutLoss] | None  # to go on with, if there was memory for them
+    losses: Floats  # half the held-out deviance at each lam so far
+    reached: int  # the number of lams that were solved; any later losses repeat the last fit's
+    kept: tuple[PathSolver, HeldOutLoss] | None  # for the next stage, if memory allows
 
 
 class _Job(NamedTuple):
+    """A request to extend one fold's path by one stage."""
+
     fold: int
     setting: Setting
     lams: Floats
-    saturate: bool
-    memory: float  # in bytes, that it may keep for the next stage
-    before: _Progress | None
+    saturate: bool  # whether a wide model's path ends once the fit is saturated
+    memory: float  # the most bytes that the fold may keep for the next stage
+    before: _Progress | None  # None at the first stage
 
 
 def _start_fold(folds: Folds, job: _Job) -> tuple[PathSolver, HeldOutLoss]:
+    """Return a fold's path solver and held-out loss, either as kept or newly built."""
     if job.before and job.before.kept:
         return job.before.kept
     training = folds.design.take(folds.labels != job.fold)
@@ -78,7 +89,7 @@ def _start_fold(folds: Folds, job: _Job) -> tuple[PathSolver, HeldOutLoss]:
 
 
 def _extend_fold(folds: Folds, job: _Job) -> _Progress:
-    """Go on along the lams. Past the end of the fold's path, its last fit stands in."""
+    """Solve and score one fold at the job's lams. If its path ends, its last fit is reused."""
     before = job.before
     if before and before.reached < len(before.losses):
         return before._replace(losses=np.pad(before.losses, (0, len(job.lams)), mode="edge"))
@@ -100,7 +111,10 @@ def _extend_fold(folds: Folds, job: _Job) -> _Progress:
 
 
 class CrossValidation:
-    """One setting's folds, which can be taken further down the path in stages."""
+    """The cross-validation of one penalty setting, which can be extended down the path in stages.
+
+    A fold that has no fit is left out, and is reported in `notes`.
+    """
 
     def __init__(self, folds: Folds, setting: Setting) -> None:
         outcome = folds.design.outcome
@@ -112,12 +126,16 @@ class CrossValidation:
 
     @property
     def resumes_at_once(self) -> bool:
-        """Has every fold that can go on kept its solver?"""
+        """Return whether every fold whose path can continue has kept its solver."""
         going = (own for own in self._progress.values() if own and own.reached == len(own.losses))
         return all(own.kept for own in going)
 
     def extend(self, lams: Floats, saturate: bool, staged: bool) -> None:
-        """If `staged`, more lams will follow soon, so the folds keep their solvers if they can."""
+        """Score every fold at these further lams.
+
+        `saturate` is passed to `PathSolver.solve`. If `staged`, more lams will follow soon, so the
+        folds keep their solvers if memory allows.
+        """
         memory = staged * _MEMORY / len(self._progress)
         jobs = [
             _Job(fold, self._setting, lams, saturate, memory, before)
@@ -137,15 +155,16 @@ class CrossValidation:
             raise FitError(f'Too few folds have a fit; try select="bic". {self._failures[0]}')
 
     def finish(self) -> None:
-        """Let the folds' solvers go."""
+        """Release the solvers that the folds have kept."""
         for fold, progress in self._progress.items():
             self._progress[fold] = progress and progress._replace(kept=None)
 
     def _losses(self) -> Floats:
-        """Folds by lams."""
+        """Return half the held-out deviances, as an array of folds by lams."""
         return np.array([progress.losses for progress in self._progress.values() if progress])
 
     def _mean_and_error(self, losses: Floats) -> tuple[Floats, Floats]:
+        """Return each lam's deviance per unit of weight, and its standard error over the folds."""
         weights = self._weights[list(self._progress)]
         share = weights / weights.sum()
         deviances = 2 * losses / weights[:, None]
@@ -154,7 +173,7 @@ class CrossValidation:
             return mean, np.sqrt(share @ (deviances - mean) ** 2 / (len(share) - 1))
 
     def columns(self) -> dict[str, Floats]:
-        """The mean held-out deviance, its standard error, and the cvl where the family has one."""
+        """Return the tuning table's columns `cv` and `cv_se`, and for a Cox model `cvl`."""
         losses = self._losses()
         mean, error = self._mean_and_error(losses)
         columns = {"cv": mean, "cv_se": error}
@@ -163,7 +182,10 @@ class CrossValidation:
         return columns
 
     def excess(self, k: int, best: int) -> float:
-        """How far lam k's score is above the best's, in standard errors of their difference."""
+        """Return how far lam k scores above lam `best`, in standard errors of the difference.
+
+        The difference is paired by fold.
+        """
         losses = self._losses()
         excess, error = self._mean_and_error(losses[:, [k]] - losses[:, [best]])
         if not np.isfinite(excess[0]):
@@ -171,6 +193,7 @@ class CrossValidation:
         return float(excess[0] / max(error[0], 1e-12 * abs(excess[0]), 1e-300))
 
     def notes(self, k: int) -> list[str]:
+        """Return notes on the folds that have no fit, or whose paths end before lam k."""
         count = len(self._weights)
         notes = []
         if self._failures:

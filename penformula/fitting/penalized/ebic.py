@@ -1,4 +1,8 @@
-"""The extended BIC: that of a structure's unpenalized refit, plus a charge for its like."""
+"""The extended BIC (Chen and Chen 2008) of the structures along a path.
+
+EBIC is the BIC of a structure's unpenalized refit, plus a charge for the number of structures of
+the same size.
+"""
 
 from __future__ import annotations
 
@@ -21,7 +25,10 @@ from .quasi import OverdispersedGains, SandwichGains
 
 @cache
 def log_stirling(levels: int) -> Floats:
-    """log S(L, k) for k = 0..L: the number of ways to sort L levels into k clusters."""
+    """Return log S(L, k) for k = 0 to L = `levels`, with S the Stirling number of the second kind.
+
+    S(L, k) is the number of ways to partition L levels into k fused sets.
+    """
     row = np.zeros(1)
     for size in range(1, levels + 1):
         joined = row[1:] + np.log(np.arange(1, size))
@@ -34,12 +41,18 @@ def log_choose(n: int, k: int) -> float:
 
 
 class Score(NamedTuple):
-    ebic: float
-    df: int  # of the refit
+    """The EBIC of one structure, with the size of the structure's refit."""
+
+    ebic: float  # infinite if the refit is too large or does not exist
+    df: int  # the refit's degrees of freedom, without the intercept
 
 
 class ExtendedBic:
-    """Scores the solutions of one path. Its refits have a solver of their own."""
+    """A scorer of one path's solutions by EBIC, which must be called on them in the path's order.
+
+    `blocks` is the path's penalty, and `null_loss` is the mean loss of the free terms alone. The
+    refits have a separate solver, so they do not disturb the path.
+    """
 
     def __init__(self, problem: Problem, blocks: Blocks, null_loss: float) -> None:
         self._problem = problem
@@ -48,15 +61,18 @@ class ExtendedBic:
         self._solver = problem.new_solver()
         self._known: dict[bytes, Score] = {}
         self._gains: OverdispersedGains | SandwichGains | None = None
+        # With a sandwich, only the columns that `_admit` has accepted are scored.
         self._admitted = blocks.by_column(blocks.kind == FREE)
-        self._refused: set[tuple[int, bytes]] = set()  # since the last block was admitted
-        self.scored: list[Coefficients] = []  # by call: the solution whose structure was scored
+        # The blocks or group members, with their patterns, refused since the last admission.
+        self._refused: set[tuple[int, bytes]] = set()
+        self.scored: list[Coefficients] = []  # for each call, the solver's theta that was scored
         if problem.design.outcome.robust:
             self._gains = SandwichGains(problem.design)
         elif problem.design.outcome.needs_overdispersion:
             self._gains = OverdispersedGains(problem.design)
 
     def __call__(self, theta: Floats) -> Score:
+        """Return the score of the structure of the solver's solution theta."""
         if isinstance(self._gains, SandwichGains):
             self._admit(theta, self._gains)
             theta = theta * self._admitted
@@ -69,10 +85,11 @@ class ExtendedBic:
         return self._known[key]
 
     def _admit(self, theta: Floats, gains: SandwichGains) -> None:
-        """With a sandwich, a block of the path is scored only once it has lowered the EBIC.
+        """Admit to the scored structure each new block of theta that lowers the sandwich EBIC.
 
-        A path ranks terms as if the rows were independent. So idle terms that are constant in each
-        cluster enter early, and a real term after them could be chosen only together with them.
+        A path ranks terms as if the rows were independent, so null terms that are constant in each
+        cluster enter early. Without this filter, a real term that enters later could be chosen only
+        together with those null terms.
         """
         problem = self._problem
         members = problem.coordinates.members
@@ -97,10 +114,11 @@ class ExtendedBic:
                     self._refused.clear()
 
     def _score(self, pattern: Indices, theta: Floats) -> Score:
+        """Refit the pattern with no penalty, starting from theta, and return the refit's score."""
         problem = self._problem
         design = problem.design
         df = problem.count(pattern)
-        if design.layout.overlaps:  # a term's copies count once
+        if design.layout.overlaps:  # a term's copies in overlapping groups count once
             df = problem.count(np.where(problem.independent(self._solver, pattern), pattern, HELD))
         if df > df_limit(design):
             return Score(np.inf, df)
@@ -118,7 +136,12 @@ class ExtendedBic:
         return Score(float(information_criteria(design, llf, df).bic) + self._charge(pattern), df)
 
     def _charge(self, pattern: Indices) -> float:
-        """For the number of structures like this one."""
+        """Return EBIC - BIC: the charge for the number of structures of the pattern's size.
+
+        The charge is 2 log C(Q, q) for q of Q blocks, plus 2 log C(T, T1) for T1 of the T terms in
+        the selected groups that select within themselves, plus the log of each collapsed factor's
+        number of partitions into as many fused sets.
+        """
         blocks = self._blocks
         coordinates = self._problem.coordinates
         inside = blocks.any_column(pattern != HELD)

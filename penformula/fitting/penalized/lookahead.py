@@ -1,8 +1,9 @@
-"""Could a path still find much, further down?
+"""A test of whether fits further down a path could still explain much more.
 
-A path admits a column by its own correlation with the residuals. Two columns whose difference
-matters each have almost none, so the criterion can get worse for a long way before they enter.
-Regressing the residuals on many columns at once shows such a gain, without fitting anything.
+A path admits a column by its own correlation with the residuals. If only the difference of two
+columns matters, each has almost no such correlation, so the criterion can worsen for a long way
+before they enter. Regressing the residuals on many columns at once reveals such a gain without
+computing more of the path.
 """
 
 from __future__ import annotations
@@ -20,19 +21,21 @@ from ...solver.losses.evaluate import derivatives_at
 from ..likelihood.sandwich import pooled_variance
 
 _LEVEL = 1e-3  # the chance of a false alarm, which costs only time
-_MOST_JOINTLY = 3_000  # columns that are tested all at once
-_MOST_PER_ROW = 0.8  # likewise; with more, they would explain any residuals
-_NEXT_COLUMNS = 100  # nearest to entering, that a forward step adjusts for beside those in the fit
-_MOST_ADJUSTED = 500  # columns in all, that it adjusts for
-_MOST_CELLS = 20_000_000  # of those columns, or of their correlations with all the others
-_MOST_PRODUCTS = 100  # of conjugate gradients
-_JITTER = 1e-9  # on the diagonal of a correlation matrix, for aliased columns
+_MOST_JOINTLY = 3_000  # the most columns that are tested jointly
+_MOST_PER_ROW = 0.8  # the most columns per row in a joint test; more would explain any residuals
+# With more columns than a joint test allows, each column is tested alone, adjusted for a *pool*.
+# The pool holds the fit's columns, and this many of the columns that are nearest to entering.
+_NEXT_COLUMNS = 100
+_MOST_ADJUSTED = 500  # the most columns in the pool
+_MOST_CELLS = 20_000_000  # the most elements in the pool, or in its correlations with all columns
+_MOST_PRODUCTS = 100  # the most iterations of conjugate gradients
+_JITTER = 1e-9  # added to the diagonal of a correlation matrix, in case columns are aliased
 
 
 class _Residuals:
-    """The weighted regression of a fit's working residuals on the design's columns.
+    """The weighted regression of a fit's working residuals on the design's dense columns.
 
-    `z` has each column's own score statistic. For Cox, the baseline hazard is held still.
+    `z` holds each column's own standardized score. For Cox, the baseline hazard is held fixed.
     """
 
     def __init__(self, design: Design, coefficients: Floats) -> None:
@@ -56,6 +59,7 @@ class _Residuals:
         return cholesky(correlation, lower=True, overwrite_a=True, check_finite=False)
 
     def _times_correlation(self, vector: Floats) -> Floats:
+        """Return the columns' correlation matrix times `vector`, without forming the matrix."""
         by_row = self._x @ (vector / self._sd)
         by_row = self._share * (by_row - self._share @ by_row)
         return by_row @ self._x / self._sd + _JITTER * vector
@@ -70,7 +74,7 @@ class _Residuals:
         return float(whitened @ whitened)
 
     def best_partial_statistic(self, pool: Indices) -> float:
-        """Return the largest score statistic of one column, adjusted for those in the pool."""
+        """Return the largest score statistic of any one column, adjusted for the rest of `pool`."""
         whitening = solve_triangular(self._root(pool), np.eye(len(pool)), lower=True)
         whitened = whitening @ self.z[pool]
         inside = (whitened @ whitening) ** 2 / (whitening**2).sum(axis=0)
@@ -84,7 +88,7 @@ class _Residuals:
 
 
 def could_explain_more(design: Design, coefficients: Floats) -> bool:
-    """Do the columns explain more of this fit's residuals than chance would?"""
+    """Return whether the dense columns explain more of a fit's residuals than chance would."""
     columns = design.layout.n_dense
     rows = design.outcome.nobs
     if columns < 2:

@@ -1,4 +1,9 @@
-"""One penalty's solutions on one Problem, found from the largest lam down."""
+"""The path of one penalty on one Problem, computed from the largest lam down.
+
+Here `theta` is a solution in the solver's coordinates. A family's own parameter, such as the
+negative binomial's theta, is called the family's *shape*. `Blocks.shape` is unrelated, and says
+whether the penalty is the lasso, MCP or SCAD.
+"""
 
 from __future__ import annotations
 
@@ -28,33 +33,34 @@ from ..problem import (
 from ..separation import find_separation
 from .degrees import smoother_trace
 
-GRID = 100  # lams in the grid, before any extension
+GRID = 100  # the number of lams in the default grid, before any extension
 
-_RIDGE_RATIO = 1e-7  # of the last lam to the first
-_RIDGE_FIRST_DF = 0.01
+_RIDGE_RATIO = 1e-7  # the largest ratio of a ridge grid's last lam to its first
+_RIDGE_FIRST_DF = 0.01  # a ridge grid starts at about this many degrees of freedom
 _TOLERANCE_PER_LAM = 2e-4  # far down a path, the tolerance has to stay small beside lam itself
 _LEAST_TOLERANCE = 1e-13
-_LASSO_STRIDE = 0.7  # the ratio of one lam to the last, below which screening does poorly
-_LEAST_RATIO = 1e-14  # of any lam that is put in, to the first
-_LAMS_PER_LOOK = 10  # between looks at the df, where a limit on them may end the walk
+_LASSO_STRIDE = 0.7  # screening does poorly if a lam is less than this share of the lam before
+_LEAST_RATIO = 1e-14  # the least ratio to `lam_max` of a lam that is inserted to fill a gap
+_LAMS_PER_LOOK = 10  # the number of lams between checks of a limit on the degrees of freedom
 
 
 def ending(lam: float, status: int) -> str | None:
+    """Return a message that says why a path ended at lam, or None if it did not end early."""
     if status == DONE:
         return None
     return f"The path ends at lam = {lam:.4g}: below it {ENDINGS[status]}."
 
 
 class Prior(NamedTuple):
-    """The weak prior of a term that separates the outcome. It holds from `onset` down."""
+    """The weak prior of a term that separates the outcome, which applies where lam <= `onset`."""
 
     term: int
     onset: float
-    precision: sparse.csr_array
+    precision: sparse.csr_array  # the matrix Q of the prior's penalty, theta' Q theta / 2
 
 
 class Position(NamedTuple):
-    """Where a walk stands. Another path_solver on the same rows can go on from it."""
+    """A point on a path, from which another PathSolver on the same rows can resume."""
 
     lam: float
     theta: Coefficients
@@ -62,15 +68,20 @@ class Position(NamedTuple):
 
 
 class Polished(NamedTuple):
+    """A solution from the path, after an attempt to refine it to the final tolerance."""
+
     theta: Floats
     df: float
-    exact: bool  # it meets the final tolerance, and not only the path's
+    exact: bool  # whether theta meets the final tolerance, and not only the path's
 
 
 class PathSolver(Optimizer):
-    """It has a solver of its own, which stands at the solution `theta` for `lam`.
+    """A solver that follows one penalty's path, starting each fit from the fit before.
 
-    `lam_max` is the smallest lam at which everything penalized is zero or fused.
+    `theta` is the solution at `lam`, the latest positive lam that was solved. `status` is DONE
+    unless the path has ended early. `lam_max` is the grid's first lam: except for ridge, the
+    smallest lam at which every penalized block is zero or wholly fused. A problem is `wide` if it
+    has at least as many parameters as rows. `adaptive` says whether `blocks` has adaptive weights.
     """
 
     def __init__(self, problem: Problem, blocks: Blocks, adaptive: bool = False) -> None:
@@ -93,11 +104,11 @@ class PathSolver(Optimizer):
         self.lam_max, self._ratio = self._grid_range(adaptive)
         self.lam = self.lam_max
         widths = np.diff(blocks.start)[blocks.selectable]
-        # Otherwise the df are just the number of free parameters.
+        # Without wide blocks, a ridge or a network, the df are a count of the free parameters.
         self._needs_trace = (widths > 1).any() or blocks.ridge.any() or blocks.quadratic is not None
 
     def _grid_range(self, adaptive: bool) -> tuple[float, float]:
-        """The first lam, and the ratio of the last to it."""
+        """Return the grid's first lam, and the ratio of its last lam to the first."""
         blocks = self.blocks
         decades = (2.0 if self.wide else 4.0) + adaptive
         if blocks.shape != LASSO:  # MCP and SCAD stop shrinking sooner
@@ -105,9 +116,9 @@ class PathSolver(Optimizer):
         ratio = 10.0**-decades
         first = self.solver.highest_entry()
         ridge = blocks.ridge[blocks.by_column(blocks.kind == FREE)]
-        if ridge.any():  # pure ridge is never zero
+        if ridge.any():  # pure ridge never sets a coefficient to zero
             nearly_zero = blocks.curvature * (1 / ridge[ridge > 0]).sum() / _RIDGE_FIRST_DF
-            if 0 < first < nearly_zero:  # the grid still has to reach down to a fusion's end
+            if 0 < first < nearly_zero:  # keep the last lam that the collapsed factors need
                 ratio *= first / nearly_zero
             ratio = min(ratio, _RIDGE_RATIO)
             first = max(first, nearly_zero)
@@ -116,6 +127,7 @@ class PathSolver(Optimizer):
         return first * (1 + 1e-10) or 1.0, ratio
 
     def grid(self, start: int = 0, stop: int = GRID) -> Floats:
+        """Return lams `start` to `stop` - 1 of the geometric grid, which continues past GRID."""
         return self.lam_max * self._ratio ** (np.arange(start, stop) / (GRID - 1))
 
     @property
@@ -123,6 +135,7 @@ class PathSolver(Optimizer):
         return Position(self.lam, Coefficients.of(self.theta), self.priors)
 
     def resume(self, position: Position) -> None:
+        """Move to a saved position, so that the next solve continues from there."""
         self.lam = position.lam
         self.theta = position.theta.vector(self.blocks.width)
         self.priors = position.priors
@@ -132,6 +145,7 @@ class PathSolver(Optimizer):
         return [prior for prior in self.priors if prior.onset >= lam]
 
     def _load(self, lam: float) -> None:
+        """Load the solver with the penalty and the priors that apply at lam, starting at theta."""
         blocks = self.blocks
         for prior in self.priors_at(lam):
             blocks = blocks.plus(prior.precision)
@@ -140,7 +154,10 @@ class PathSolver(Optimizer):
     def _solve(
         self, lams: Floats, tolerances: Floats, floor: float = -np.inf, strict: bool = False
     ) -> Solutions:
-        """Solve at each lam in turn. A term that runs away gets a prior, and is tried again."""
+        """Solve at each lam in turn. If a term diverges, give it a prior and retry the lam.
+
+        The arguments are those of `Solver.solve`.
+        """
         parts = []
         solved = 0
         while True:
@@ -155,7 +172,7 @@ class PathSolver(Optimizer):
             self._load(lams[solved])
 
     def _add_priors(self, lam: float) -> bool:
-        """Give the terms that just ran away their priors. False if that cannot mend the fit."""
+        """Give priors to the terms that have just diverged. Return False if priors cannot help."""
         separation = find_separation(self.problem, self.solver)
         terms = set(separation.terms) - {prior.term for prior in self.priors_at(lam)}
         if not (separation.partial and terms):
@@ -166,11 +183,15 @@ class PathSolver(Optimizer):
         return True
 
     def _tolerances(self, lams: Floats, most: float) -> Floats:
+        """Return each lam's tolerance, which is proportional to lam but no larger than `most`."""
         beside_lam = _TOLERANCE_PER_LAM * self._null_gradient * lams / self.lam_max
         return np.clip(beside_lam, _LEAST_TOLERANCE, most)
 
     def _with_gaps_filled(self, lams: Floats) -> Floats:
-        """Add lams in long gaps: screening needs them, and a nonconvex fit is defined by them."""
+        """Return the lams with more inserted wherever consecutive lams are far apart.
+
+        Screening needs short steps, and an MCP or SCAD fit is defined by following the grid.
+        """
         if self.blocks.shape == LASSO:
             longest = np.log(_LASSO_STRIDE)
             stride = longest
@@ -186,9 +207,10 @@ class PathSolver(Optimizer):
         return np.sort(np.append(lams, extra[inside.any(axis=1)]))[::-1]
 
     def solve(self, lams: Floats, saturate: bool = False) -> Solutions:
-        """Solve at the descending lams, of which the last may be 0. It ends early if it must.
+        """Solve at the descending lams, of which the last may be 0.
 
-        With `saturate`, a wide model also ends once it leaves almost none of the deviance.
+        If the path ends early, fewer solutions are returned, and `status` gives the reason. With
+        `saturate`, a wide model's path also ends once the fit leaves almost none of the deviance.
         """
         positive = lams[lams > 0]
         parts = []
@@ -214,8 +236,11 @@ class PathSolver(Optimizer):
     def solve_with_df(
         self, lams: Floats, saturate: bool, most: float = np.inf
     ) -> tuple[Solutions, Floats]:
-        """`walk`, with each fit's degrees of freedom. It pauses soon after they pass `most`."""
-        if self._needs_trace:  # which only the solver's present solution can give
+        """Return the solutions of `solve`, with each fit's degrees of freedom.
+
+        The remaining lams are skipped soon after the degrees of freedom exceed `most`.
+        """
+        if self._needs_trace:  # the trace is available only at the solver's current solution
             at_once = 1
         elif most < self.problem.parameters:
             at_once = _LAMS_PER_LOOK
@@ -233,7 +258,10 @@ class PathSolver(Optimizer):
         return Solutions.joined(parts), np.array(dfs)
 
     def _df(self, theta: Floats, lam: float) -> float:
-        """Without the intercept."""
+        """Return the degrees of freedom of the solution theta at lam, without the intercept.
+
+        Where the df are a trace, the solver must be at theta.
+        """
         problem = self.problem
         if lam > 0 and not self._needs_trace:
             return problem.count(problem.pattern(self.blocks, theta))
@@ -241,9 +269,10 @@ class PathSolver(Optimizer):
         return max(smoother_trace(self.solver, blocks, lam) - problem.design.has_constant, 0.0)
 
     def polish(self, lam: float, theta: Floats) -> Polished:
-        """Take the path's solution at lam to the final tolerance.
+        """Refine the path's solution theta at lam to the final tolerance.
 
-        If rounding error keeps that out of reach, the path's solution stands.
+        The family's shape is estimated again too. If rounding error puts the final tolerance out of
+        reach, theta is returned unchanged. If the fit proves separated, a FitError is raised.
         """
         rough = Position(lam, Coefficients.of(theta), self.priors)
         self.resume(rough)
@@ -253,13 +282,16 @@ class PathSolver(Optimizer):
             raise FitError(f"There is no fit at lam = {lam:.4g}: {ENDINGS[SEPARATED]}.")
         if status != DONE:
             self.resume(rough)
-            self._solve(lams, np.array([np.inf]))  # which only brings its columns in
+            self._solve(lams, np.array([np.inf]))  # only restores the working set, for `_df`
             return Polished(theta, self._df(theta, lam), exact=False)
         self._adapt(lam)
         return Polished(self.theta, self._df(self.theta, lam), exact=True)
 
     def _adapt(self, lam: float) -> Solutions | None:
-        """Estimate the family's shape and the solution at lam in turn, if that changes anything."""
+        """Estimate the family's shape and the solution at lam in turn, until the shape settles.
+
+        Returns the last new solution, or None if there is none, as when the shape did not change.
+        """
         lams = np.array([lam])
         found = None
         for _ in self.shape_updates():
@@ -274,7 +306,7 @@ class PathSolver(Optimizer):
         return found
 
     def solve_adapting_shape(self, lams: Floats, saturate: bool) -> Solutions:
-        """`walk`, with the family's shape estimated at each lam."""
+        """Return the solutions of `solve`, but with the family's shape estimated at each lam."""
         if not self.problem.design.outcome.family.shape_parameters:
             return self.solve(lams, saturate)
         parts = []
@@ -286,10 +318,10 @@ class PathSolver(Optimizer):
         return Solutions.joined(parts)
 
     def active(self, theta: Floats) -> tuple[int, ...]:
-        """The Layout's blocks that a solution has in."""
+        """Return the Layout's blocks that the solution theta selects, not counting free blocks."""
         coordinates = self.problem.coordinates
         original = coordinates.original
         theta = coordinates.unrotate(Coefficients.of(theta)).vector(original.width)
         for start, stop in pairwise(original.start[: len(original.levels) + 1]):
-            theta[start:stop] -= theta[start]  # a factor is in if its levels differ
+            theta[start:stop] -= theta[start]  # a factor is selected if its levels differ
         return tuple(sorted(set(original.column_owner[theta != 0].tolist()) - {UNPENALIZED}))

@@ -1,4 +1,4 @@
-"""What is learnt from the rows before a path starts: the scaling, and the adaptive pilot."""
+"""The steps before a path: scaling the columns, and the pilot fit for adaptive weights."""
 
 from __future__ import annotations
 
@@ -18,16 +18,18 @@ from ..criteria import df_limit, gcv
 from ..problem import Optimizer, Problem
 from .path import PathSolver
 
-_PILOT_STRIDE = 3  # a pilot needs no fine grid
+_PILOT_STRIDE = 3  # a ridge pilot needs no fine grid, so it uses every third lam
 
 
 class Pilot(NamedTuple):
-    theta: Floats
-    name: str
+    """The preliminary fit from which adaptive weights are computed."""
+
+    theta: Floats  # the pilot's coefficients, in the solver's coordinates
+    name: str  # a description of the fit, for the summary's notes
 
 
 def _unpenalized_pilot(problem: Problem) -> Pilot | None:
-    """If that fit exists, is unique and is small enough."""
+    """Return the unpenalized fit if it exists, is unique and has df <= N / 2; otherwise None."""
     pattern = problem.free.leader
     if problem.count(pattern) > df_limit(problem.design):
         return None
@@ -40,6 +42,7 @@ def _unpenalized_pilot(problem: Problem) -> Pilot | None:
 
 
 def _ridge_pilot(problem: Problem) -> Pilot:
+    """Return the ridge fit with the best GCV, among those with df <= N / 2."""
     design = problem.design
     rotated = in_row_space(problem.coordinates)
     smaller = Problem(rotated)
@@ -54,6 +57,11 @@ def _ridge_pilot(problem: Problem) -> Pilot:
 
 
 class Preparation:
+    """The Problem and the pilot fit that the paths of all settings on the same rows share.
+
+    `pilot` is None if no adaptive weights are needed.
+    """
+
     def __init__(self, design: Design, options: PenaltyOptions) -> None:
         self.options = options
         coordinates = penalized_coordinates(design, options.standardize, options.is_composite)
@@ -65,6 +73,7 @@ class Preparation:
             self.problem = Problem(in_row_space(coordinates))
 
     def path_solver(self, setting: Setting) -> PathSolver:
+        """Return a new PathSolver for one setting of gamma and smoothing."""
         pilot = self.pilot.theta if self.pilot else None
         problem = self.problem
         blocks = penalized_blocks(problem.coordinates, problem.free, self.options, setting, pilot)

@@ -1,4 +1,7 @@
-"""The penalized procedure: a path for each setting, a choice among their fits, and its polish."""
+"""The penalized procedure: compute a path for each setting, choose one fit, and refine that fit.
+
+A *setting* is a value of gamma and of smoothing, the options that are tuned besides lam.
+"""
 
 from __future__ import annotations
 
@@ -25,8 +28,10 @@ from .search import Criterion, Search, tie_tolerance
 
 SelectRule = Literal["cv", "cv1se", "aic", "bic", "ebic", "gcv"]
 
+# Tuning is repeated, at most _MOST_RETUNINGS times, if the negative binomial's theta at the chosen
+# fit changes the variance by more than the share _RETUNING_CHANGE.
 _MOST_RETUNINGS = 2
-_RETUNING_CHANGE = 0.1  # in the variance, as a share
+_RETUNING_CHANGE = 0.1
 _ROUGH = (
     "The problem is nearly singular at this lam, so the optimality conditions "
     "hold to 1e-6, and not to the usual 1e-10."
@@ -36,7 +41,7 @@ _ROUGH = (
 def fit_path(
     design: Design, options: PenaltyOptions, setting: Setting, lams: Floats | None
 ) -> CoefficientPath:
-    """At the given lams, or on the path's own grid."""
+    """Return the fits at the given lams, or on the default grid if `lams` is None."""
     path_solver = Preparation(design.adapted_to_null(), options).path_solver(setting)
     grid = path_solver.grid() if lams is None else lams
     solutions = path_solver.solve_adapting_shape(grid, saturate=lams is None)
@@ -50,17 +55,20 @@ def fit_path(
 
 @dataclass(frozen=True, eq=False)
 class Penalized(Frozen):
+    """The procedure that fits a penalized path, and chooses lam and the setting by `select`."""
+
     options: PenaltyOptions
-    lams: Floats | None  # descending; None for the path's own grid
-    select: SelectRule | None  # None: there is one lam and one setting, so nothing to choose
+    lams: Floats | None  # the lams to try, in descending order; None for the default grid
+    select: SelectRule | None  # None if there is only one lam and one setting to choose from
     folds: FoldSpec = 10
     seed: int = 0
-    may_stop_early: bool = True  # on the path's own grid
+    may_stop_early: bool = True  # whether cross-validation may stop before the default grid's end
 
     @property
     def criterion(self) -> Criterion:
+        """The column of the tuning table by which fits are scored."""
         if self.select is None:
-            return "bic"  # any will do
+            return "bic"  # with only one fit, the criterion does not matter
         return "cv" if self.select == "cv1se" else self.select
 
     def __call__(self, design: Design) -> Estimate:
@@ -71,7 +79,10 @@ class Penalized(Frozen):
         return self._fit(design, preparation)
 
     def _fit(self, design: Design, preparation: Preparation) -> Estimate:
-        """A family's shape is held along the path. If the choice changes it, tune again."""
+        """Tune with the family's shape held fixed, and again if the chosen fit changes the shape.
+
+        The shape is the negative binomial's theta.
+        """
         estimate = self._tune(preparation)
         retuning = self.select and design.outcome.family.shape_parameters
         for _ in range(_MOST_RETUNINGS if retuning else 0):
@@ -84,13 +95,17 @@ class Penalized(Frozen):
         return estimate
 
     def _was_given_the_grid(self, preparation: Preparation) -> bool:
-        """Are the lams those of `fit_path()`? That asks for the whole search, extension and all."""
+        """Return whether `lams` is the default grid, as taken from `fit_path()`.
+
+        Passing that grid asks for the default search, with its extension but with no early stop.
+        """
         if self.lams is None or len(self.lams) != GRID:
             return False
         setting = self.options.settings(preparation.problem.design.outcome.curvature)[0]
         return np.allclose(self.lams, preparation.path_solver(setting).grid(), rtol=1e-9, atol=0)
 
     def _tune(self, preparation: Preparation) -> Estimate:
+        """Search every setting's path, and return the best fit with its tuning table and notes."""
         design = preparation.problem.design
         folds = self._make_folds(design) if self.criterion == "cv" else None
         searches = self._search(preparation, folds)
@@ -125,7 +140,7 @@ class Penalized(Frozen):
         return Folds(design, self.options, labels)
 
     def _search(self, preparation: Preparation, folds: Folds | None) -> dict[Setting, Search]:
-        """For each setting that has a fit at all."""
+        """Search each setting's path, and return the searches that found any fit."""
         searches = {}
         for setting in self.options.settings(preparation.problem.design.outcome.curvature):
             validation = CrossValidation(folds, setting) if folds else None
@@ -141,11 +156,14 @@ class Penalized(Frozen):
         return searches
 
     def _choose(self, searches: dict[Setting, Search]) -> tuple[Setting, int, Estimate]:
-        """The best setting and lam whose fit exists. Polishing can show that one does not."""
+        """Return the best setting, the index of its chosen lam, and the estimate there.
+
+        If the final fit proves not to exist, that path is cut short and the choice is made again.
+        """
         while True:
             scores = {setting: search.scores().min() for setting, search in searches.items()}
             best = min(scores.values())
-            # Settings often tie, by reaching one fit. The first wins, and not rounding error.
+            # Settings often tie by reaching the same fit. The first wins, despite rounding error.
             bar = best + tie_tolerance(self.criterion, best)
             setting = next(setting for setting, score in scores.items() if score <= bar)
             search = searches[setting]
@@ -158,12 +176,13 @@ class Penalized(Frozen):
                 search.end_above(k)
 
     def _estimate(self, search: Search, k: int) -> Estimate:
+        """Return the final fit at lam k of a search, or for EBIC the refit of its structure."""
         path_solver = search.path_solver
         design = path_solver.problem.design
         method = self.options.method(design.layout)
         lam = float(search.table["lam"][k])
         rough = search.theta(k)
-        if self.select == "ebic":  # which scored the refit
+        if self.select == "ebic":  # EBIC scored the refit, not the penalized fit
             structure = Structure.of_fit(design.layout, path_solver.problem.vector(rough))
             refit = fit_structure(design, structure, f"refit after {method}")
             return replace(refit, active=path_solver.active(rough), lam=lam)
@@ -186,7 +205,7 @@ class Penalized(Frozen):
         )
 
     def _rule(self, folds: Folds | None) -> str | None:
-        """How lam was chosen, in words."""
+        """Return the rule that chose lam, in words, or None if there was no choice."""
         if self.select is None:
             return None
         if folds is None:
@@ -199,6 +218,7 @@ class Penalized(Frozen):
 
 
 def tuning_table(searches: dict[Setting, Search]) -> pd.DataFrame:
+    """Return the searches' scores as one table, with a row for each setting and lam."""
     frames = []
     for setting, search in searches.items():
         head = {"gamma": setting.gamma or np.nan}
@@ -209,7 +229,10 @@ def tuning_table(searches: dict[Setting, Search]) -> pd.DataFrame:
 
 
 def with_criteria(design: Design, options: PenaltyOptions, tuning: pd.DataFrame) -> pd.DataFrame:
-    """The table of a cross-validation, with the df and criteria that it had no need of."""
+    """Return a cross-validation's tuning table with the columns df, aic, bic and gcv added.
+
+    Cross-validation does not need these columns, so the paths are computed again to get them.
+    """
     preparation = Preparation(design, options)
     head = [name for name in Setting._fields if name in tuning]
     parts = []

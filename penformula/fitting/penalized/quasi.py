@@ -1,7 +1,7 @@
 """Log-likelihoods along a path that allow for overdispersion, or for correlated rows.
 
-There a gain in the likelihood overstates the evidence for a term. Both classes here take the
-structures of a path in order, and add up each step's gain after discounting it.
+With such data, a gain in the log-likelihood overstates the evidence for a term. Both public classes
+take the structures of a path in order, and add up each step's gain after discounting it.
 """
 
 from __future__ import annotations
@@ -20,17 +20,19 @@ from ..likelihood.overdispersion import overdispersion
 from ..likelihood.significance import nested_test
 from ..structure import Structure
 
-_LEAST_P = 1e-300
+_LEAST_P = 1e-300  # a smaller p-value is too near underflow to convert to a chi-squared value
 
 
 class _Step(NamedTuple):
+    """The log-likelihood of one refit on the path, before and after the discount."""
+
     llf: float
     overdispersion: float
     discounted_llf: float
 
 
 class OverdispersedGains:
-    """Divides each gain by the overdispersion, which is one factor for all terms."""
+    """A running log-likelihood in which each gain is divided by the overdispersion factor."""
 
     def __init__(self, design: Design) -> None:
         self._design = design
@@ -39,8 +41,8 @@ class OverdispersedGains:
     def loglike(self, coefficients: Floats, llf: float, df: int) -> float:
         """Return the discounted log-likelihood of the path's next refit.
 
-        The divisor is the logarithmic mean of the overdispersion before and after the step. That
-        is what turns a fall in RSS into n log RSS for least squares.
+        The divisor is the logarithmic mean of the overdispersion before and after the step. For
+        least squares, that divisor would turn a fall in RSS into the fall in n log RSS.
         """
         factor = overdispersion(self._design, self._design.eta(coefficients), df)
         last = self._last or _Step(llf, factor, llf)
@@ -50,10 +52,11 @@ class OverdispersedGains:
 
 
 def _gain(smaller: UnpenalizedFit, larger: UnpenalizedFit) -> float:
-    """Return the gain in log-likelihood that would have the p-value of the sandwich test.
+    """Return the gain in log-likelihood that the sandwich test of two nested fits supports.
 
-    BIC charges log n for a parameter. The terms that are tested rest on only n rows over their
-    design effect, so the gain includes the difference.
+    The gain is (chi^2 + d log delta) / 2, where chi^2 is the value on d degrees of freedom that has
+    the test's p-value, and delta is the design effect. The second term turns BIC's log N into the
+    log of the effective sample size, N / delta.
     """
     test = nested_test(smaller, larger)
     if test.statistic == 0:
@@ -66,10 +69,11 @@ def _gain(smaller: UnpenalizedFit, larger: UnpenalizedFit) -> float:
 
 
 class SandwichGains:
-    """Takes each gain from the sandwich test of the terms that enter or leave.
+    """A running log-likelihood whose gains come from sandwich tests of the terms that change.
 
-    No one factor would serve. A term that is constant in each cluster rests on the clusters, and
-    one that varies within them rests on the rows.
+    No single divisor would suit all terms. The information on a term that is constant in each
+    cluster grows with the number of clusters, but for a term that varies within clusters it grows
+    with the number of rows.
     """
 
     def __init__(self, design: Design) -> None:
@@ -84,7 +88,10 @@ class SandwichGains:
         return UnpenalizedFit(self._design, structure, self._scaling, adapt=False)
 
     def step_to(self, coefficients: Floats, charge: float = -np.inf) -> bool:
-        """Move to these coefficients' structure, if that lowers BIC by more than `charge`."""
+        """Move to the structure of these coefficients if that lowers BIC by more than `charge`.
+
+        Returns whether the move was made. With the default `charge`, the move is always made.
+        """
         last = self._last
         fit = self._fit(Structure.of_fit(self._design.layout, coefficients))
         union = last.structure.union(fit.structure)

@@ -1,4 +1,7 @@
-"""The search for the best lam along one path."""
+"""The search for the best lam along one path.
+
+The score has *turned* once the latest lam is well past the best lam, and scores clearly worse.
+"""
 
 from __future__ import annotations
 
@@ -19,28 +22,35 @@ from .path import GRID, PathSolver, ending
 
 Criterion = Literal["cv", "aic", "bic", "ebic", "gcv"]
 
-# Far past the best lam, fits are slow and poor. So cross-validation looks before it goes on.
-_FEW_COLUMNS = 50  # with no more, the whole grid is quick
-_FIRST_STAGE = 12  # lams walked before the first look
-_LEAST_STAGE = 2  # and between looks
-_LONG_STAGE = 12  # where a look costs more than a few fits, or the folds' solvers start anew
-_QUICK_CELLS = 10_000  # rows times columns in the fit, below which that is so
-_EXTENSION = 20  # lams at a time, past the grid's end
-# It stops so many lams past the best one, if the last is worse by so many standard errors.
+# Far past the best lam, fits are slow and poor. Cross-validation therefore computes the path in
+# stages, and after each stage takes a *look* at whether the score has turned clearly worse.
+_FEW_COLUMNS = 50  # with no more columns than this, the whole grid is computed in one stage
+_FIRST_STAGE = 12  # the number of lams before the first look
+_LEAST_STAGE = 2  # the fewest lams between looks
+_LONG_STAGE = 12  # the fewest lams between looks if fits are quick, or if the folds must restart
+_QUICK_CELLS = 10_000  # a fit is quick if its rows times non-zero columns are at most this
+_EXTENSION = 20  # the number of lams that are added at a time past the grid's end
+# Each pair is (lams, errors). The score has turned if, for some pair, the latest lam is at least
+# that many lams past the best, and is worse by more than that many standard errors.
 _TURNS = ((4, 2.0), (8, 1.5), (15, 1.0))
-# MCP's and SCAD's curves often turn twice. So may any curve that has not yet left the null model.
+# Stricter pairs apply to MCP and SCAD, whose curves often turn twice, and to any curve whose best
+# lam is among the first _NEAR_NULL, because its fit has hardly left the null model.
 _CAUTIOUS_TURNS = ((5, 3.0), (10, 2.0), (20, 1.0))
-_NEAR_NULL = 5  # lams
-_LEAST_RATIO = 1e-10  # of the last lam to the first, however far the grid is extended
+_NEAR_NULL = 5
+_LEAST_RATIO = 1e-10  # the grid is not extended once lam is below this share of the first lam
 
 
 def tie_tolerance(criterion: Criterion, score: float) -> float:
-    """Scores within this of each other are equal, up to the precision of the fits."""
+    """Return the difference below which scores near `score` tie, given the fits' precision."""
     return 1e-9 * abs(score) if criterion in ("cv", "gcv") else 1e-7
 
 
 class Search:
-    """Walks a path while its criterion may still improve. `table` has a row for each lam."""
+    """The scores of the fits along one path, which is extended while the criterion may improve.
+
+    `table` holds the columns of the tuning table, with an element for each lam. Lower scores are
+    better, and "lam k" is the lam at index k. `folds` is None unless the criterion is "cv".
+    """
 
     def __init__(
         self, path_solver: PathSolver, criterion: Criterion, folds: CrossValidation | None
@@ -56,16 +66,21 @@ class Search:
         if criterion == "ebic":
             self._ebic = ExtendedBic(path_solver.problem, path_solver.blocks, path_solver.null_loss)
         self._parts: list[Solutions] = []
-        self._allowed: Mask = np.empty(0, bool)  # by the limit on df
+        self._allowed: Mask = np.empty(0, bool)  # whether each fit is within the limit on df
         self._stopped_early = False
 
     def __len__(self) -> int:
         return len(self._allowed)
 
     def extend(self, lams: Floats, own_grid: bool, staged: bool = False) -> bool:
-        """Score these lams too. False if the path cannot, or need not, go further."""
+        """Solve and score these further lams, and return whether the path can continue.
+
+        `own_grid` says that the lams come from the default grid, on which a wide model's path ends
+        once the fit is saturated or too large to be chosen. `staged` says that more lams follow
+        soon.
+        """
         path_solver = self.path_solver
-        if self._folds:  # which needs no df, and for groups they can cost more than the fits
+        if self._folds:  # CV needs no df, which for groups can cost more than the fits
             solutions = path_solver.solve(lams, own_grid)
             new = {"lam": lams[: len(solutions)]}
             allowed = np.ones(len(solutions), bool)
@@ -86,7 +101,7 @@ class Search:
     def _criteria(
         self, lams: Floats, solutions: Solutions, df: Floats
     ) -> tuple[dict[str, Floats], Mask]:
-        """The table's columns, and whether the limit on df allows each fit."""
+        """Return the table's columns for these fits, and whether the limit on df allows each."""
         path_solver = self.path_solver
         design = self._design
         criteria = information_criteria(design, design.outcome.log_likelihood(solutions.losses), df)
@@ -106,7 +121,7 @@ class Search:
         return new, df <= self._limit
 
     def search_own_grid(self, may_stop_early: bool = True) -> None:
-        """Walk the grid, and go on past its end for as long as the criterion may improve."""
+        """Score the default grid, and continue past its end while the criterion may improve."""
         path_solver = self.path_solver
         if may_stop_early and self._folds and path_solver.problem.parameters > _FEW_COLUMNS:
             going = self._search_until_turned(self._folds)
@@ -114,7 +129,7 @@ class Search:
             going = self.extend(path_solver.grid(), own_grid=True)
         while going and (self._tied_for_best()[-1] or self._has_more_to_find()):
             if not path_solver.wide and self._is_as_good_as_unpenalized():
-                if not path_solver.priors:  # with them, there is no unpenalized fit
+                if not path_solver.priors:  # if a term needs a prior, there is no unpenalized fit
                     self.extend(np.zeros(1), own_grid=True)
                 return
             if path_solver.lam < _LEAST_RATIO * path_solver.lam_max:
@@ -122,13 +137,16 @@ class Search:
             going = self.extend(path_solver.grid(len(self), len(self) + _EXTENSION), own_grid=True)
 
     def _has_more_to_find(self) -> bool:
-        """Could a fit further down, that may be chosen, explain much that the latest does not?"""
+        """Return whether an allowed fit further down could explain much more than the latest."""
         path_solver = self.path_solver
         latest = path_solver.problem.vector(path_solver.theta)
         return bool(self._allowed[-1]) and could_explain_more(self._design, latest)
 
     def _search_until_turned(self, folds: CrossValidation) -> bool:
-        """True if it reaches the grid's end."""
+        """Cross-validate the grid in stages, and return whether the grid's end was reached.
+
+        The search stops early if the score has turned and the residuals show nothing more to find.
+        """
         going = True
         soonest = _FIRST_STAGE
         for start in with_progress(range(GRID), GRID, "cross-validation"):
@@ -147,26 +165,32 @@ class Search:
         return going and not self._stopped_early
 
     def _turns(self) -> tuple[tuple[int, float], ...]:
+        """Return the pairs (lams, errors) that decide whether the score has turned."""
         is_convex = self.path_solver.blocks.shape == LASSO
         return _TURNS if is_convex and self.best() >= _NEAR_NULL else _CAUTIOUS_TURNS
 
     def _next_look(self, folds: CrossValidation) -> int:
-        """The number of lams at which the search could first stop."""
+        """Return the number of lams to have scored by the next look.
+
+        That is the first point at which the score could have turned, but at least a stage ahead.
+        """
         soonest = self.best() + 1 + self._turns()[0][0]
         cells = self._design.outcome.nobs * np.count_nonzero(self.path_solver.theta)
         short = folds.resumes_at_once and cells > _QUICK_CELLS
         return max(soonest, len(self) + (_LEAST_STAGE if short else _LONG_STAGE))
 
     def _has_turned(self, folds: CrossValidation) -> bool:
+        """Return whether the latest lam is well past the best lam, and scores clearly worse."""
         last = len(self) - 1
         best = self.best()
         scores = self.scores()
-        if scores[last] < scores[last - 1]:  # it is getting better again
+        if scores[last] < scores[last - 1]:  # the score is improving again
             return False
         excess = folds.excess(last, best)
         return any(last - best >= lams and excess > errors for lams, errors in self._turns())
 
     def _is_as_good_as_unpenalized(self) -> bool:
+        """Return whether nothing is zero or fused any more, and the loss has stopped falling."""
         path_solver = self.path_solver
         pattern = path_solver.problem.pattern(path_solver.blocks, path_solver.theta)
         everything_in = (pattern == path_solver.problem.free.leader).all()
@@ -174,7 +198,10 @@ class Search:
         return bool(everything_in and before - last <= 1e-8 * abs(last))
 
     def scores(self) -> Floats:
-        """Infinite where a fit may not be chosen. If none may, the first is."""
+        """Return each lam's score, or infinity where the fit may not be chosen.
+
+        If no fit may be chosen, the first gets a score of 0, so that there is always a best lam.
+        """
         scores = self.table[self.criterion]
         scores = np.where(self._allowed & np.isfinite(scores), scores, np.inf)
         if np.isinf(scores).all():
@@ -186,9 +213,11 @@ class Search:
         return scores <= scores.min() + tie_tolerance(self.criterion, scores.min())
 
     def best(self) -> int:
-        """Of tied lams the largest; but the smallest for ebic, or where a lasso tends to 0.
+        """Return the index of the lam with the best score.
 
-        With a sandwich, EBIC scores part of the path's structure, and the largest is the nearest.
+        A tie goes to the largest lam, but a lasso that ties with lam = 0 gets 0, and EBIC takes the
+        smallest lam. With a sandwich, EBIC takes the largest lam, because it scores only part of
+        the path's structure, and the fit at the largest lam is nearest to that part.
         """
         tied = np.flatnonzero(self._tied_for_best())
         if self._ebic and self._design.outcome.robust:
@@ -197,6 +226,7 @@ class Search:
         return int(tied[-1] if self._ebic or tends_to_zero else tied[0])
 
     def within_one_error(self) -> int:
+        """Return the index of the largest lam that scores within one standard error of the best."""
         best = self.best()
         scores = self.scores()
         return int(np.argmax(scores <= scores[best] + np.nan_to_num(self.table["cv_se"][best])))
@@ -205,14 +235,14 @@ class Search:
         return Solutions.joined(self._parts)
 
     def theta(self, k: int) -> Floats:
-        """Return the solution that was scored at lam k."""
+        """Return the solution that was scored at lam k, in the solver's coordinates."""
         width = self.path_solver.blocks.width
         if self._ebic:
             return self._ebic.scored[k].vector(width)
         return self.solutions().theta(k, width)
 
     def end_above(self, k: int) -> None:
-        """Forget lam k and those below it: its fit has proved to be separated."""
+        """Discard lam k and all smaller lams, because the fit at lam k has proved separated."""
         self._parts = [self.solutions().take(slice(k))]
         self._allowed = self._allowed[:k]
         self._stopped_early = False
@@ -220,10 +250,11 @@ class Search:
         self.ending = ending(self.table["lam"][-1], SEPARATED)
 
     def at_the_end(self, k: int) -> bool:
-        """Is lam k the last that has a fit, so that the criterion could not turn?"""
+        """Return whether the path ended early at lam k, before the criterion could turn."""
         return self.ending is not None and k == len(self) - 1
 
     def notes(self, k: int) -> list[str]:
+        """Return notes for the user on whatever limited the choice of lam k."""
         notes = self._folds.notes(k) if self._folds else []
         scores = self.table[self.criterion]
         beaten = (scores[~self._allowed] < scores[k]).any()
