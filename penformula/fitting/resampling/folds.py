@@ -1,4 +1,7 @@
-"""Seeded splits of a design's rows. A split has a fold for each row in use, else UNUSED."""
+"""Seeded assignments of a design's rows to folds.
+
+An assignment gives each row a fold number from 0, or UNUSED if the row is not in use.
+"""
 
 from typing import Any, Literal
 
@@ -12,13 +15,17 @@ from ...design.build import Training
 from ...design.design import Design
 from ...errors import OptionError, check_count
 
-FoldSpec = int | Literal["loo"] | Indices  # a count, or a label for each row of the design
+FoldSpec = int | Literal["loo"] | Indices  # a number of folds, "loo", or a label for each row
 UNUSED = -1
 
 _NO_EVENTS, _SOME_EVENTS, _ALL_EVENTS = range(3)
 
 
 def check_folds(folds: Any, training: Training) -> FoldSpec:
+    """Validate the user's `folds`, and return any labels as codes for the design's rows.
+
+    Labels may be given either for all rows of the data or for only the rows that were kept.
+    """
     sample = training.sample
     if isinstance(folds, str):
         if folds != "loo":
@@ -46,7 +53,7 @@ def check_folds(folds: Any, training: Training) -> FoldSpec:
 
 
 def _units(design: Design) -> Indices:
-    """For the rows in use, numbers from 0. Rows with one number stay together."""
+    """Return each row in use's resampling unit, numbered from 0. No fold splits a unit."""
     outcome = design.outcome
     if outcome.resampling_units is None:
         return np.arange(outcome.nobs)
@@ -54,18 +61,23 @@ def _units(design: Design) -> Indices:
 
 
 def balanced_folds(design: Design, count: int, random: np.random.Generator) -> Indices:
-    """Deal out events or classes evenly, and within them the first collapsed factor's levels."""
+    """Assign the resampling units at random to `count` stratified folds.
+
+    Events or classes are spread evenly over the folds. Within each class, so are the levels of the
+    first collapsed factor.
+    """
     outcome = design.outcome
     units = _units(design)
     order = random.permutation(units.max() + 1)
     if design.layout.collapsed:
         term = next(iter(design.layout.collapsed.values()))
         first_rows = np.unique(units, return_index=True)[1]
-        # Levels are numbered as they come up, so that their names cannot matter.
+        # Levels are numbered in order of appearance, so that their names cannot affect the folds.
         levels, _ = pd.factorize(design.codes[term][outcome.rows][first_rows[order]])
         order = order[np.argsort(levels, kind="stable")]
     if outcome.family.has_classes:
-        # By no events, some or all: sorting by their share would leave nothing to chance.
+        # Stratify units by whether none, some or all of their rows are events. Sorting by the exact
+        # share of events would leave nothing to chance.
         share = np.bincount(units, outcome.y[outcome.rows]) / np.bincount(units)
         kind = np.select([share == 0, share == 1], [_NO_EVENTS, _ALL_EVENTS], _SOME_EVENTS)
         order = order[np.argsort(kind[order], kind="stable")]
@@ -77,6 +89,7 @@ def balanced_folds(design: Design, count: int, random: np.random.Generator) -> I
 
 
 def make_folds(design: Design, folds: FoldSpec, random: np.random.Generator) -> Indices:
+    """Return each row's fold, for a number of folds, for "loo", or for the user's labels."""
     if isinstance(folds, int):
         return balanced_folds(design, folds, random)
     rows = design.outcome.rows
@@ -89,5 +102,5 @@ def make_folds(design: Design, folds: FoldSpec, random: np.random.Generator) -> 
 
 
 def half_sample(design: Design, seed: int, repeat: int) -> Mask:
-    """Marks a balanced half of the rows or clusters, drawn without replacement."""
+    """Mark a stratified random half of the rows or clusters, drawn without replacement."""
     return balanced_folds(design, 2, np.random.default_rng([seed, repeat])) == 0

@@ -1,4 +1,4 @@
-"""The one resampler: a joblib map with a progress bar, that keeps failures in view."""
+"""The parallel map that all resampling uses, with a progress bar and a record of failed fits."""
 
 from __future__ import annotations
 
@@ -16,12 +16,18 @@ from ...solver.threads import one_thread
 
 T = TypeVar("T")
 
+# The options (n_jobs, progress) that `running` has set.
 _RUNNING: ContextVar[tuple[int | None, bool | None]] = ContextVar("running", default=(1, False))
 
 
 @contextmanager
 def running(n_jobs: int | None = None, progress: bool | None = None) -> Iterator[None]:
-    """Set how the outermost resampling inside is run. What it nests is serial and silent."""
+    """Set the workers and the progress bar for the resampling within this context.
+
+    The options apply to the outermost resampling only. Any resampling nested in its tasks runs
+    serially, with no bar. If `progress` is None, a bar appears after a second in a terminal or a
+    notebook.
+    """
     if n_jobs is not None and (not isinstance(n_jobs, int | np.integer) or n_jobs == 0):
         raise OptionError(
             f"n_jobs must be a number of workers, or -1 for all cores, not {n_jobs!r}."
@@ -35,7 +41,10 @@ def running(n_jobs: int | None = None, progress: bool | None = None) -> Iterator
 
 
 class _Shared:
-    """What all tasks need. joblib sends it to a Dask worker once, because it says it is large."""
+    """A wrapper for the data that all tasks share.
+
+    The wrapper claims to be large, so that joblib sends it to each Dask worker only once.
+    """
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -45,7 +54,7 @@ class _Shared:
 
 
 def _outcome(task: Callable[[Any, Any], T], shared: Any, item: Any) -> T | FitError:
-    """Within `running`."""
+    """Return the task's result or its FitError. Resampling within the task runs serially."""
     token = _RUNNING.set((1, False))
     try:
         with numerical_failures():
@@ -57,7 +66,7 @@ def _outcome(task: Callable[[Any, Any], T], shared: Any, item: Any) -> T | FitEr
 
 
 def _attempt(task: Callable[[Any, Any], T], shared: _Shared, item: Any) -> T | FitError:
-    """In a worker."""
+    """Run one task in a worker, with linear algebra limited to one thread."""
     with one_thread():
         return _outcome(task, shared.value, item)
 
@@ -67,7 +76,7 @@ def with_progress(results: Iterable[T], total: int, label: str) -> Iterable[T]:
     _, show = _RUNNING.get()
     if show is False:
         return results
-    with warnings.catch_warnings(action="ignore"):  # that a notebook lacks widgets: text will do
+    with warnings.catch_warnings(action="ignore"):  # tqdm warns if a notebook lacks widgets
         from tqdm.auto import tqdm
 
     # disable=None shows the bar in a terminal or a notebook widget, but not in a log.
@@ -80,8 +89,8 @@ def run_tasks(
 ) -> Iterable[T | FitError]:
     """Return task(shared, item) for each item in order, or the FitError that the task raised.
 
-    They run on the workers that `running` asked for. The backend "threading" suits short tasks
-    whose state has to stay in this process, since the solver frees the GIL.
+    The tasks run on the workers that `running` asked for. The backend "threading" suits short tasks
+    whose state has to stay in this process, since the solver releases the GIL.
     """
     n_jobs, _ = _RUNNING.get()
     if n_jobs != 1:
@@ -100,12 +109,15 @@ def run_tasks(
 def resample(
     task: Callable[[Any, Any], T], shared: Any, items: Sequence[Any], label: str
 ) -> list[T | FitError]:
-    """Return the results of `run_tasks`, with a progress bar under `label` while they come."""
+    """Return the results of `run_tasks` as a list, showing a progress bar named `label`."""
     return list(with_progress(run_tasks(task, shared, items), len(items), label))
 
 
 def successes(results: Sequence[T | FitError], what: str) -> tuple[list[T], list[str]]:
-    """The results, and the reasons of the failures. It is an error if nothing succeeded."""
+    """Return the successful results and the failures' messages, or raise if all tasks failed.
+
+    `what` is a plural noun for the tasks, such as "folds", to use in the error message.
+    """
     failures = [str(result) for result in results if isinstance(result, FitError)]
     if len(failures) == len(results):
         raise FitError(f"None of the {len(results)} {what} has a fit. {failures[0]}")

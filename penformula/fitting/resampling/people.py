@@ -1,7 +1,8 @@
-"""A table of frequencies, split into the people that it counts, so that they can be resampled.
+"""Splitting a table of frequencies into the people that it counts, so that they can be resampled.
 
-In such a table, one row has a cell's events and another has the rest. Holding out either one leaves
-the other to predict the opposite outcome, so that every real effect looks harmful.
+In such a table, one row has a cell's events and another row has the cell's non-events. Holding out
+either row leaves the other to predict the opposite outcome, so that every real effect looks
+harmful.
 """
 
 from __future__ import annotations
@@ -18,15 +19,19 @@ from ...design.design import Design
 from ...design.sparsity import SparseVariables
 from ...families.outcome import Outcome
 
-_FEW_ROWS = 1_000  # a table of more must have no two rows alike
-_MOST_SINGLY = 20_000  # people, who get a row each; more are dealt into slices
-_SLICES = 100
+_FEW_ROWS = 1_000  # data with more rows count as a table only if no two rows are alike
+_MOST_SINGLY = 20_000  # the most people who get a row each; more are split into random slices
+_SLICES = 100  # the most slices
 _FEWEST_SLICES = 10
-_MOST_ROWS = 200_000  # of all slices, which makes them fewer for a long table
+_MOST_ROWS = 200_000  # a long table gets fewer slices, so that all slices have about this many rows
 
 
 def _is_table(outcome: Outcome, key: Floats) -> bool:
-    """Are the rows the cells of a table, as opposed to a sample of people with whole weights?"""
+    """Return whether the rows are the cells of a table, and not a sample with whole weights.
+
+    In a table the frequencies vary, and most people are in rows whose predictors another row
+    shares. Rows have the same `key` if they have the same predictors.
+    """
     rows = outcome.rows
     people = outcome.copies[rows]
     pattern = ranks_apart_from_rounding(key[rows])
@@ -38,19 +43,23 @@ def _is_table(outcome: Outcome, key: Floats) -> bool:
 
 
 class People(NamedTuple):
-    """The parts into which a table's rows are split."""
+    """A split of a frequency table's rows into *parts*, each of which becomes a row.
 
-    rows: Indices  # by part: the table's row
-    counts: Floats  # by part: its people
-    totals: Floats  # by part: the people of its row
-    slices: Indices | None  # by part, if there are too many people for a part each
+    A part is one person or, if there are too many people, those of a row's people who fall in one
+    random *slice*. Each field has an element for each part.
+    """
+
+    rows: Indices  # the table's row from which the part comes
+    counts: Floats  # the number of people in the part
+    totals: Floats  # the number of people in the part's whole row
+    slices: Indices | None  # the part's slice; None if every part is one person
 
     @classmethod
     def of(cls, outcome: Outcome, key: Floats) -> People | None:
         """Return the parts, or None if the rows are to stay whole.
 
         Rows have the same `key` if they have the same predictors. Each slice is a random sample of
-        the people, so a fold that is made of slices is one too.
+        the people, so a fold that is made of slices is a random sample too.
         """
         if outcome.frequencies is None or outcome.resampling_units is not None:
             return None
@@ -86,7 +95,7 @@ class People(NamedTuple):
 
 
 def people_of(design: Design) -> People | None:
-    """Return the parts into which this design's rows are split for resampling, if they are."""
+    """Return the parts into which a design's rows are split, or None if the rows stay whole."""
     if design.outcome.frequencies is None:
         return None
     # Only rows with equal predictors agree in a random combination of them.
@@ -95,6 +104,6 @@ def people_of(design: Design) -> People | None:
 
 
 def by_person(design: Design) -> Design:
-    """Return the design to draw folds from: this one, unless it is a table of frequencies."""
+    """Return the design from which to draw folds, splitting a frequency table into its people."""
     people = people_of(design)
     return people.design(design) if people else design
