@@ -1,4 +1,7 @@
-"""The fewest clusters that the data allow: `select="test"`. docs/methods.md has the reasons."""
+"""Selection by tests, `select="test"`: each factor gets the fewest fused sets that tests allow.
+
+The section "The fewest clusters" of docs/methods.md states the method and its error bound.
+"""
 
 from __future__ import annotations
 
@@ -25,26 +28,37 @@ from ..structure import Structure
 from ..unpenalized import fit_structure
 from .partitions import Partitions
 
-ALPHA = 0.05
+ALPHA = 0.05  # the default significance level
 
-_CROWDED = 0.2  # other factors' levels for each row, above which it pays to collapse them
+# When the other collapsed factors have more df per row than this, it pays to fuse their levels
+# while one factor is tested.
+_CROWDED = 0.2
 _ASSOCIATED = 0.05  # the level of the chi-squared test that two factors are independent
-_MOST_ROUNDS = 5  # over the factors
-_MOST_EXPANSIONS = 5  # of a loss that is not quadratic, for one number of clusters
-_LEAST_WEIGHT = 1e-12  # of a level, beside the heaviest; one with no events has almost none
+_MOST_ROUNDS = 5  # the most passes over the factors
+_MOST_EXPANSIONS = 5  # the most further quadratic approximations, for one number of fused sets
+# A level's least weight, relative to the heaviest level's. A level with no events has almost none.
+_LEAST_WEIGHT = 1e-12
 
 
 class _Candidate(NamedTuple):
-    labels: Indices  # of the levels that some row in use has
+    """The best partition found for one number of fused sets, with its lack-of-fit test."""
+
+    labels: Indices  # the partition of the levels that occur in the rows in use
     test: Test
 
 
 def _with_partitions(structure: Structure, partitions: dict[int, Indices]) -> Structure:
+    """Return the structure with the partitions of these collapsed blocks replaced."""
     return Structure(structure.columns, structure.partitions | partitions)
 
 
 class _Splitter:
-    """Tests partitions of one factor against its separate levels, with the rest of `structure`."""
+    """The lack-of-fit tests of one factor's partitions against its separate levels.
+
+    `structure` gives the rest of the model. `pooled` says that independent factors are fused there,
+    which may raise the error variance. `tried` holds the candidate for each number of fused sets
+    that has been tested.
+    """
 
     def __init__(self, tests: TermTests, structure: Structure, block: int, pooled: bool) -> None:
         design = tests.design
@@ -55,13 +69,13 @@ class _Splitter:
         self._present = np.unique(design.codes[self._term][design.outcome.rows])
         self._separate = tests.full if structure == tests.structure else tests.fit(structure)
         self._noise = 1.0
-        if pooled:  # the differences that other factors' clusters hide act as more noise
+        if pooled:  # differences hidden within other factors' fused sets act as more noise
             self._noise = max(self._separate.dispersion / tests.full.dispersion, 1.0)
         self._partitions = self._expand(self._separate)
         self.tried: dict[int, _Candidate] = {}
 
     def _expand(self, fit: UnpenalizedFit) -> Partitions:
-        """The quadratic approximation to the loss at this fit."""
+        """Return the quadratic approximation at `fit` to the loss in the factor's effects."""
         design = fit.design
         layout = design.layout
         eta = fit.eta
@@ -77,11 +91,11 @@ class _Splitter:
         )
 
     def labels(self, k: int) -> Indices:
-        """Of all levels, for a number of clusters that has been tried."""
+        """Return the partition of all levels into k fused sets, for a k that has been tried."""
         return self._of_all_levels(self.tried[k].labels)
 
     def _of_all_levels(self, labels: Indices) -> Indices:
-        """Those that the rows lack make a cluster of their own."""
+        """Extend a partition to all levels. Levels absent from the rows form one extra set."""
         every = np.full(len(self._structure.partitions[self._block]), labels.max() + 1)
         every[self._present] = pd.factorize(labels)[0]
         return every
@@ -91,7 +105,10 @@ class _Splitter:
         return self._tests.fit(_with_partitions(self._structure, partitions))
 
     def _try(self, k: int) -> float:
-        """The p-value of the best k clusters."""
+        """Find and record the best partition into k fused sets, and return its p-value.
+
+        Unless the loss is quadratic, the search is repeated at each refit while the fit improves.
+        """
         labels = self._partitions.best(k)
         fit = self._refit(labels)
         for _ in range(0 if fit.design.outcome.loss.quadratic else _MOST_EXPANSIONS):
@@ -107,10 +124,13 @@ class _Splitter:
         return self.tried[k].test.pvalue
 
     def _guess(self, alpha: float) -> int:
-        """The answer if the loss is quadratic and the design balanced. It needs no refit."""
+        """Return a first guess at `fewest` that needs no refit.
+
+        The guess is right if the loss is quadratic and the design is balanced.
+        """
         tests = self._tests
         levels = len(self._present)
-        if tests.design.outcome.robust:  # each test has a variance of its own
+        if tests.design.outcome.robust:  # each sandwich test needs a refit to find its variance
             return 2
         to_statistic = tests.design.outcome.total / tests.full.test_dispersion / self._noise
         to_statistic /= small_sample_factor(tests.design, self._separate.df)
@@ -121,7 +141,7 @@ class _Splitter:
         return levels
 
     def fewest(self, alpha: float) -> int:
-        """The least k of at least 2 that is not rejected."""
+        """Return the fewest fused sets, at least 2, that are not rejected at level alpha."""
         k = self._guess(alpha)
         while self._try(k) < alpha:
             k += 1
@@ -131,7 +151,10 @@ class _Splitter:
 
 
 def _overlap_by_chance(design: Design, first: int, second: int) -> bool:
-    """Are two factors not balanced against each other, yet independent by Pearson's test?"""
+    """Return whether two factors pass Pearson's test of independence without being balanced.
+
+    `first` and `second` are the factors' terms.
+    """
     rows = design.outcome.rows
     a, b = (np.unique(design.codes[t][rows], return_inverse=True)[1] for t in (first, second))
     counts = np.zeros((a.max() + 1, b.max() + 1))
@@ -142,7 +165,13 @@ def _overlap_by_chance(design: Design, first: int, second: int) -> bool:
 
 
 class _TestedModel:
-    """Each block's own test says whether it is in. Then the factors that are in get clusters."""
+    """The model that the tests select, computed when the instance is made.
+
+    A block is selected if its type II test rejects. Each selected collapsed factor then gets the
+    fewest fused sets that are not rejected. `active` lists the selected blocks, and `structure` is
+    the result. `tried` holds each collapsed block's tests by number of fused sets, where the test
+    for one set is the type II test.
+    """
 
     def __init__(self, tests: TermTests, alpha: float) -> None:
         layout = tests.design.layout
@@ -154,10 +183,14 @@ class _TestedModel:
         self.active = tuple(b for b, test in own.items() if test.pvalue < alpha)
         self.structure = Structure.of_blocks(layout, self.active)
         self.tried = {b: {1: own[b]} for b in layout.collapsed if b in own}
-        self.pooled: set[int] = set()  # those tested with independent factors collapsed
+        self.pooled: set[int] = set()  # the blocks tested with independent factors fused
         self._split_factors()
 
     def _split_factors(self) -> None:
+        """Partition each selected factor, and again whenever a partition it depends on changes.
+
+        A factor comes before the factors that are nested in it.
+        """
         layout = self._layout
         factors = [b for b in self.active if b in layout.collapsed]
         factors.sort(key=lambda b: -len(self._tests.nested.get(layout.collapsed[b], ())))
@@ -173,6 +206,7 @@ class _TestedModel:
                     self._split(b, structure)
 
     def _split(self, block: int, structure: Structure) -> None:
+        """Choose one factor's partition within `structure`, and record the tests that were made."""
         splitter = _Splitter(self._tests, structure, block, block in self.pooled)
         labels = splitter.labels(splitter.fewest(self._alpha))
         self.structure = _with_partitions(self.structure, {block: labels})
@@ -180,9 +214,10 @@ class _TestedModel:
         self.tried[block] = {1: self.tried[block][1]} | tried
 
     def _background(self, block: int) -> Structure:
-        """The model of a factor's type II test, with those of its interactions that are in.
+        """Return the structure in which a factor's partitions are tested.
 
-        If they have empty cells, they would leave the factor no effects of its own, and stay out.
+        That is the model of the factor's type II test, plus the factor's selected interactions. The
+        interactions stay out if their empty cells would take degrees of freedom from the factor.
         """
         tests = self._tests
         layout = self._layout
@@ -197,7 +232,11 @@ class _TestedModel:
         return with_interactions
 
     def _to_collapse_for(self, block: int) -> list[int]:
-        """The other factors that are taken in their clusters while this one is tested."""
+        """Return the other collapsed blocks whose levels are fused while this block is tested.
+
+        These are the factors in which this factor is nested. In a crowded least-squares model, the
+        factors that are independent of this one are fused too, and the block is added to `pooled`.
+        """
         layout = self._layout
         design = self._tests.design
         term = layout.collapsed[block]
@@ -212,6 +251,7 @@ class _TestedModel:
         return outer + independent
 
     def table(self) -> pd.DataFrame:
+        """Return a row for each test. The `clusters` column holds the number of fused sets."""
         layout = self._layout
         rows = [
             (layout.factors[layout.collapsed[b]].label, k, test.df, test.pvalue)
@@ -223,6 +263,12 @@ class _TestedModel:
 
 @dataclass(frozen=True, eq=False)
 class SelectionByTests:
+    """The procedure that selects blocks and fuses levels by tests at level `alpha`.
+
+    No penalty enters the fit. `options` serves only for the path that is reported beside the fit,
+    and for the fallback to EBIC when the full model cannot be tested against.
+    """
+
     options: PenaltyOptions
     alpha: float = ALPHA
 
@@ -252,6 +298,7 @@ class SelectionByTests:
         return self._with_path(design, estimate)
 
     def _guarantee(self, design: Design, selection: _TestedModel) -> str:
+        """Return the note that tells the user what the tests guarantee."""
         if not design.layout.collapsed:
             return f"A term is in if its own test in the full model rejects at {self.alpha:g}."
         exact = design.outcome.has_exact_tests and not selection.pooled
@@ -262,7 +309,7 @@ class SelectionByTests:
         )
 
     def _with_path(self, design: Design, estimate: Estimate) -> Estimate:
-        """Add the penalized path, and the lam at which it comes nearest to having as many df."""
+        """Return the estimate with the penalized path, and with the lam whose df are nearest."""
         setting = self.options.settings(design.outcome.curvature)[0]
         search = Search(Preparation(design, self.options).path_solver(setting), "bic", None)
         search.extend(search.path_solver.grid(), own_grid=True)

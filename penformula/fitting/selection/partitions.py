@@ -1,4 +1,7 @@
-"""The best ways to sort a factor's levels into k clusters, when the loss is quadratic."""
+"""The search for the best partition of a factor's levels into k fused sets, for a quadratic loss.
+
+A partition is an array of labels, from 0 to k - 1, with a label for each level.
+"""
 
 from __future__ import annotations
 
@@ -7,16 +10,22 @@ from scipy.linalg import solve
 
 from ...arrays import Floats, Indices, Mask
 
-_RIDGE = 1e-8  # beside a level's own weight; it settles the differences that the rows leave open
-_LEAST_GAIN = 1e-7  # of a move, relative to the misfit
-_MORE_STARTS = 4
+# A ridge, relative to each level's weight, that settles differences the data do not determine.
+_RIDGE = 1e-8
+_LEAST_GAIN = 1e-7  # a move must lower the misfit by more than this share
+_MORE_STARTS = 4  # the most starting partitions that are tried besides the best k runs
 
 
 class Runs:
-    """The least-squares cuts of a sequence into k runs, by Fisher's (1958) dynamic program."""
+    """The least-squares cuts of a sequence into k runs, by Fisher's (1958) dynamic program.
+
+    A run is a stretch of consecutive values, and its cost is its weighted sum of squares about its
+    mean.
+    """
 
     def __init__(self, values: Floats, weights: Floats) -> None:
-        # Row i, column j is the run from i to j. Sums start anew in each row, to keep their digits.
+        # Element (i, j) describes the run from value i to value j. Each row's sums are taken about
+        # value i, to limit rounding error.
         inside = np.triu(np.tile(weights, (len(values), 1)))
         deviation = values - values[:, None]
         total = inside.cumsum(axis=1)
@@ -24,10 +33,13 @@ class Runs:
         second = (inside * deviation**2).cumsum(axis=1)
         with np.errstate(invalid="ignore"):
             self._squares = np.where(total > 0, second - first**2 / total, np.inf)
-        self._least = self._squares[0]  # by j: the least for the values up to j, in the runs so far
-        self._starts = [np.zeros(len(values), int)]  # for each k, by j: where the last run starts
+        # Element j is the least cost of cutting the values up to j into len(self._starts) runs.
+        self._least = self._squares[0]
+        # Element [k - 1][j] is the start of the last run, in the best cut of values 0 to j into k.
+        self._starts = [np.zeros(len(values), int)]
 
     def labels(self, k: int) -> Indices:
+        """Return each value's run, from 0 to k - 1, in the best cut into k runs."""
         while len(self._starts) < k:
             candidates = np.append(np.inf, self._least[:-1])[:, None] + self._squares
             self._starts.append(candidates.argmin(axis=0))
@@ -42,17 +54,19 @@ class Runs:
 
 
 class Partitions:
-    """The misfit of a partition is the least (b - c)' S (b - c), with c equal within its clusters.
+    """A quadratic loss in one factor's effects, with a search for the partitions that fit best.
 
-    b holds the best effects of the separate levels, and S is their information, after allowing for
-    the model's other terms. `weights` is its diagonal before that. The loss has the given
-    `gradient` at `effects`.
+    The *misfit* of a partition is the least (b - c)' S (b - c) over effects c that are equal within
+    its fused sets. Here b minimizes the loss with all levels separate, and S is `information`, the
+    Hessian after profiling out the model's other terms. `weights` is the Hessian's diagonal before
+    the profiling. The loss has the given `gradient` at `effects`, which need not be b.
     """
 
     def __init__(
         self, effects: Floats, gradient: Floats, information: Floats, weights: Floats, ordered: bool
     ) -> None:
-        # S does not see a constant, which every partition fits. So it may have any information.
+        # S is singular along the constant. Every partition can fit a constant, so adding
+        # information in that direction makes S invertible and changes no misfit.
         constant = np.outer(weights, weights) / weights.sum()
         self._information = information + constant + np.diag(_RIDGE * weights)
         root = np.sqrt(weights)
@@ -66,12 +80,16 @@ class Partitions:
         self._runs = Runs(self._effects[self._order], weights[self._order])
 
     def runs(self, k: int) -> Indices:
-        """The best k clusters if the other terms are held still, as they may be if balanced."""
+        """Return the best k runs of the levels, sorted by effect unless the factor is ordered.
+
+        The other terms are held fixed, so in an unbalanced design a better partition may exist.
+        """
         labels = np.empty(len(self._order), int)
         labels[self._order] = self._runs.labels(k)
         return labels
 
     def misfit(self, labels: Indices) -> float:
+        """Return the least (b - c)' S (b - c) over effects c that are equal within fused sets."""
         members = np.eye(labels.max() + 1)[labels]
         cross = self._information @ members
         values = np.linalg.solve(members.T @ cross, cross.T @ self._effects)
@@ -79,7 +97,11 @@ class Partitions:
         return float(residual @ self._information @ residual)
 
     def best(self, k: int) -> Indices:
-        """The best that `_improved` makes of k runs, and of k + 1 with two neighbours joined."""
+        """Return the best partition into k fused sets that a local search finds.
+
+        The search starts from the best k runs, and from the best ways to join two neighbours among
+        the best k + 1 runs.
+        """
         starts = [self.runs(k)]
         if k < len(self._order):
             finer = self.runs(k + 1)
@@ -88,7 +110,7 @@ class Partitions:
         return min(map(self._improved, starts), key=self.misfit)
 
     def _improved(self, labels: Indices) -> Indices:
-        """Move one level at a time, for as long as that lowers the misfit."""
+        """Move one level at a time to another fused set, for as long as the misfit falls."""
         misfit = self.misfit(labels)
         while True:
             changes = self._changes(labels)
@@ -104,20 +126,22 @@ class Partitions:
             misfit = lower
 
     def _changes(self, labels: Indices) -> Floats:
-        """Levels by clusters: the change in misfit if the level moves there, with all refitted.
+        """Return the change in misfit from each possible move, as levels by fused sets.
 
-        A move frees the level, which gains one Wald statistic, and ties it again, which costs one.
+        All the sets' effects are refitted after a move. A move frees the level, which lowers the
+        misfit by one Wald statistic, and ties it to its new set, which raises the misfit by
+        another. A move that is not allowed has an infinite change.
         """
         levels = np.arange(len(labels))
         members = np.eye(labels.max() + 1)[labels]
         cross = self._information @ members
-        covariance = np.linalg.inv(members.T @ cross)  # of the clusters' values
-        pull = cross @ covariance  # how those follow each level's effect
+        covariance = np.linalg.inv(members.T @ cross)  # the covariance of the fused sets' effects
+        pull = cross @ covariance  # the derivative of each set's effect in each level's effect
         values = self._effects @ pull
         score = self._information @ (self._effects - values[labels])
         own = self._information.diagonal()
         left = np.maximum(own - (pull * cross).sum(axis=1), _RIDGE**2 * own)
-        step = score / left  # of a freed level from its cluster
+        step = score / left  # how far each level would move if it were freed from its set
 
         slope = 1 - pull[levels, labels][:, None] + pull
         gap = values[labels][:, None] - values + step[:, None] * slope
@@ -127,7 +151,10 @@ class Partitions:
         return np.where(self._allowed_moves(labels), changes, np.inf)
 
     def _allowed_moves(self, labels: Indices) -> Mask:
-        """No cluster is emptied, and an ordered factor's level can only join a neighbour."""
+        """Mark the allowed moves, as levels by fused sets.
+
+        No set may be emptied, and a level of an ordered factor may join only a neighbour's set.
+        """
         fused_sets = np.arange(labels.max() + 1)
         allowed = (labels[:, None] != fused_sets) & (np.bincount(labels)[labels] > 1)[:, None]
         if self._ordered:

@@ -22,12 +22,12 @@ from ..unpenalized import estimate_of
 
 StepRule = Literal["pvalue", "aic", "bic"]
 
-SHORTLIST = 100  # the candidates with the best score tests, which alone are refitted
-_LEAST_GAIN = 1e-7  # in a criterion: less is rounding error
+SHORTLIST = 100  # only this many candidates, those with the best score tests, are refitted
+_LEAST_GAIN = 1e-7  # a smaller fall in AIC or BIC is rounding error
 
 
 def _prerequisites(layout: Layout) -> dict[int, set[int]]:
-    """For each block with an interaction, the blocks that hold its margins."""
+    """Return, for each block with an interaction, the blocks that hold its margins."""
     holders: dict[frozenset[Any], set[int]] = {}
     for b, block in enumerate(layout.blocks):
         if block.role != "free":
@@ -40,19 +40,24 @@ def _prerequisites(layout: Layout) -> dict[int, set[int]]:
                 others = holders.get(frozenset(margin), set())
                 for b in blocks - others:
                     needs.setdefault(b, set()).update(sorted(others)[:1])
-    # Two groups that each hold a margin of the other could never enter.
+    # Two groups that each hold a margin of the other could never enter, so drop mutual needs.
     return {
         b: {other for other in need if b not in needs.get(other, ())} for b, need in needs.items()
     }
 
 
 class _Move(NamedTuple):
+    """A block that could enter or leave the model, with the p-value for that move."""
+
     pvalue: float
     block: int
 
 
 class _CurrentModel:
-    """The model in hand, and the moves that the hierarchy allows from it."""
+    """The state of a stepwise search, with the moves that the hierarchy of terms allows.
+
+    `inside` holds the selected blocks, and `fit` is their fit together with the free terms.
+    """
 
     def __init__(self, design: Design) -> None:
         self.design = design
@@ -67,20 +72,26 @@ class _CurrentModel:
         self.notes: list[str] = []
 
     def _likelihood(self, blocks: frozenset[int]) -> UnpenalizedFit:
-        """The fit of these blocks. The latest is kept, since a test is often followed by a move."""
+        """Return the fit of these blocks, even if it is separated.
+
+        The latest fit is cached, because a test is often followed by a move to the same model.
+        """
         if self._latest is None or self._latest[0] != blocks:
             structure = Structure.of_blocks(self.layout, blocks)
             self._latest = blocks, UnpenalizedFit(self.design, structure, self._scaling)
         return self._latest[1]
 
     def refit(self, blocks: frozenset[int]) -> UnpenalizedFit:
-        """The fit of these blocks, if selection may move to it."""
+        """Return the fit of these blocks, or raise a FitError if selection may not move there."""
         fit = self._likelihood(blocks)
         fit.require(allow_partial=True)
         return fit
 
     def entrants(self) -> list[_Move]:
-        """The blocks that may enter and would add something, by their score tests, best first."""
+        """Return up to SHORTLIST blocks that may enter, with the best score test first.
+
+        A block that would add nothing to the model is left out.
+        """
         if self.fit.loss <= 1e-20 * self.design.outcome.unit**2:  # nothing is left to explain
             return []
         statistic, p = self._score_tests(self.fit, self.layout.places_with_free(self.inside))
@@ -93,15 +104,15 @@ class _CurrentModel:
         return [_Move(float(p[b]), b) for b in itertools.islice(allowed, SHORTLIST)]
 
     def leavers(self) -> list[int]:
-        """The blocks that no other one in the model needs."""
+        """Return the selected blocks that hold no margin that another selected block needs."""
         return sorted(self.inside.difference(*(self._needs.get(b, ()) for b in self.inside)))
 
     def weakest(self) -> _Move | None:
-        """The block with the largest p-value for leaving."""
+        """Return the removal with the largest p-value, or None if no block may leave."""
         moves = []
         for block in self.leavers():
             rest = self.inside - {block}
-            # Wald's statistic falls to 0 as a coefficient runs away.
+            # Wald's statistic falls to 0 as a coefficient diverges.
             if self.fit.separation or self.design.outcome.robust:
                 p = nested_test(self._likelihood(rest), self.fit).pvalue
             else:
@@ -111,7 +122,11 @@ class _CurrentModel:
         return max(moves, default=None)
 
     def strongest(self, level: float) -> _Move | None:
-        """The block with the smallest p-value for entering, of those whose score test passes."""
+        """Return the entry with the smallest p-value, or None if no score test passes `level`.
+
+        With a sandwich, or if the block separates the outcome, the p-value is that of the deviance
+        test, and may be above `level`.
+        """
         moves = []
         for move in self.entrants():
             if move.pvalue >= level:
@@ -125,15 +140,15 @@ class _CurrentModel:
         return min(moves, key=lambda move: move.pvalue, default=None)
 
     def _confirmed(self, move: _Move) -> _Move:
-        """With the p-value of the refit's deviance, where a score test is not to be trusted."""
+        """Return the entry with the p-value of the deviance test, in place of the score test's."""
         try:
             larger = self._likelihood(self.inside | {move.block})
-        except FitError:  # which the move itself will report
+        except FitError:  # the error is reported if the move is attempted
             return move
         return _Move(nested_test(self.fit, larger).pvalue, move.block)
 
     def _separates(self, block: int) -> bool:
-        """Would the block run away once it is in, and leave an ordinary model beside it?"""
+        """Return whether the block would diverge on entering, with only partial separation."""
         try:
             terms = self._likelihood(self.inside | {block}).partly_separated_by
         except FitError:
@@ -141,6 +156,10 @@ class _CurrentModel:
         return not set(terms).isdisjoint(self.layout.blocks[block].terms)
 
     def move(self, block: int, fit: UnpenalizedFit, evidence: dict[str, float]) -> None:
+        """Add or remove the block, adopt `fit`, and record the step with its `evidence`.
+
+        `evidence` maps the criterion's name to its value, for the table of steps.
+        """
         action = "remove" if block in self.inside else "enter"
         self.inside ^= {block}
         self.fit = fit
@@ -150,6 +169,12 @@ class _CurrentModel:
 
 @dataclass(frozen=True)
 class Stepwise:
+    """The procedure that adds and removes whole blocks, starting from the free terms alone.
+
+    With the criterion "pvalue", a block enters below the p-value `enter`, and leaves above
+    `remove`.
+    """
+
     criterion: StepRule = "pvalue"
     enter: float = 0.05
     remove: float = 0.10
@@ -172,6 +197,7 @@ class Stepwise:
         )
 
     def _by_tests(self, selection: _CurrentModel) -> None:
+        """Make moves by p-value, removals first, until no move qualifies or a model recurs."""
         seen = set()
         while True:
             seen.add(selection.inside)
@@ -194,11 +220,13 @@ class Stepwise:
                 return
 
     def _score(self, fit: UnpenalizedFit) -> float:
+        """Return the fit's AIC or BIC, whichever is the criterion."""
         design = fit.design
         llf = loglike(design, fit.eta)
         return float(getattr(information_criteria(design, llf, fit.df), self.criterion))
 
     def _by_criterion(self, selection: _CurrentModel) -> None:
+        """Make the move that lowers AIC or BIC most, until no move lowers the criterion."""
         design = selection.design
         wide = design.layout.size > design.outcome.effective_size
         limit = df_limit(design) if wide else np.inf
