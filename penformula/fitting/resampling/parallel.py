@@ -53,7 +53,7 @@ class _Shared:
         return 1 << 20
 
 
-def _outcome(task: Callable[[Any, Any], T], shared: Any, item: Any) -> T | FitError:
+def _result_or_error(task: Callable[[Any, Any], T], shared: Any, item: Any) -> T | FitError:
     """Return the task's result or its FitError. Resampling within the task runs serially."""
     token = _RUNNING.set((1, False))
     try:
@@ -65,10 +65,10 @@ def _outcome(task: Callable[[Any, Any], T], shared: Any, item: Any) -> T | FitEr
         _RUNNING.reset(token)
 
 
-def _attempt(task: Callable[[Any, Any], T], shared: _Shared, item: Any) -> T | FitError:
+def _run_in_worker(task: Callable[[Any, Any], T], shared: _Shared, item: Any) -> T | FitError:
     """Run one task in a worker, with linear algebra limited to one thread."""
     with one_thread():
-        return _outcome(task, shared.value, item)
+        return _result_or_error(task, shared.value, item)
 
 
 def with_progress(results: Iterable[T], total: int, label: str) -> Iterable[T]:
@@ -102,8 +102,8 @@ def run_tasks(
                 parallel = Parallel(workers, backend, return_as="generator")
             except ValueError:  # the multiprocessing backend gives all its results at the end
                 parallel = Parallel(workers, backend)
-            return parallel(delayed(_attempt)(task, shipped, item) for item in items)
-    return (_outcome(task, shared, item) for item in items)
+            return parallel(delayed(_run_in_worker)(task, shipped, item) for item in items)
+    return (_result_or_error(task, shared, item) for item in items)
 
 
 def resample(

@@ -70,9 +70,9 @@ class People(NamedTuple):
             rows = np.repeat(np.arange(len(totals)), totals.astype(int))
             return cls(rows, np.ones(len(rows)), totals[rows], None)
         count = int(np.clip(_MOST_ROWS // outcome.nobs, _FEWEST_SLICES, _SLICES))
-        dealt = np.random.default_rng(0).multinomial(totals.astype(int), np.full(count, 1 / count))
-        rows, slices = np.nonzero(dealt)
-        return cls(rows, dealt[rows, slices].astype(float), totals[rows], slices)
+        sliced = np.random.default_rng(0).multinomial(totals.astype(int), np.full(count, 1 / count))
+        rows, slices = np.nonzero(sliced)
+        return cls(rows, sliced[rows, slices].astype(float), totals[rows], slices)
 
     def outcome(self, table: Outcome) -> Outcome:
         """Return the outcome with a row for each part."""

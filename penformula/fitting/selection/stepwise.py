@@ -71,7 +71,7 @@ class _CurrentModel:
         self.steps: list[dict[str, Any]] = []
         self.notes: list[str] = []
 
-    def _likelihood(self, blocks: frozenset[int]) -> UnpenalizedFit:
+    def _cached_fit(self, blocks: frozenset[int]) -> UnpenalizedFit:
         """Return the fit of these blocks, even if it is separated.
 
         The latest fit is cached, because a test is often followed by a move to the same model.
@@ -83,7 +83,7 @@ class _CurrentModel:
 
     def refit(self, blocks: frozenset[int]) -> UnpenalizedFit:
         """Return the fit of these blocks, or raise a FitError if selection may not move there."""
-        fit = self._likelihood(blocks)
+        fit = self._cached_fit(blocks)
         fit.require(allow_partial=True)
         return fit
 
@@ -114,7 +114,7 @@ class _CurrentModel:
             rest = self.inside - {block}
             # Wald's statistic falls to 0 as a coefficient diverges.
             if self.fit.separation or self.design.outcome.robust:
-                p = nested_test(self._likelihood(rest), self.fit).pvalue
+                p = nested_test(self._cached_fit(rest), self.fit).pvalue
             else:
                 own = np.setdiff1d(self.layout.columns(block), self.layout.places_with_free(rest))
                 p = wald_test(self.fit, own).pvalue
@@ -142,7 +142,7 @@ class _CurrentModel:
     def _confirmed(self, move: _Move) -> _Move:
         """Return the entry with the p-value of the deviance test, in place of the score test's."""
         try:
-            larger = self._likelihood(self.inside | {move.block})
+            larger = self._cached_fit(self.inside | {move.block})
         except FitError:  # the error is reported if the move is attempted
             return move
         return _Move(nested_test(self.fit, larger).pvalue, move.block)
@@ -150,7 +150,7 @@ class _CurrentModel:
     def _separates(self, block: int) -> bool:
         """Return whether the block would diverge on entering, with only partial separation."""
         try:
-            terms = self._likelihood(self.inside | {block}).partly_separated_by
+            terms = self._cached_fit(self.inside | {block}).partly_separated_by
         except FitError:
             return False
         return not set(terms).isdisjoint(self.layout.blocks[block].terms)
