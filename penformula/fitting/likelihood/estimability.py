@@ -42,7 +42,9 @@ def null_space(design: Design) -> Floats:
     """Return, as columns, the directions of the coefficients that do not affect the likelihood."""
     x = design.matrix(np.arange(design.layout.size))
     if design.outcome.family.takes_strata:  # each stratum absorbs a constant
-        _, first_rows, stratum = np.unique(design.outcome.strata, True, True)
+        _, first_rows, stratum = np.unique(
+            design.outcome.strata, return_index=True, return_inverse=True
+        )
         x -= x[:, first_rows[stratum]]
     null, norms = null_vectors(x @ x.T)
     return np.where(np.abs(null) > 1e-8, null, 0.0) / np.where(x.any(axis=1), norms, 1.0)[:, None]

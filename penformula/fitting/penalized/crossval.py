@@ -136,7 +136,7 @@ class CrossValidation:
         `saturate` is passed to `PathSolver.solve`. If `staged`, more lams will follow soon, so the
         folds keep their solvers if memory allows.
         """
-        memory = staged * _MEMORY / len(self._progress)
+        memory = _MEMORY / len(self._progress) if staged else 0.0
         jobs = [
             _Job(fold, self._setting, lams, saturate, memory, before)
             for fold, before in self._progress.items()
@@ -157,7 +157,7 @@ class CrossValidation:
     def finish(self) -> None:
         """Release the solvers that the folds have kept."""
         for fold, progress in self._progress.items():
-            self._progress[fold] = progress and progress._replace(kept=None)
+            self._progress[fold] = progress._replace(kept=None) if progress else None
 
     def _losses(self) -> Floats:
         """Return half the held-out deviances, as an array of folds by lams."""

@@ -90,7 +90,6 @@ class PathSolver(Optimizer):
         self.wide = problem.parameters >= problem.design.outcome.nobs
         self.priors: tuple[Prior, ...] = ()
         self.status = DONE
-        self.lam = INFINITE
         self.theta: Floats = problem.null
         self._load(INFINITE)
         null = self._solve(np.array([INFINITE]), np.array([FINAL_TOLERANCE]))
@@ -123,7 +122,7 @@ class PathSolver(Optimizer):
             ratio = min(ratio, _RIDGE_RATIO)
             first = max(first, nearly_zero)
         elif self._null_gradient < 1e-12:  # the free terms leave only rounding error to fit
-            first = blocks.unit ** (1 + adaptive)
+            first = blocks.unit**2 if adaptive else blocks.unit
         return first * (1 + 1e-10) or 1.0, ratio
 
     def grid(self, start: int = 0, stop: int = GRID) -> Floats:

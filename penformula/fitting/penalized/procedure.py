@@ -84,8 +84,9 @@ class Penalized(Frozen):
         The shape is the negative binomial's theta.
         """
         estimate = self._tune(preparation)
-        retuning = self.select and design.outcome.family.shape_parameters
-        for _ in range(_MOST_RETUNINGS if retuning else 0):
+        if self.select is None or not design.outcome.family.shape_parameters:
+            return estimate
+        for _ in range(_MOST_RETUNINGS):
             adapted = design.adapted(design.eta(estimate.coefficients), _RETUNING_CHANGE)
             if adapted is design:
                 break
