@@ -1,7 +1,8 @@
 """The extended BIC (Chen and Chen 2008) of the structures along a path.
 
 EBIC is the BIC of a structure's unpenalized refit, plus a charge for the number of structures of
-the same size.
+the same size. Here `theta` is a solution in the solver's coordinates, and a *pattern* is as
+`Problem` defines it.
 """
 
 from __future__ import annotations

@@ -103,13 +103,14 @@ class PathSolver(Optimizer):
         self.lam_max, self._ratio = self._grid_range(adaptive)
         self.lam = self.lam_max
         widths = np.diff(blocks.start)[blocks.selectable]
-        # Without wide blocks, a ridge or a network, the df are a count of the free parameters.
+        # The df are a count of the free parameters, unless there is a penalized block of several
+        # columns, a ridge or a network.
         self._needs_trace = (widths > 1).any() or blocks.ridge.any() or blocks.quadratic is not None
 
     def _grid_range(self, adaptive: bool) -> tuple[float, float]:
         """Return the grid's first lam, and the ratio of its last lam to the first."""
         blocks = self.blocks
-        decades = (2.0 if self.wide else 4.0) + adaptive
+        decades = (2.0 if self.wide else 4.0) + adaptive  # adaptive weights add one decade
         if blocks.shape != LASSO:  # MCP and SCAD stop shrinking sooner
             decades -= 0.7 if self.wide else 1.0
         ratio = 10.0**-decades
