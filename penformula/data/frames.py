@@ -92,13 +92,17 @@ def misreading(frame: pd.DataFrame, name: str) -> str | None:
         labels = label if isinstance(label, tuple) else (label,)
         texts = [cell for cell in (*labels, *cells) if isinstance(cell, str)]
         if name in map(bare, texts):
-            header = row + (not isinstance(frame.columns, pd.RangeIndex))
+            header = row if isinstance(frame.columns, pd.RangeIndex) else row + 1
             return (
                 "That name stands among its first rows, so a title or a note was read as the "
                 f"header. Read the file again with header={header}, or with skiprows=."
             )
-        for text in texts if len(frame.columns) == 1 else ():
-            if (separator := _separator(text, name)) and separator != " ":
+        for text in texts:
+            if (
+                len(frame.columns) == 1
+                and (separator := _separator(text, name))
+                and separator != " "
+            ):
                 return (
                     "That name stands among its first rows, so a title was read as the header. "
                     f"Read the file again with header={row + 1} and sep={separator!r}."

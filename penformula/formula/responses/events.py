@@ -114,10 +114,10 @@ class BinaryResponse(EventResponse):
             negative = (successes < 0) | (failures < 0)
             refuse_rows(negative, f"A count in {self.name} is negative", table)
             trials = successes + failures
-            weights = blank.weights * trials
-            return replace(blank, y=successes / trials, weights=weights, trials=trials), str(
-                variable
+            outcome = replace(
+                blank, y=successes / trials, weights=blank.weights * trials, trials=trials
             )
+            return outcome, str(variable)
         is_numeric = not isinstance(reader.read(variable, table), Factor)
         if is_numeric and _has_shares(y := reader.vector(variable, table, "The response")):
             if not self.weighted:
