@@ -22,19 +22,19 @@ def check_leaks(outcomes: list[Variable], predictors: list[Variable], reader: Re
     In a response of several columns, such as a change, one that is a predictor too is no outcome.
     """
     summarized: dict[Expression, set[str]] = {}
-    by_row = set()
+    used_by_row = set()
     for variable in leaves_of(predictors):
         if not isinstance(variable, Expression):
-            by_row.add(variable)
+            used_by_row.add(variable)
             continue
         learnt = reader.learnt[variable]
-        left = _mentions(learnt.source, learnt) if learnt.by_row else Counter()
-        by_row.update(left)
-        summarized[variable] = set(_mentions(variable.code, learnt) - left)
+        outside_summaries = _mentions(learnt.source, learnt) if learnt.by_row else Counter()
+        used_by_row.update(outside_summaries)
+        summarized[variable] = set(_mentions(variable.code, learnt) - outside_summaries)
     outcome_columns = set()
     for outcome in outcomes:
         names = set(columns_of(outcome))
-        outcome_columns |= names - by_row if len(names) > 1 else names
+        outcome_columns |= names - used_by_row if len(names) > 1 else names
     for variable, names in summarized.items():
         if leaked := names & outcome_columns:
             name = min(leaked)

@@ -37,7 +37,7 @@ from .operators import HELPERS, Arithmetic, is_by_row, is_elementwise
 from .spelling import check_known, check_spelling, compared_texts
 from .syntax import Expression, Module
 
-_PART = 40  # rows in a part that an expression is tried on
+_SUBSET_ROWS = 40  # rows in a part that an expression is tried on
 _FEW_LEVELS = 20  # a column with more, such as a diagnosis, is expected to bring new ones
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
@@ -228,7 +228,7 @@ def _count_flags(learnt: Learnt, table: Table, value: Numbers | Factor) -> Numbe
     return learnt(table)
 
 
-def _parts(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Indices]:
+def _subsets(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Indices]:
     """Rows on which a dependence would show: the extremes alone, and scattered runs."""
     keys = [value.codes] if isinstance(value, Factor) else list(value.values[:1])
     keys += [column.to_numpy() for column in inputs if column.dtype.kind in "fb"]
@@ -237,8 +237,8 @@ def _parts(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Indices
     for row in sorted(extremes | {0, rows // 2, rows - 1}):
         yield np.array([row])
     scattered = np.random.default_rng(0).permutation(rows)
-    yield scattered[: min(_PART, rows // 2)]
-    yield np.argsort(keys[-1], kind="stable")[-min(_PART, rows // 2) :]
+    yield scattered[: min(_SUBSET_ROWS, rows // 2)]
+    yield np.argsort(keys[-1], kind="stable")[-min(_SUBSET_ROWS, rows // 2) :]
 
 
 def _agree(whole: Numbers | Factor, part: Numbers | Factor, rows: Indices) -> bool:
@@ -251,7 +251,7 @@ def _agree(whole: Numbers | Factor, part: Numbers | Factor, rows: Indices) -> bo
 
 
 def _goes_by_row(learnt: Learnt, table: Table, whole: Numbers | Factor, inputs: list[Any]) -> bool:
-    for rows in _parts(whole, inputs):
+    for rows in _subsets(whole, inputs):
         try:
             part = learnt(table.take(rows))
         except PenformulaError:

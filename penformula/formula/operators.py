@@ -62,7 +62,7 @@ def _is_date(value: Any) -> bool:
     return kind == "M" or isinstance(value, datetime.date)
 
 
-def _count(value: Any) -> Any:
+def _as_number(value: Any) -> Any:
     return value.astype(float) if _is_flag(value) else in_days(value)
 
 
@@ -70,7 +70,7 @@ def _summands(a: Any, b: Any) -> tuple[Any, Any]:
     """Dates and durations add up as they are. Otherwise both sides are numbers."""
     if _is_date(a) or _is_date(b) or (is_duration(a) and is_duration(b)):
         return a, b
-    return _count(a), _count(b)
+    return _as_number(a), _as_number(b)
 
 
 def _add(a: Any, b: Any) -> Any:
@@ -84,13 +84,13 @@ def _subtract(a: Any, b: Any) -> Any:
 
 
 def _negate(a: Any) -> Any:
-    return -_count(a)
+    return -_as_number(a)
 
 
 def _power(base: Any, exponent: Any) -> Any:
     if _is_flag(base) and _is_flag(exponent):
         raise ValueError("^ is a power here. For one flag or the other, write a != b")
-    return _count(base) ** _count(exponent)
+    return _as_number(base) ** _as_number(exponent)
 
 
 HELPERS = {
@@ -99,7 +99,7 @@ HELPERS = {
     "_pfnegate_": _negate,
     "_pfpower_": _power,
     "_pfdays_": in_days,
-    "_pfcount_": _count,
+    "_pfcount_": _as_number,
 }
 _BINARY = {ast.Add: "_pfadd_", ast.Sub: "_pfsubtract_", ast.Pow: "_pfpower_"}
 # numpy would give these a flag's OR, or compute them in half precision.
@@ -110,37 +110,45 @@ def _call(name: str, *arguments: ast.expr) -> ast.Call:
     return ast.Call(ast.Name(name), list(arguments), [])
 
 
-def is_by_row(function: ast.expr, lent: Any) -> bool:
-    """Is it known to treat each row on its own? `lent` holds the names of the caller's values."""
+def is_by_row(function: ast.expr, constants: Any) -> bool:
+    """Return whether a function is known to treat each row on its own.
+
+    `constants` is `Expression.constants`. A function from the calling code is not known to, even if
+    it has the name of one that is.
+    """
     match function:
         case ast.Name(id=name):
-            return name in BY_ROW and name not in lent
+            return name in BY_ROW and name not in constants
         case ast.Attribute(value=ast.Name(id="np"), attr=name):
             ufunc = getattr(np, name, None)
             return isinstance(ufunc, np.ufunc) and ufunc.signature is None
     return False
 
 
-def is_elementwise(node: ast.AST, lent: Any) -> bool:
+def is_elementwise(node: ast.AST, constants: Any) -> bool:
     """Is it made only of operators, and of functions that are known to go by row?"""
     if isinstance(node, ast.Call):
         arguments = [*node.args, *node.keywords]
-        return is_by_row(node.func, lent) and all(is_elementwise(a, lent) for a in arguments)
+        return is_by_row(node.func, constants) and all(
+            is_elementwise(a, constants) for a in arguments
+        )
     if isinstance(node, ast.Attribute | ast.Subscript | ast.MatMult | ast.comprehension):
         return False
-    return all(is_elementwise(child, lent) for child in ast.iter_child_nodes(node))
+    return all(is_elementwise(child, constants) for child in ast.iter_child_nodes(node))
 
 
 class Arithmetic(ast.NodeTransformer):
     """Rewrites an expression to use HELPERS. What stands inside a lambda stays plain Python."""
 
-    def __init__(self, lent: Any) -> None:
-        self.lent = lent
+    def __init__(self, constants: Any) -> None:
+        self.constants = constants
 
     def visit_Lambda(self, node: ast.expr) -> ast.expr:
         """eval() hides its local names from a lambda, so hand over those that it uses."""
         used = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
-        outer = [n for n in sorted(used) if n in FUNCTIONS or n in self.lent or n.startswith("_pf")]
+        outer = [
+            n for n in sorted(used) if n in FUNCTIONS or n in self.constants or n.startswith("_pf")
+        ]
         names = ", ".join(outer)
         return ast.parse(f"(lambda {names}: {ast.unparse(node)})({names})", mode="eval").body
 
@@ -163,7 +171,7 @@ class Arithmetic(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
-        if is_by_row(node.func, self.lent):
+        if is_by_row(node.func, self.constants):
             function = ast.unparse(node.func).removeprefix("np.")
             helper = "_pfcount_" if function in _OF_NUMBERS else "_pfdays_"
             node.args = [
