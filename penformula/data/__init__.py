@@ -1,1 +1,1 @@
-"""A user's frame as clean columns: numbers, factors and dates. `table.Table` is the way in."""
+"""Reading a user's frame as numbers, factors and dates. The entry point is `table.Table`."""

@@ -1,4 +1,4 @@
-"""Levels that are bands of a number, such as "<=20", "20-50" and ">50"."""
+"""Recognizing and sorting levels that are numeric bands, such as "<=20", "20-50" and ">50"."""
 
 import re
 from itertools import pairwise
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 _NUMBER = r"[$€£]?(-?(?:\d{1,3}(?:,\d{3})+|\d+(?:\.\d+)?|\.\d+)k?|-?inf)"
 _UNIT = r"\s*([^\W\d][\w/ ]*?|%)?"
-_NAME = r"(?:[^\W\d]+[ _]*?)??"  # as in "age <40"
+_NAME = r"(?:[^\W\d]+[ _]*?)??"  # an optional word before the band, as in "age <40"
 _BELOW = r"(?:<=?|≤|under|below|less than|up to)"
 _ABOVE = r"(?:>=?|≥|over|above|more than)"
 _ONWARDS = r"(?:\+|plus|(?:or|and) (?:more|over|older|above))"
@@ -20,16 +20,20 @@ _POINT = re.compile(rf"{_NUMBER}{_UNIT}")
 
 
 class _Band(NamedTuple):
+    """The interval that a level describes. An open end is infinite, and `unit` may be empty."""
+
     low: float
     high: float
     unit: str
 
 
 def _value(text: str) -> float:
+    """Return the number in text such as "1,200" or "50k"."""
     return float(text.replace(",", "").replace("k", "e3"))
 
 
 def _read_band(text: str) -> _Band | None:
+    """Return the band that lower-case text describes, or None if the text is not a band."""
     infinity = float("inf")
     if found := _INTERVAL.fullmatch(text):
         return _Band(_value(found[1]), _value(found[2]), "")
@@ -47,16 +51,17 @@ def _read_band(text: str) -> _Band | None:
 
 
 def band_order(levels: list[Any]) -> tuple[list[Any], list[Any]] | None:
-    """Return the bands from the lowest up, and the levels that hold no number, such as "Unknown".
+    """Return the bands from the lowest up, and the levels that hold no digit, such as "Unknown".
 
-    It is None unless all other levels are bands of one unit that do not overlap.
+    Return None unless the levels with digits are two or more bands, in one unit, that do not
+    overlap. A single number counts as a band, but at least one band must be a range.
     """
     numbered = [level for level in levels if re.search(r"\d", str(level))]
     bands = {}
     for level in numbered:
         try:
             band = _read_band(str(level).lower()) if len(str(level)) < 50 else None
-        except ValueError:  # such as "(1.2.3, 4]"
+        except ValueError:  # a malformed number, as in "(1.2.3, 4]"
             band = None
         if band is None or band.low > band.high:
             return None

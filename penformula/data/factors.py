@@ -1,4 +1,4 @@
-"""Factors: their levels, and whether the order of those is known."""
+"""Factors: making one from a column, recoding its levels, and judging their order."""
 
 from __future__ import annotations
 
@@ -18,10 +18,11 @@ from ..arrays import Floats, Indices
 from ..errors import DataError, listing
 from .bands import band_order
 
+# The text of a plain number. A leading zero, as in "007", marks a label and does not match.
 NUMBER = re.compile(r"[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
-_MOST_BANDS = 200
-_FIRST_LOOK = 2_000  # rows, which usually settle that two factors are crossed
+_MOST_BANDS = 200  # a factor with more levels is not examined for numeric bands
+_FIRST_LOOK = 2_000  # this many rows are usually enough to show that two factors are crossed
 _WORDS = {"yes": 1, "true": 1, "1": 1, "1.0": 1, "no": 0, "false": 0, "0": 0, "0.0": 0}
 _ROMAN = {text: k for k, text in enumerate(["I", "II", "III", "IV", "V", "VI", "VII", "VIII"], 1)}
 _UNITS = re.compile(r"(?<![a-z])(min|h|hour|d|day|w|wk|week|m|mo|month|y|yr|year|[mkuµ]?[gl])s?\b")
@@ -29,27 +30,32 @@ _UNITS = re.compile(r"(?<![a-z])(min|h|hour|d|day|w|wk|week|m|mo|month|y|yr|year
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """A categorical variable on some rows."""
+    """A categorical variable, stored as its levels and an integer code for each row."""
 
-    codes: Indices  # by row; -1 is missing
+    codes: Indices  # for each row, the index of its level, or -1 if the value is missing
     levels: tuple[Any, ...]
-    ordered: bool = False
-    declared: bool = False  # by a Categorical column
-    arranged: bool = False  # the order of the levels is that of the user or of bands
-    contrasts: Any = None  # as given to C(); None is sum-to-zero
+    ordered: bool = False  # the factor is ordinal, as an ordered Categorical is
+    declared: bool = False  # the levels come from a Categorical or from levels=
+    arranged: bool = False  # the levels are in the user's order, or are bands from low to high
+    contrasts: Any = None  # the contrasts given to C(); None means sum-to-zero
 
 
 def tidy(value: Any) -> Any:
-    """Text without outer spaces, and with its accents in one encoding."""
+    """Return text stripped of outer spaces and in Unicode form NFC, and other values unchanged."""
     return normalize("NFC", value.strip()) if isinstance(value, str) else value
 
 
 def _sort_key(level: Any) -> tuple[int, Any, str]:
+    """Return a key that sorts numbers first, by value, and then other levels as text."""
     return (0, level, "") if isinstance(level, Real | Decimal) else (1, 0, str(level))
 
 
 def as_factor(values: Any, name: str) -> Factor:
-    """Levels in their own type and order, without outer spaces; a blank is missing."""
+    """Return a column as a factor. Text is tidied, and blank text is a missing value.
+
+    Levels keep their type. They are sorted, with numeric bands from low to high, unless a
+    Categorical gives them an order. `name` is for error messages.
+    """
     values = pd.Series(values)
     declared = isinstance(values.dtype, pd.CategoricalDtype)
     try:
@@ -71,18 +77,19 @@ def as_factor(values: Any, name: str) -> Factor:
 
 
 def recode(factor: Factor, levels: tuple[Any, ...]) -> Factor:
-    """The factor on other levels. Rows at a level that is not among them become missing."""
+    """Return the factor with exactly these levels. A row at any other level becomes missing."""
     place = {level: k for k, level in enumerate(levels)}
     codes = np.array([*(place.get(level, -1) for level in factor.levels), -1], np.int32)
     return replace(factor, codes=codes[factor.codes], levels=levels)
 
 
 def level_counts(factor: Factor) -> Indices:
+    """Return the number of rows at each level, ignoring missing values."""
     return np.bincount(factor.codes + 1, minlength=len(factor.levels) + 1)[1:]
 
 
 def determines(inner: Indices, outer: Indices) -> bool:
-    """Do the rows with one code in `inner` all have one code in `outer`?"""
+    """Return whether `inner` is nested in `outer`: each inner code occurs with one outer code."""
     if len(inner) > _FIRST_LOOK and not determines(inner[:_FIRST_LOOK], outer[:_FIRST_LOOK]):
         return False
     outer_of = np.zeros(inner.max() + 1, outer.dtype)
@@ -91,38 +98,42 @@ def determines(inner: Indices, outer: Indices) -> bool:
 
 
 def observed(factor: Factor) -> Factor:
-    """The factor without the levels that no row has."""
+    """Return the factor without the levels that no row has."""
     present = [level for level, n in zip(factor.levels, level_counts(factor)) if n]
     return recode(factor, tuple(present))
 
 
 def spells_number(level: Any) -> bool:
-    """Is it a number, or the text of one? "007" is a label."""
+    """Return whether a level is a number or the text of one. "007" is a label, not a number."""
     if isinstance(level, str):
         return bool(NUMBER.fullmatch(level))
     return isinstance(level, Real | Decimal)
 
 
 def as_numbers(factor: Factor) -> Floats | None:
-    """The values, if all are numbers or spell one."""
+    """Return each row's level as a float, or NaN if the level is missing.
+
+    Return None if the factor is declared, or if any level does not spell a number.
+    """
     if factor.declared or not all(map(spells_number, factor.levels)):
         return None
     return np.array([*map(float, factor.levels), np.nan])[factor.codes]
 
 
 def event_meaning(level: Any) -> int | None:
-    """1 for an event, 0 for none, and None for a value that does not say."""
+    """Return 1 for a level that means yes, true or 1; 0 for no, false or 0; and otherwise None."""
     return _WORDS.get(str(level).casefold())
 
 
 def is_binary(levels: Iterable[Any]) -> bool:
+    """Return whether every level is a form of 0/1, yes/no or true/false."""
     return all(event_meaning(level) is not None for level in levels)
 
 
 def respell(factor: Factor, known: tuple[Any, ...]) -> Factor:
-    """The factor with its levels spelt as the known ones are.
+    """Return the factor with each numeric level spelt like the `known` level of equal value.
 
-    A file reads "1", "2" and "3a" as text, but as numbers if its rows happen to lack the last.
+    A column of "1", "2" and "3a" is read from a file as text, but as numbers if no row has "3a".
     """
     exact = set(known)
     by_value = {float(level): level for level in known if spells_number(level)}
@@ -135,13 +146,17 @@ def respell(factor: Factor, known: tuple[Any, ...]) -> Factor:
 
 
 def _numbers_in(text: str) -> list[float]:
+    """Return the numbers in the text or, if it has no digits, its Roman numerals up to VIII."""
     numbers = re.findall(r"(?:^-)?\d+(?:\.\d+)?", text)
     numerals = [_ROMAN[word] for word in re.findall(r"\w+", text) if word in _ROMAN]
     return [float(number) for number in numbers or numerals]
 
 
 def level_number(level: Any) -> float | None:
-    """The number that it is, or the only one that its text holds, as "stage IV" does."""
+    """Return the level's numeric value, or the one number in its text, as 4 for "stage IV".
+
+    Return None if the text has no number, several numbers, or a unit such as "mg" or "weeks".
+    """
     if spells_number(level):
         return float(level)
     numbers = (
@@ -151,12 +166,13 @@ def level_number(level: Any) -> float | None:
 
 
 def _order_is_evident(texts: list[str]) -> bool:
-    """Are they consecutive letters, or do they hold rising numbers of one unit?"""
+    """Return whether the texts are consecutive letters, or hold rising numbers in one unit."""
     if all(len(text) == 1 and text.isalpha() for text in texts):
         return all(ord(b) == ord(a) + 1 for a, b in pairwise(texts))
     units = {unit for text in texts for unit in _UNITS.findall(text.lower())}
     numbers = [_numbers_in(text) for text in texts]
-    below = any(text.startswith(("<", "≤")) for text in texts[1:])  # it sorts after the digits
+    # As text, "<" sorts after the digits, so the lowest level may have been put last.
+    below = any(text.startswith(("<", "≤")) for text in texts[1:])
     return (
         all(numbers) and len(units) < 2 and not below and all(a < b for a, b in pairwise(numbers))
     )
@@ -168,7 +184,10 @@ def as_sorted_text(factor: Factor) -> Factor:
 
 
 def check_order(factor: Factor, name: str) -> None:
-    """Refuse to rely on the alphabet, which puts high, low and medium in that order."""
+    """Refuse a factor whose levels are needed in order, if they are merely sorted as text.
+
+    Alphabetical order gives high, low, medium. Two levels always pass, as does an evident order.
+    """
     if factor.arranged or len(factor.levels) < 3:
         return
     if not any(isinstance(level, str) for level in factor.levels):

@@ -1,4 +1,4 @@
-"""Users' tables as pandas frames, and the signs of a file that was read wrongly."""
+"""Converting a user's data to a pandas frame, and diagnosing a file that was read wrongly."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -10,15 +10,19 @@ import pandas as pd
 from ..errors import DataError
 
 _SEPARATORS = (";", "\t", ",", "|", " ")
-_TITLE_ROWS = 10  # how far down a header is looked for
+_TITLE_ROWS = 10  # the number of rows that are searched for a misplaced header
 
 
 def is_polars(data: Any) -> bool:
+    """Return whether the data is a polars frame, without importing polars."""
     return type(data).__module__.startswith("polars.") and hasattr(data, "get_columns")
 
 
 def _polars_column(column: Any) -> Any:
-    """polars' own to_pandas() needs pyarrow, and takes every Enum to be ordered."""
+    """Return a polars column as values for a pandas frame.
+
+    polars' own to_pandas() is avoided: it needs pyarrow, and it makes every Enum ordered.
+    """
     kind = column.dtype.base_type().__name__
     if kind == "Enum":
         return pd.Categorical(column.to_numpy(), column.dtype.categories.to_list())
@@ -28,15 +32,16 @@ def _polars_column(column: Any) -> Any:
         return pd.Series(column.to_list(), dtype=object)
     if column.dtype.is_integer() and column.null_count():  # as floats, long IDs would merge
         return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
-    if zone := getattr(column.dtype, "time_zone", None):  # numpy has its times in UTC
+    if zone := getattr(column.dtype, "time_zone", None):  # to_numpy() gives times in UTC
         return pd.Series(column.to_numpy()).dt.tz_localize("UTC").dt.tz_convert(zone)
     return column.to_numpy()
 
 
 def as_frame(data: Any) -> pd.DataFrame:
+    """Return the data as a pandas frame. A Series, or a dict of scalars, becomes one row."""
     if isinstance(data, pd.DataFrame):
         return data
-    if isinstance(data, pd.Series):  # one row of a frame
+    if isinstance(data, pd.Series):
         return data.to_frame().T
     if is_polars(data):
         return pd.DataFrame({column.name: _polars_column(column) for column in data.get_columns()})
@@ -53,11 +58,12 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 
 def bare(name: Any) -> str:
+    """Return a column's label as text, without outer spaces or a byte order mark."""
     return str(name).strip().removeprefix("\ufeff")
 
 
 def column_names(frame: pd.DataFrame) -> list[str]:
-    """The labels as text, without outer spaces unless those are all that tells two apart."""
+    """Return the column labels as `bare` text, except where two labels would then coincide."""
     labels = list(map(str, frame.columns.tolist()))
     if labels == list(map(str.strip, labels)) and "\ufeff" not in "".join(labels):
         return labels
@@ -67,7 +73,7 @@ def column_names(frame: pd.DataFrame) -> list[str]:
 
 
 def _separator(text: str, name: str) -> str | None:
-    """What joins `name` to other names in this text, if anything does."""
+    """Return the separator that splits `text` into fields that include `name`, or None."""
     for separator in _SEPARATORS:
         fields = [bare(field).strip('"') for field in text.split(separator)]
         if len(fields) > 1 and name in fields:
@@ -76,7 +82,11 @@ def _separator(text: str, name: str) -> str | None:
 
 
 def misreading(frame: pd.DataFrame, name: str) -> str | None:
-    """Why a column is absent, if its name stands where a wrongly read file would leave it."""
+    """Return advice on reading the file again, if that may explain why column `name` is absent.
+
+    A wrong separator leaves the name inside a longer label, and a title above the header leaves the
+    name in the first rows. Return None if there is no sign of either.
+    """
     for label in map(str, frame.columns[:3]):
         separator = _separator(label, name)
         # Ordinary names have spaces and commas too, but an ordinary frame has several columns.

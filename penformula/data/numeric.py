@@ -1,4 +1,4 @@
-"""A frame's numeric columns as one matrix, which is sparse if they are mostly zero."""
+"""Converting a frame's numeric columns to one matrix, which is sparse if they are mostly zero."""
 
 from itertools import groupby
 from typing import Any
@@ -9,22 +9,25 @@ from scipy import sparse
 
 from ..arrays import Floats
 
-_FEWEST_COLUMNS = 50  # a narrower design is quick as it is
-_MOST_DENSITY = 0.1  # with more of its cells filled, dense products are the quicker
-_SAMPLE = 16  # columns, from which the density is guessed
-_CELLS = 2_000_000  # that are made dense at once
+_FEWEST_COLUMNS = 50  # a design with fewer columns is fast enough in dense form
+_MOST_DENSITY = 0.1  # above this share of non-zero entries, dense products are faster
+_SAMPLE = 16  # the density is estimated from about this many columns
+_CELLS = 2_000_000  # the most entries that are held densely while a sparse matrix is built
 
 
 def sparse_pays(nonzeros: float, rows: int, columns: int) -> bool:
+    """Return whether a design of this size and density is faster to fit in sparse form."""
     return columns >= _FEWEST_COLUMNS and nonzeros <= _MOST_DENSITY * rows * columns
 
 
 def as_floats(part: pd.DataFrame, dtypes: list[Any]) -> Floats:
+    """Return columns, whose types are `dtypes`, as a float matrix with NaN for missing values."""
     plain = all(isinstance(dtype, np.dtype) for dtype in set(dtypes))
     return part.to_numpy(float) if plain else part.to_numpy(float, na_value=np.nan)
 
 
 def _leaves_out_zeros(dtype: Any) -> bool:
+    """Return whether the dtype is a pandas sparse type whose fill value is 0."""
     return (
         isinstance(dtype, pd.SparseDtype)
         and not pd.isna(dtype.fill_value)
@@ -33,6 +36,7 @@ def _leaves_out_zeros(dtype: Any) -> bool:
 
 
 def _as_sparse(part: pd.DataFrame, dtypes: list[Any]) -> sparse.csc_array:
+    """Return the columns as a sparse matrix, converting dense columns a batch at a time."""
     pieces = []
     at_once = max(_CELLS // len(part), 1)
     # pandas turns sparse columns into a matrix only if they all hold one type.
@@ -51,7 +55,10 @@ def _as_sparse(part: pd.DataFrame, dtypes: list[Any]) -> sparse.csc_array:
 
 
 def mostly_zero(part: pd.DataFrame, dtypes: list[Any]) -> sparse.csc_array | None:
-    """The columns, if they seem to be. They are never all dense at once."""
+    """Return the columns as a sparse matrix, or None if they are too few or too dense.
+
+    The density is judged from a sample of the columns, to avoid making a dense copy of them all.
+    """
     if len(dtypes) < _FEWEST_COLUMNS:
         return None
     some = slice(None, None, len(dtypes) // _SAMPLE)

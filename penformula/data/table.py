@@ -1,4 +1,4 @@
-"""The one place where users' data enters: frames in, clean columns out."""
+"""The Table, through which the package reads the columns of a user's data."""
 
 from __future__ import annotations
 
@@ -18,7 +18,8 @@ from .factors import Factor, as_factor, as_numbers, observed
 from .frames import as_frame, bare, column_names, misreading
 from .numeric import as_floats, mostly_zero
 
-# What pandas infers of a column of Python objects, as the kind of dtype that would hold them.
+# The numpy kind, "M" for dates or "m" for durations, of each type that pandas may infer for a
+# column of Python objects.
 _TEMPORAL = {
     "date": "M",
     "datetime": "M",
@@ -29,26 +30,31 @@ _TEMPORAL = {
 
 
 def quoted(name: str) -> str:
-    """A column's name as one would write it in a formula."""
+    """Return a column's name as written in a formula, with backticks if it needs them."""
     return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
 
 
 def is_duration(value: Any) -> bool:
+    """Return whether the value is a duration, or an array of durations."""
     kind = getattr(getattr(value, "dtype", None), "kind", None)
     return kind == "m" or isinstance(value, timedelta)
 
 
 def in_days(value: Any) -> Any:
-    """Durations as a number of days. Anything else is left as it is."""
+    """Return durations as numbers of days, and any other value unchanged."""
     return value / pd.Timedelta(days=1) if is_duration(value) else value
 
 
 class Table:
-    """A frame's columns by name, on the rows in use. The frame itself is never changed."""
+    """A view of a user's frame that reads columns by name. The frame itself is never changed.
+
+    `rows` holds the positions in the frame of the *rows in use*, and `places` maps each column's
+    name to its position. Methods return values for the rows in use unless they say otherwise.
+    """
 
     def __init__(self, data: Any) -> None:
         self.frame = as_frame(data).copy(deep=False)
-        self.frame.attrs = {}  # pandas would copy them deeply with every column taken
+        self.frame.attrs = {}  # pandas would deep-copy the attrs each time a column is taken
         names = column_names(self.frame)
         self.places = dict(zip(names, range(len(names))))
         self._repeated = set()
@@ -63,19 +69,19 @@ class Table:
         return len(self.frame) if isinstance(self.rows, slice) else len(self.rows)
 
     def select(self, keep: Mask) -> Table:
-        """The table on the frame's rows that are marked True."""
+        """Return a table of the rows that `keep` marks. The mask covers the whole frame."""
         table = copy(self)
         table.rows = slice(None) if keep.all() else np.flatnonzero(keep)
         return table
 
     def take(self, rows: Indices) -> Table:
-        """The table on these of its own rows, by position."""
+        """Return a table of the rows at these positions among the rows in use."""
         table = copy(self)
         table.rows = rows if isinstance(self.rows, slice) else self.rows[rows]
         return table
 
     def extract(self, names: Iterable[str]) -> pd.DataFrame:
-        """A copy of these columns, on the rows in use."""
+        """Return a copy of these columns, as a frame with an index from 0."""
         names = list(dict.fromkeys(names))
         if not names:
             return pd.DataFrame(index=range(len(self)))
@@ -83,12 +89,12 @@ class Table:
         return part.set_axis(names, axis=1).reset_index(drop=True)
 
     def at(self, faults: Mask) -> str:
-        """Name the first rows at fault."""
+        """Return text for an error, such as "rows 3, 8", with the first marked rows' labels."""
         labels = self.frame.index[self.rows][faults]
         return f"rows {listing(labels)}" if len(labels) > 1 else f"row {listing(labels)}"
 
     def name(self, written: Any) -> str:
-        """The name of the column that was asked for, which has to exist."""
+        """Return the table's name for a column, refusing a name that is absent or repeated."""
         name = str(written) if str(written) in self.places else bare(written)
         if name not in self.places:
             hint = misreading(self.frame, name) or nearest(name, self.places)
@@ -103,10 +109,11 @@ class Table:
         return self.places[self.name(name)]
 
     def given(self, name: str) -> pd.Series:
-        """The user's own column, on all rows."""
+        """Return a column as the user gave it, on all of the frame's rows."""
         return self.frame.iloc[:, self.place(name)]
 
     def _kind(self, name: str) -> str:
+        """Return the column's numpy kind, which is "M" or "m" for date or duration objects too."""
         kind = self._kinds[self.place(name)]
         if kind == "O" and self.given(name).dtype == object:
             return _TEMPORAL.get(pd.api.types.infer_dtype(self.given(name)), kind)
@@ -119,21 +126,23 @@ class Table:
         return self._kind(name) == "m"
 
     def times(self, name: str) -> pd.Series:
-        """A column of dates or durations, in pandas' own types."""
+        """Return a column of dates or durations as datetime64 or timedelta64 values."""
         values = self.given(name).iloc[self.rows].reset_index(drop=True)
         if isinstance(values.dtype, pd.ArrowDtype):
             values = values.astype(object)
         return pd.to_datetime(values) if self.is_date(name) else pd.to_timedelta(values)
 
     def numeric_names(self) -> set[str]:
+        """Return the names of the numeric and Boolean columns, apart from repeated names."""
         names = {name for name, place in self.places.items() if self._kinds[place] in "fiub"}
         return names - self._repeated
 
     def is_numeric(self, name: str) -> bool:
+        """Return whether the column's dtype is numeric or Boolean, whatever its values spell."""
         return self._kinds[self.place(name)] in "fiub"
 
     def filled_with_nan(self, names: list[str]) -> list[str]:
-        """Return those of these columns that are sparse, and are NaN where nothing is stored."""
+        """Return the names, among these, of the sparse columns whose fill value is NaN."""
         dtypes = (self._dtypes[self.places[name]] for name in names)
         return [
             name
@@ -142,9 +151,10 @@ class Table:
         ]
 
     def numbers(self, names: list[str]) -> tuple[pd.DataFrame, Columns]:
-        """Numeric columns on all rows, with the frame that they may view.
+        """Return numeric columns, on all of the frame's rows, both as a frame and as a matrix.
 
-        While that frame lives, pandas copies before any write to the user's own.
+        The matrix may share memory with the user's data, so keep the returned frame with it. While
+        that frame exists, pandas copies the data before the user can write to it.
         """
         places = [self.places[name] for name in names]
         run = bool(places) and places == list(range(places[0], places[-1] + 1))
@@ -152,17 +162,22 @@ class Table:
         dtypes = [self._dtypes[place] for place in places]
         if (nonzeros := mostly_zero(part, dtypes)) is not None:
             return part, nonzeros
-        if int(pd.__version__.split(".")[0]) < 3:  # no copy-on-write
+        if int(pd.__version__.split(".")[0]) < 3:  # pandas has no copy-on-write by default
             part = part.copy()
         return part, np.asfortranarray(as_floats(part, dtypes))
 
     def factor(self, name: str) -> Factor:
+        """Return a column as a factor, with the levels of the whole frame."""
         if name not in self._factors:
             self._factors[name] = as_factor(self.given(name), name)
         return replace(self._factors[name], codes=self._factors[name].codes[self.rows])
 
     def column(self, name: str) -> Floats | Factor:
-        """Numbers where the column holds numbers or durations, else a factor."""
+        """Return a column as floats if it holds numbers or durations, and otherwise as a factor.
+
+        Durations are in days. Text counts as numbers if every value spells a number, unless the
+        column is a Categorical.
+        """
         if self.is_numeric(name):
             return self.given(name).to_numpy(float, na_value=np.nan)[self.rows]
         if self.is_duration(name):
@@ -172,11 +187,13 @@ class Table:
         return factor if numbers is None else numbers
 
     def is_boolean(self, name: str) -> bool:
+        """Return whether the column holds only True and False, apart from missing values."""
         if self.is_numeric(name):
             return self._kinds[self.place(name)] == "b"
         return all(isinstance(level, bool) for level in observed(self.factor(name)).levels)
 
     def missing(self, name: str) -> Mask:
+        """Mark the rows in which the column is missing, or is blank text."""
         if self.is_numeric(name):
             return np.isnan(np.asarray(self.column(name)))
         if self._kind(name) in "Mm":
@@ -184,7 +201,7 @@ class Table:
         return self.factor(name).codes < 0
 
     def complete(self, names: Iterable[str]) -> Mask:
-        """Marks the rows that have a value in each of these columns."""
+        """Mark the rows that have a value in each of these columns."""
         complete = np.ones(len(self), bool)
         for name in set(names):
             complete &= ~self.missing(name)
@@ -192,7 +209,11 @@ class Table:
 
 
 def per_row(values: Any, index: pd.Index, option: str) -> pd.Series:
-    """One value for each row of the user's frame; a Series is matched by its index."""
+    """Return an option's values, one for each label of `index`, as a Series indexed from 0.
+
+    A Series is matched by its index, and anything else by position. `option` names the option in
+    error messages.
+    """
     if np.ndim(values) != 1 or len(values) != len(index):
         raise DataError(f"{option} must have one value for each of the data's {len(index):,} rows.")
     if not isinstance(values, pd.Series) or values.index.equals(index):

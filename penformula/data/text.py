@@ -1,4 +1,7 @@
-"""What a column of text seems to be: numbers with stray entries, an ID, dates, or a factor."""
+"""Heuristics for what a column of text holds: numbers, dates, IDs or missing values.
+
+In this module a *placeholder* is text that stands for a missing value, such as "NA" or "?".
+"""
 
 from __future__ import annotations
 
@@ -15,8 +18,9 @@ _DIGITS = r"\d+([.,]\d+)?"
 _BOUND = re.compile(rf"[<>≤≥~]=?\s*-?{_DIGITS}\s*%?")
 _RANGE = re.compile(rf"{_DIGITS}%?\s*(\+|(-|–|—|to)\s*{_DIGITS})\D*")
 _SYMBOLS = r"[%$€£'\s]"
+# Unicode characters that may stand in a number, each paired with its ASCII equivalent.
 _LOOKALIKES = list(zip("−．０１２３４５６７８９", "-.0123456789"))
-# The ways to write a number, each with the replacements that turn it into Python's.
+# The styles 1234.5, 1,234.5 and 1.234,5, each with the replacements that let float() read it.
 _STYLES: dict[str, dict[str, str]] = {
     r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?": {},
     r"[-+]?([1-9]\d{0,2}(,\d{3})+|\d+)(\.\d+)?": {",": ""},
@@ -31,12 +35,12 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 
-# What programs and exports write for no value. Case counts: "Na" and "null" may be levels.
+# The text that software writes for a missing value. Case matters: "Na" and "null" may be levels.
 _NO_VALUE = re.compile(
     r"NA|[nN]/[aA]|[nN]\.[aA]\.|NaN|nan|<NA>|NULL|#N/A|#[A-Z/0]+[!?]|[?.]+|-+"
     r"|(?i:\[(not [a-z ]+|unknown|discrepancy|pending|missing)\])"
 )
-# What people write. Among numbers these stand for no value too, but a factor may have such levels.
+# The text that people type for a missing value. In a factor, such text may be a real level.
 _NOT_KNOWN = re.compile(
     r"\[\D*\]|[*']+|na|nan|null|unk|unknown|missing"
     r"|not (available|applicable|reported|done|known|evaluated)",
@@ -45,36 +49,36 @@ _NOT_KNOWN = re.compile(
 
 
 def is_placeholder(level: Any) -> bool:
-    """Among numbers or outcomes, does it stand for a missing value, as "?" and "unknown" do?"""
+    """Return whether a level, such as "?" or "unknown", means missing among numbers or outcomes."""
     return isinstance(level, str) and bool(
         _NO_VALUE.fullmatch(level) or _NOT_KNOWN.fullmatch(level)
     )
 
 
 def placeholder_levels(factor: Factor) -> list[str]:
-    """Return the levels that stand for no value, as "NA" does. "Unknown" is a level."""
+    """Return the levels, such as "NA", that mean missing even in a factor. "Unknown" does not."""
     texts = [level for level in factor.levels if isinstance(level, str)]
-    is_sign = any("+" in text for text in texts)  # as in a receptor's status, + or -
+    is_sign = any("+" in text for text in texts)  # beside "+", "-" means negative, not missing
     found = [text for text in texts if _NO_VALUE.fullmatch(text)]
     return [text for text in found if not (is_sign and text[0] == "-")]
 
 
 def _bare(text: str) -> str:
-    """Return a number's text without its unit or spacing, and in plain characters."""
+    """Return a number's text in plain characters, without %, currency, apostrophes or spaces."""
     return re.sub(_SYMBOLS, "", normalize("NFKC", text)).replace("−", "-")
 
 
 def looks_like_number(level: Any) -> bool:
-    """Is it a number in some style, such as "1,5", "12%" or "$1,200"?"""
+    """Return whether a level is a number in some style, such as "1,5", "12%" or "$1,200"."""
     bare = _bare(str(level))
     return any(re.fullmatch(style, bare) for style in _STYLES)
 
 
 def replacements_for_numbers(texts: list[str]) -> dict[str, str] | None:
-    """Return the regular expressions to replace, so that each of these is the number it shows.
+    """Return the replacements, keyed by regular expression, that make the texts plain numbers.
 
-    It is None if that would lose or guess something: for "<0.1", for "12%" beside "0.5", and for
-    "1,234" where nothing says whether the comma is a decimal one.
+    Return None if converting would lose or guess something: for "<0.1", for "12%" beside "0.5", and
+    for "1,234" where nothing says whether the comma is a decimal one.
     """
     if len({frozenset(re.findall("[%$€£]", text)) for text in texts}) > 1:
         return None
@@ -89,7 +93,7 @@ def replacements_for_numbers(texts: list[str]) -> dict[str, str] | None:
 
 
 def holds_numbers(factor: Factor) -> bool:
-    """Is it probably a numeric column?"""
+    """Return whether the factor is probably a numeric column, perhaps with some stray text."""
     is_number = np.array([looks_like_number(level) for level in factor.levels], bool)
     if not is_number.any():
         return False
@@ -97,7 +101,7 @@ def holds_numbers(factor: Factor) -> bool:
     is_bound = np.array([bool(_BOUND.fullmatch(text)) for text in texts])
     is_range = np.array([bool(_RANGE.fullmatch(text)) for text in texts])
     if is_range.any() and is_number.sum() <= max((is_range | is_bound).sum(), 5):
-        return False  # bands, such as 0, 1, 2-3 and >3
+        return False  # the levels are bands, such as 0, 1, 2-3 and >3
     counts = level_counts(factor)
     if 2 * counts[is_number | is_bound].sum() > counts.sum():
         return True
@@ -109,18 +113,23 @@ def holds_numbers(factor: Factor) -> bool:
 
 
 def holds_dates(factor: Factor) -> bool:
-    """Are most of its levels dates, in any of the usual styles?"""
+    """Return whether most levels, apart from placeholders, are dates in a common style."""
     texts = [str(level) for level in factor.levels if not is_placeholder(level)]
     return 2 * sum(bool(_DATE.fullmatch(text)) for text in texts) > len(texts)
 
 
 def holds_iso_dates(factor: Factor) -> bool:
+    """Return whether the levels, apart from placeholders, are all ISO dates like 2020-01-31."""
     texts = [str(level) for level in factor.levels if not is_placeholder(level)]
     return bool(texts) and all(map(_ISO_DATE.fullmatch, texts))
 
 
 def is_mostly_unique(factor: Factor) -> bool:
-    """As an ID or a date is. Placeholders are not counted."""
+    """Return whether the factor has so many levels for its rows that it resembles an ID.
+
+    The levels must number over 4 and over half of the rows or, with placeholders left out, over 20
+    and over 90% of the rows.
+    """
     real = np.array([not is_placeholder(level) for level in factor.levels], bool)
     counts = level_counts(factor)
     if len(counts) > max(counts.sum() / 2, 4):
