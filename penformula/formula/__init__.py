@@ -1,1 +1,1 @@
-"""The text of a formula as terms and a response, and the values of their variables on a table."""
+"""Parsing a formula into a response and terms, and evaluating their variables on a table."""

@@ -1,6 +1,6 @@
-"""Operators inside a term, as a statistician reads them.
+"""Giving the operators inside an expression, such as I(x^2), the meanings that they have in R.
 
-As in R, ^ is a power, %in% tests membership, and flags add up to a count. Durations are days.
+^ is a power, %in% tests membership, and Booleans add up to a count. Durations count as days.
 """
 
 import ast
@@ -17,6 +17,8 @@ _IN = "_pfin_"  # x %in% y is parsed as x % _pfin_ % y
 
 
 class _Membership(ast.NodeTransformer):
+    """A transformer that turns x %in% y, which is parsed as x % _pfin_ % y, into x.isin(y)."""
+
     def visit_BinOp(self, node: ast.BinOp) -> ast.expr:
         self.generic_visit(node)
         match node:
@@ -30,11 +32,12 @@ class _Membership(ast.NodeTransformer):
 
 
 def _is_in(values: ast.expr, node: ast.BinOp) -> ast.expr:
+    """Return the tree of values.isin(y), where y is the right operand of `node`."""
     return ast.copy_location(ast.Call(ast.Attribute(values, "isin"), [node.right], []), node)
 
 
 def _check_brackets(comparison: ast.Compare) -> None:
-    """R reads a > 1 & b as (a > 1) & b, and Python as a > (1 & b)."""
+    """Refuse a comparison like a > 1 & b, which is (a > 1) & b in R but a > (1 & b) in Python."""
     for side in (comparison.left, *comparison.comparators):
         if isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr):
             opens = side.col_offset == comparison.col_offset
@@ -44,7 +47,7 @@ def _check_brackets(comparison: ast.Compare) -> None:
 
 
 def parse(code: str) -> ast.expr:
-    """The tree of an expression whose strings and columns have been masked."""
+    """Return the syntax tree of an expression whose strings and columns have been masked."""
     code = code.replace("^", "**").replace("%in%", f"% {_IN} %")
     tree = ast.parse(code, mode="eval")
     for node in ast.walk(tree):
@@ -63,11 +66,12 @@ def _is_date(value: Any) -> bool:
 
 
 def _as_number(value: Any) -> Any:
+    """Return Booleans as 0 and 1, durations as days, and any other value unchanged."""
     return value.astype(float) if _is_flag(value) else in_days(value)
 
 
 def _summands(a: Any, b: Any) -> tuple[Any, Any]:
-    """Dates and durations add up as they are. Otherwise both sides are numbers."""
+    """Return the operands of + or - as numbers, unless either is a date or both are durations."""
     if _is_date(a) or _is_date(b) or (is_duration(a) and is_duration(b)):
         return a, b
     return _as_number(a), _as_number(b)
@@ -93,6 +97,7 @@ def _power(base: Any, exponent: Any) -> Any:
     return _as_number(base) ** _as_number(exponent)
 
 
+# The functions that code rewritten by `Arithmetic` calls, under the names that it uses for them.
 HELPERS = {
     "_pfadd_": _add,
     "_pfsubtract_": _subtract,
@@ -102,7 +107,8 @@ HELPERS = {
     "_pfcount_": _as_number,
 }
 _BINARY = {ast.Add: "_pfadd_", ast.Sub: "_pfsubtract_", ast.Pow: "_pfpower_"}
-# numpy would give these a flag's OR, or compute them in half precision.
+# The functions whose Boolean arguments must first become floats. numpy would add Booleans by
+# logical OR, refuse to subtract them, and compute the other functions in half precision.
 _OF_NUMBERS = {"add", "subtract", "exp", "exp2", "log", "log2", "log10", "log1p", "sqrt"}
 
 
@@ -113,8 +119,8 @@ def _call(name: str, *arguments: ast.expr) -> ast.Call:
 def is_by_row(function: ast.expr, constants: Any) -> bool:
     """Return whether a function is known to treat each row on its own.
 
-    `constants` is `Expression.constants`. A function from the calling code is not known to, even if
-    it has the name of one that is.
+    `constants` is `Expression.constants`. A function named there comes from the calling code, so it
+    does not count, even if BY_ROW has a function of the same name.
     """
     match function:
         case ast.Name(id=name):
@@ -126,7 +132,7 @@ def is_by_row(function: ast.expr, constants: Any) -> bool:
 
 
 def is_elementwise(node: ast.AST, constants: Any) -> bool:
-    """Is it made only of operators, and of functions that are known to go by row?"""
+    """Return whether a tree has only operators and calls that are known to work row by row."""
     if isinstance(node, ast.Call):
         arguments = [*node.args, *node.keywords]
         return is_by_row(node.func, constants) and all(
@@ -138,13 +144,17 @@ def is_elementwise(node: ast.AST, constants: Any) -> bool:
 
 
 class Arithmetic(ast.NodeTransformer):
-    """Rewrites an expression to use HELPERS. What stands inside a lambda stays plain Python."""
+    """A transformer that routes an expression's operators and arguments through HELPERS.
+
+    Code inside a lambda or a comprehension stays plain Python. `constants` is
+    `Expression.constants`.
+    """
 
     def __init__(self, constants: Any) -> None:
         self.constants = constants
 
     def visit_Lambda(self, node: ast.expr) -> ast.expr:
-        """eval() hides its local names from a lambda, so hand over those that it uses."""
+        """Wrap the node in a call that passes in its outer names, which eval() would hide."""
         used = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
         outer = [
             n for n in sorted(used) if n in FUNCTIONS or n in self.constants or n.startswith("_pf")

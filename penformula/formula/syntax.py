@@ -1,6 +1,7 @@
-"""The text of a formula. Columns and strings become placeholders before anything is parsed.
+"""The variables of a formula, and the masking that prepares a formula's text for parsing.
 
-So a column may have any name, even that of a function, and no name is ever run as code.
+Masking replaces each column and string by a *placeholder*, such as _pf0_. A column may therefore
+have any name, even that of a function, and no column's name is ever run as code.
 """
 
 from __future__ import annotations
@@ -21,8 +22,10 @@ from ..errors import FormulaError, nearest
 from .functions import FUNCTIONS
 from .operators import parse
 
-DOT = "_pfdot_"
+DOT = "_pfdot_"  # the masked form of the `.` that stands for all other columns
 _STRING = r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'"""
+# The pieces of text that may be masked: Q("name"), a string, `name`, or a word. The group `next`
+# catches the ( or = that shows a word to be a function or a keyword argument.
 _PIECE = re.compile(
     rf"\bQ\(\s*(?P<q>{_STRING})\s*\)|(?P<string>{_STRING})|`(?P<ticked>[^`]*)`"
     r"|(?P<word>[\w.]+)(?P<next>\s*(?:\(|=(?!=)))?"
@@ -34,25 +37,30 @@ _ACCESSOR = re.compile(r"\.((dt|str|cat)\b|(values|iloc)$)")
 
 
 class Module(str):
-    """The name of a module that the caller lends: the module itself would not pickle."""
+    """The name of a module from the calling code, stored because a module cannot be pickled."""
 
 
 @dataclass(frozen=True)
 class Expression:
-    """Python code on columns, such as log(x)."""
+    """A variable that Python code computes from columns, such as log(x).
 
-    label: str
-    code: str = field(compare=False)
-    columns: dict[str, str] = field(compare=False)  # by placeholder
-    constants: dict[str, Any] = field(compare=False)  # strings, and what the caller lends
+    Two expressions are equal if their labels are equal.
+    """
+
+    label: str  # the text that users see
+    code: str = field(compare=False)  # the text with placeholders for columns and strings
+    columns: dict[str, str] = field(compare=False)  # each column's name, by placeholder
+    # The strings, by placeholder, and the values and functions from the calling code, by name.
+    constants: dict[str, Any] = field(compare=False)
 
     @property
     def is_factor(self) -> bool:
+        """Whether the expression starts with a call of C(), factor() or relevel()."""
         return self.code.startswith(("C(", "factor(", "relevel("))
 
     @property
     def factor_of(self) -> str | None:
-        """The placeholder x in C(x, ...)."""
+        """The placeholder of the column x in C(x), factor(x) or relevel(x), and otherwise None."""
         inner = re.match(r"(?:relevel\()?(C|factor|relevel)\((_pf\d+_)[,)]", self.code)
         return inner[2] if inner else None
 
@@ -62,7 +70,7 @@ class Expression:
 
 @dataclass(frozen=True)
 class Cells:
-    """The observed combinations of several factors, as one factor."""
+    """A factor whose levels are the observed combinations of the levels of several factors."""
 
     parts: tuple[Variable, ...]
 
@@ -70,11 +78,11 @@ class Cells:
         return ":".join(map(str, self.parts))
 
 
-Variable = str | Expression | Cells  # a str is a column
+Variable = str | Expression | Cells  # a str is the name of a column
 
 
 def leaves_of(variables: Iterable[Variable]) -> Iterator[str | Expression]:
-    """Yield the columns and expressions among these variables, and those inside their cells."""
+    """Yield the columns and expressions among these variables, including the parts of Cells."""
     for variable in variables:
         if isinstance(variable, Cells):
             yield from leaves_of(variable.parts)
@@ -83,13 +91,17 @@ def leaves_of(variables: Iterable[Variable]) -> Iterator[str | Expression]:
 
 
 def columns_of(variable: Variable) -> list[str]:
+    """Return the names of the columns that a variable reads, possibly with repeats."""
     if isinstance(variable, Cells):
         return [name for part in variable.parts for name in columns_of(part)]
     return [variable] if isinstance(variable, str) else list(variable.columns.values())
 
 
 def is_stratum(variables: frozenset[Variable], strata: Cells | None) -> bool:
-    """Are these variables all strata() as it stands in an interaction?"""
+    """Return whether every variable is a strata() factor, as in the term x:strata(s).
+
+    `strata` crosses all of the model's strata variables. An empty set of variables gives True.
+    """
     parts = set(strata.parts) if strata else set()
     return all(isinstance(v, Cells) and parts.issuperset(v.parts) for v in variables)
 
@@ -100,7 +112,7 @@ def as_written(variable: Variable) -> str:
 
 
 def label_of(variable: Variable) -> str:
-    """Its column's name, if it has that column's levels."""
+    """Return a variable's label, in which a factor such as C(f) is named after its column, f."""
     if isinstance(variable, Cells):
         return ":".join(map(label_of, variable.parts))
     if isinstance(variable, Expression) and variable.factor_of:
@@ -109,6 +121,7 @@ def label_of(variable: Variable) -> str:
 
 
 def split_outside_brackets(text: str, separator: str) -> list[str]:
+    """Split the text at each separator, a single character, that is outside all brackets."""
     parts = []
     depth = 0
     start = 0
@@ -124,7 +137,11 @@ def split_outside_brackets(text: str, separator: str) -> list[str]:
 
 
 class Source:
-    """A formula with its columns and strings masked. `scope` holds the caller's variables."""
+    """A formula's masked `text`, with the means to turn pieces of that text into variables.
+
+    `columns` and `strings` map each placeholder to the column name or string that it replaced, and
+    `scope` holds the variables of the calling code.
+    """
 
     def __init__(self, formula: str, table: Table, scope: Mapping[str, Any]) -> None:
         self.table = table
@@ -135,6 +152,7 @@ class Source:
         self.text = _PIECE.sub(self._mask, formula)
 
     def _mask(self, piece: re.Match[str]) -> str:
+        """Return the replacement for one match of _PIECE: a placeholder, or the text to keep."""
         if piece["string"]:
             return self._placeholder(self.strings, self.literal(piece["string"]))
         if not piece["word"]:
@@ -158,11 +176,14 @@ class Source:
         return piece[0]
 
     def _placeholder(self, kind: dict[str, str], value: str) -> str:
+        """Store `value` under a new placeholder in `kind`, and return the placeholder."""
         name = f"_pf{len(self.columns) + len(self.strings)}_"
         kind[name] = value
         return name
 
     def unmask(self, text: str) -> str:
+        """Return masked text with its columns and strings restored, for a label or a message."""
+
         def restore(found: re.Match[str]) -> str:
             name = found[0]
             if name in self.columns:
@@ -172,7 +193,7 @@ class Source:
         return _PLACEHOLDER.sub(restore, text).replace(DOT, ".")
 
     def literal(self, text: str) -> Any:
-        """The value of an annotation's option, such as name="g"."""
+        """Return the value of a literal or of a caller's variable, such as the "g" in name="g"."""
         text = text.strip()
         if text in self.strings:
             return self.strings[text]
@@ -184,15 +205,16 @@ class Source:
             ) from None
 
     def column(self, word: str) -> str:
+        """Return the name of the column that a masked word stands for, or refuse the word."""
         return self.table.name(self.columns.get(word, self.unmask(word)))
 
     def column_or_expression(self, word: str) -> Variable:
-        """A bare word is a column, unless it reaches into one, as stay.dt.days does."""
+        """Return a masked word as a column, or as an expression if it is like stay.dt.days."""
         head, dot, _ = word.partition(".")
         return self.variable(word) if dot and head in self.columns else self.column(word)
 
     def variable(self, code: str) -> Variable:
-        """A column, or an expression whose every name has been resolved."""
+        """Parse masked code into a column, or an Expression whose names are all resolved."""
         try:
             tree = parse(code.strip())
         except FormulaError as error:
@@ -223,7 +245,13 @@ class Source:
         return Expression(self.unmask(code), code, columns, constants)
 
     def _resolve(self, name: str, written: str, called: bool, has_columns: bool) -> dict[str, Any]:
-        """Bind a name that is not a column. Values by row must come from the data."""
+        """Return the entry for `Expression.constants` of a name that is not a column.
+
+        A built-in name needs no entry, and gives {}. An unknown name is refused, and so is a
+        caller's variable with a value for each row, because such values must come from the data.
+        `written` is the name with its attributes, as in ph.ecog, and `has_columns` says whether the
+        expression uses any column.
+        """
         value = self.scope.get(name)
         if called and callable(value) and name not in ("C", "I"):
             return {name: value}
@@ -242,10 +270,10 @@ class Source:
             isinstance(value, np.ndarray | list | tuple)
             and np.shape(value)[:1] == (len(self.table),)
         )
-        if name in FUNCTIONS and name not in self.scope:  # passed on, as in x.apply(sqrt)
+        if name in FUNCTIONS and name not in self.scope:  # an argument, as in x.apply(sqrt)
             return {}
         if name not in self.scope or by_row or not has_columns:
-            self.table.place(self.unmask(written))
+            self.table.place(self.unmask(written))  # raises the error for an absent column
         if isinstance(value, ModuleType):
             return {name: Module(value.__name__)}
         if not callable(value):

@@ -1,4 +1,8 @@
-"""The right-hand side of a formula: formulaic's operators, with `.` and the annotations."""
+"""Expanding the right-hand side of a formula into terms and annotations.
+
+formulaic parses the operators, and this module applies them. An *annotation* is a call that says
+how terms are treated: group(), collapse(), free(), offset(), strata() or cluster().
+"""
 
 from __future__ import annotations
 
@@ -27,9 +31,10 @@ from .syntax import (
     split_outside_brackets,
 )
 
-Key = frozenset[Variable]  # a:b and b:a are one term; the intercept is the empty one
-Terms = dict[Key, tuple[Variable, ...]]
+Key = frozenset[Variable]  # a term's identity, so that a:b is b:a; the intercept is the empty set
+Terms = dict[Key, tuple[Variable, ...]]  # each term's variables, in the order written
 
+# The keyword options that each annotation accepts.
 _OPTIONS = {
     "group": ("name", "weight", "sparse"),
     "collapse": ("ordered",),
@@ -38,13 +43,13 @@ _OPTIONS = {
     "strata": (),
     "cluster": (),
 }
-ASIDES = ("offset", "strata", "cluster")  # which are not terms
+ASIDES = ("offset", "strata", "cluster")  # the annotations whose arguments do not become terms
 _CALL = re.compile(rf"({'|'.join(_OPTIONS)})\((.*)\)", re.DOTALL)
 _RANDOM = re.compile(r"(Error|frailty(\.\w+)?)\(")
 
 
 class _Operators(DefaultOperatorResolver):
-    """formulaic's, but %in% binds more tightly than * and /, as it does in R."""
+    """formulaic's operators, except that %in% binds more tightly than * and /, as in R."""
 
     @property
     def operators(self) -> list[Operator]:
@@ -56,33 +61,38 @@ _PARSER = DefaultFormulaParser(operator_resolver=_Operators(), feature_flags=set
 
 
 def single(variable: Variable) -> Terms:
+    """Return the Terms that hold only this variable's main effect."""
     return {frozenset([variable]): (variable,)}
 
 
 def by_degree(terms: Terms) -> Terms:
+    """Return the terms sorted by their number of variables, and otherwise in the same order."""
     return {key: terms[key] for key in sorted(terms, key=len)}
 
 
 @dataclass
 class Annotation:
-    kind: str
-    written: str
-    terms: Terms
-    options: dict[str, Any]
+    """One call of group(), collapse(), free(), offset(), strata() or cluster() in a formula."""
+
+    kind: str  # the function's name
+    written: str  # the call's text, for labels and messages
+    terms: Terms  # the positional arguments, expanded
+    options: dict[str, Any]  # the keyword arguments
 
 
 @dataclass
 class RightSide:
-    """Expands a formula's right-hand side, and collects what its annotations say."""
+    """An expander of a formula's right-hand side, which records the annotations that it meets."""
 
     source: Source
-    dot: list[str] = field(default_factory=list)
+    dot: list[str] = field(default_factory=list)  # columns that `.` stands for
     annotations: list[Annotation] = field(default_factory=list)
     spoken_for: set[str] = field(default_factory=set)  # columns that `.` leaves out
     named: set[str] = field(default_factory=set)  # columns that `groups=` names
-    removed: set[Key] = field(default_factory=set)
+    removed: set[Key] = field(default_factory=set)  # terms that the formula subtracts
 
     def expand(self, text: str, intercept: bool = False) -> Terms:
+        """Return the terms of masked text, leaving out the intercept unless `intercept` is True."""
         calls: dict[str, str] = {}
         try:
             words = []
@@ -108,6 +118,7 @@ class RightSide:
         return terms if intercept else {key: term for key, term in terms.items() if key}
 
     def _evaluate(self, node: Any, calls: dict[str, str]) -> Terms:
+        """Return the terms of a node of formulaic's tree. `calls` holds each masked call's text."""
         pending = []  # a long sum nests to the left, too deep for recursion
         while isinstance(node, ASTNode) and node.operator.arity == 2:
             left, right = node.args
@@ -126,7 +137,10 @@ class RightSide:
         return terms
 
     def _refuse_power(self, terms: Terms, exponent: str) -> None:
-        """Among terms, age * age and age**2 are just age, which no one who writes them means."""
+        """Refuse a single term that is crossed with itself, as in age * age or age**2.
+
+        The result would be just age, whereas the user almost certainly means a power.
+        """
         (term,) = terms.values()
         if not term or self.dot == [term[0]]:  # `.` may stand for a single column
             return
@@ -138,6 +152,7 @@ class RightSide:
         )
 
     def _combine(self, symbol: str, left: Terms, right: Terms) -> Terms:
+        """Return the terms of `left symbol right`, for + - * / : or in. `left` may be changed."""
         if symbol == "+":
             for key, term in right.items():
                 left.setdefault(key, term)
@@ -157,6 +172,7 @@ class RightSide:
         return self._combine("+", left | right if symbol == "*" else left, products)
 
     def _power(self, terms: Terms, exponent: Any) -> Terms:
+        """Return (a + b + ...)**k: the terms, and all their interactions of up to k at a time."""
         if not (isinstance(exponent, Token) and re.fullmatch(r"[1-9][0-9]*", exponent.token)):
             raise FormulaError("** takes a positive whole number. For a power, write I(x**0.5).")
         if len(terms) == 1 and exponent.token != "1":
@@ -167,6 +183,10 @@ class RightSide:
         return self._products(itertools.chain.from_iterable(choices), count)
 
     def _products(self, choices: Iterable[tuple[tuple[Variable, ...], ...]], count: int) -> Terms:
+        """Return one interaction for each choice, which is a tuple of terms to multiply.
+
+        `count` is the number of choices, so that the limits can be checked before any is expanded.
+        """
         rows = len(self.source.table)
         if count > MAX_TERMS or count * rows > MAX_CELLS:
             raise LimitError(
@@ -180,6 +200,7 @@ class RightSide:
         return terms
 
     def _leaf(self, token: Token, calls: dict[str, str]) -> Terms:
+        """Return the terms of one operand: 1, `.`, a column, an annotation or an expression."""
         word = token.token
         if word == "1":
             return {frozenset(): ()}
@@ -197,6 +218,7 @@ class RightSide:
         return single(variable)
 
     def _annotate(self, kind: str, inside: str) -> Terms:
+        """Record the annotation `kind(inside)`, and return the terms that take its place."""
         terms: Terms = {}
         options = {}
         arguments = [part.strip() for part in split_outside_brackets(inside, ",") if part.strip()]
@@ -207,7 +229,7 @@ class RightSide:
                     known = listing(_OPTIONS[kind]) or "none"
                     raise FormulaError(f"{written} has no option {option[1]!r}; it has {known}.")
                 options[option[1]] = self.source.literal(option[2])
-            elif kind in ASIDES:  # these take arithmetic, as in R
+            elif kind in ASIDES:  # as in R, the argument is arithmetic, not a sum of terms
                 terms |= single(self.source.variable(argument))
             else:
                 terms |= self.expand(argument)
@@ -223,11 +245,15 @@ class RightSide:
 
 
 class _Aside(str):
-    """The place of offset(), strata() or cluster() in the sum."""
+    """The text of an offset(), strata() or cluster() call, held as a variable during expansion."""
 
 
 def _without_asides(terms: Terms, side: RightSide) -> Terms:
-    """In an interaction, strata() is the factor of its cells, as in R. The others may not be."""
+    """Return the terms without their `_Aside` variables.
+
+    As in R, strata() in an interaction becomes the factor of its cells. An interaction with
+    offset() or cluster() is refused.
+    """
     strata: dict[Variable, Variable] = {
         note.written: Cells(tuple(term[0] for term in note.terms.values()))
         for note in side.annotations
@@ -249,10 +275,13 @@ def _without_asides(terms: Terms, side: RightSide) -> Terms:
 
 
 def read_right_side(source: Source, text: str, taken: set[str]) -> tuple[Terms, RightSide]:
-    """The terms, by degree and then as written. `taken` holds the response and weight columns."""
+    """Return a right-hand side's terms, sorted by degree, and the RightSide that expanded them.
+
+    `taken` holds the columns of the response and the weights, which `.` leaves out.
+    """
     side = RightSide(source)
     terms = side.expand(text, intercept=True)
-    if DOT in text:  # only now is it known which columns the formula uses otherwise
+    if DOT in text:  # the first pass found the columns that `.` must leave out
         taken = taken | side.spoken_for
         side = RightSide(source, [name for name in source.table.places if name not in taken])
         terms = side.expand(text, intercept=True)
