@@ -23,9 +23,10 @@ def refuse_rows(faults: Mask, what: str, table: Table) -> None:
 
 
 def _frequencies(outcome: Outcome) -> Floats | None:
-    """Return the weights if they count identical rows, as whole weights on events or counts do.
+    """Return each row's frequency weight, or None if the weights are not frequencies or all 1.
 
-    In a family with a dispersion a weight is a precision, and so is the exposure of a rate.
+    Whole-number weights on events or counts are frequencies. In a family with a dispersion a weight
+    is a precision, and so is the exposure of a rate.
     """
     trials = 1.0 if outcome.trials is None else outcome.trials
     frequencies = outcome.weights / trials
@@ -39,7 +40,7 @@ def _frequencies(outcome: Outcome) -> Floats | None:
 class LeftSide:
     """The left side of a formula. This class reads one numeric column; subclasses read others."""
 
-    variables: list[Variable]  # y; successes and failures; or the arguments of Surv()
+    variables: list[Variable]  # [y], [successes, failures], or the arguments of Surv()
     written: str  # the left side as the user wrote it
     family: Family
     weighted: bool  # the user gave weights
@@ -71,6 +72,7 @@ class LeftSide:
 
     @property
     def name(self) -> str:
+        """The response's name in messages: its variables, joined by +."""
         return " + ".join(map(str, self.variables))
 
     @property
@@ -79,7 +81,7 @@ class LeftSide:
 
     @property
     def outcomes(self) -> list[Variable]:
-        """The variables that say how a row fared, which the start of its follow-up does not."""
+        """The variables that record the outcome: all but the start of Surv(start, stop, event)."""
         return self.variables[-2:]
 
     @property
@@ -97,11 +99,14 @@ class LeftSide:
         return None
 
     def has_trials(self, table: Table, reader: Reader) -> Mask:
-        """Mark the rows that hold an observation, as one of no successes or failures does not."""
+        """Mark the rows that hold an observation: all but those with 0 successes and 0 failures."""
         return np.ones(len(table), bool)
 
     def classes(self, table: Table) -> dict[str, Mask]:
-        """Mark the rows of each class of the response, under the name that an error gives it."""
+        """Return a mask of the rows in each outcome class, keyed by the class's name in errors.
+
+        The check for missing values uses the masks to see whether a whole class would be dropped.
+        """
         return {}
 
     def _read(

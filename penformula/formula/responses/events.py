@@ -21,7 +21,10 @@ _MOST_CHOICES = 6  # an error spells out at most this many candidates for the ev
 
 
 def event_question(written: str, levels: Sequence[Any], template: str) -> str:
-    """Return text that asks which value is the event. It offers each, and guesses none."""
+    """Return the text of an error that asks which level is the event, and offers each choice.
+
+    `written` is the variable as written in a formula, and `template` is `LeftSide.event_template`.
+    """
     values = [repr(level) for level in levels] if len(levels) <= _MOST_CHOICES else ["..."]
     choices = " or ".join(template.replace("?", f"{written} == {value}") for value in values)
     return (
@@ -33,19 +36,24 @@ def event_question(written: str, levels: Sequence[Any], template: str) -> str:
 class EventResponse(LeftSide):
     """A response whose last variable can say, as 0/1, yes/no or true/false, who had an event."""
 
-    class_names: ClassVar[tuple[str, str]]  # what an error calls a row with an event, and without
+    # The words that an error uses for a row with an event, and for a row without an event.
+    class_names: ClassVar[tuple[str, str]]
 
     def event(self, table: Table) -> Variable | None:
         return self.variables[-1]
 
     def classes(self, table: Table) -> dict[str, Mask]:
+        """Return masks of the events and the non-events, keyed by their names in errors.
+
+        If the variable is not binary, its two commonest levels stand in for the classes.
+        """
         event = self.event(table)
         if event is None:
             return {}
         known = table.complete(columns_of(event))
         try:
             factor = Reader().factor(event, table.select(known))
-        except PenformulaError:  # it is reported when the response is read
+        except PenformulaError:  # the error is raised later, when the response is read
             return {}
         codes = np.full(len(table), -1)
         codes[known] = factor.codes
@@ -55,7 +63,7 @@ class EventResponse(LeftSide):
             return {f"row in which {event} is {factor.levels[k]!r}": codes == k for k in real[:2]}
         events = np.isin(codes, [k for k in real if event_meaning(factor.levels[k]) == 1])
         others = np.isin(codes, real) & ~events
-        if not others.any():  # a column that marks the events, and is blank otherwise
+        if not others.any():  # the column marks the events, and is blank in the other rows
             others = ~known
         return dict(zip(self.class_names, (events, others)))
 
@@ -78,6 +86,7 @@ class EventResponse(LeftSide):
 
 
 def _has_shares(y: Floats) -> bool:
+    """Return whether any value is a proportion strictly between 0 and 1."""
     return bool(((y > 0) & (y < 1)).any())
 
 
@@ -89,6 +98,7 @@ class BinaryResponse(EventResponse):
     class_names = ("row of the class 1 (yes)", "row of the class 0 (no)")
 
     def event(self, table: Table) -> Variable | None:
+        """Return the 0/1 variable, or None if the response is counts or a column of shares."""
         variable, *failures = self.variables
         if failures:
             return None
@@ -97,7 +107,7 @@ class BinaryResponse(EventResponse):
         return variable
 
     def _counts(self, table: Table, reader: Reader) -> Floats:
-        """Return the successes and the failures, as two rows."""
+        """Return a matrix whose two rows are the successes and the failures."""
         return np.array([reader.vector(v, table, "The count") for v in self.variables])
 
     def has_trials(self, table: Table, reader: Reader) -> Mask:

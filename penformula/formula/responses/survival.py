@@ -33,7 +33,7 @@ def _surv_arguments(inside: str) -> list[str]:
 
 
 class SurvivalResponse(EventResponse):
-    """A follow-up time, perhaps with a time of entry, and whether it ended in an event."""
+    """A survival response: a follow-up time, an optional entry time, and an event indicator."""
 
     sizes = (2, 3)
     class_names = ("event", "censored row")
@@ -51,7 +51,7 @@ class SurvivalResponse(EventResponse):
 
     @property
     def barred_terms(self) -> list[Variable]:
-        """Only the event: a time may be a predictor too, as the age at entry is."""
+        """The event variable alone, because a time, such as age at entry, may be a predictor."""
         return self.variables[-1:]
 
     @property
