@@ -1,8 +1,8 @@
-"""Expressions as fitted: a row's value never depends on the rows beside it.
+"""Fitting an expression to the training rows, so that it can be applied to new rows one by one.
 
-Whatever an expression takes from a whole column, such as x.mean() or a spline's knots, is learnt
-on the training rows and kept. What is left is tried on parts of those rows. If it gives them
-other values than it gave on the whole, as a rank does, it cannot be used to predict.
+Whatever an expression takes from a whole column, such as x.mean() or a spline's knots, is estimated
+from the training data and stored. The expression is then evaluated on subsets of the training rows.
+If a row's value changes, as a rank does, the expression cannot be used to predict.
 """
 
 from __future__ import annotations
@@ -37,23 +37,26 @@ from .operators import HELPERS, Arithmetic, is_by_row, is_elementwise
 from .spelling import check_known, check_spelling, compared_texts
 from .syntax import Expression, Module
 
-_SUBSET_ROWS = 40  # rows in a part that an expression is tried on
-_FEW_LEVELS = 20  # a column with more, such as a diagnosis, is expected to bring new ones
+_SUBSET_ROWS = 40  # the most rows in a subset on which an expression is tested
+_FEW_LEVELS = 20  # a column with more levels, such as a diagnosis, may have new levels in new data
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
 class Numbers(NamedTuple):
-    values: Floats  # fields by rows
-    fields: list[Any] | None  # None for one plain column
+    """The values of a numeric variable, which may have several columns, as a spline does."""
+
+    values: Floats  # transposed: values[j, i] is column j in row i of the data
+    fields: list[Any] | None  # the label of each column, or None for a single unlabelled column
 
 
 def _evaluate(code: str, scope: dict[str, Any], state: dict[str, Any]) -> Any:
+    """Run the code. Stateful transforms, such as bs(), keep their fitted constants in `state`."""
     with np.errstate(all="ignore"):
         return stateful_eval(code, scope, None, state, None)
 
 
 def _is_summary(value: Any, rows: int) -> bool:
-    """Is it data, but not a value for each row?"""
+    """Return whether the value is a scalar, or a collection without one element for each row."""
     if np.isscalar(value) or isinstance(value, datetime.date | datetime.timedelta):
         return True
     if isinstance(value, np.ndarray | pd.Series | pd.DataFrame | pd.Index):
@@ -62,7 +65,10 @@ def _is_summary(value: Any, rows: int) -> bool:
 
 
 class _Summaries(ast.NodeTransformer):
-    """Puts a constant in the place of each summary of a column."""
+    """A transformer that replaces each summary of a column, such as x.mean(), by a constant.
+
+    The summaries' values are collected in `constants`, under the names that replace them.
+    """
 
     def __init__(self, expression: Expression, scope: dict[str, Any], rows: int) -> None:
         self.expression = expression
@@ -76,12 +82,13 @@ class _Summaries(ast.NodeTransformer):
         return self.visit_Attribute(node)
 
     def visit_Attribute(self, node: ast.expr) -> ast.AST:
+        """Evaluate an attribute, call or subscript, and replace the node if it is a summary."""
         names = {name.id for name in ast.walk(node) if isinstance(name, ast.Name)}
         if names.isdisjoint(self.expression.columns):
             return node
         try:
             value = _evaluate(runnable(node, self.expression), self.scope, {})
-        except Exception:  # it may use a lambda's argument; a true fault is reported later
+        except Exception:  # the node may use a lambda's argument; real errors are raised later
             return self.generic_visit(node)
         if not _is_summary(value, self.rows):
             return self.generic_visit(node)
@@ -93,30 +100,34 @@ class _Summaries(ast.NodeTransformer):
 
 
 def runnable(tree: ast.AST, expression: Expression) -> str:
-    """Its code, with the operators that `Arithmetic` rewrites."""
+    """Return the code to run for an expression's tree, as rewritten by `Arithmetic`."""
     copy = ast.parse(ast.unparse(tree), mode="eval")
     return ast.unparse(Arithmetic(expression.constants).visit(copy))
 
 
 @dataclass
 class Learnt:
-    """An expression with all that it took from the training rows."""
+    """An expression together with everything that was estimated for it from the training data."""
 
     expression: Expression
-    types: dict[str, ColumnType]  # by placeholder; C(x) needs none
-    source: str = ""  # its code, with constants in the place of summaries
-    code: str = ""  # the same, as it is run
-    summaries: dict[str, Any] = field(default_factory=dict)
-    state: dict[str, Any] = field(default_factory=dict)  # of formulaic's transforms
-    by_row: bool = True
-    # By placeholder of a column that is compared with text: its levels, if they are few.
+    types: dict[str, ColumnType]  # each column's type, by placeholder; the x in C(x) has none
+    source: str = ""  # the expression's code, with a name in the place of each summary
+    code: str = ""  # the code that is run: `source` as rewritten by `runnable`
+    summaries: dict[str, Any] = field(default_factory=dict)  # each summary's value, by its name
+    state: dict[str, Any] = field(default_factory=dict)  # transforms' constants, such as knots
+    by_row: bool = True  # no row's value was found to depend on the other rows
+    # The training levels, by placeholder, of each column that is compared with text and has at
+    # most _FEW_LEVELS levels.
     known: dict[str, tuple[Any, ...]] = field(default_factory=dict)
-    level_rows: dict[tuple[str, Any], int] = field(default_factory=dict)  # of levels that it keeps
+    # The number of training rows at each (column, level) that `types` or `known` stores. The
+    # privacy check on saving uses these counts.
+    level_rows: dict[tuple[str, Any], int] = field(default_factory=dict)
 
     def check_levels(self, table: Table, strict: bool) -> None:
-        """Refuse other spellings in the columns that it compares with text.
+        """Refuse levels in new rows that may be other spellings of a text in a comparison.
 
-        If `strict`, any level that the training rows lacked may be such a spelling.
+        A difference of case or width is always refused. If `strict`, so is any unseen level in the
+        columns of `known`.
         """
         for placeholder, texts in compared_texts(self.expression).items():
             name = self.expression.columns[placeholder]
@@ -127,6 +138,7 @@ class Learnt:
                 check_known(self.expression, table, name, known)
 
     def scope(self, table: Table) -> dict[str, Any]:
+        """Return the names that `code` can use: functions, constants and the table's columns."""
         scope = FUNCTIONS | HELPERS | self.summaries
         for name, value in self.expression.constants.items():
             scope[name] = importlib.import_module(value) if isinstance(value, Module) else value
@@ -138,7 +150,7 @@ class Learnt:
         return scope
 
     def __call__(self, table: Table) -> Numbers | Factor:
-        """Its value on these rows."""
+        """Return the expression's value on the table's rows."""
         scope = self.scope(table)
         try:
             value = in_days(_evaluate(self.code, scope, self.state))
@@ -148,13 +160,15 @@ class Learnt:
             raise FormulaError(
                 f"Cannot compute {self.expression}: {error}.{self._text_among_inputs(table)}"
             ) from error
-        # A Categorical that the expression made is a factor. pandas' map() only hands one on.
+        # A Categorical that the expression created is a factor. A Categorical that only inherits
+        # its dtype from an input, as through pandas' map(), may hold numbers.
         inherited = any(own.kind == "category" for own in self.types.values())
         if isinstance(getattr(value, "dtype", None), pd.CategoricalDtype) and not inherited:
             value = as_factor(value, str(self.expression))
         return _as_variable(value, str(self.expression), len(table))
 
     def _text_among_inputs(self, table: Table) -> str:
+        """Return a sentence for an error that names the first text column, or "" if none."""
         for placeholder, column_type in self.types.items():
             if column_type.kind == "text":
                 name = self.expression.columns[placeholder]
@@ -163,6 +177,7 @@ class Learnt:
 
 
 def _as_variable(value: Any, name: str, rows: int) -> Numbers | Factor:
+    """Convert an expression's result to Numbers or a Factor, with one value for each row."""
     if np.ndim(value) == 1 and np.asarray(value).dtype.kind not in "fiub":
         value = as_factor(getattr(value, "__wrapped__", value), name)
     if isinstance(value, Factor):
@@ -184,7 +199,11 @@ def _as_variable(value: Any, name: str, rows: int) -> Numbers | Factor:
 
 
 def _check_operands(tree: ast.AST, learnt: Learnt, table: Table) -> None:
-    """Refuse what Python would do with text in silence: sort it, join it, or find it unequal."""
+    """Refuse operations on text that Python would carry out with a misleading result.
+
+    The cases are adding yes/no text, ordering text by the alphabet, and comparing a number with
+    text.
+    """
     expression = learnt.expression
 
     def columns(kind: str, *sides: ast.expr) -> list[str]:
@@ -213,7 +232,11 @@ def _check_operands(tree: ast.AST, learnt: Learnt, table: Table) -> None:
 
 
 def _count_flags(learnt: Learnt, table: Table, value: Numbers | Factor) -> Numbers | Factor:
-    """A function that adds flags up gets them as 0 and 1, since numpy would take their OR."""
+    """Return the expression's value, recomputed as a count if it adds up Boolean columns.
+
+    numpy adds Booleans by logical OR. If reading the columns as 0 and 1 turns a Boolean result into
+    one that exceeds 1, `learnt.types` is changed so that they are always read as numbers.
+    """
     flags = [name for name, own in learnt.types.items() if own.kind == "flag"]
     if not flags or isinstance(value, Factor) or value.values.dtype != bool:
         return value
@@ -229,7 +252,11 @@ def _count_flags(learnt: Learnt, table: Table, value: Numbers | Factor) -> Numbe
 
 
 def _subsets(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Indices]:
-    """Rows on which a dependence would show: the extremes alone, and scattered runs."""
+    """Yield subsets of the rows on which a dependence on other rows is likely to show.
+
+    The subsets are single rows (the first, middle and last, and the extremes of the value and the
+    numeric inputs), a random sample, and the rows that rank highest on one variable.
+    """
     keys = [value.codes] if isinstance(value, Factor) else list(value.values[:1])
     keys += [column.to_numpy() for column in inputs if column.dtype.kind in "fb"]
     rows = len(keys[0])
@@ -242,6 +269,7 @@ def _subsets(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Indic
 
 
 def _agree(whole: Numbers | Factor, part: Numbers | Factor, rows: Indices) -> bool:
+    """Return whether `part`, computed from `rows` alone, matches `whole` on those rows."""
     if isinstance(whole, Factor) and isinstance(part, Factor):
         return [whole.levels[k] for k in whole.codes[rows]] == [part.levels[k] for k in part.codes]
     if isinstance(whole, Factor) or isinstance(part, Factor) or whole.fields != part.fields:
@@ -251,6 +279,7 @@ def _agree(whole: Numbers | Factor, part: Numbers | Factor, rows: Indices) -> bo
 
 
 def _goes_by_row(learnt: Learnt, table: Table, whole: Numbers | Factor, inputs: list[Any]) -> bool:
+    """Return whether the expression reproduces `whole`, its value on all rows, on each subset."""
     for rows in _subsets(whole, inputs):
         try:
             part = learnt(table.take(rows))
@@ -262,7 +291,7 @@ def _goes_by_row(learnt: Learnt, table: Table, whole: Numbers | Factor, inputs: 
 
 
 def _learn_levels(learnt: Learnt, table: Table) -> None:
-    """Record the levels of each column that is compared with text, and check that text."""
+    """Fill in `learnt.known` and `learnt.level_rows`, and refuse text that misspells a level."""
     expression = learnt.expression
     for placeholder, texts in compared_texts(expression).items():
         if learnt.types[placeholder].kind not in ("text", "category"):
@@ -283,7 +312,7 @@ def _learn_levels(learnt: Learnt, table: Table) -> None:
 
 
 def learn(expression: Expression, table: Table) -> tuple[Learnt, Numbers | Factor]:
-    """The expression as fitted to these rows, and its value on them."""
+    """Fit an expression to the training rows, and return it with its value on those rows."""
     types = {
         placeholder: ColumnType.of(table, name)
         for placeholder, name in expression.columns.items()

@@ -13,7 +13,7 @@ from .splines import b_spline, cubic_regression_spline, natural_spline, polynomi
 
 
 def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Factor:
-    """C()."""
+    """Return the data as a factor. This function is C() in a formula."""
     values = data if hasattr(data, "dtype") else np.asarray(data)
     factor = replace(as_factor(values, "C()"), contrasts=contrasts)
     if levels is None:
@@ -25,24 +25,25 @@ def _categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Fac
 
 
 def _factor(data: Any, levels: Any = None, ordered: bool | None = None) -> Factor:
-    """R's factor()."""
+    """Return the data as a factor, with the arguments of R's factor()."""
     factor = _categorical(data, levels=levels)
     return factor if ordered is None else replace(factor, ordered=ordered)
 
 
 def _relevel(data: Any, ref: Any) -> Factor:
-    """R's relevel(): the other levels are set against `ref`."""
+    """Return a factor with treatment contrasts against the level `ref`, like R's relevel()."""
     factor = data if isinstance(data, Factor) else _categorical(data)
     return replace(factor, contrasts=TRANSFORMS["Treatment"](ref))
 
 
 def _log(x: Any, base: Any = None) -> Any:
-    """numpy's log would take a second argument as the place for its result."""
+    """Return the logarithm. As in R, the second argument is the base, not numpy's `out`."""
     return np.log(x) if base is None else np.log(x) / np.log(base)
 
 
-# Each of these gives a row a value that, once fitted, depends on that row alone.
-# lag() would leave gaps in the one row mask, and hashed() has an encoder of its own.
+# The functions whose value for a row, once they are fitted, depends on that row alone. Two of
+# formulaic's are left out: lag() would create missing values after the complete rows have been
+# chosen, and hashed() needs an encoder of its own.
 BY_ROW = {name: value for name, value in TRANSFORMS.items() if name not in ("lag", "hashed")}
 BY_ROW |= {
     "C": _categorical,
@@ -61,6 +62,7 @@ BY_ROW |= {
     "pmax": lambda *columns: reduce(np.maximum, columns),
 }
 
+# All the functions: those that work row by row, R's c(), and summaries of a whole column.
 FUNCTIONS = BY_ROW | {
     "c": lambda *values: list(values),
     "mean": np.mean,

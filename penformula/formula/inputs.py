@@ -1,4 +1,4 @@
-"""Columns as an expression sees them. New rows are given the type that the training rows had."""
+"""Reading columns as inputs to an expression, with the types that they had in training."""
 
 from __future__ import annotations
 
@@ -11,16 +11,22 @@ from ..data.factors import Factor, observed, recode, respell, spells_number
 from ..data.table import Table
 from ..errors import DataError, listing
 
+# A "flag" is a Boolean column, and a "category" is a pandas Categorical.
 ColumnKind = Literal["number", "flag", "date", "duration", "text", "category"]
 
 
 class ColumnType(NamedTuple):
+    """The type that a column had in the training data, to which new rows are converted."""
+
     kind: ColumnKind
-    levels: tuple[Any, ...] = ()  # a category's; for text, those that could be read as numbers
+    # All the levels of a category. For text, only the levels that spell numbers, which new data
+    # may hold as numbers.
+    levels: tuple[Any, ...] = ()
     ordered: bool = False
 
     @classmethod
     def of(cls, table: Table, name: str) -> ColumnType:
+        """Return the type of a column of the training data."""
         if table.is_date(name):
             return cls("date")
         if table.is_duration(name):
@@ -33,7 +39,10 @@ class ColumnType(NamedTuple):
         return cls("text", tuple(filter(spells_number, column.levels)))
 
     def read(self, table: Table, name: str) -> pd.Series:
-        """Integers are floats here, so that powers cannot wrap."""
+        """Return a column converted to this type, or raise a DataError if it cannot be.
+
+        Integers become floats, so that their powers cannot overflow.
+        """
         if self.kind in ("text", "category"):
             return self._levels(respell(table.factor(name), self.levels), name)
         if self.kind == "date":
@@ -50,6 +59,10 @@ class ColumnType(NamedTuple):
         return pd.Series(values, dtype=bool if self.kind == "flag" else float, copy=True)
 
     def _levels(self, factor: Factor, name: str) -> pd.Series:
+        """Return the factor as text, or as a Categorical with the training levels first.
+
+        Unseen levels follow the training levels, but an ordered Categorical refuses them.
+        """
         if self.kind == "text":
             return as_categorical(factor).astype(object)
         known = set(self.levels)
@@ -66,6 +79,7 @@ def as_categorical(factor: Factor) -> pd.Series:
 
 
 def numbers_as_before(value: Any, name: str) -> Any:
+    """Return the value of a variable that was numeric in training, refusing a factor."""
     if isinstance(value, Factor):
         odd = [level for level in observed(value).levels if not spells_number(level)]
         raise DataError(
@@ -75,6 +89,7 @@ def numbers_as_before(value: Any, name: str) -> Any:
 
 
 def unseen_levels(name: str, unseen: list[Any], known: tuple[Any, ...]) -> DataError:
+    """Return, without raising it, the error for levels that the training data lacked."""
     return DataError(
         f"{name!r} has levels that the fit never saw: {listing(unseen)}. "
         f"It knows {listing(known, 10)}."

@@ -1,6 +1,6 @@
-"""Text that a formula compares a column with, as in I(race == "black").
+"""Checks on the text that a formula compares with a column, as in I(race == "black").
 
-Python finds any other spelling unequal, and says nothing.
+If the data spells the level in another way, the comparison is false in those rows, with no warning.
 """
 
 import ast
@@ -17,7 +17,7 @@ from .syntax import Expression
 
 
 def _texts(node: ast.AST, expression: Expression) -> set[str]:
-    """Return the strings in this part of an expression, with those in the caller's lists."""
+    """Return the strings in part of an expression, including strings in the caller's lists."""
     names = (name.id for name in ast.walk(node) if isinstance(name, ast.Name))
     values: list[Any] = [expression.constants.get(name) for name in names]
     lists = (own if isinstance(own, list | tuple | set | np.ndarray) else [own] for own in values)
@@ -25,6 +25,10 @@ def _texts(node: ast.AST, expression: Expression) -> set[str]:
 
 
 def _comparisons(tree: ast.AST) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """Yield the two sides of each test by ==, !=, .isin(), .eq() or .ne().
+
+    The first of each pair is the side that may be a column, so an operator yields both orders.
+    """
     for node in ast.walk(tree):
         match node:
             case ast.Compare(left=left, ops=[ast.Eq() | ast.NotEq()], comparators=[right]):
@@ -47,7 +51,11 @@ def compared_texts(expression: Expression) -> dict[str, set[str]]:
 def check_spelling(
     expression: Expression, table: Table, name: str, texts: set[str], known: tuple[Any, ...]
 ) -> None:
-    """Refuse a level that the fit did not see, if it may be one of `texts` in another spelling."""
+    """Refuse a level of column `name` that is a variant spelling of one of `texts`.
+
+    A variant differs only in case, character width or outer spaces. The levels in `known` are
+    accepted.
+    """
     by_folded = {folded(text).strip(): text for text in texts}
     for level in observed(table.factor(name)).levels:
         text = by_folded.get(folded(level)) if isinstance(level, str) else None
@@ -59,7 +67,7 @@ def check_spelling(
 
 
 def check_known(expression: Expression, table: Table, name: str, known: tuple[Any, ...]) -> None:
-    """Refuse a level that the fit did not see, since "M" may well be its "male"."""
+    """Refuse any level of column `name` that is not `known`, since a new "M" may mean "male"."""
     levels = respell(observed(table.factor(name)), known).levels
     if unseen := [level for level in levels if level not in known]:
         raise DataError(

@@ -1,4 +1,8 @@
-"""Spline and polynomial bases. Their knots and constants are learnt on the training rows."""
+"""Spline and polynomial bases, with knots and constants estimated from the training data.
+
+formulaic passes each transform a dict, `_state`. The first call, on the training rows, stores the
+estimates there, and later calls reuse them.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -12,7 +16,7 @@ from ..limits import MAX_BASIS, MAX_CELLS, MAX_DEGREE
 
 
 def _check_size(x: Any, df: int | None, knots: Any, degree: int, state: dict[str, Any]) -> None:
-    """Refuse a basis that is past the limits, before its memory is taken."""
+    """Refuse a basis that would exceed the size limits, before its memory is allocated."""
     if degree > MAX_DEGREE:
         raise LimitError(f"A basis has degree {degree:,}; the limit is {MAX_DEGREE}.")
     columns = max(df or 0, degree + np.size(knots), np.size(state.get("knots", [])) - 2)
@@ -24,9 +28,11 @@ def _check_size(x: Any, df: int | None, knots: Any, degree: int, state: dict[str
 
 
 def _quantile_knots(x: Floats, count: int, lower: float, upper: float) -> Floats:
-    """Knots at equally spaced quantiles, and strictly between the bounds.
+    """Return `count` inner knots at equally spaced quantiles, strictly between the bounds.
 
-    Where many rows sit at a bound, as non-smokers do at 0, the quantiles are those of the others.
+    If a knot would fall on a bound, as when many rows are 0, the quantiles are taken from the
+    values between the bounds. If those knots have ties, the quantiles are taken from the distinct
+    values.
     """
     levels = np.linspace(0, 1, count + 2)[1:-1]
     knots = np.quantile(x, levels)
@@ -45,7 +51,10 @@ def _quantile_knots(x: Floats, count: int, lower: float, upper: float) -> Floats
 def _learn_knots(
     x: Floats, count: int, knots: Any, lower: float | None, upper: float | None
 ) -> list[float]:
-    """The lower bound, the inner knots in order, and the upper bound."""
+    """Return the lower bound, the inner knots in order, and the upper bound, as one list.
+
+    If `knots` is None, `count` knots are placed at quantiles. The bounds default to the range of x.
+    """
     lower = x.min() if lower is None else lower
     upper = x.max() if upper is None else upper
     if count < 0:
@@ -70,7 +79,7 @@ def b_spline(
     extrapolation: str = "extend",
     _state: Any = None,
 ) -> Any:
-    """bs(): formulaic's basis, extended past the training range as in R."""
+    """Return the B-spline basis for bs(). By default it extends past the bounds, as in R."""
     _check_size(x, df, knots, degree, _state)
     x = np.asarray(x, float)
     if df is not None and knots is not None:
@@ -78,7 +87,7 @@ def b_spline(
     if "knots" not in _state:
         count = df - degree - include_intercept if df else 0
         used = x
-        if extrapolation != "extend":  # rows beyond the bounds have no say then
+        if extrapolation != "extend":  # rows beyond the bounds must not affect the knots
             low = -np.inf if lower_bound is None else lower_bound
             high = np.inf if upper_bound is None else upper_bound
             used = x[(low <= x) & (x <= high)]
@@ -96,7 +105,10 @@ def natural_spline(
     upper_bound: float | None = None,
     _state: Any = None,
 ) -> dict[int, Floats]:
-    """ns(): cubic between the bounds and linear beyond them, with `df` columns and no constant."""
+    """Return the natural cubic spline basis for ns(), as columns numbered from 1.
+
+    The spline is cubic between the bounds and linear beyond them. The basis has no constant.
+    """
     from scipy.interpolate import BSpline
 
     _check_size(x, df, knots, 3, _state)
@@ -110,7 +122,8 @@ def natural_spline(
     padded = np.pad(_state["knots"], 3, mode="edge")
     # Without the first B-spline, every combination is 0 at the lower bound.
     cubic = BSpline(padded, np.eye(len(padded) - 4)[:, 1:], 3)
-    # The combinations whose second derivative is 0 at both bounds.
+    # A natural spline is a combination whose second derivative is 0 at both bounds, and the last
+    # columns of Q span those combinations.
     natural = np.linalg.qr(cubic(bounds, nu=2).T, mode="complete").Q[:, 2:]
     nearest = np.clip(x, *bounds)
     basis = (cubic(nearest) + (x - nearest)[:, None] * cubic(nearest, nu=1)) @ natural
@@ -119,7 +132,11 @@ def natural_spline(
 
 @stateful_transform
 def polynomial(x: Any, degree: int = 1, raw: bool = False, _state: Any = None) -> Any:
-    """poly(). With too few distinct values, formulaic would scale rounding error up to a column."""
+    """Return the basis for poly(), which is orthogonal unless `raw`.
+
+    Too few distinct values are refused, because formulaic would scale up rounding error to make the
+    remaining columns.
+    """
     _check_size(x, None, None, degree, _state)
     if not raw and not _state and len(np.unique(x)) <= degree:
         raise ValueError("the degree must be less than the number of distinct values")
@@ -127,7 +144,7 @@ def polynomial(x: Any, degree: int = 1, raw: bool = False, _state: Any = None) -
 
 
 def cubic_regression_spline(name: str) -> Callable[..., Any]:
-    """Return formulaic's cr() or cc(), within the limits."""
+    """Return formulaic's transform `name` (cr, cs or cc), with a check of the size limits."""
 
     @stateful_transform
     def spline(

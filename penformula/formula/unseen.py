@@ -1,4 +1,4 @@
-"""The known level that stands in for one that a fit never saw."""
+"""Choosing the training level that stands in for an unseen level of an ordered factor."""
 
 from typing import Any
 
@@ -8,11 +8,14 @@ from ..data.factors import level_number
 from ..data.table import Table
 from .syntax import Variable, label_of
 
-AVERAGE = -1  # in place of a level's code: the mean of all levels
+AVERAGE = -1  # the code of an unseen level that is given the mean effect of all levels
 
 
 def declared_order(variable: Variable, table: Table) -> tuple[Any, ...]:
-    """All the categories of its column, if that is a Categorical in an order of the user's."""
+    """Return all levels of the variable's column if their order is meaningful, or else ().
+
+    The order is meaningful if a Categorical sets it, or if the levels are numeric bands.
+    """
     name = label_of(variable)
     if name not in table.places or not table.factor(name).arranged:
         return ()
@@ -20,9 +23,10 @@ def declared_order(variable: Variable, table: Table) -> tuple[Any, ...]:
 
 
 def nearest_level(level: Any, known: tuple[Any, ...], orders: list[tuple[Any, ...]]) -> int:
-    """Its place among `known`: by their numbers, or else in the first order that has them all.
+    """Return the index in `known` of the level nearest to `level`, or AVERAGE if none can be.
 
-    Of two that are as near, the earlier is taken. If nothing places the level, it is AVERAGE.
+    Distance is measured by the levels' numbers or, failing that, by position in the first of
+    `orders` that has all the levels. A tie goes to the earlier level.
     """
     places = [level_number(own) for own in (level, *known)]
     if None in places or len(set(places[1:])) < len(known):

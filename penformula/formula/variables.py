@@ -1,4 +1,4 @@
-"""The values of a formula's variables on a table's rows."""
+"""Evaluating a formula's variables on the rows of a table, as numbers or factors."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from .syntax import Cells, Expression, Variable, leaves_of
 
 
 def check_finite(values: Floats, name: str, table: Table) -> None:
+    """Refuse a variable that is infinite or NaN in any row. `values` is as in `Numbers`."""
     faults = np.asarray(~np.isfinite(np.atleast_2d(values)).all(axis=0))
     if faults.any():
         raise DataError(
@@ -26,18 +27,24 @@ def check_finite(values: Floats, name: str, table: Table) -> None:
 
 @dataclass
 class Reader:
-    """Evaluates variables. An expression learns what it needs on the first table it meets."""
+    """An evaluator of variables, which fits each expression to the first table that it is read on.
+
+    That first table must hold the training rows. Later tables reuse the stored estimates.
+    """
 
     learnt: dict[Expression, Learnt] = field(default_factory=dict)
-    unused: dict[str, list[Any]] = field(default_factory=dict)  # levels that the first table lacked
+    # For each factor, by name, the levels that no training row has.
+    unused: dict[str, list[Any]] = field(default_factory=dict)
 
     def _observed(self, factor: Factor, name: str) -> Factor:
+        """Return the factor without its empty levels, which the first call records in `unused`."""
         seen = observed(factor)
         present = set(seen.levels)
         self.unused.setdefault(name, [level for level in factor.levels if level not in present])
         return seen
 
     def _evaluate(self, expression: Expression, table: Table) -> Numbers | Factor:
+        """Return an expression's value, fitting the expression first if it is new."""
         if expression in self.learnt:
             return self.learnt[expression](table)
         self.learnt[expression], value = learn(expression, table)
@@ -59,7 +66,10 @@ class Reader:
                 self.learnt[variable].check_levels(table, strict)
 
     def read(self, variable: Variable, table: Table, categorical: bool = False) -> Numbers | Factor:
-        """The variable as it is, or as a factor if `categorical`."""
+        """Return a variable's values. If `categorical`, numbers too become a factor.
+
+        A factor has only the levels that occur in the table's rows.
+        """
         name = str(variable)
         if isinstance(variable, Cells):
             return self.cells(variable.parts, table)
@@ -83,7 +93,10 @@ class Reader:
         return value
 
     def vector(self, variable: Variable, table: Table, role: str) -> Floats:
-        """One number for each row."""
+        """Return the values of a variable that must be one numeric column.
+
+        `role` describes the variable in error messages, as in "The offset".
+        """
         value = self.read(variable, table)
         if isinstance(value, Factor):
             raise DataError(
@@ -94,7 +107,7 @@ class Reader:
         return value.values[0]
 
     def total(self, variables: list[Variable], table: Table, role: str) -> Floats:
-        """The sum of several such."""
+        """Return the sum of variables that are each one numeric column, or zeros if none."""
         return sum((self.vector(v, table, role) for v in variables), np.zeros(len(table)))
 
     def cells(self, parts: tuple[Variable, ...], table: Table) -> Factor:
@@ -102,7 +115,10 @@ class Reader:
 
 
 def cross(factors: list[Factor]) -> Factor:
-    """The observed combinations of these factors' levels."""
+    """Return the factor whose levels are the observed combinations of these factors' levels.
+
+    Each level is a tuple, except that a single factor is returned unchanged.
+    """
     if len(factors) == 1:
         return factors[0]
     rows = np.column_stack([factor.codes for factor in factors])
