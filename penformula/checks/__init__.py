@@ -1,1 +1,1 @@
-"""The checks that refuse ambiguous data before a model is built. `audit.audit` runs most."""
+"""Checks that refuse ambiguous data before a model is built. `audit.audit` runs most of them."""

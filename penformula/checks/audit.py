@@ -1,4 +1,7 @@
-"""Checks of every column that a formula uses, made before any of them is evaluated."""
+"""Checks of every column that a formula uses, made before the model's terms are evaluated.
+
+In this module a *placeholder* is text that stands for a missing value, such as "NA" or "?".
+"""
 
 from __future__ import annotations
 
@@ -31,7 +34,10 @@ from .uses import ColumnRole, Uses
 
 
 def why_not_a_factor(factor: Factor) -> str | None:
-    """What speaks against taking text as a factor that nothing has declared to be one."""
+    """Return why undeclared text should not be used as a factor, or None if it may be.
+
+    The reason is a phrase that follows the variable's name in an error.
+    """
     if factor.declared:
         return None
     if not all(isinstance(level, str | Real | Decimal) for level in factor.levels):
@@ -50,6 +56,7 @@ def why_not_a_factor(factor: Factor) -> str | None:
 
 
 def _check_codes(name: str, values: Floats, faults: Faults) -> None:
+    """Add a fault if the column `name` holds a code for "missing", such as 999."""
     if codes := missing_codes(values):
         faults.add(
             name,
@@ -74,16 +81,19 @@ def check_codes(table: Table, uses: Uses, faults: Faults) -> None:
 
 
 class _Audit:
+    """The checks of individual columns. Each method adds the faults that it finds to `faults`."""
+
     def __init__(self, table: Table, uses: Uses, faults: Faults) -> None:
         self.table = table
         self.uses = uses
         self.faults = faults
 
     def _leave_out(self, name: str, reason: str, otherwise: str) -> None:
+        """Add a fault that advises leaving the column out, with `otherwise` as the alternative."""
         self.faults.add(name, f"{reason}. Leave it out (- {quoted(name)}), or {otherwise}.")
 
     def _without(self, name: str, placeholders: list[Any]) -> str:
-        """Return code for the column with these levels missing, in each spelling that it has."""
+        """Return repair code that makes these levels missing, in each of their untidied forms."""
         if not placeholders:
             return "{column}"
         values = self.table.given(name).dropna().unique()
@@ -91,6 +101,7 @@ class _Audit:
         return f"{{column}}.astype(object).replace({spellings!r}, None)"
 
     def column(self, name: str, roles: set[ColumnRole]) -> None:
+        """Check that a column's values suit each of its roles in the model."""
         table = self.table
         if table.is_date(name):
             if roles & {"term", "number", "event"}:
@@ -114,12 +125,14 @@ class _Audit:
             self.numbers(name, column)
 
     def numbers(self, name: str, values: Floats) -> None:
+        """Add a fault if a numeric column has infinite values."""
         infinite = np.isinf(values)
         if infinite.any():
             where = self.table.at(infinite)
             self.faults.add(name, f"is infinite in {where}. Give them values, or make them NaN.")
 
     def identifiers(self, names: list[str], x: Columns) -> None:
+        """Add a fault for each column of x that looks like an ID, and that only `.` brings in."""
         if len(self.uses.dotted) < 2:
             return
         for name in find_identifiers(names, x):
@@ -134,6 +147,7 @@ class _Audit:
                 self._leave_out(name, reason, otherwise)
 
     def _event(self, name: str) -> None:
+        """Check that an event column is 0/1, yes/no or true/false, and has no placeholders."""
         levels = observed(self.table.factor(name)).levels
         known = [level for level in levels if not is_placeholder(level)]
         if unknown := [level for level in levels if level not in known]:
@@ -143,6 +157,7 @@ class _Audit:
             self.faults.add(name, event_question(quoted(name), known, self.uses.event_template))
 
     def _text(self, name: str, factor: Factor, roles: set[ColumnRole]) -> None:
+        """Check a text column for dates, numbers, IDs, placeholders and inconsistent case."""
         if factor.declared:
             return
         if "arithmetic" in roles and holds_iso_dates(factor):
@@ -158,7 +173,7 @@ class _Audit:
         if "term" in roles and (reason := why_not_a_factor(factor)):
             self._leave_out(name, reason, f"write C({quoted(name)}) if it is a factor")
             return
-        if not is_numeric:  # else C() has confirmed that its text is levels
+        if not is_numeric:  # numeric text gets here only if the formula treats it as levels
             self._placeholders(name, factor)
         if twins := case_twins(factor):
             first, second = sorted(twins[0])[:2]
@@ -169,6 +184,7 @@ class _Audit:
             )
 
     def _placeholders(self, name: str, factor: Factor) -> None:
+        """Add a fault for levels such as "NA", unless the formula itself mentions them."""
         found = [text for text in placeholder_levels(factor) if text not in self.uses.strings]
         if found:
             reason = (
@@ -178,6 +194,7 @@ class _Audit:
             self.faults.add(name, reason, self._without(name, found))
 
     def _numbers_as_text(self, name: str, factor: Factor, may_be_factor: bool) -> None:
+        """Add a fault for numbers mixed with text, with a repair if one would lose nothing."""
         odd = [level for level in factor.levels if not spells_number(level)]
         reason = f"is mostly numbers, but holds the text {listing(map(str, odd))}."
         placeholders = [level for level in odd if is_placeholder(level)]
@@ -197,7 +214,7 @@ class _Audit:
 
 
 def audit(table: Table, uses: Uses) -> Faults:
-    """The faults of the columns, on the table's rows."""
+    """Check every column that the model uses, on the table's rows, and return the faults."""
     faults = Faults(table)
     check = _Audit(table, uses, faults)
     for name in sorted(uses.roles, key=table.place):

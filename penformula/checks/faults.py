@@ -1,4 +1,7 @@
-"""One error for all the columns at fault. It has code only for repairs that lose nothing."""
+"""Collecting the faults in the data, so that one error can report them all.
+
+The error ends with code that repairs the columns, where a repair would lose no information.
+"""
 
 from __future__ import annotations
 
@@ -12,29 +15,33 @@ from ..data.frames import is_polars
 from ..data.table import Table
 from ..errors import DataError, listing
 
-_MOST_LISTED = 40  # reasons; the other columns are only named
+_MOST_LISTED = 40  # the most column faults that are explained; further columns are only named
 
 
 @dataclass
 class Faults:
-    """What is wrong with a table, and the code that would rewrite some of its columns."""
+    """The faults found in a table, with the code that would repair some of its columns."""
 
     table: Table
-    reasons: list[str] = field(default_factory=list)
-    columns: list[str] = field(default_factory=list)  # by reason, for those about one column
-    rewrites: dict[str, list[str]] = field(default_factory=dict)  # columns, by their code
+    reasons: list[str] = field(default_factory=list)  # the text that explains each fault
+    # The column that each reason is about. Reasons that concern no single column come last, and
+    # have no entry here.
+    columns: list[str] = field(default_factory=list)
+    # For each piece of repair code, the columns that need it.
+    rewrites: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, name: str, reason: str, code: str | None = None) -> None:
-        """Record a column's fault. In `code`, {column} stands for the column's old values."""
+        """Record a column's fault. In the repair `code`, {column} stands for the old values."""
         self.reasons.append(f"{name!r} {reason}")
         self.columns.append(name)
         if code:
             self.rewrites.setdefault(code, []).append(name)
 
     def _code(self, frame: str) -> list[str]:
+        """Return the lines of Python that make the repairs in the variable named `frame`."""
         lines = []
         for code, names in self.rewrites.items():
-            # As the user's frame has them: perhaps numbers, or with outer spaces.
+            # The code needs the frame's own labels, which may be numbers or have outer spaces.
             labels = self.table.frame.columns[[self.table.place(name) for name in names]].tolist()
             if len(labels) == 1:
                 column = f"{frame}[{labels[0]!r}]"
@@ -46,7 +53,7 @@ class Faults:
         return lines
 
     def message(self) -> str:
-        """Return the reasons, as a list if there are several."""
+        """Return the text of the reasons, as a bulleted list if there are several."""
         if len(self.reasons) == 1:
             return self.reasons[0]
         lines = self.reasons
@@ -59,7 +66,11 @@ class Faults:
         return "\n- ".join([f"The data has {len(self.reasons):,} faults.", *lines])
 
     def error(self, data: Any, scope: Mapping[str, Any]) -> DataError:
-        """`scope` holds the caller's variables, and so the name that the code has to use."""
+        """Return the error that lists the faults, followed by any code that repairs them.
+
+        `data` is the object that the user passed. The code calls it by its name in `scope`, the
+        variables of the calling code.
+        """
         names = [name for name, value in scope.items() if value is data and name[:1] != "_"]
         frame = names[0] if names else "data"
         code = self._code(frame)

@@ -1,6 +1,6 @@
-"""Columns of whole numbers that only number the rows or the patients.
+"""Detecting columns of whole numbers that only number the rows or the patients.
 
-Tables are often sorted by outcome or by date, so such a column can predict what it has no right to.
+Tables are often sorted by outcome or by date, so such a column can predict the outcome spuriously.
 """
 
 import re
@@ -9,33 +9,41 @@ import numpy as np
 
 from ..arrays import Columns, Floats, column, dense
 
+# A word that marks an ID wherever it occurs in a column's name.
 _ID_WORD = re.compile(
     r"id|ids|mrn|seqn|rownames?|idn|idn[or]|idnum|idcode"
     r"|(p|pt|pat|patient|u?subj|subject|case|rec|record|sample|study|person|hh|fam|row|u|s|e)id"
 )
+# A whole name that suggests an ID, such as "patient no".
 _ID_NAME = re.compile(
     r"(patient|pat|subject|subj|participant|person|record|row|obs|index|sample|case|chart|serial)"
     r"( (no|nr|number|code))?|unnamed \d+"
 )
-# Each of these is measured, even in a table that has one row for each of its values.
+# A word that marks a measurement, even if the column has one row for each value.
 _QUANTITY = re.compile(
     r"(age|year|yr|quarter|month|week|day|hour|time|trend|period|dose|rank|score|dist|distance)s?"
 )
 
-_FEWEST = 10  # distinct values: fewer tell nothing
-_UNLIKELY_TIES = 20  # a measurement that should have this many ties has none once in 1e8
+_FEWEST = 10  # an ID needs this many distinct values, unless its name matches _ID_WORD
+# A measurement that is expected to have this many tied pairs has none with probability exp(-20).
+_UNLIKELY_TIES = 20
 
 
 def _words(name: str) -> list[str]:
-    """patientID and patient_id are both "patient" and "id"."""
+    """Split a name into lower-case words: patientID and patient_id both give patient and id."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _numbers_the_rows(values: Floats, distinct: Floats) -> bool:
+    """Return whether whole numbers count up, are consecutive, or have implausibly few ties.
+
+    `distinct` holds the sorted distinct values. As in the birthday problem, n uniform draws from
+    `span` integers are expected to have n(n - 1) / (2 span) tied pairs.
+    """
     n = len(values)
     span = distinct[-1] - distinct[0] + 1
     counts_up = span == len(distinct) and distinct[0] in (0, 1) and (np.diff(values) >= 0).all()
-    if len(distinct) < n:  # several rows for each patient
+    if len(distinct) < n:  # values repeat, as when each patient has several rows
         return bool(counts_up and len(distinct) >= 3 * _FEWEST)
     consecutive = span == n and n >= 2 * _FEWEST
     expected_ties = n * (n - 1) / (2 * span)
@@ -43,7 +51,10 @@ def _numbers_the_rows(values: Floats, distinct: Floats) -> bool:
 
 
 def _is_identifier(name: str, x: Columns, j: int, could_count: bool) -> bool:
-    """By its name, or else by its values, which need a look only if they `could_count` rows."""
+    """Return whether column j of x is an ID, judging by its name and its values.
+
+    `could_count` is False if the first rows already show that the column does not count the rows.
+    """
     words = _words(name)
     called_id = any(map(_ID_WORD.fullmatch, words))
     called_unit = bool(_ID_NAME.fullmatch(" ".join(words)))
@@ -63,7 +74,7 @@ def _is_identifier(name: str, x: Columns, j: int, could_count: bool) -> bool:
 
 
 def find_identifiers(names: list[str], x: Columns) -> list[str]:
-    """The names of the columns of x that are row counters or IDs."""
+    """Return the names of the columns of x that are row counters or IDs."""
     # Wide tables of counts or genotypes are common, so the first rows dismiss most columns.
     first = dense(x[:8])
     with np.errstate(invalid="ignore"):

@@ -1,4 +1,4 @@
-"""Terms that hold a summary of the response, and so have seen every row's outcome."""
+"""Refusing predictors that contain a summary of the response, and so leak held-out outcomes."""
 
 import ast
 from collections import Counter
@@ -19,9 +19,10 @@ def _mentions(code: str, learnt: Learnt) -> Counter[str]:
 def check_leaks(outcomes: list[Variable], predictors: list[Variable], reader: Reader) -> None:
     """Refuse a predictor that draws on other rows' outcomes.
 
-    In a response of several columns, such as a change, one that is a predictor too is no outcome.
+    If an outcome is computed from several columns, as in I(after - before), a column that a
+    predictor uses row by row is taken to be a baseline value, and may be summarized.
     """
-    summarized: dict[Expression, set[str]] = {}
+    summarized: dict[Expression, set[str]] = {}  # columns that an expression reads across rows
     used_by_row = set()
     for variable in leaves_of(predictors):
         if not isinstance(variable, Expression):

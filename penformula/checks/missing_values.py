@@ -1,4 +1,4 @@
-"""Missing values: the rows that they take, and when that is too much to pass over."""
+"""Finding missing values, and refusing data in which they would drop too many rows."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ from ..errors import DataError, listing
 
 
 class Gap(NamedTuple):
-    column: str | None  # None for weights that were given apart from the data
-    rows: Mask
+    """The missing values of one column."""
+
+    column: str | None  # the column's name, or None for weights that were passed as an array
+    rows: Mask  # True where the value is missing
 
 
 def find_gaps(table: Table, names: Iterable[str]) -> list[Gap]:
@@ -28,7 +30,7 @@ def find_gaps(table: Table, names: Iterable[str]) -> list[Gap]:
 
 
 def count_by_column(gaps: list[Gap], most: int = 8) -> str:
-    """The columns with the most missing values, and how many each has."""
+    """Return text such as "'bmi' (12), 'age' (3)", for the columns with most missing values."""
     counts = sorted((-int(gap.rows.sum()), _label(gap)) for gap in gaps)
     text = ", ".join(f"{label} ({-count:,})" for count, label in counts[:most])
     return f"{text} and {len(counts) - most:,} more" if len(counts) > most else text
@@ -39,6 +41,7 @@ def _label(gap: Gap) -> str:
 
 
 def incomplete_rows(gaps: list[Gap], rows: int) -> Mask:
+    """Mark the rows that have a missing value in any column. `rows` is the number of rows."""
     incomplete = np.zeros(rows, bool)
     for gap in gaps:
         incomplete |= gap.rows
@@ -46,6 +49,7 @@ def incomplete_rows(gaps: list[Gap], rows: int) -> Mask:
 
 
 def _lost_class(classes: dict[str, Mask], incomplete: Mask) -> str | None:
+    """Return the name of an outcome class whose rows are all incomplete, or None."""
     for name, rows in classes.items():
         if rows.any() and incomplete[rows].all():
             return name
@@ -53,13 +57,15 @@ def _lost_class(classes: dict[str, Mask], incomplete: Mask) -> str | None:
 
 
 def _is_too_much(classes: dict[str, Mask], incomplete: Mask) -> bool:
+    """Return whether over half of the rows, or all rows of an outcome class, are incomplete."""
     return bool(2 * incomplete.sum() > len(incomplete) or _lost_class(classes, incomplete))
 
 
 def _columns_to_blame(gaps: list[Gap], classes: dict[str, Mask], rows: int) -> list[Gap]:
-    """Keep the columns with the fewest gaps for as long as the rows can bear them.
+    """Return the gaps of the columns to leave out so that enough complete rows remain.
 
-    Return the others.
+    The choice is greedy. Columns are taken from the fewest missing values to the most, and each is
+    kept unless too many rows would then be dropped.
     """
     incomplete = np.zeros(rows, bool)
     blamed = []
@@ -72,9 +78,9 @@ def _columns_to_blame(gaps: list[Gap], classes: dict[str, Mask], rows: int) -> l
 
 
 def too_many_gaps(gaps: list[Gap], classes: dict[str, Mask], rows: int) -> list[str]:
-    """Return the fault if most rows, or a whole class of the outcome, would be dropped.
+    """Return a list of one fault if most rows, or a whole outcome class, would be dropped.
 
-    `classes` marks the rows of each class.
+    The list is otherwise empty. `classes` is from `LeftSide.classes`, and `rows` is the row count.
     """
     incomplete = incomplete_rows(gaps, rows)
     if not _is_too_much(classes, incomplete):
@@ -96,7 +102,10 @@ def too_many_gaps(gaps: list[Gap], classes: dict[str, Mask], rows: int) -> list[
 
 
 def check_sparse_fill(table: Table, names: list[str]) -> None:
-    """Refuse sparse columns whose gaps may be zeros, as pandas 3.0's from_spmatrix leaves them."""
+    """Refuse sparse columns that are filled with NaN and store no 0, since NaN may mean 0.
+
+    pandas 3.0's from_spmatrix makes such columns from an ordinary sparse matrix.
+    """
     unclear = []
     for name in table.filled_with_nan(names):
         values = table.given(name).array

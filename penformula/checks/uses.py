@@ -1,4 +1,4 @@
-"""Which columns a model reads, and what for. That decides what each may hold."""
+"""Recording the role of each column in a model, which decides what values the column may hold."""
 
 from __future__ import annotations
 
@@ -15,23 +15,29 @@ from ..arrays import Columns
 from ..formula.operators import is_elementwise
 from ..formula.syntax import Cells, Expression, Variable
 
-# term: numbers or a factor, whichever it holds. number: a time, count, offset or weight.
-# arithmetic: inside an expression that treats it as numbers or dates. levels: anything else.
+# The roles that a column can have:
+#   term: a predictor, which is numeric or a factor according to its values
+#   number: a numeric response, time, count, offset or weight
+#   event: the 0/1 variable of a binary or survival response
+#   arithmetic: an input to an expression that needs numbers or dates
+#   levels: any other use, such as in C(), collapse(), strata() or cluster()
 ColumnRole = Literal["term", "number", "event", "arithmetic", "levels"]
 
 
 @dataclass
 class Uses:
-    """The columns that a model reads, and what for."""
+    """The columns that a model reads, and the roles in which it reads them."""
 
-    plain: list[str]  # numeric terms, which are checked together
-    x: Columns  # their values
+    plain: list[str]  # the numeric columns that are terms by themselves, and are checked together
+    x: Columns  # the values of the `plain` columns, on all of the frame's rows
     dotted: set[str]  # columns that only `.` brings in
     event_template: str  # the response, with ? in the place of the event
     roles: dict[str, set[ColumnRole]] = field(default_factory=lambda: defaultdict(set))
-    measured: set[str] = field(default_factory=set)  # beside `plain`: their values count as sizes
-    as_they_are: set[str] = field(default_factory=set)  # the formula vouches for all their values
-    strings: set[str] = field(default_factory=set)  # that the formula itself mentions
+    # The columns that, like `plain`, may be quantities, and so are checked for codes such as 999.
+    measured: set[str] = field(default_factory=set)
+    # The columns that the formula exempts from the check for codes. See `taken_as_they_are`.
+    as_they_are: set[str] = field(default_factory=set)
+    strings: set[str] = field(default_factory=set)  # the strings in the formula's expressions
 
     @cached_property
     def not_finite(self) -> list[str]:
@@ -41,6 +47,10 @@ class Uses:
         return [self.plain[j] for j in np.flatnonzero(~np.isfinite(sums))]
 
     def add(self, variable: Variable, role: ColumnRole) -> None:
+        """Record the roles of a variable's columns.
+
+        `role` applies only if the variable is itself a column. An expression or Cells sets its own.
+        """
         if isinstance(variable, Cells):
             for part in variable.parts:
                 self.add(part, "levels")
@@ -59,13 +69,17 @@ class Uses:
 
 
 def _is_arithmetic(expression: Expression) -> bool:
-    """Has it no way to make use of text: no string, and no function that might take one?"""
+    """Return whether the expression cannot use text: it is elementwise, with numeric constants."""
     numeric = all(isinstance(value, Real) for value in expression.constants.values())
     return numeric and is_elementwise(ast.parse(expression.code), expression.constants)
 
 
 def taken_as_they_are(expression: Expression) -> set[str]:
-    """Return the columns that stand alone in I(), or whose single values the expression handles."""
+    """Return the columns that the expression exempts from the check for codes for "missing".
+
+    A column is exempt if it stands alone in I(), or if the expression handles its individual
+    values, as with ==, .isin() or .replace().
+    """
     operands: list[ast.expr] = []
     for node in ast.walk(ast.parse(expression.code)):
         match node:
