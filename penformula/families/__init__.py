@@ -1,4 +1,8 @@
-"""One object for each family. Nothing outside this package asks which one it has."""
+"""The likelihoods, with one `Family` object for each. base.py says how to add a family.
+
+Code that fits or reports a model asks a family for a property, such as `has_dispersion`, and does
+not branch on the family's name.
+"""
 
 from .base import Family
 from .binomial import Binomial
@@ -10,6 +14,7 @@ from .negbin import NegativeBinomial
 from .poisson import Poisson
 from .tweedie import Tweedie
 
+# The families that `glm(family=...)` offers, by name, each with its default shape.
 GLM_FAMILIES: dict[str, Glm] = {
     family.name: family
     for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial(), Gamma(), Tweedie())

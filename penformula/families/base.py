@@ -1,4 +1,16 @@
-"""What every family has to say. One that leaves anything out cannot be made."""
+"""The contract between a likelihood and the rest of the package: the class `Family`.
+
+To add a generalized linear model (GLM):
+
+- write a row's loss and its derivatives as a kernel in solver/losses;
+- subclass `Glm`, or `LogLink` as poisson.py does, and list an instance in `GLM_FAMILIES`;
+- if the family has a `shape`, list its class in storage/model.py too, so that the shape is saved.
+
+Throughout this folder, `eta` is the linear predictor, with the offset included. `eta` has a value
+for every row of `data`, even for rows of weight 0, which are not in use and must not affect a
+result. The symbols are those of docs/methods.md: n counts the rows in use, W is their total weight,
+and l is the log-likelihood.
+"""
 
 from __future__ import annotations
 
@@ -17,55 +29,87 @@ from .observations import Observations
 
 
 class Export(NamedTuple):
-    """What another library needs to fit a model again."""
+    """The inputs with which another library can repeat an unpenalized fit."""
 
-    exog: pd.DataFrame
-    start: Floats  # the solution: from zero, Newton's method can diverge on a skewed column
-    sandwich: Floats | None  # its covariance. Other libraries' own ignore ties, entry or weights.
-    response: str  # as written
-    variables: list[str]  # of the response
+    exog: pd.DataFrame  # the design matrix, rows by columns
+    # The starting values, which are penformula's own solution. From zero, Newton's method can
+    # diverge on a skewed column.
+    start: Floats
+    # The sandwich covariance of the coefficients, or None if the fit has model-based errors. Other
+    # libraries' sandwiches ignore ties, late entry or weights.
+    sandwich: Floats | None
+    response: str  # the left side of the formula, as written
+    variables: list[str]  # the names of the variables in the response
 
 
 class HeldOutLoss(NamedTuple):
-    """The held-out loss is a signed sum of total losses, at the linear predictor of `rows`."""
+    """A recipe for the total loss of held-out rows, at any coefficients.
 
-    rows: Any  # positions, or a slice
-    terms: list[tuple[int, Loss]]
+    The total is the sum over `terms` of sign * loss.total * mean_loss(loss, eta[rows]).
+    """
+
+    rows: Any  # the rows that every Loss in `terms` covers, as positions or a slice
+    terms: list[tuple[int, Loss]]  # pairs of a sign, 1 or -1, and a Loss
 
 
 class Predicted(NamedTuple):
-    """A fit's predictions for rows that it has not seen."""
+    """A fit's predictions for rows that the fit has not seen."""
 
-    eta: Floats  # of all rows
-    test: Mask
-    loss: float  # half the deviance of the rows in `test`
-    cutoff: float  # from the fit's own rows
+    eta: Floats  # the linear predictor of all rows, whether held out or not
+    test: Mask  # marks the held-out rows
+    loss: float  # the held-out rows' total loss, as `Family.held_out_losses` defines it
+    cutoff: float  # the value of `Family.cutoff` on the training rows
 
 
-# The log-likelihood of one set of observations, from a mean loss or from an array of them.
+# A function from a mean loss to the log-likelihood, for one fixed set of observations. Given an
+# array of mean losses, the function returns an array.
 LogLikelihood = Callable[[Any], Any]
 
 
 class Family(ABC):
-    """A likelihood, with all that depends on which one it is."""
+    """A likelihood, with everything that depends on the choice of likelihood.
 
-    name: str
-    title: str  # of the model, in a summary
-    ratio: str | None  # what exp(coefficient) is called, if it is a ratio
-    response: Literal["number", "binary", "survival"]  # the form of a formula's left side
-    metrics: tuple[str, ...]  # of held-out rows
+    A family holds no data, and does not change once made. A subclass must define every abstract
+    method and set every attribute below, in its class body or before calling `super().__init__()`.
+    Otherwise, making an instance raises a TypeError that names what is missing.
+    """
+
+    name: str  # the identifier in `family=` and in saved files, such as "binomial"
+    title: str  # the model's name in a summary, such as "Logistic"
+    # The name of exp(coefficient), such as "odds ratio", which tables then report. None means that
+    # effects are reported as differences.
+    ratio: str | None
+    # The form of the formula's left side, as a key of `formula.responses.RESPONSE_FORMS`.
+    response: Literal["number", "binary", "survival"]
+    metrics: tuple[str, ...]  # the keys of the dict that `score` returns
+    # Whether a model can have an intercept. False means that adding a constant to eta leaves the
+    # likelihood unchanged, as for Cox.
     has_intercept: bool
-    takes_strata: bool  # the likelihood conditions on strata, which absorb what is constant in each
-    has_follow_up: bool  # rows have survival times, so that risks are by a given time
-    has_classes: bool  # each observation is an event or none, and not a count or an amount
-    has_events: bool  # does y count them?
-    explains_deviance: bool  # is the share explained the usual measure of its fit?
-    has_dispersion: bool  # so tests are F tests, and the likelihood is a density
-    least_squares: bool  # so t and F tests are exact
-    shape_parameters: int  # that are estimated beside the coefficients, as theta is
-    shape: float  # for the kernel, if it takes one
-    size_name: str  # what `effective_size` counts
-    cv_name: str  # the held-out criterion
+    # Whether a formula may have strata(). The likelihood then conditions on the strata, which
+    # absorb any term that is constant within each stratum.
+    takes_strata: bool
+    # Whether the rows have survival times, in `data.follow_up`. If so, `baseline` must return a
+    # baseline hazard, and a predicted risk is the risk by a given time.
+    has_follow_up: bool
+    # Whether each person or trial either has an event or has none, as in logistic and Cox models.
+    # If so, folds are balanced on the events, and fractional weights on a response without trials
+    # are sampling weights by default.
+    has_classes: bool
+    # Whether y counts events, so that tables of effects get an `events` column. If `has_classes` is
+    # False, the events are counts, and exp(offset) is their exposure.
+    has_events: bool
+    explains_deviance: bool  # whether the summary reports the share of the deviance explained
+    # Whether the variance has an unknown factor, the dispersion phi. If so, tests of terms are F
+    # tests, weights are never frequencies, and there is no Nagelkerke R^2, because the likelihood
+    # is a density.
+    has_dispersion: bool
+    least_squares: bool  # whether the loss is half the squared error, so t and F tests are exact
+    # The number of parameters that `adapted` estimates: 1 for the negative binomial's theta, and 0
+    # for a fixed shape or none. AIC and BIC count these parameters, but not a dispersion.
+    shape_parameters: int
+    shape: float  # the kernel's parameter, `Loss.shape`, such as theta or a power; 0.0 if unused
+    size_name: str  # the word for `effective_size` in messages: "n" or "events"
+    cv_name: str  # the name of the cross-validation criterion in a summary: "CV" or "CVL"
 
     def __init__(self) -> None:
         declared = (name for cls in type(self).__mro__ for name in inspect.get_annotations(cls))
@@ -73,85 +117,126 @@ class Family(ABC):
             raise TypeError(f"{type(self).__name__} does not say: {', '.join(missing)}.")
 
     def adapted(self, data: Observations, eta: Floats, tolerance: float) -> Family:
-        """The family with its shape parameters estimated at eta.
+        """Return the family with its shape estimated by maximum likelihood, with eta held fixed.
 
-        It is this one if the variance would change by no more than `tolerance`, as a share.
+        Return `self`, and not a copy, if the new shape would change the log of the variance at the
+        mean response by at most `tolerance`: callers test for convergence with `is`. A family with
+        `shape_parameters` must override this method.
         """
         assert not self.shape_parameters
         return self
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
-        """The inverse link."""
+        """Return the inverse link of eta, which for a GLM is the mean response."""
 
     @abstractmethod
     def check(self, data: Observations) -> tuple[Mask, str]:
-        """The rows whose response is impossible, and what is wrong with a response called {}."""
+        """Return a mask of the rows whose response is impossible, and the error message for them.
+
+        The message has {} in place of the response's name, and no full stop.
+        """
 
     @abstractmethod
     def varies(self, data: Observations) -> bool:
-        """Do the rows in use leave anything to explain?"""
+        """Return whether the response varies enough among the rows in use to fit a model."""
 
     @abstractmethod
     def loss(self, data: Observations) -> Loss:
-        """The solver's mean loss: half the deviance over the sum of the weights."""
+        """Return the `Loss` from which the solver computes the mean loss and its derivatives.
+
+        The mean loss is deviance / (2 W) for a GLM, and -l / W for Cox.
+        """
 
     @abstractmethod
     def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
-        """A loss whose Hessian at eta is the expected information."""
+        """Return a `Loss` whose Hessian at eta is the expected Hessian of `loss`.
+
+        That Hessian is the Fisher information divided by W, at a dispersion of 1. Only the result's
+        Hessian is meaningful, and only at this eta.
+        """
 
     @abstractmethod
     def scores(self, data: Observations, eta: Floats, columns: Floats) -> Floats:
-        """Columns by rows, as `columns` is: each row's part of the mean loss's gradient."""
+        """Return each row's contribution to the gradient of the mean loss, for the sandwich.
+
+        `columns` is the transpose of a design matrix, and the result has the same shape. Its entry
+        [j, i] is row i's part of the derivative in column j's coefficient. The entries therefore
+        include w_i / W, and have the opposite sign to the log-likelihood's scores.
+        """
 
     @abstractmethod
     def sandwich_factor(self, data: Observations, clusters: int, residual_df: float) -> float:
-        """What R multiplies a sandwich covariance by."""
+        """Return the small-sample factor by which R multiplies the plain sandwich covariance.
+
+        `clusters` is G, the number of clusters of rows in use. `residual_df` is n - k, for a model
+        with k parameters.
+        """
 
     @abstractmethod
     def may_be_overdispersed(self, data: Observations) -> bool:
-        """Does it fix a variance that such data often exceed, and that they can estimate?"""
+        """Return whether tests of terms should estimate an overdispersion factor from these data.
+
+        That is so if the family fixes a variance which such data can exceed, as counts can and 0/1
+        responses cannot. A family that `has_dispersion` returns False.
+        """
 
     @abstractmethod
     def pearson(self, data: Observations, eta: Floats, parameters: float) -> float | None:
-        """Pearson's estimate of the dispersion, if the family has one."""
+        """Return Pearson's X^2 / (n - parameters), or None if the family has no variance function.
+
+        `parameters` includes any intercept. A family with a known dispersion, such as the Poisson,
+        returns the estimate too, as a measure of overdispersion.
+        """
 
     def unit(self, data: Observations) -> float:
-        """Return the scale of the linear predictor, which is 1 if that is a log ratio."""
+        """Return u, the unit of the linear predictor, which is 1 on a log or logit scale."""
         return 1.0
 
     @abstractmethod
     def curvature(self, data: Observations) -> float:
-        """The null model's mean curvature, v."""
+        """Return v, the mean second derivative in eta of a row's loss at the null model.
+
+        An approximation will do. v scales the solver's tolerance and the default gamma of MCP and
+        SCAD, and must be positive whenever the response `varies`.
+        """
 
     @abstractmethod
     def null_intercept(self, data: Observations) -> tuple[float, bool]:
-        """The intercept of the null model, and whether it is exact or only a start."""
+        """Return the intercept of the null model, and whether that value is exact.
+
+        The null model has only the intercept and the offset. An inexact value serves as a start for
+        the solver. A family with no intercept returns (0.0, True).
+        """
 
     @abstractmethod
     def effective_size(self, data: Observations) -> int:
-        """The n of BIC, and of the limit on degrees of freedom."""
+        """Return N, the sample size in BIC and in the limit df <= N / 2."""
 
     @abstractmethod
     def most_parameters(self, data: Observations) -> int:
-        """That maximum likelihood can estimate."""
+        """Return the largest rank, intercept included, that an unpenalized fit may have."""
 
     @abstractmethod
     def testable_parameters(self, data: Observations) -> float:
-        """As many as tests can be trusted with."""
+        """Return the most parameters that these rows can test reliably, for `infer()`."""
 
     @abstractmethod
     def scarce_outcomes(self, data: Observations) -> float:
-        """What has to be many beside the parameters, for a fall in deviance to be chi-squared.
+        """Return the number of "events" in the small-sample factor of likelihood-ratio tests.
 
-        It is infinite where the residual degrees of freedom see to that.
+        The factor is (1 - x)^-1.5, where x is the number of parameters divided by this count.
+        Return infinity if the family's tests need no such correction.
         """
 
     @abstractmethod
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
-        """If so many terms of a model of `size` parameters run away, is the rest ordinary?
+        """Return whether a separation is partial, so that an ordinary model remains in the limit.
 
-        `loss` is the bound that the mean loss approaches.
+        `loss` is the lower bound that the mean loss approaches, `terms` is the number of terms that
+        diverge, and `size` is the number of non-zero parameters. False means that the separation is
+        complete. This method is called only if the family's `Loss` is `separable`. The usual rule
+        is `leaves_enough`.
         """
 
     def dispersion(self, data: Observations, eta: Floats, parameters: float) -> float:
@@ -161,63 +246,94 @@ class Family(ABC):
 
     @abstractmethod
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
-        """With all its constants, and at the dispersion that maximizes it."""
+        """Return the function that turns a mean loss on these rows into the log-likelihood l.
+
+        `loss` is `self.loss(data)`. l includes all its constants, and any dispersion takes the
+        value that maximizes l.
+        """
 
     def best_loglike(self, data: Observations) -> float:
-        """Return the log-likelihood of a model that foretells each person's outcome for certain."""
+        """Return l for a model that predicts each person's outcome perfectly.
+
+        This value sets the upper bound in Nagelkerke's R^2, and is unused if `has_dispersion`.
+        """
         return 0.0
 
     @abstractmethod
-    def residuals(self, data: Observations, eta: Floats) -> Floats: ...
+    def residuals(self, data: Observations, eta: Floats) -> Floats:
+        """Return each row's unweighted residual: y - mean, or for Cox the martingale residual."""
 
     @abstractmethod
     def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
-        """Return two values by row. The ratio of their sums is a raw mean, at an offset of 0."""
+        """Return each row's numerator and denominator for the unadjusted means in `means()`.
+
+        A group's unadjusted mean, at an offset of 0, is the weighted sum of its numerators over the
+        weighted sum of its denominators. The caller applies the weights.
+        """
 
     def response_columns(self, data: Observations) -> Floats:
-        """Return the response as rows by columns. Rows that agree in these have one outcome."""
+        """Return the response as rows by columns: y, and for survival data the stop time too.
+
+        Callers compare these rows to tell whether two observations have the same outcome.
+        """
         return data.y[:, None]
 
     @abstractmethod
     def observed_means(self, data: Observations, weights: Floats, times: Floats) -> Floats:
-        """Return what a calibration plot sets against the predictions, for each row of `weights`.
+        """Return each group's observed outcome, which a calibration plot sets against predictions.
 
-        That is the weighted mean of the response, or with follow-up the risk by the one time given.
+        `weights` is groups by rows, with 0 for the rows outside a group. The observed outcome is
+        the weighted mean of y, or with follow-up the risk of an event by the one time in `times`.
         """
 
     @abstractmethod
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard | None:
-        """What survival curves need beside the linear predictor, if the family has them."""
+        """Return the baseline hazard estimated at eta, or None unless `has_follow_up`."""
 
     @abstractmethod
     def held_out_losses(
         self, data: Observations, test: Mask, whole: Loss, training: Loss
     ) -> HeldOutLoss:
-        """How to find half the deviance of the rows in `test`, for a fit to the others.
+        """Return the recipe for the total loss of the `test` rows, under a fit to the other rows.
 
-        The losses are those of all rows, and of the others.
+        `whole` is the `Loss` of all rows, and `training` is the `Loss` with weight 0 on the `test`
+        rows. The total is half the held-out deviance for a GLM, and minus the fold's part of the
+        cross-validated partial log-likelihood (CVL) for Cox.
         """
 
     def cutoff(self, data: Observations, eta: Floats) -> float:
-        """The linear predictor above which the metrics call a row a case, if they call any."""
+        """Return the value of eta above which a row is classed as a case, or NaN for no classes.
+
+        `data` holds the training rows. Only a family with "sensitivity" among its `metrics` classes
+        rows, and such a family must override this method.
+        """
         assert "sensitivity" not in self.metrics
         return np.nan
 
     @abstractmethod
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
-        """Its `metrics`."""
+        """Return the value of each of `metrics` on the rows that `held_out.test` marks."""
 
     @abstractmethod
     def to_statsmodels(self, data: Observations, export: Export) -> Any:
-        """Its fit, on copies of the arrays, so that nothing done to it can reach the model."""
+        """Return statsmodels' results for the unpenalized model that `export` describes.
+
+        Give statsmodels copies of the arrays in `data`, so that changes to its model cannot reach
+        penformula's.
+        """
 
 
-# Shares of the null model's deviance that the limit of a separated fit leaves unexplained.
-_COMPLETE = 1e-3  # below this, the separation is complete
-_ORDINARY = 0.05  # above this, there is an ordinary model beside the terms that run away
+# A separation is partial if its limit leaves more than a certain share of the null deviance
+# unexplained. That share is _COMPLETE if one term diverges, and _ORDINARY if several do.
+_COMPLETE = 1e-3
+_ORDINARY = 0.05
 
 
 def leaves_enough(deviance: float, null_deviance: float, terms: int) -> bool:
-    """The usual test for `is_ordinary_limit`. Both are measured from a perfect fit."""
+    """Return whether a separated fit's limit leaves enough deviance for an ordinary model.
+
+    Both deviances are measured from a model that predicts every outcome perfectly, and only their
+    ratio matters. `terms` is the number of terms that diverge.
+    """
     least = _COMPLETE if terms == 1 else _ORDINARY
     return deviance > least * null_deviance

@@ -1,4 +1,4 @@
-"""The response side of the data, whatever the family."""
+"""The data other than the predictors: the response, weights, offset and clusters of rows."""
 
 from __future__ import annotations
 
@@ -15,29 +15,43 @@ from .risk_sets import RiskSets
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Observations(Frozen):
-    """Rows that a resample leaves out stay in place, with weight 0."""
+    """The response, weights and offset of a set of rows, and how those rows were sampled.
 
-    y: Floats  # a binary response: the share of successes; survival: 1 for an event
-    weights: Floats  # times the trials, if any
+    Every array has one entry for each row. A row that a resample leaves out stays in place with
+    weight 0, and the other rows are said to be *in use*.
+    """
+
+    # The response. For the binomial family, y is the share of successes. For survival data, y is 1
+    # for an event and 0 for a censored row.
+    y: Floats
+    weights: Floats  # w_i: the row's weight, times its number of trials if it has trials
     offset: Floats
-    trials: Floats | None = None
-    frequencies: Floats | None = None  # by row: how many like rows it stands for, if weights say so
-    risk_sets: RiskSets | None = None
-    robust: bool = False  # are errors and tests by the sandwich?
-    clusters: Indices | None = None  # by row; rows in different ones are independent
-    # For each row, the set that no resample splits: its cluster, or the fold label of the user.
+    trials: Floats | None = None  # successes plus failures; None for any other form of response
+    # The number of identical rows that each row stands for, or None without frequency weights.
+    # `weights` already includes these numbers.
+    frequencies: Floats | None = None
+    risk_sets: RiskSets | None = None  # None unless the response is a survival time
+    robust: bool = False  # whether standard errors and tests use the sandwich
+    clusters: Indices | None = None  # each row's cluster, or None if all rows are independent
+    # Labels of the sets of rows that no resample splits, such as clusters or the user's folds. None
+    # means that rows are resampled singly.
     resampling_units: Indices | None = None
 
     def take(self, rows: Mask) -> Self:
+        """Return a copy in which only the marked rows stay in use, and the others have weight 0."""
         return replace(self, weights=self.weights * rows)
 
     def in_clusters(self, labels: Indices) -> Self:
-        """Return a copy whose rows are correlated if they have the same label."""
-        codes = pd.factorize(labels)[0]  # numbered as they come up, so that names cannot matter
+        """Return a copy in which rows with the same label form a cluster and a resampling unit."""
+        # Clusters are numbered in order of appearance, so that their names cannot affect a result.
+        codes = pd.factorize(labels)[0]
         return replace(self, clusters=codes, resampling_units=codes)
 
     def subset(self, rows: Indices) -> Self:
-        """Return a copy with these rows alone, which may repeat. It has no clusters."""
+        """Return a copy with only the rows at these positions, which may repeat.
+
+        The copy has no clusters and no resampling units.
+        """
         risk_sets = self.risk_sets
         if risk_sets:
             start = None if risk_sets.start is None else risk_sets.start[rows]
@@ -57,61 +71,72 @@ class Observations(Frozen):
 
     @property
     def follow_up(self) -> RiskSets:
-        """The survival times and risk sets. Only a family that `has_follow_up` has them."""
+        """The survival times and risk sets, which exist only if the family `has_follow_up`."""
         assert self.risk_sets is not None
         return self.risk_sets
 
     @property
     def strata(self) -> Indices:
-        """Each row's stratum. It is 0 throughout if the formula has no strata()."""
+        """Each row's stratum, which is 0 throughout if the formula has no strata()."""
         return self.risk_sets.stratum if self.risk_sets else np.zeros(len(self.y), int)
 
     @cached_property
     def rows(self) -> Mask:
-        """Those in use."""
+        """A mask of the rows in use, which are the rows of positive weight."""
         return read_only(self.weights > 0)
 
     @cached_property
     def nobs(self) -> int:
+        """The number of rows in use, n."""
         return int(self.rows.sum())
 
     @cached_property
     def total(self) -> float:
+        """The sum of the weights, W."""
         return float(self.weights.sum())
 
     @cached_property
     def share(self) -> Floats:
+        """Each row's share of the total weight, w_i / W."""
         return read_only(self.weights / self.total)
 
     @cached_property
     def average(self) -> float:
+        """The weighted mean of the response."""
         return float(self.share @ self.y)
 
     @cached_property
     def people(self) -> Floats:
-        """By row, how many people it stands for: its trials, times its frequency."""
+        """The number of people in each row: its trials times its frequency, or 0 if not in use."""
         people = self.rows * (1.0 if self.trials is None else self.trials)
         return read_only(people * (1.0 if self.frequencies is None else self.frequencies))
 
     @cached_property
     def copies(self) -> Floats:
-        """By row, how many independent rows it counts for in the likelihood."""
-        if self.frequencies is None or self.robust:  # a sandwich's weights have a mean of 1
+        """The number of times that each row counts in a sample size: its frequency, or else 1.
+
+        A row that is not in use counts 0 times.
+        """
+        # With a sandwich each row counts once, and weights without trials have a mean of 1.
+        if self.frequencies is None or self.robust:
             return read_only(self.rows * 1.0)
         return read_only(self.rows * self.frequencies)
 
     def cluster_labels(self) -> Indices:
-        """By row, as a new array. Without cluster(), each row is one."""
+        """Return each row's cluster in a new array. Without cluster(), each row is a cluster."""
         return np.arange(len(self.y)) if self.clusters is None else self.clusters.copy()
 
     @cached_property
     def n_independent(self) -> int:
-        """The number of clusters in use, or else of rows."""
+        """The number of clusters in use, G. Without cluster(), G is the number of rows in use."""
         return self.nobs if self.clusters is None else len(np.unique(self.clusters[self.rows]))
 
     @cached_property
     def represented(self) -> float:
-        """The observations that the rows stand for. Weights count only if they are whole."""
+        """The number of observations that the rows stand for.
+
+        That number is W if the weights are whole numbers, and otherwise counts the trials or rows.
+        """
         weights = self.weights[self.rows]
         if np.array_equal(weights, np.round(weights)):
             return self.total

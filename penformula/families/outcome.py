@@ -1,4 +1,4 @@
-"""Observations together with their family."""
+"""Observations joined to their family, which is how the rest of the package holds a response."""
 
 from __future__ import annotations
 
@@ -13,7 +13,11 @@ from .observations import Observations
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Outcome(Observations):
-    """It remembers the answers that every fit to these rows asks of the family."""
+    """Observations with their family.
+
+    Quantities that every fit to these rows needs, such as `loss`, are computed once and cached.
+    `Family` documents the members that share a name with its methods.
+    """
 
     family: Family
 
@@ -26,16 +30,17 @@ class Outcome(Observations):
 
     @cached_property
     def needs_overdispersion(self) -> bool:
-        """May a fall in deviance overstate the evidence, even after the family's dispersion?"""
+        """Whether a fall in deviance may overstate the evidence, beyond the family's dispersion."""
         return self.robust or self.family.may_be_overdispersed(self)
 
     @property
     def has_exact_tests(self) -> bool:
-        """Are t and F tests exact, as for least squares without a sandwich?"""
+        """Whether t and F tests are exact, as they are for least squares without a sandwich."""
         return self.family.least_squares and not self.robust
 
     @property
     def has_f_tests(self) -> bool:
+        """Whether tests of terms are F tests, as when a dispersion or overdispersion is fitted."""
         return self.family.has_dispersion or self.needs_overdispersion
 
     @cached_property
