@@ -1,4 +1,4 @@
-"""The baseline hazard of a Cox fit."""
+"""The baseline hazard of a Cox fit, and the survival curves that follow from it."""
 
 from __future__ import annotations
 
@@ -14,17 +14,23 @@ from .risk_sets import RiskSets, time_tolerance
 
 @dataclass(frozen=True, eq=False)
 class BaselineHazard(Frozen):
-    """A step function for each stratum, for a linear predictor of zero."""
+    """The cumulative hazard H(t) at a linear predictor of zero: a step function for each stratum.
 
-    edges: Indices  # where each stratum's steps begin, and one past the last
-    times: Floats  # of the steps; each stratum's first is -inf
-    log_cumulative: Floats  # the log of H from each step on
-    follow_up: Floats  # by stratum: the longest
-    default_times: Floats  # of curves: the distinct times at which training rows ended
-    mean_time: float  # their mean, which says how near a time is to differing only by rounding
+    The strata's steps lie end to end in `times` and `log_cumulative`.
+    """
+
+    edges: Indices  # stratum s has the steps edges[s]:edges[s + 1]
+    times: Floats  # the time of each step; each stratum starts with a step at -inf, where H is 0
+    log_cumulative: Floats  # log H from each step until the next
+    follow_up: Floats  # each stratum's longest follow-up, beyond which H is unknown
+    # The times at which curves are given by default. They are the distinct times at which training
+    # rows ended, or in a loaded model only the event times.
+    default_times: Floats
+    mean_time: float  # the mean of the training rows' distinct end times, for `time_tolerance`
 
     @classmethod
     def of(cls, risk_sets: RiskSets, log_jumps: Floats) -> BaselineHazard:
+        """Return the baseline whose H jumps by exp(log_jumps) at the slots of `risk_sets`."""
         edges = np.append(np.flatnonzero(np.isinf(risk_sets.times)), len(log_jumps))
         by_stratum = [np.logaddexp.accumulate(own) for own in np.split(log_jumps, edges[1:-1])]
         follow_up = np.zeros(len(by_stratum))
@@ -36,15 +42,15 @@ class BaselineHazard(Frozen):
         )
 
     def _reached_by(self, times: Floats) -> Floats:
-        """The latest times that differ from these only by rounding."""
+        """Return each time plus its tolerance, so that rounding error cannot miss a step."""
         return times + time_tolerance(times, self.mean_time)
 
     def is_past_follow_up(self, time: float) -> Mask:
-        """By stratum: is its baseline unknown at this time?"""
+        """Return, for each stratum, whether `time` is beyond the stratum's longest follow-up."""
         return time > self._reached_by(self.follow_up)
 
     def log_cumulative_at(self, times: Floats, strata: Indices) -> Floats:
-        """Times by these strata."""
+        """Return log H as times by strata. Beyond a stratum's follow-up, its last value is used."""
         reached = self._reached_by(times)
         hazards = np.empty((len(times), len(strata)))
         for k, s in enumerate(strata):
@@ -54,9 +60,10 @@ class BaselineHazard(Frozen):
         return hazards
 
     def survival(self, eta: Floats, stratum: Indices, times: Floats) -> Floats:
-        """exp(-H(t) exp(eta)), as times by subjects. Past a stratum's follow-up it is not known.
+        """Return the survival probabilities exp(-H(t) exp(eta)), as times by subjects.
 
-        Nor is it for a stratum of -1.
+        `eta` and `stratum` have an entry for each subject. A probability is NaN beyond the
+        stratum's follow-up, and for a stratum of -1, which stands for a missing value.
         """
         if len(times) * len(eta) > MAX_CELLS:
             raise LimitError(

@@ -1,4 +1,4 @@
-"""Cox's proportional hazards model."""
+"""The family of Cox's proportional hazards model. risk_sets.py defines its *slots*."""
 
 from typing import Any, Literal
 
@@ -22,7 +22,12 @@ Ties = Literal["efron", "breslow"]
 
 
 def _means_at_risk(loss: Loss, derivatives: Derivatives, columns: Floats) -> Floats:
-    """Columns by slots: the mean in the risk set, averaged over the steps of Efron's rule."""
+    """Return each column's mean over each slot's risk set, with weights w exp(eta).
+
+    `columns` is columns by rows, and the result is columns by slots. Under Efron's rule, a slot
+    with d tied events averages d means, from which 0, 1/d, ..., (d - 1)/d of those events' weight
+    is removed.
+    """
     vectors = np.vstack([np.ones(columns.shape[1]), columns])
     sums = np.empty((len(vectors), 2 * len(loss.slots)))
     risk_set_sums(loss.cells, derivatives, np.ascontiguousarray(vectors), sums)
@@ -38,6 +43,8 @@ def _means_at_risk(loss: Loss, derivatives: Derivatives, columns: Floats) -> Flo
 
 
 class Cox(Family):
+    """Cox's partial likelihood, with Efron's or Breslow's rule for tied event times."""
+
     name = "cox"
     ratio = "hazard ratio"
     response = "survival"
@@ -61,14 +68,14 @@ class Cox(Family):
         super().__init__()
 
     def mean(self, eta: Floats) -> Floats:
-        """The hazard ratio."""
+        """Return the relative hazard, exp(eta)."""
         return exp(eta)
 
     def check(self, data: Observations) -> tuple[Mask, str]:
         return data.follow_up.stop < 0, "The time of {} is negative"
 
     def varies(self, data: Observations) -> bool:
-        """Rows without events are allowed, as in a fold: every fit to them is the null one."""
+        """Return True even for rows with no events, as in a fold, whose fit is the null model."""
         return True
 
     def loss(self, data: Observations) -> Loss:
@@ -98,10 +105,11 @@ class Cox(Family):
         )
 
     def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
+        """Return `loss` itself, since the observed information serves for a partial likelihood."""
         return loss
 
     def scores(self, data: Observations, eta: Floats, columns: Floats) -> Floats:
-        """Minus the weighted score residuals of Lin and Wei (1989)."""
+        """Return the weighted score residuals of Lin and Wei (1989), divided by -W."""
         loss = self.loss(data)
         derivatives = derivatives_at(loss, eta)
         own = columns - _means_at_risk(loss, derivatives, columns)[:, data.follow_up.leaves]
@@ -117,26 +125,30 @@ class Cox(Family):
         return None
 
     def curvature(self, data: Observations) -> float:
+        """Return the weighted share of rows that end in an event, or 1 if there are no events."""
         return data.average or 1.0
 
     def null_intercept(self, data: Observations) -> tuple[float, bool]:
         return 0.0, True
 
     def effective_size(self, data: Observations) -> int:
+        """Return the number of events."""
         return int(data.y @ data.copies)
 
     def most_parameters(self, data: Observations) -> int:
-        return data.nobs - 2  # the constant, which it does not need, still takes a row
+        """Return n - 2, since the constant that the baseline hazard absorbs still costs a row."""
+        return data.nobs - 2
 
     def testable_parameters(self, data: Observations) -> float:
         return self.effective_size(data) / ROWS_PER_PARAMETER
 
     def scarce_outcomes(self, data: Observations) -> float:
-        """The events."""
+        """Return the number of events that the rows stand for."""
         return data.average * data.represented
 
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
-        # If a model foretells the order of events, each risk set is its tied events alone.
+        # If a model predicts the order of the events perfectly, each risk set shrinks to its tied
+        # events. `perfect` is the mean loss in that limit.
         partial = self.loss(data)
         slots = partial.slots[partial.slots["events"] > 0]
         per_event = np.log(slots["weight"])
@@ -149,21 +161,22 @@ class Cox(Family):
         return lambda value: -value * data.total
 
     def residuals(self, data: Observations, eta: Floats) -> Floats:
-        """The martingale residuals."""
+        """Return the martingale residuals: each row's event, 0 or 1, minus its expected events."""
         return -derivatives_at(self.loss(data), eta).gradient / data.share
 
     def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
-        """The events, and those expected if no term mattered, as in the log-rank test."""
+        """Return the events observed, and those expected under the null, as in a log-rank test."""
         return data.y, data.y - self.residuals(data, data.offset)
 
     def response_columns(self, data: Observations) -> Floats:
         return np.column_stack([data.follow_up.stop, data.y])
 
     def observed_means(self, data: Observations, weights: Floats, times: Floats) -> Floats:
+        """Return each group's Kaplan-Meier risk of an event by the one time in `times`."""
         return np.array([1 - KaplanMeier.of(data, own).at(times)[0] for own in weights])
 
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard:
-        """With this family's rule for ties."""
+        """Return the baseline hazard by Breslow's or Efron's estimator, according to `ties`."""
         sums = derivatives_at(self.loss(data), eta).sums
         with np.errstate(divide="ignore"):
             log_jumps = np.log(np.maximum(sums["hazard"], 0.0)) - sums["top"]
@@ -172,7 +185,7 @@ class Cox(Family):
     def held_out_losses(
         self, data: Observations, test: Mask, whole: Loss, training: Loss
     ) -> HeldOutLoss:
-        """Verweij and van Houwelingen's l_training - l_all."""
+        """Return the recipe for l_training - l_all, after Verweij and van Houwelingen (1993)."""
         return HeldOutLoss(slice(None), [(1, whole), (-1, training)])
 
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
@@ -199,7 +212,7 @@ class Cox(Family):
             time,
             export.exog,
             status=data.y.copy(),
-            # PHReg counts a row as at risk at its entry time; here it is at risk only after it.
+            # PHReg counts a row as at risk at its entry time, and penformula only after that time.
             entry=None if risk_sets.start is None else np.nextafter(risk_sets.start, np.inf),
             strata=risk_sets.stratum.copy() if risk_sets.stratum.any() else None,
             offset=data.offset.copy() if data.offset.any() else None,

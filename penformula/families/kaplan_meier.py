@@ -11,14 +11,14 @@ from .observations import Observations
 
 
 def _weight_from(times: Floats, weights: Floats, at: Floats) -> Floats:
-    """That of the rows whose time is at least each of `at`."""
+    """Return, for each time in `at`, the total weight of the rows whose `times` are no earlier."""
     order = np.argsort(times)
     beyond = np.append(np.cumsum(weights[order][::-1])[::-1], 0.0)
     return beyond[np.searchsorted(times[order], at)]
 
 
 def at_risk(data: Observations, weights: Floats, times: Floats) -> Floats:
-    """The weight of the rows that have entered before each time, and not left before it."""
+    """Return the total weight at risk at each time t, from the rows with start < t <= stop."""
     total = _weight_from(data.follow_up.stop, weights, times)
     if data.follow_up.start is None:
         return total
@@ -26,12 +26,18 @@ def at_risk(data: Observations, weights: Floats, times: Floats) -> Floats:
 
 
 class KaplanMeier(NamedTuple):
-    times: Floats
-    survival: Floats  # before the first of those, and from each on
+    """A Kaplan-Meier survival curve, as a right-continuous step function."""
+
+    times: Floats  # the times at which the curve drops, in ascending order
+    survival: Floats  # 1 before the first drop, and then the value from each drop on
 
     @classmethod
     def of(cls, data: Observations, weights: Floats, censoring: bool = False) -> KaplanMeier:
-        """With `censoring`, of the time to that. At a tie, events are taken to come first."""
+        """Return the curve of the rows under `weights`, ignoring `data.weights` and any strata.
+
+        With `censoring`, the curve is the probability of remaining uncensored. At a tied time,
+        events are taken to come before censorings.
+        """
         times, place = np.unique(data.follow_up.stop, return_inverse=True)
         ending = np.bincount(place, weights * data.y)
         left = at_risk(data, weights, times)
@@ -43,5 +49,5 @@ class KaplanMeier(NamedTuple):
         return cls(times[steps], np.append(1.0, np.cumprod(factors)))
 
     def at(self, times: Floats, side: Literal["left", "right"] = "right") -> Floats:
-        """From the left, it is the value just before each time."""
+        """Return the curve's value at each time, or with side="left" just before each time."""
         return self.survival[np.searchsorted(self.times, times, side)]
