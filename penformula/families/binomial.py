@@ -13,6 +13,8 @@ from .ranking import auc, ratio, youden_cutoff
 
 
 class Binomial(Glm):
+    """The binomial likelihood with the logit link. `data.y` is each row's share of successes."""
+
     name = "binomial"
     title = "Logistic"
     ratio = "odds ratio"
@@ -58,24 +60,25 @@ class Binomial(Glm):
         return float(logit(data.average) - data.share @ data.offset), not data.offset.any()
 
     def most_parameters(self, data: Observations) -> int:
-        """Shares have a saturated fit, and single trials have none."""
+        """Return n for a response with trials, and n - 1 for 0/1, which has no saturated fit."""
         return data.nobs - 1 if data.trials is None else data.nobs
 
     def testable_parameters(self, data: Observations) -> float:
-        """Fewer for an unbalanced 0/1 response."""
+        """Return n / 5 for a response with trials, and the rarer outcome's count / 2.5 for 0/1."""
         balance = 2 * min(data.average, 1 - data.average) if data.trials is None else 1.0
         return data.nobs / ROWS_PER_PARAMETER * balance
 
     def scarce_outcomes(self, data: Observations) -> float:
-        """Twice the trials of the rarer kind."""
+        """Return twice the number of successes or of failures, whichever are fewer."""
         return 2 * min(data.average, 1 - data.average) * data.represented
 
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
-        perfect = self.deviance_constant(data)  # the loss of a model that foretells every trial
+        # A model that predicted every trial perfectly would have this mean loss, at most 0.
+        perfect = self.deviance_constant(data)
         return leaves_enough(loss - perfect, self.null_loss(data) - perfect, terms)
 
     def best_loglike(self, data: Observations) -> float:
-        """Return the log binomial coefficients, which count the orders of the trials."""
+        """Return the weighted sum of log choose(trials, successes), or 0 for a 0/1 response."""
         if data.trials is None:
             return 0.0
         n = data.trials[data.rows]
@@ -88,7 +91,7 @@ class Binomial(Glm):
         return lambda value: saturated - value * data.total
 
     def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
-        """A share is left as it is, whatever the offset."""
+        """Return y and ones, so that the unadjusted mean is the observed share at any offset."""
         return data.y, np.ones(len(data.y))
 
     def cutoff(self, data: Observations, eta: Floats) -> float:

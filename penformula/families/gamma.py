@@ -1,4 +1,4 @@
-"""Positive amounts, with the log link."""
+"""The gamma family, for positive amounts."""
 
 import numpy as np
 from scipy.special import gammaln
@@ -10,7 +10,7 @@ from .log_link import LogLink
 from .observations import Observations
 from .profile import profile_likelihood
 
-_LARGE_SHAPE = 1e3  # beyond which Stirling's series keeps more digits than gammaln does
+_LARGE_SHAPE = 1e3  # from this shape on, Stirling's series keeps more digits than gammaln does
 
 
 def _log_density_at_mean(shape: Floats) -> Floats:
@@ -21,6 +21,8 @@ def _log_density_at_mean(shape: Floats) -> Floats:
 
 
 class Gamma(LogLink):
+    """The gamma likelihood with the log link. The variance is phi mean^2, for a dispersion phi."""
+
     name = "gamma"
     title = "Gamma (log link)"
     ratio = "mean ratio"
@@ -33,7 +35,7 @@ class Gamma(LogLink):
         return mean**2
 
     def pearson_residuals(self, y: Floats, eta: Floats) -> Floats:
-        """In a form that cannot give infinity over infinity."""
+        """Return y / mean - 1, in a form that cannot give infinity over infinity."""
         return y * np.exp(-eta) - 1
 
     def deviance_constant(self, data: Observations) -> float:
@@ -49,6 +51,7 @@ class Gamma(LogLink):
         return float(np.log(data.share @ (data.y * np.exp(-data.offset)))), True
 
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
+        """Return the profile log-likelihood, in which a row of weight w has gamma shape w / phi."""
         weights, counts = np.unique(data.weights[data.rows], return_counts=True)
         constant = -np.log(data.y[data.rows]).sum()
 

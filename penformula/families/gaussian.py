@@ -1,4 +1,4 @@
-"""The linear model."""
+"""The gaussian family, which gives the linear model."""
 
 from typing import Any
 
@@ -11,10 +11,12 @@ from .base import Export, LogLikelihood, Predicted
 from .glm import Glm, sandwich_options
 from .observations import Observations
 
-_ROUNDING = 1e-28  # the variance of a perfect fit, relative to the response's
+_ROUNDING = 1e-28  # the residual variance of a perfect fit, relative to the response's variance
 
 
 class Gaussian(Glm):
+    """The normal likelihood with the identity link, which is fitted by least squares."""
+
     name = "gaussian"
     title = "Linear"
     ratio = None
@@ -48,7 +50,7 @@ class Gaussian(Glm):
         return bool(np.ptp((data.y - data.offset)[data.rows]) > 0)
 
     def unit(self, data: Observations) -> float:
-        """sd(y)."""
+        """Return the weighted standard deviation of y - offset, with divisor W."""
         y = data.y - data.offset
         return float(np.sqrt(data.share @ (y - data.share @ y) ** 2))
 
@@ -65,7 +67,8 @@ class Gaussian(Glm):
         raise NotImplementedError("Least squares is never separated.")
 
     def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
-        least = _ROUNDING * self.unit(data) ** 2  # or a perfect fit's would be infinite
+        """Return l = sum(log w) / 2 - n (log(2 pi deviance / n) + 1) / 2, given the mean loss."""
+        least = _ROUNDING * self.unit(data) ** 2  # keeps l finite for a perfect fit
         constant = np.log(data.weights[data.rows]).sum() / 2
 
         def of_loss(value: Floats) -> Floats:

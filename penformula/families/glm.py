@@ -1,4 +1,4 @@
-"""What generalized linear models share. It all follows from the link, variance and deviance."""
+"""The parts of `Family` that follow from a generalized linear model's link and variance."""
 
 from __future__ import annotations
 
@@ -15,10 +15,12 @@ from ..solver.losses.evaluate import derivatives_at, mean_loss
 from .base import Export, Family, HeldOutLoss, Predicted
 from .observations import Observations
 
-ROWS_PER_PARAMETER = 5  # for a test that is only asymptotic
+ROWS_PER_PARAMETER = 5  # the rows, or Cox events, that an asymptotic test needs per parameter
 
 
 class Glm(Family):
+    """The family of a generalized linear model (GLM), whose loss is a weighted sum over rows."""
+
     has_intercept = True
     takes_strata = False
     has_follow_up = False
@@ -27,19 +29,24 @@ class Glm(Family):
     shape_parameters = 0
     shape = 0.0
 
-    kernel: int  # in solver/losses
-    link_name: str  # statsmodels' class
-    separable: bool
+    kernel: int  # the constant that selects the loss in solver/losses, such as POISSON
+    link_name: str  # the name of the link's class in statsmodels, such as "Log"
+    separable: bool  # whether the outcome can be separated, so that coefficients diverge
 
     @abstractmethod
-    def link(self, mean: Floats) -> Floats: ...
+    def link(self, mean: Floats) -> Floats:
+        """Return the linear predictor at which the response has this mean."""
 
     @abstractmethod
-    def variance(self, mean: Floats) -> Floats: ...
+    def variance(self, mean: Floats) -> Floats:
+        """Return the variance function V(mean): the variance at a weight and dispersion of 1."""
 
     @abstractmethod
     def deviance_constant(self, data: Observations) -> float:
-        """What the kernel's mean loss lacks of half the mean deviance."""
+        """Return the constant that, added to the kernel's mean loss, gives deviance / (2 W).
+
+        The constant is minus the kernel's mean loss when each row's mean equals its response.
+        """
 
     def loss(self, data: Observations) -> Loss:
         return Loss(
@@ -59,13 +66,14 @@ class Glm(Family):
         )
 
     def null_loss(self, data: Observations) -> float:
+        """Return the mean loss of the model with only the offset and `null_intercept`."""
         return mean_loss(self.loss(data), data.offset + self.null_intercept(data)[0])
 
     def effective_size(self, data: Observations) -> int:
         return int(data.copies.sum())
 
     def most_parameters(self, data: Observations) -> int:
-        """Return the number of rows, less one for a dispersion or a theta."""
+        """Return the number of rows, less one for a dispersion or an estimated shape."""
         return data.nobs - self.has_dispersion - self.shape_parameters
 
     def testable_parameters(self, data: Observations) -> float:
@@ -78,12 +86,13 @@ class Glm(Family):
         return np.inf
 
     def pearson_residuals(self, y: Floats, eta: Floats) -> Floats:
+        """Return (y - mean) / sqrt(V(mean)) without weights, or 0 where the variance is 0."""
         mean = self.mean(eta)
         sd = np.sqrt(self.variance(mean))
         return np.divide(y - mean, sd, out=np.zeros(len(y)), where=sd > 0)
 
     def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
-        """The Hessian is linear in y, so its expectation is its value at the mean."""
+        """Return the loss with y replaced by its mean, since the Hessian is linear in y."""
         if loss.quadratic:
             return loss
         return loss._replace(y=read_only(self.mean(eta)))
@@ -92,7 +101,7 @@ class Glm(Family):
         return columns * derivatives_at(self.loss(data), eta).gradient
 
     def sandwich_factor(self, data: Observations, clusters: int, residual_df: float) -> float:
-        """As sandwich::vcovCL has it for glm, and for lm."""
+        """Return G / (G - 1), times (n - 1) / (n - k) for least squares, as in R's vcovCL."""
         lost = (data.nobs - 1) / residual_df if self.least_squares else 1.0
         return lost * clusters / max(clusters - 1, 1)
 
@@ -120,7 +129,7 @@ class Glm(Family):
         return {"deviance": float(2 * held_out.loss / data.weights[held_out.test].sum())}
 
     def statsmodels_family(self, families: Any) -> Any:
-        """`families` is statsmodels' module of that name."""
+        """Return the matching family from `families`, which is the module `sm.families`."""
         return getattr(families, self.name.capitalize())(getattr(families.links, self.link_name)())
 
     def endog(self, data: Observations, export: Export) -> pd.Series | pd.DataFrame:
@@ -137,20 +146,21 @@ class Glm(Family):
         model = sm.GLM(self.endog(data, export), export.exog, family, offset, var_weights=weights)
         if export.sandwich is None:
             return model.fit(export.start)
-        with warnings.catch_warnings(action="ignore", category=SpecificationWarning):  # of weights
+        # statsmodels warns about its own sandwich with weights, but that sandwich is replaced here.
+        with warnings.catch_warnings(action="ignore", category=SpecificationWarning):
             results = model.fit(export.start, **sandwich_options(data))
         results.cov_params_default[:] = export.sandwich
         return results
 
 
 def sandwich_options(data: Observations) -> dict[str, Any]:
-    """For the `fit` of statsmodels' linear models and GLMs."""
+    """Return the arguments that ask statsmodels' `fit` for a sandwich, if the data need one."""
     if not data.robust:
         return {}
     return {"cov_type": "cluster", "cov_kwds": {"groups": data.cluster_labels()}}
 
 
 def exp(eta: Floats) -> Floats:
-    """The inverse of the log link, which may overflow in silence."""
+    """Return exp(eta), the inverse of the log link, with no warning if it overflows."""
     with np.errstate(over="ignore"):
         return np.exp(eta)

@@ -1,4 +1,4 @@
-"""What the families with a log link share: Poisson, negative binomial, gamma and Tweedie."""
+"""The base class of the families with a log link: Poisson, negative binomial, gamma and Tweedie."""
 
 import numpy as np
 
@@ -25,16 +25,20 @@ class LogLink(Glm):
         return exp(eta)
 
     def varies(self, data: Observations) -> bool:
-        """Return True also for a constant response, if unequal offsets make its rate vary."""
+        """Return whether the response varies, or its rate does because the offsets differ."""
         y = data.y[data.rows]
         return bool(np.ptp(y) > 0 or (y[0] > 0 and np.ptp(data.offset[data.rows]) > 0))
 
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
-        """Only zeros can be separated, and a table of counts may be fitted closely without that."""
+        """Return True if one term diverges, or if the positive responses outnumber the parameters.
+
+        Only zeros can be separated, and a model can fit a table of counts closely without any
+        separation, so little deviance is weak evidence. Other cases follow `leaves_enough`.
+        """
         if terms == 1 or size < np.count_nonzero(data.y[data.rows]):
             return True
         return leaves_enough(loss, self.null_loss(data), terms)
 
     def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
-        """Return the response and the exposure, of which the offset is the log."""
+        """Return the response and the exposure, exp(offset)."""
         return data.y, exp(data.offset)

@@ -1,4 +1,4 @@
-"""Overdispersed counts: the negative binomial, with variance mean + mean^2 / theta."""
+"""The negative binomial family, for overdispersed counts."""
 
 from __future__ import annotations
 
@@ -14,11 +14,13 @@ from .observations import Observations
 from .poisson import Poisson
 
 _LEAST_THETA = 1e-6
-_MOST_THETA = 1e6  # times the mean count, if that is over 1. There the model is Poisson's.
+# The upper bound on theta is this number times max(mean count, 1). At that bound the model is in
+# effect a Poisson model.
+_MOST_THETA = 1e6
 
 
 def _best_theta(data: Observations, mean: Floats) -> float:
-    """Maximum likelihood, with the means held still."""
+    """Return the maximum-likelihood estimate of theta, within its bounds, at fixed means."""
     from scipy.optimize import brentq
 
     y = data.y[data.rows]
@@ -26,6 +28,7 @@ def _best_theta(data: Observations, mean: Floats) -> float:
     mean = mean[data.rows]
 
     def score(log_theta: float) -> float:
+        """Return the derivative of l / W in theta, at theta = exp(log_theta)."""
         theta = np.exp(log_theta)
         gain = digamma(y + theta) - digamma(theta) - np.log1p(mean / theta)
         return float(share @ (gain + (mean - y) / (mean + theta)))
@@ -39,6 +42,11 @@ def _best_theta(data: Observations, mean: Floats) -> float:
 
 
 class NegativeBinomial(Poisson):
+    """The negative binomial likelihood with the log link, at one value of theta.
+
+    The variance is mean + mean^2 / theta. `shape` holds theta, and `adapted` estimates it.
+    """
+
     name = "negbin"
     title = "Negative binomial"
     kernel = NEGBIN
@@ -62,7 +70,10 @@ class NegativeBinomial(Poisson):
         return float(data.share @ (xlogy(y, y) - (y + self.shape) * np.log1p(y / self.shape)))
 
     def curvature(self, data: Observations) -> float:
-        """By the method of moments, so that it does not change as theta is estimated."""
+        """Return mean(y)^2 / max(var(y), mean(y)), a moment estimate that is free of theta.
+
+        The penalty's scale therefore stays fixed while theta is estimated.
+        """
         mean = data.average
         return mean**2 / max(float(data.share @ (data.y - mean) ** 2), mean, 1e-300)
 

@@ -1,4 +1,4 @@
-"""Counts, with the log link."""
+"""The Poisson family, for counts and rates."""
 
 import numpy as np
 from scipy.special import gammaln, xlogy
@@ -11,6 +11,8 @@ from .observations import Observations
 
 
 class Poisson(LogLink):
+    """The Poisson likelihood with the log link. The variance equals the mean."""
+
     name = "poisson"
     title = "Poisson"
     ratio = "rate ratio"

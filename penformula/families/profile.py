@@ -1,7 +1,8 @@
-"""The profile log-likelihood of a family with a dispersion.
+"""The profile log-likelihood of a family with a dispersion, such as the gamma or Tweedie.
 
-A model's likelihood is taken at the dispersion that maximizes it. It then falls as the deviance
-rises, so adding a term never lowers it. At Pearson's estimate that need not hold.
+The log-likelihood is evaluated at the dispersion phi that maximizes it. It is then a decreasing
+function of the deviance, so adding a term never lowers it. That need not hold at Pearson's estimate
+of phi.
 """
 
 import math
@@ -13,8 +14,8 @@ import numpy as np
 from ..arrays import Floats
 from .base import LogLikelihood
 
-_STEP = 0.1  # between the log dispersions that are tried first
-_MARGIN = 0.5  # of that search, beyond the range in which a smooth likelihood has its maximum
+_STEP = 0.1  # the spacing of the grid of log phi that is searched first
+_MARGIN = 0.5  # how far in log phi the grid extends beyond the bracket for the maximum
 _ROUNDING = 1e-14  # the mean loss of a perfect fit, relative to the null model's curvature
 
 
@@ -25,10 +26,11 @@ def profile_likelihood(
     total: float,
     curvature: float,
 ) -> LogLikelihood:
-    """Return the maximum of saturated(log phi) - total * loss / phi, as a function of the loss.
+    """Return the function loss -> max over phi of saturated(log phi) - total * loss / phi.
 
-    `saturated` is the log-likelihood when each row's mean is its own response. For each positive
-    response, its slope in log phi lies between -1/2 and -`steepest`, which brackets the maximum.
+    `saturated` is the log-likelihood when each row's mean equals its response. Each of the
+    `positive_rows` rows with y > 0 adds between -1/2 and -`steepest` to the slope of `saturated`,
+    and those bounds bracket the maximum. `total` is W, and `curvature` is v.
     """
     from scipy.optimize import minimize_scalar
 
@@ -37,6 +39,7 @@ def profile_likelihood(
         return saturated(k * _STEP)
 
     def maximum(loss: float) -> float:
+        """Return the profile log-likelihood at one mean loss, by a grid and then Brent's method."""
         if not math.isfinite(loss):
             return -loss
         half_deviance = total * max(loss, _ROUNDING * curvature)

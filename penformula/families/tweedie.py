@@ -1,4 +1,4 @@
-"""Amounts that may be zero, such as costs: variance dispersion * mean^power, and the log link."""
+"""The Tweedie family, for amounts that may be zero, such as costs."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -14,19 +14,24 @@ from .log_link import LogLink
 from .observations import Observations
 from .profile import profile_likelihood
 
-# The density is a sum over the number of gamma amounts in y. Past so many, it is normal in the
-# deviance to within 1e-5 (the saddlepoint approximation), and the sum loses its digits.
+# The Tweedie density is a series over the number of gamma amounts that add up to y. If more than
+# this many are expected, the series loses its digits, and the saddlepoint approximation is good to
+# within 1e-5.
 _MOST_AMOUNTS = 1e5
-_LOG_NEGLIGIBLE = -25.0  # of the sum's second term beside its first
-_STEP = 0.03  # in the log of the sum's argument; interpolation is then good to about 1e-9
+# Where the log of the series' second term over its first is below about this value, the first term
+# is used alone.
+_LOG_NEGLIGIBLE = -25.0
+# The grid's spacing in the log of the series' argument. Interpolation is then good to about 1e-9.
+_STEP = 0.03
 
 
 @lru_cache(maxsize=8)
 def _log_density_at_mean(shape: float) -> Callable[[Floats], Floats]:
-    """Return the log density at 1 of a Poisson sum of gamma amounts with mean 1 and this shape.
+    """Return a function for the log density at 1 of a Poisson sum of gamma amounts with mean 1.
 
-    It is a function of the log of the expected number of amounts. Dunn and Smyth's (2005) series
-    is slow, so it is worked out once on a grid, and interpolated.
+    `shape` is the gamma shape of each amount, and the function takes the log of the expected number
+    of amounts. The series of Dunn and Smyth (2005), which is Wright's generalized Bessel function,
+    is slow, so it is computed once on a grid and interpolated.
     """
     from scipy.interpolate import CubicSpline
 
@@ -37,13 +42,15 @@ def _log_density_at_mean(shape: float) -> Callable[[Floats], Floats]:
     with np.errstate(over="ignore"):
         argument = np.exp(log_argument(grid))
     known = np.isfinite(argument)
-    values = np.log(np.exp(grid) / (2 * np.pi * (1 + 1 / shape))) / 2  # the saddlepoint's
+    # The saddlepoint approximation stands in wherever the series' argument overflows.
+    values = np.log(np.exp(grid) / (2 * np.pi * (1 + 1 / shape))) / 2
     values[known] = log_wright_bessel(shape, 0, argument[known]) - (1 + shape) * np.exp(grid[known])
     spline = CubicSpline(grid, values)
 
     def log_density(log_amounts: Floats) -> Floats:
         values = spline(np.minimum(log_amounts, grid[-1]))
-        values += np.maximum(log_amounts - grid[-1], 0.0) / 2  # as the saddlepoint's rises
+        # Beyond the grid, the log density rises with the saddlepoint approximation's slope of 1/2.
+        values += np.maximum(log_amounts - grid[-1], 0.0) / 2
         few = log_amounts < grid[0]
         first_term = log_argument(log_amounts[few]) - gammaln(shape)
         values[few] = first_term - (1 + shape) * np.exp(log_amounts[few])
@@ -53,7 +60,11 @@ def _log_density_at_mean(shape: float) -> Callable[[Floats], Floats]:
 
 
 class Tweedie(LogLink):
-    """With a power between 1 and 2, y is a Poisson sum of gamma amounts, and has zeros."""
+    """The Tweedie likelihood with the log link, at a fixed power p between 1 and 2.
+
+    The response is a Poisson sum of gamma amounts, so it can be exactly zero. The variance is phi
+    mean^p, for a dispersion phi. `shape` holds p.
+    """
 
     name = "tweedie"
     ratio = "mean ratio"
@@ -89,7 +100,8 @@ class Tweedie(LogLink):
         p = self.shape
         positive = data.rows & (data.y > 0)
         y = data.y[positive]
-        # By row, at a dispersion of 1. Sorted values are the quickest to interpolate.
+        # Each positive row's expected number of gamma amounts, at mean y and a dispersion of 1.
+        # np.unique also sorts these numbers, which makes the interpolation faster.
         amounts, counts = np.unique(
             data.weights[positive] * y ** (2 - p) / (2 - p), return_counts=True
         )
