@@ -1,7 +1,8 @@
-"""A term's effects against reference levels, as R's default contrasts would give them.
+"""The contrasts of the coefficients that give a term's effects against reference levels.
 
-Where a term is in an interaction, they hold with the other factors at their reference levels, and
-the other numbers where `FitWithoutRows.held` has them.
+The effects are those that R's default treatment contrasts would give, however the model was coded.
+If a term is part of an interaction, the interaction's other factors are held at their reference
+levels, and its other numeric variables at the values in `FitWithoutRows.held`.
 """
 
 from __future__ import annotations
@@ -24,11 +25,15 @@ from ..formula.syntax import Expression, Variable, is_stratum, label_of
 from .predictor import Predictor
 from .without_rows import FitWithoutRows
 
-References = dict[Variable, int]  # by factor: the place of its reference level
+References = dict[Variable, int]  # for each factor, the index of its reference level
 
 
 def reference_level(spec: Spec, variable: Variable) -> int:
-    """The place of the one that Treatment() names; else of "no" or False; else the first."""
+    """Return the index of a factor's default reference level.
+
+    That level is the base of Treatment() contrasts if the factor has them. Otherwise it is the
+    first level that means "no event", such as "no" or False, or failing that the first level.
+    """
     coding = spec.encoder.codings.get((variable, True))
     if coding is not None and coding.matrix is not None and np.isin(coding.matrix, (0, 1)).all():
         bases = np.flatnonzero(~coding.matrix.any(axis=1))
@@ -45,7 +50,11 @@ def reference_level(spec: Spec, variable: Variable) -> int:
 
 
 def choose_references(predictor: Predictor, given: Mapping[str, Any] | None = None) -> References:
-    """Return each factor's reference level. By default it is not one that has no estimate."""
+    """Return each factor's reference level: the level that `given` names, or else a default.
+
+    `given` maps factors' names to levels. If separation leaves the default level of a factor with
+    sum-to-zero contrasts without an estimate, the first level that has an estimate is used.
+    """
     spec = predictor.spec
     factors = [variable for variable, _ in spec.encoder.codings if variable in spec.encoder.levels]
     references = {variable: reference_level(spec, variable) for variable in factors}
@@ -69,11 +78,12 @@ def choose_references(predictor: Predictor, given: Mapping[str, Any] | None = No
 
 
 def factors_of(spec: Spec, term: int) -> list[Variable]:
+    """Return the term's variables that are factors."""
     return [v for v in spec.layout.terms[term].variables if v in spec.encoder.levels]
 
 
 def is_curve(spec: Spec, term: int) -> bool:
-    """Has it a spline or polynomial basis, whose coefficients mean nothing one by one?"""
+    """Return whether the term has a spline or polynomial, whose coefficients mean little singly."""
     return any(
         isinstance(v, Expression) and spec.encoder.codings[v, False].names != [str(v)]
         for v in spec.layout.terms[term].variables
@@ -82,11 +92,15 @@ def is_curve(spec: Spec, term: int) -> bool:
 
 
 class TermContrasts(NamedTuple):
-    """The effects of one term. A curve has one for each cell and each column of its basis."""
+    """The effects of one term, as contrasts of the model's coefficients.
 
-    cells: list[tuple[int, ...]]  # the levels of the term's factors; () for a number
-    contrasts: sparse.csr_array  # effects by coefficients; a reference level's row is empty
-    conditions: list[str]  # under which they hold, such as "sex = F"
+    A spline or polynomial has an effect for each column of its basis, in each cell of the factors.
+    """
+
+    # For each effect, the index of the level of each of the term's factors; () if there are none.
+    cells: list[tuple[int, ...]]
+    contrasts: sparse.csr_array  # effects by coefficients; a reference level's row is all zero
+    conditions: list[str]  # the values at which other variables are held, such as "sex = F"
 
 
 def variable_width(spec: Spec, variable: Variable) -> int:
@@ -99,7 +113,11 @@ def variable_width(spec: Spec, variable: Variable) -> int:
 
 
 def _columns(spec: Spec, term: int, weights: Mapping[Variable, Floats]) -> Floats:
-    """Effects by the term's coefficients. `weights` has effects by each variable's width."""
+    """Return the term's part of each contrast, as effects by the term's coefficients.
+
+    `weights[v]` is a matrix of effects by `variable_width(spec, v)`. Its rows hold weights on a
+    factor's levels, or values of a numeric variable's columns.
+    """
     encoder = spec.encoder
     variables = spec.layout.terms[term].variables
     if term not in encoder.parts or spec.layout.is_collapsed(term):
@@ -120,7 +138,11 @@ def _columns(spec: Spec, term: int, weights: Mapping[Variable, Floats]) -> Float
 
 
 def _against(spec: Spec, term: int) -> list[Variable]:
-    """The term's factors that are set against their reference; not f in f:x without x."""
+    """Return the term's factors whose levels are compared with their reference level.
+
+    In an interaction, a factor is compared only if the rest of the interaction is itself a term, or
+    a stratum. For example, f:x without x gives a slope for each level of f, not differences.
+    """
     variables = spec.layout.terms[term].variables
     if len(variables) == 1:
         return factors_of(spec, term)
@@ -132,7 +154,11 @@ def _against(spec: Spec, term: int) -> list[Variable]:
 def _at_rest(
     fitted: FitWithoutRows, term: int, variable: Variable, references: References
 ) -> Floats:
-    """Return the weights of a variable that is held still within this term."""
+    """Return the weights that hold a variable fixed within a term.
+
+    A factor gets the indicator of its reference level. A numeric variable gets its held value,
+    centred if the term centres it, or zeros if it has no held value.
+    """
     spec = fitted.predictor.spec
     if variable in references:
         return 1.0 * (np.arange(variable_width(spec, variable)) == references[variable])
@@ -145,6 +171,7 @@ def _at_rest(
 def _conditions(
     fitted: FitWithoutRows, variables: list[Variable], references: References
 ) -> list[str]:
+    """Return a text, such as "sex = F", for the value at which each variable is held."""
     if fitted.held is None:
         return []
     levels = fitted.predictor.spec.encoder.levels
@@ -156,7 +183,11 @@ def _conditions(
 
 
 def term_contrasts(fitted: FitWithoutRows, term: int, references: References) -> TermContrasts:
-    """Return the effects of a listed term. An interaction has no cell at a reference level."""
+    """Return the effects of a term in `fitted.listed`.
+
+    A factor's main effect includes its reference level, with an effect of zero. An interaction
+    omits the cells in which a compared factor is at its reference level.
+    """
     spec = fitted.predictor.spec
     layout = spec.layout
     factors = factors_of(spec, term)
@@ -187,7 +218,8 @@ def term_contrasts(fitted: FitWithoutRows, term: int, references: References) ->
             for v in layout.terms[t].variables
         }
         block = _columns(spec, t, at_rest | moved)
-        if not (numbers or against):  # cells with no margins are set against the reference cell
+        # An interaction of factors that has no margins compares each cell with the reference cell.
+        if not (numbers or against):
             block = block - _columns(spec, t, at_rest)
         blocks.append(block)
     part = sparse.coo_array(np.hstack(blocks))

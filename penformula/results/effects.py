@@ -1,4 +1,7 @@
-"""A factor's coefficients as users read them: by level, and by cluster."""
+"""A factor's coefficients as users read them: an effect for each level, and the fused sets.
+
+Throughout, `term` is the index of a factor's main effect.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +16,16 @@ from .predictor import Predictor
 
 
 def _letter(k: int) -> str:
-    """A to Z, then AA, AB and so on."""
+    """Return the label of the k-th fused set, counting from 0: A to Z, then AA, AB and so on."""
     head = _letter(k // 26 - 1) if k >= 26 else ""
     return head + chr(ord("A") + k % 26)
 
 
 def level_effects(layout: Layout, term: int, coefficients: Floats) -> Floats:
-    """The effects of a factor's levels, which sum to zero; by columns if there are several fits."""
+    """Return the effect of each of a factor's levels. The effects sum to zero.
+
+    If `coefficients` has a column for each of several fits, the result is levels by fits.
+    """
     own = coefficients[layout.span(term)]
     if layout.is_collapsed(term):
         return own
@@ -28,6 +34,10 @@ def level_effects(layout: Layout, term: int, coefficients: Floats) -> Floats:
 
 
 def effects_table(layout: Layout, term: int, coefficients: Floats) -> pd.DataFrame:
+    """Return each level's number of people, effect and fused set.
+
+    The `cluster` column labels the fused sets with letters, starting from A at the lowest effect.
+    """
     main = layout.factors[term]
     effects = level_effects(layout, term, coefficients)
     ranks = np.unique(effects, return_inverse=True)[1]
@@ -41,7 +51,10 @@ def effects_table(layout: Layout, term: int, coefficients: Floats) -> pd.DataFra
 
 
 def estimable_effects(predictor: Predictor, term: int) -> pd.DataFrame:
-    """Return `effects_table`, with the effects summing to zero over the levels that have one."""
+    """Return `effects_table`, with NaN for the effects that separation leaves undetermined.
+
+    The effects are centred over the levels that have an estimate.
+    """
     layout = predictor.spec.layout
     table = effects_table(layout, term, predictor.coefficients)
     if predictor.runaway is None:
@@ -55,6 +68,7 @@ def estimable_effects(predictor: Predictor, term: int) -> pd.DataFrame:
 
 
 def partition(layout: Layout, term: int, coefficients: Floats) -> list[list[Any]]:
+    """Return the levels in each of a factor's fused sets, from the lowest effect to the highest."""
     levels = layout.factors[term].levels
     effects = level_effects(layout, term, coefficients)
     return [[levels[k] for k in np.flatnonzero(effects == value)] for value in np.unique(effects)]

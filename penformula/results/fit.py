@@ -1,4 +1,4 @@
-"""A Fit: an estimate together with the rows and the procedure that gave it."""
+"""The internal record of a fitted model that still has its training rows."""
 
 from __future__ import annotations
 
@@ -25,27 +25,30 @@ from .without_rows import FitWithoutRows
 
 @dataclass(frozen=True, eq=False)
 class Fit(Frozen):
-    """What reports, tests and validation work on. Users meet it through `Results`."""
+    """An estimate, together with the training rows and the procedure that produced it.
+
+    Reports, tests and validation all work on a `Fit`. Users see it through `Results`.
+    """
 
     training: Training
-    procedure: Procedure
+    procedure: Procedure  # the procedure that produced `estimate`, which resampling repeats
     estimate: Estimate
-    default: Penalized | SelectionByTests  # what the model's fit() does with no arguments
+    default: Penalized | SelectionByTests  # the procedure of the model's fit() with no arguments
 
     @cached_property
     def design(self) -> Design:
-        """With the family's shape as this fit estimates it."""
+        """The training design, with the family's shape, such as theta, estimated at this fit."""
         design = self.training.design
         return design.adapted(self.eta) if design.outcome.family.shape_parameters else design
 
     @cached_property
     def people(self) -> People | None:
-        """The parts into which resamples split the rows, if those are a table of frequencies."""
+        """The split of a frequency table into people for resampling, or None if rows stay whole."""
         return people_of(self.design)
 
     @cached_property
     def by_person(self) -> Design:
-        """The design that resamples are drawn from."""
+        """The design from which resamples are drawn, with any frequency table split into people."""
         return self.people.design(self.design) if self.people else self.design
 
     @property
@@ -54,11 +57,12 @@ class Fit(Frozen):
 
     @property
     def index(self) -> pd.Index:
-        """Of the rows in use."""
+        """The labels that the training rows have in the user's data frame."""
         return self.training.sample.index
 
     @property
     def selected(self) -> list[str]:
+        """The names of the selected blocks, which do not include the free terms."""
         return [self.layout.blocks[b].name for b in self.estimate.active]
 
     @property
@@ -71,6 +75,7 @@ class Fit(Frozen):
 
     @cached_property
     def eta(self) -> Floats:
+        """The linear predictor of the training rows, with the offset included."""
         return read_only(self.training.design.eta(self.estimate.coefficients))
 
     @cached_property
@@ -90,9 +95,10 @@ class Fit(Frozen):
 
     @cached_property
     def dispersion(self) -> float | None:
-        """Pearson's estimate, if the family has one."""
+        """Pearson's estimate of the dispersion, or None for a Cox model."""
         return pearson_dispersion(self.design, self.eta, self.estimate.df)
 
     def refit(self) -> Fit:
+        """Return the unpenalized fit of the structure that this fit selected."""
         estimate = refit(self.design, self.estimate)
         return replace(self, procedure=Refit(self.procedure), estimate=estimate)

@@ -1,4 +1,4 @@
-"""How well a linear predictor fits its own rows."""
+"""Measures of how well a model fits its training rows: the log-likelihood, AIC, BIC and R^2."""
 
 from __future__ import annotations
 
@@ -15,7 +15,11 @@ from ..solver.losses.evaluate import mean_loss
 
 
 def _null_model(design: Design, adapt: bool) -> tuple[Design, Floats]:
-    """Its linear predictor, and the design with its family's shape if `adapt`."""
+    """Return the design and the linear predictor of the model with only an intercept and offset.
+
+    The intercept is omitted if the design has none. With `adapt`, the returned design has its
+    family's shape estimated at the null model.
+    """
     outcome = design.outcome
     intercept, exact = outcome.family.null_intercept(outcome)
     if exact or not design.has_constant:
@@ -27,34 +31,40 @@ def _null_model(design: Design, adapt: bool) -> tuple[Design, Floats]:
 
 @dataclass(frozen=True)
 class Statistics:
-    llf: float
-    llnull: float
+    """The goodness-of-fit statistics of one fit, as `Results` reports them."""
+
+    llf: float  # the log-likelihood, l
+    llnull: float  # the null model's log-likelihood, l_0
     aic: float
     bic: float
-    rsquared: float
+    rsquared: float  # Cox and Snell's 1 - exp(-2 (l - l_0) / n)
+    # Nagelkerke's R^2 is `rsquared` over its upper bound. It is None in a family with a dispersion.
     rsquared_nagelkerke: float | None
 
     @classmethod
     def of(cls, design: Design, eta: Floats, df: float) -> Statistics:
+        """Return the statistics at a linear predictor. `df` does not count the intercept."""
         design = design.adapted(eta)
         return cls.of_loglike(design, loglike(design, eta), df)
 
     @classmethod
     def of_loglike(cls, design: Design, llf: float, df: float) -> Statistics:
+        """Return the statistics of a fit with log-likelihood `llf` and `df` degrees of freedom."""
         outcome = design.outcome
         llnull = loglike(*_null_model(design, adapt=True))
         aic, bic = information_criteria(design, llf, df)
-        # Cox and Snell's, which for least squares is the ordinary R squared.
+        # Cox and Snell's R^2 is the ordinary R^2 for least squares. Its n counts people or trials.
         n = outcome.copies.sum() if outcome.trials is None else outcome.copies @ outcome.trials
         rsquared = float(-np.expm1(-2 * (llf - llnull) / n)) if df else 0.0
         nagelkerke = None
-        if not outcome.family.has_dispersion:  # so the likelihood is a probability
+        if not outcome.family.has_dispersion:  # the likelihood is then a probability, and bounded
             gap = llnull - outcome.family.best_loglike(outcome)
             nagelkerke = float(rsquared / -np.expm1(2 * min(gap, -1e-300) / n))
         return cls(llf, llnull, float(aic), float(bic), rsquared, nagelkerke)
 
 
 def deviance_explained(design: Design, eta: Floats) -> float:
+    """Return 1 - deviance / null deviance at the design's shape, or NaN if the latter is 0."""
     loss = design.outcome.loss
     null_loss = mean_loss(loss, _null_model(design, adapt=False)[1])
     return 1 - mean_loss(loss, eta) / null_loss if null_loss > 0 else np.nan

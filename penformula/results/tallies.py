@@ -1,4 +1,4 @@
-"""What a table of effects takes from the training rows: counts, and typical values."""
+"""The counts and typical values that a table of effects takes from the training rows."""
 
 from __future__ import annotations
 
@@ -18,18 +18,19 @@ from ..formula.syntax import Variable, columns_of
 
 
 class HeldValue(NamedTuple):
-    """The value at which a numeric variable is held, for the effects that depend on it."""
+    """The value at which a numeric variable is held, for the effects that interact with it."""
 
-    values: Floats  # one for each of its columns in the design
-    text: str  # such as "age = 61"
+    values: Floats  # a value for each of the variable's columns, before any centring
+    text: str  # the value in words, such as "age = 61"
 
 
 def _is_flag(value: Numbers) -> bool:
+    """Return whether a numeric variable is a single column of zeros and ones."""
     return len(value.values) == 1 and bool(((value.values == 0) | (value.values == 1)).all())
 
 
 def _median(values: Floats, weights: Floats) -> float:
-    """With whole weights, it is that of the values each repeated so often."""
+    """Return the weighted median. A whole weight acts as that many repeats of its value."""
     order = np.argsort(values)
     below = np.cumsum(weights[order])
     lower = np.searchsorted(below, below[-1] / 2, "left")
@@ -38,7 +39,7 @@ def _median(values: Floats, weights: Floats) -> float:
 
 
 class TermRows:
-    """The training rows, as the variables of each term see them."""
+    """A reader of the training rows that tallies them by each term's variables."""
 
     def __init__(self, training: Training) -> None:
         self._spec = training.spec
@@ -47,6 +48,7 @@ class TermRows:
         self._known: dict[Variable, Numbers | Factor] = {}
 
     def _values(self, term: int) -> list[Numbers | Factor]:
+        """Return the training values of each of the term's variables."""
         own = self._spec.layout.terms[term]
         if term not in self._spec.encoder.parts:
             return [Numbers(column(self._design.x, own.start)[None], None)]
@@ -55,7 +57,7 @@ class TermRows:
         return [self._known[variable] for variable in own.variables]
 
     def _exposed(self, values: list[Numbers | Factor]) -> Mask:
-        """Mark the rows in which all the 0/1 variables among these are 1."""
+        """Mark the rows in which every 0/1 variable among `values`, if there are any, is 1."""
         exposed = np.ones(len(self._table), bool)
         for value in values:
             if isinstance(value, Numbers) and _is_flag(value):
@@ -63,7 +65,11 @@ class TermRows:
         return exposed
 
     def totals(self, term: int, by_row: Floats) -> Floats:
-        """Sum each row of `by_row` over the exposed rows, in each cell of the term's factors."""
+        """Return the sums of some quantities in each cell of the term's factors.
+
+        `by_row` is quantities by training rows. Only rows in which all the term's 0/1 variables are
+        1 are summed. The result has an axis for each factor, and a last axis for the quantities.
+        """
         values = self._values(term)
         factors = [value for value in values if isinstance(value, Factor)]
         exposed = self._exposed(values)
@@ -75,7 +81,7 @@ class TermRows:
         return np.array(sums, float).T.reshape(*shape, len(by_row))
 
     def is_absorbed(self, term: int) -> bool:
-        """Is it constant in each stratum, so that the baseline hazards take its whole effect?"""
+        """Return whether the term is constant in each stratum, so that the baselines absorb it."""
         outcome = self._design.outcome
         if not outcome.family.takes_strata:
             return False
@@ -87,7 +93,11 @@ class TermRows:
         return True
 
     def _hold(self, variable: Variable, value: Numbers) -> HeldValue:
-        """A flag is at 0, like a factor at its reference. Others are at their column's median."""
+        """Return the value at which to hold a numeric variable: 0 if it is 0/1, or else a median.
+
+        A function of one numeric column, such as a spline, is evaluated at that column's median. If
+        that cannot be done, each of the variable's own columns is held at its median.
+        """
         if _is_flag(value):
             return HeldValue(np.zeros(1), f"{variable} = 0")
         encoder = self._spec.encoder
@@ -95,7 +105,8 @@ class TermRows:
         name, *others = set(columns_of(variable))
         if not others and self._table.is_numeric(name):
             median = _median(np.asarray(self._table.column(name)), people)
-            with suppress(PenformulaError):  # it has no value there, as a rank has not
+            # Some expressions, such as a rank, cannot be evaluated at a single value.
+            with suppress(PenformulaError):
                 encoder.reader.require_by_row([variable])
                 found = encoder.read(variable, Table({name: [median]}))
                 assert isinstance(found, Numbers)

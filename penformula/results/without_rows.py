@@ -1,4 +1,4 @@
-"""FitWithoutRows: all that a fit needs to report its effects, and to be validated on other rows."""
+"""The part of a fit that can report effects and be validated on a new cohort, without its rows."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ from ..formula.syntax import Variable
 from .predictor import Predictor
 from .tallies import HeldValue, TermRows
 
-COUNTS = ("n", "events", "exposure")
+COUNTS = ("n", "events", "exposure")  # the totals that `FitWithoutRows.counts` holds, in order
 
 
 def _counted(training: Training) -> Floats:
-    """Return what each row adds to each of COUNTS."""
+    """Return each row's people, events and exposure, as COUNTS by rows."""
     outcome = training.design.outcome
     rows = len(outcome.y)
     has_exposure = outcome.family.has_events and not outcome.family.has_classes
@@ -30,20 +30,29 @@ def _counted(training: Training) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class FitWithoutRows(Frozen):
-    """A fit without its rows. Its *listed* terms are those that are in, and their margins."""
+    """A fit's predictor, with the summaries of the training rows that tables of effects need.
+
+    The *listed* terms are the terms that a table of effects shows. A fit with a covariance lists
+    every term. Any other fit lists its non-zero terms, and their margins unless strata absorb them.
+    """
 
     predictor: Predictor
-    counts: dict[int, Floats]  # by listed term: the levels of each of its factors, by COUNTS
-    covariance: Covariance | None  # if the fit is unpenalized
-    null: Floats  # then the directions in which its columns are aliased
-    cutoff: float  # of the linear predictor, above which a case is called; NaN if there are none
-    # By numeric variable of a listed interaction. In a file of format 1 they are all at 0.
+    # Each listed term's totals, with an axis for each factor's levels and a last axis for COUNTS.
+    counts: dict[int, Floats]
+    covariance: Covariance | None  # None if the fit has no standard errors, as after selection
+    # The directions in which the coefficients are aliased, as columns. There are none unless the
+    # fit is unpenalized.
+    null: Floats
+    cutoff: float  # the linear predictor above which a row is classed as a case; NaN if unused
+    # The value at which each numeric variable of a listed interaction is held. None means that all
+    # are held at 0, as in a model loaded from a file of version 1.
     held: dict[Variable, HeldValue] | None
 
     @classmethod
     def of(
         cls, training: Training, predictor: Predictor, estimate: Estimate, eta: Floats
     ) -> FitWithoutRows:
+        """Return the record for an estimate, whose linear predictor on the training rows is eta."""
         design = training.design
         layout = design.layout
         rows = TermRows(training)
@@ -67,4 +76,5 @@ class FitWithoutRows(Frozen):
 
     @property
     def listed(self) -> list[int]:
+        """The indices of the terms that a table of effects shows."""
         return list(self.counts)
