@@ -1,1 +1,1 @@
-"""A fitted model as one JSON file, without its rows. docs/saving.md has the format."""
+"""Saving a fitted model, without its rows, as one JSON file. docs/saving.md gives the format."""

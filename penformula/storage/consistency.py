@@ -1,4 +1,8 @@
-"""Whether the parts of a loaded model agree. Whoever edits a file can renew its checksum too."""
+"""Checks that the parts of a loaded model agree with each other.
+
+The checksum is not enough, because anyone who edits a file can recompute it. `file.read` reports
+any exception from these checks as a damaged file.
+"""
 
 from __future__ import annotations
 
@@ -21,18 +25,21 @@ from ..results.contrasts import factors_of, variable_width
 from ..results.without_rows import COUNTS, FitWithoutRows
 from .values import require
 
-_MOST_EFFECTS = 50_000_000  # of one term, over all combinations of its factors' levels
+_MOST_EFFECTS = 50_000_000  # the most effects in one term, over all combinations of its levels
 
 
 def _is_finite(values: Floats, shape: tuple[int, ...]) -> bool:
+    """Return whether the array has this shape, and only finite values."""
     return values.shape == shape and bool(np.isfinite(values).all())
 
 
 def _has_rows(matrix: Floats, rows: int) -> bool:
+    """Return whether the array is a finite matrix with this number of rows."""
     return matrix.ndim == 2 and _is_finite(matrix, (rows, matrix.shape[1]))
 
 
 def _check_variable(spec: Spec, variable: Variable) -> None:
+    """Check a factor's levels, or that a numeric expression gives as many columns as are stored."""
     encoder = spec.encoder
     levels = encoder.levels.get(variable)
     require(levels is None or 0 < len(set(levels)) == len(levels), "a factor's levels repeat")
@@ -42,14 +49,15 @@ def _check_variable(spec: Spec, variable: Variable) -> None:
         require(all(cells), "some cells lack a part")
     if isinstance(variable, Expression) and levels is None:
         ones = Table(dict.fromkeys(variable.columns.values(), 1.0))
-        with suppress(DataError, FormulaError):  # it may have no value there; a LimitError counts
+        # The expression may be undefined at 1. A LimitError is not suppressed, so loading fails.
+        with suppress(DataError, FormulaError):
             value = encoder.reader.learnt[variable](ones)
             columns = len(value.values) if isinstance(value, Numbers) else None
             require(columns in (None, variable_width(spec, variable)), "a basis has other columns")
 
 
 def _check_products(spec: Spec, t: int) -> int:
-    """Check how a term's columns are made from its variables, and return their number."""
+    """Check the products of variables that make term t's columns, and return the column count."""
     encoder = spec.encoder
     variables = spec.layout.terms[t].variables
     factors = factors_of(spec, t)
@@ -73,6 +81,7 @@ def _check_products(spec: Spec, t: int) -> int:
 
 
 def _check_term(spec: Spec, t: int) -> None:
+    """Check that term t's variables, codings, means and number of coefficients agree."""
     encoder = spec.encoder
     term = spec.layout.terms[t]
     variables = term.variables
@@ -97,6 +106,7 @@ def _check_term(spec: Spec, t: int) -> None:
 
 
 def _check_listed_term(fitted: FitWithoutRows, t: int) -> None:
+    """Check the counts and held values that a table of effects needs for term t."""
     spec = fitted.predictor.spec
     variables = spec.layout.terms[t].variables
     factors = factors_of(spec, t)
@@ -109,6 +119,7 @@ def _check_listed_term(fitted: FitWithoutRows, t: int) -> None:
 
 
 def _check_baseline(baseline: BaselineHazard, strata: int) -> None:
+    """Check that the baseline hazard has one well-formed run of steps for each of the strata."""
     edges = baseline.edges
     steps = len(baseline.times)
     require(edges.shape == (strata + 1,) and _is_finite(baseline.follow_up, (strata,)), "strata")
@@ -123,7 +134,7 @@ def _are_texts(*values: Any) -> bool:
 
 
 def check_consistency(fitted: FitWithoutRows) -> None:
-    """Raise a ValueError, or a LookupError, if some method could not use this fit."""
+    """Raise an exception, such as a ValueError or LookupError, if the fit's parts do not agree."""
     predictor = fitted.predictor
     spec = predictor.spec
     layout = spec.layout

@@ -1,4 +1,4 @@
-"""An expression as JSON: its code, its constants, and what it learnt from the training rows."""
+"""Conversion of an expression to and from JSON: its code, constants and estimated state."""
 
 import ast
 from typing import Any, get_args
@@ -13,12 +13,16 @@ from .values import decode, encode, require
 
 
 def _calls(tree: ast.expr, expression: Expression) -> dict[str, str]:
-    """The text of each call, and that under which formulaic keeps what it learnt for it."""
+    """Map the text of each call in the tree to the key under which formulaic keeps its state."""
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     return {ast.unparse(call): runnable(call, expression) for call in calls}
 
 
 def encode_expression(learnt: Learnt) -> dict[str, Any]:
+    """Return the stored form of an expression, or raise a FormulaError if a file may not hold it.
+
+    The expression must pass `is_allowed`, and each row's value must depend on that row alone.
+    """
     expression = learnt.expression
     tree = ast.parse(learnt.source, mode="eval").body
     used = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
@@ -54,6 +58,7 @@ def encode_expression(learnt: Learnt) -> dict[str, Any]:
 
 
 def decode_expression(stored: dict[str, Any]) -> Learnt:
+    """Return a stored expression, ready to evaluate, after checking that it passes `is_allowed`."""
     constants = {name: decode(value) for name, value in stored["constants"].items()}
     constants |= dict.fromkeys(stored["pandas_as"], Module("pandas"))
     tree = ast.parse(stored["code"], mode="eval").body

@@ -1,4 +1,4 @@
-"""The file around a saved model: its version, its checksum, and writing it whole or not at all."""
+"""Writing and reading a saved model's file, with its format version and checksum."""
 
 import errno
 import hashlib
@@ -18,8 +18,8 @@ from .upgrade import from_version_1
 FORMAT = "penformula model"
 VERSION = 2
 
-_MOST_NAMED = 10  # small cells, in an error
-_WIDTH = 100  # of a line, within which a part is not broken up
+_MOST_NAMED = 10  # the most small levels and strata that an error message names
+_WIDTH = 100  # a list or object stays on one line if it fits in this many characters
 
 
 def _checksum(model: Any) -> str:
@@ -27,7 +27,7 @@ def _checksum(model: Any) -> str:
 
 
 def _readable(value: Any, indent: str = "") -> str:
-    """JSON with a line for each entry, but with a list of numbers or a short part on one line."""
+    """Return JSON with an entry on each line, but with short values and flat lists unbroken."""
     flat = json.dumps(value, ensure_ascii=False, allow_nan=False)
     is_nested = isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
     if len(indent + flat) <= _WIDTH or not (is_nested or isinstance(value, dict)):
@@ -43,6 +43,7 @@ def _readable(value: Any, indent: str = "") -> str:
 
 
 def _check_cells(saved: Saved) -> None:
+    """Raise a DataError that names any levels or strata small enough to identify a person."""
     if cells := saved.small_cells:
         more = f", and {len(cells) - _MOST_NAMED:,} more" if len(cells) > _MOST_NAMED else ""
         raise DataError(
@@ -54,14 +55,17 @@ def _check_cells(saved: Saved) -> None:
 
 
 def write(saved: Saved, path: str | os.PathLike[str], small_cells: bool) -> None:
-    """Write the file whole, or leave an older one as it was."""
+    """Write a model to `path` atomically, so that a failure leaves any existing file intact.
+
+    Unless `small_cells` is True, a model with a very small level or stratum is refused.
+    """
     model = encode_model(saved)
     if not small_cells:
         _check_cells(saved)
     head = {"format": FORMAT, "version": VERSION, "penformula": version.VERSION}
     text = _readable(head | {"sha256": _checksum(model), "model": model}) + "\n"
     target = Path(path).expanduser().resolve()
-    # Replacing a file asks only for its folder's leave.
+    # Replacing a file needs only permission on its folder, so the file's own is checked here.
     if target.exists() and not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
         raise PermissionError(errno.EACCES, "The file is read-only", os.fspath(path))
     beside = target.with_name(f".{uuid.uuid4().hex}.tmp")
@@ -80,6 +84,7 @@ def write(saved: Saved, path: str | os.PathLike[str], small_cells: bool) -> None
 
 
 def _check_head(whole: Any, name: str) -> None:
+    """Raise a FileError unless the parsed file has a known format and version, and its checksum."""
     if not isinstance(whole, dict) or whole.get("format") != FORMAT:
         raise FileError(f"{name} is not a model that penformula saved.")
     found = whole.get("version")
@@ -93,15 +98,15 @@ def _check_head(whole: Any, name: str) -> None:
 
 
 def read(path: str | os.PathLike[str]) -> Saved:
-    """Return the model in a file of any version. Whatever is wrong inside it is a FileError."""
+    """Return the model in a file of any supported version. Faulty contents raise a FileError."""
     name = repr(os.fspath(path))
     content = Path(path).expanduser().read_bytes()
     try:
-        whole = json.loads(content, parse_constant=int)  # which refuses NaN, as JSON does
+        whole = json.loads(content, parse_constant=int)  # int raises on NaN and Infinity
         _check_head(whole, name)
         model = whole["model"]
         return decode_model(from_version_1(model) if whole["version"] == 1 else model)
     except FileError:
         raise
-    except Exception as error:  # the file is anyone's text, so reading it may raise anything
+    except Exception as error:  # the file is untrusted, so decoding it may raise any exception
         raise FileError(f"{name} is damaged, or is not a saved model: {error}.") from error

@@ -1,4 +1,8 @@
-"""What a saved model holds, and its form as JSON."""
+"""The contents of a saved model, and their conversion to and from the file's `model` field.
+
+In the file, terms are renumbered to count only the kept terms. `places` holds the positions of the
+kept terms' coefficients, and lastly the intercept's, in the fit's own coefficient vector.
+"""
 
 from __future__ import annotations
 
@@ -27,7 +31,7 @@ from .privacy import kept_terms, without_censoring_times
 from .terms import VariableWriter, decode_terms, decode_variables, encode_term
 from .values import Json, decode, decode_frame, encode, encode_frame, finite_array, require
 
-# What a saved model keeps, beside `params`.
+# The attributes of `Results` that every saved model keeps, besides `params`.
 ALWAYS = (
     "method",
     "selected",
@@ -43,21 +47,26 @@ ALWAYS = (
     "bic",
     "rsquared",
 )
+# The attributes of `Results` that only some families have, and that are saved if present.
 SOMETIMES = ("rsquared_nagelkerke", "dispersion", "theta")
 
+# The classes of the families that are saved with their `shape`, by name.
 _SHAPED = {family.name: family for family in (NegativeBinomial, Tweedie)}
 
 
 @dataclass(frozen=True, eq=False)
 class Saved:
+    """Everything that is written to a model's file, or that has been read from one."""
+
     without_rows: FitWithoutRows
     params: pd.Series
-    attributes: dict[str, Any]  # of Results: numbers, text and lists
+    attributes: dict[str, Any]  # the values of the attributes in ALWAYS and SOMETIMES
     summary: Summary
-    # The default one, if a correction for few clusters made it from the rows. There is then no
-    # covariance in `without_rows`, since it would give narrower intervals.
+    # The default table(), if its intervals were corrected for few clusters, and otherwise None. The
+    # correction needs the rows. `without_rows` then has no covariance, which would give intervals
+    # that are too narrow.
     table: pd.DataFrame | None
-    small_cells: list[str]  # the levels and strata of few rows that it holds, in words
+    small_cells: list[str]  # a description of each level or stratum that has too few rows
 
 
 def _encode_family(family: Family) -> Json:
@@ -79,6 +88,7 @@ def _decode_family(stored: Json) -> Family:
 
 
 def _encode_baseline(baseline: BaselineHazard | None) -> Json | None:
+    """Return the stored form of a baseline hazard, from which censoring times are removed."""
     if baseline is None:
         return None
     baseline = without_censoring_times(baseline)
@@ -95,6 +105,7 @@ def _decode_baseline(stored: Json | None) -> BaselineHazard | None:
 
 
 def _encode_covariance(fitted: FitWithoutRows, places: Indices) -> Json | None:
+    """Return the stored form of the covariance and null space, for the coefficients at `places`."""
     covariance = fitted.covariance
     if covariance is None:
         return None
@@ -106,6 +117,7 @@ def _encode_covariance(fitted: FitWithoutRows, places: Indices) -> Json | None:
 
 
 def _decode_covariance(stored: Json | None, size: int) -> tuple[Covariance | None, Floats]:
+    """Return the covariance, if one is stored, and the null space, for `size` coefficients."""
     if stored is None:
         return None, np.empty((size, 0))
     root = Coefficients(np.arange(size), np.array(stored["root"], float))
@@ -113,6 +125,7 @@ def _decode_covariance(stored: Json | None, size: int) -> tuple[Covariance | Non
 
 
 def _encode_runaway(runaway: Runaway | None, kept: list[int], places: Indices) -> Json | None:
+    """Return the stored form of a partial separation, with terms numbered by position in `kept`."""
     if runaway is None:
         return None
     return {
@@ -157,6 +170,7 @@ def _decode_held(
 
 
 def encode_model(saved: Saved) -> Json:
+    """Return the file's `model` field, or raise a FormulaError if the model cannot be saved."""
     fitted = saved.without_rows
     predictor = fitted.predictor
     spec = predictor.spec
@@ -201,6 +215,7 @@ def encode_model(saved: Saved) -> Json:
 
 
 def _decode_fit(stored: Json) -> FitWithoutRows:
+    """Return the fit in a file's `model` field. The fit's parts are not yet checked to agree."""
     variables, encoder = decode_variables(stored["variables"])
     terms = decode_terms(stored["terms"], stored["intercept"], variables, encoder)
     strata = None if stored["strata"] is None else variables[stored["strata"]]
@@ -232,6 +247,7 @@ def _decode_fit(stored: Json) -> FitWithoutRows:
 
 
 def decode_model(stored: Json) -> Saved:
+    """Return the model in a file's `model` field, after checking that its parts agree."""
     table = None
     if stored["table"] is not None:
         table = decode_frame(stored["table"])
@@ -251,5 +267,5 @@ def decode_model(stored: Json) -> Saved:
         table=table,
         small_cells=["those of the file that it came from"] if stored["small_cells"] else [],
     )
-    saved.summary.as_text()  # which raises if a table is amiss
+    saved.summary.as_text()  # a malformed table must raise an error on loading, not later
     return saved

@@ -1,4 +1,4 @@
-"""What a saved model leaves out, or refuses to hold, because it could tell of one person."""
+"""Rules for what a saved model omits, or refuses to hold, because it could identify a person."""
 
 from __future__ import annotations
 
@@ -16,27 +16,33 @@ from ..results.fit import Fit
 from ..results.tallies import TermRows
 from ..results.without_rows import FitWithoutRows
 
-FEWEST_IN_LEVEL = 3  # rows
-FEWEST_IN_STRATUM = 10  # rows, whose event times the baseline hazard shows
+FEWEST_IN_LEVEL = 3  # the fewest rows in a level that is saved without small_cells=True
+# The fewest rows in a stratum that is saved without small_cells=True. The limit is higher than a
+# level's, because the baseline hazard shows the stratum's event times.
+FEWEST_IN_STRATUM = 10
 
 _ROUND_UP = Context(prec=3, rounding=ROUND_CEILING)
 
 
 def kept_terms(fitted: FitWithoutRows) -> list[int]:
-    """Return the terms that a file holds: those that are in, and their margins."""
+    """Return the terms that a file holds: the listed terms and all their margins."""
     layout = fitted.predictor.spec.layout
     return sorted({*fitted.listed, *layout.margins_of(fitted.listed)})
 
 
 def left_out_factors(fitted: FitWithoutRows) -> set[int]:
-    """Return the terms that are not in, and would show levels that the file does not need."""
+    """Return the terms with a factor that no kept term uses, whose levels the file must omit."""
     spec = fitted.predictor.spec
     needed = {variable for t in kept_terms(fitted) for variable in factors_of(spec, t)}
     return {t for t in spec.encoder.parts if not needed.issuperset(factors_of(spec, t))}
 
 
 def without_censoring_times(baseline: BaselineHazard) -> BaselineHazard:
-    """Return the baseline with the times of events alone. Follow-up is rounded up to 3 digits."""
+    """Return a copy of the baseline hazard that shows no censoring time.
+
+    The default times become the event times. A stratum's longest follow-up is rounded up to three
+    significant digits, unless it is an event time.
+    """
     last_event = baseline.times[baseline.edges[1:] - 1]
     rounded = [float(_ROUND_UP.create_decimal(repr(end))) for end in baseline.follow_up.tolist()]
     return replace(
@@ -47,7 +53,10 @@ def without_censoring_times(baseline: BaselineHazard) -> BaselineHazard:
 
 
 def _small_in_terms(fit: Fit) -> Iterator[tuple[str, int]]:
-    """Yield the levels, cells and values of flags whose counts would be stored, and are small."""
+    """Yield a label and a row count for each level, cell or 0/1 value that may be too small.
+
+    Only kept terms are searched. The caller drops the counts that are zero or large enough.
+    """
     spec = fit.training.spec
     rows = TermRows(fit.training)
     nobs = fit.design.outcome.nobs
@@ -63,7 +72,7 @@ def _small_in_terms(fit: Fit) -> Iterator[tuple[str, int]]:
 
 
 def _small_in_expressions(fit: Fit) -> Iterator[tuple[str, int]]:
-    """Yield the levels that a stored expression remembers of the columns inside it."""
+    """Yield a label and a row count for each level of a column that a saved expression stores."""
     spec = fit.training.spec
     variables: list[Variable] = [*spec.offsets, *spec.response_variables]
     variables += [v for t in kept_terms(fit.without_rows) for v in fit.layout.terms[t].variables]
@@ -75,7 +84,7 @@ def _small_in_expressions(fit: Fit) -> Iterator[tuple[str, int]]:
 
 
 def small_cells(fit: Fit) -> list[str]:
-    """Describe each level and stratum that has too few rows to be stored unasked."""
+    """Return a description of each level or stratum too small to save without small_cells=True."""
     spec = fit.training.spec
     levels = dict([*_small_in_terms(fit), *_small_in_expressions(fit)])
     small = {name: count for name, count in levels.items() if 0 < count < FEWEST_IN_LEVEL}

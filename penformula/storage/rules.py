@@ -1,6 +1,7 @@
-"""The expressions that a saved model may hold. Each is checked on saving, and again on loading.
+"""The rules for which expressions a saved model may hold, checked on saving and on loading.
 
-They run no code of their own, and take time and memory in proportion to the rows.
+An allowed expression runs no arbitrary code, and takes time and memory in proportion to the number
+of rows. In an expression's syntax tree, placeholders such as _pf0_ stand for columns and strings.
 """
 
 import ast
@@ -14,7 +15,8 @@ import numpy as np
 from ..formula.inputs import ColumnType
 from ..formula.syntax import Module
 
-# docs/saving.md lists these. A later release may add to them, but never take one away.
+# The allowed names, which docs/saving.md lists. A later release may add a name, but must never
+# remove one, or existing files would stop loading.
 _OF_NUMPY = (
     "abs arcsin arctan ceil clip cos digitize exp exp2 expm1 floor log log10 log1p log2 maximum "
     "minimum power round sign sin sqrt square tanh where"
@@ -45,11 +47,13 @@ _BASES = ("bs", "cc", "cr", "cs", "ns", "poly")
 _NUMERIC_TYPE = r"bool(ean)?|([uU]?[iI]nt|[fF]loat)(8|16|32|64)?|double|[fi][48]"
 _TEXT_TYPE = r"str|string|category|object|O"
 _LARGEST_INTEGER = 2.0**63
-_LONGEST_TEXT = 1_000  # characters, which numpy may repeat for each row
-_MOST_NODES = 20_000
+_LONGEST_TEXT = 1_000  # the most characters in a string, which numpy may copy for every row
+_MOST_NODES = 20_000  # the most nodes in an expression's syntax tree
 
 
 class _Rules:
+    """A check that one expression uses only the allowed syntax, names and functions."""
+
     def __init__(self, columns: set[str], constants: dict[str, Any]) -> None:
         self._columns = columns
         self._pandas = {name for name, value in constants.items() if isinstance(value, Module)}
@@ -59,6 +63,10 @@ class _Rules:
         return any(isinstance(n, ast.Name) and n.id in self._columns for n in ast.walk(node))
 
     def _allows_function(self, node: ast.expr) -> bool:
+        """Return whether the node may be called: pd.cut, or a listed method or function.
+
+        A function is refused if a column or constant shadows its name.
+        """
         match node:
             case ast.Attribute(value=ast.Name(id=name), attr="cut") if name in self._pandas:
                 return True
@@ -68,11 +76,13 @@ class _Rules:
         return name in _FUNCTIONS and name.partition(".")[0] not in self._names | self._pandas
 
     def _allows_argument(self, node: ast.expr) -> bool:
+        """Return whether the node may be an argument of a call, where lists are allowed too."""
         if isinstance(node, ast.List | ast.Tuple):
             return all(map(self._allows_argument, node.elts))
         return self.allows(node)
 
     def allows(self, node: ast.AST) -> bool:
+        """Return whether the node, and everything inside it, is allowed."""
         match node:
             case ast.Constant(value=value):
                 return value is None or isinstance(value, int | float)
@@ -85,7 +95,8 @@ class _Rules:
             case ast.UnaryOp(op=op, operand=operand):
                 return isinstance(op, _OPERATORS) and self.allows(operand)
             case ast.BinOp(left=left, op=op, right=right):
-                # Python would work out 9**9**9 to the last digit.
+                # Python would compute 9**9**9 exactly, so a power without a column must be a number
+                # raised to a short literal exponent.
                 unbounded = isinstance(op, ast.Pow) and not self._has_column(node)
                 if unbounded and not re.fullmatch(
                     r"[\d.]+ \*\* \(?-?[\d.]{1,3}\)?", ast.unparse(node)
@@ -110,14 +121,14 @@ class _Rules:
 
 
 def _function(node: ast.AST) -> str:
-    """Return the name of the function or method that a node calls, without what it belongs to."""
+    """Return the name that a node calls, such as "log" for np.log(x), or "" if it is not a call."""
     if not isinstance(node, ast.Call):
         return ""
     return node.func.attr if isinstance(node.func, ast.Attribute) else ast.unparse(node.func)
 
 
 def _operands(node: ast.AST) -> list[ast.expr]:
-    """Return the values that a node works on. A method's own object is the first."""
+    """Return the nodes of a node's operands or arguments. A method's own object comes first."""
     if not isinstance(node, ast.Call):
         return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
     is_method = isinstance(node.func, ast.Attribute) and _function(node) in _METHODS
@@ -133,10 +144,11 @@ def _axes(value: Any) -> int:
 
 
 class _Costs:
-    """Refuses what could take unbounded time or memory.
+    """A check that no operation in one expression can take unbounded time or memory.
 
-    Python repeats text and lists that it multiplies, and works out a whole number's power to the
-    last digit. numpy spreads a column against a matrix, to the square of the rows.
+    There are three main dangers. Python repeats text and lists that are multiplied. Python computes
+    powers of integers exactly. numpy broadcasts a column against a matrix, which can give an array
+    whose size is the square of the number of rows.
     """
 
     def __init__(self, constants: dict[str, Any], types: dict[str, ColumnType]) -> None:
@@ -144,12 +156,16 @@ class _Costs:
         self._types = types
 
     def _value(self, node: ast.AST) -> Any:
+        """Return the value of a literal or constant, a name in _VALUES as text, or else None."""
         if isinstance(node, ast.Name):
             return self._constants.get(node.id, node.id if node.id in _VALUES else None)
         return node.value if isinstance(node, ast.Constant) else None
 
     def _largest_integer(self, node: ast.AST) -> float:
-        """Return a bound on the node's value if that may be one of Python's own integers."""
+        """Return a bound on the node's magnitude, in case its value is an unbounded Python int.
+
+        The bound is 0 if no such integer is involved. _LARGEST_INTEGER or more means too large.
+        """
         if isinstance(value := self._value(node), int):
             return float(min(abs(value), _LARGEST_INTEGER))
         bounds = [self._largest_integer(operand) for operand in _operands(node)]
@@ -164,7 +180,7 @@ class _Costs:
         return sum(bounds) if isinstance(node, ast.BinOp) else max(bounds, default=0.0)
 
     def _is_number(self, node: ast.AST) -> bool:
-        """Is its value sure to be held in floats or fixed-width integers?"""
+        """Return whether the node's value is sure to be numeric, and not text, levels or a list."""
         function = _function(node)
         if isinstance(node, ast.Compare) or function in ("between", "digitize", "isin"):
             return True
@@ -184,7 +200,10 @@ class _Costs:
         return all(map(self._is_number, operands[:1] if function in _BASES else operands))
 
     def _depth(self, node: ast.AST) -> int:
-        """Return 0 for one value, 1 for a column or a list, and more for a matrix."""
+        """Return the node's number of axes: 0 for a scalar, 1 for a column, and more for a matrix.
+
+        A flat list counts as a column.
+        """
         if isinstance(node, ast.Name):
             return 1 if node.id in self._types else _axes(self._value(node))
         deepest = max(map(self._depth, _operands(node)), default=0)
@@ -193,6 +212,7 @@ class _Costs:
         return {"C": 1, "poly": 2}.get(_function(node), deepest)
 
     def is_bounded(self, node: ast.AST) -> bool:
+        """Return whether the node's own operation has a bounded cost. Check each operand too."""
         function = _function(node)
         operands = _operands(node)
         multiplies = isinstance(getattr(node, "op", None), ast.Mult | ast.Mod | ast.Pow)
@@ -204,7 +224,8 @@ class _Costs:
             return len(operands) == 2 and bool(
                 re.fullmatch(f"{_NUMERIC_TYPE}|{_TEXT_TYPE}", target)
             )
-        if isinstance(node, ast.Call) and function == "cut":  # a count of bins could be any size
+        # A number of bins could be of any size, so pd.cut must be given the bins' edges.
+        if isinstance(node, ast.Call) and function == "cut":
             bins = [*node.args[1:2], *(own.value for own in node.keywords if own.arg == "bins")]
             return all(self._depth(own) == 1 for own in bins)
         if isinstance(value := self._value(node), str):
@@ -213,7 +234,7 @@ class _Costs:
         return is_list or function in ("C", "c", "cc", "cr", "cs") or self._broadcasts(node)
 
     def _broadcasts(self, node: ast.AST) -> bool:
-        """Is a matrix among its operands alone beside single values?"""
+        """Return whether any matrix among the node's operands is combined only with scalars."""
         depths = sorted(map(self._depth, _operands(node)))
         return len(depths) < 2 or depths[-1] < 2 or depths[-2] == 0
 
@@ -221,9 +242,13 @@ class _Costs:
 def is_allowed(
     tree: ast.expr, columns: dict[str, str], constants: dict[str, Any], types: dict[str, ColumnType]
 ) -> bool:
-    """May a saved model hold this expression?"""
+    """Return whether a saved model may hold this expression.
+
+    `columns` maps placeholders to the names of columns, and `types` maps them to the columns'
+    types. `constants` maps the expression's other names to their values.
+    """
     nodes = [node for node in ast.walk(tree) if isinstance(node, ast.expr)]
-    # The column in C(x) has no type of its own.
+    # `types` has no entry for the column in C(x), which is read as a category.
     types = dict.fromkeys(columns, ColumnType("category")) | types
     return (
         len(nodes) <= _MOST_NODES

@@ -1,4 +1,7 @@
-"""A fit's terms and their variables, as JSON. Variables are listed once, and named by position."""
+"""Conversion of a fit's terms and variables to and from JSON.
+
+Each variable is stored once, in a list, and other fields refer to it by its position in the list.
+"""
 
 from __future__ import annotations
 
@@ -18,13 +21,17 @@ from ..results.without_rows import FitWithoutRows
 from .expressions import decode_expression, encode_expression
 from .values import Json, decode, encode, finite_array, require
 
-_CODINGS = {"contrasts": True, "indicators": False}  # by name: is it reduced?
-_MOST_CONTRASTS = 100_000_000  # numbers, in the matrices that "sum" and "identity" stand for
-_MOST_PARTS = 50  # of one variable's cells
+# The field name of each of a variable's two codings, with the coding's `reduced` key in `Encoder`.
+_CODINGS = {"contrasts": True, "indicators": False}
+_MOST_CONTRASTS = 100_000_000  # the most entries in all of a file's coding matrices, expanded
+_MOST_PARTS = 50  # the most variables that one `Cells` variable may cross
 
 
 def _encode_matrix(matrix: Floats | None) -> Any:
-    """The usual ones by name, since a thousand levels would take a million numbers."""
+    """Return a coding matrix as lists, or as the name "sum" or "identity" if it is one of those.
+
+    The names save space: a factor with a thousand levels would take a million numbers.
+    """
     if matrix is None:
         return None
     if np.array_equal(matrix, deviation_coding(len(matrix))):
@@ -41,13 +48,15 @@ def _decode_matrix(stored: Any, levels: int) -> Floats | None:
 
 
 class VariableWriter:
+    """A builder of the file's list of variables, `stored`. A call returns a variable's position."""
+
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
         self._places: dict[Variable, int] = {}
         self.stored: list[Json] = []
 
     def __call__(self, variable: Variable) -> int:
-        """Its position. It is stored the first time that it is asked for."""
+        """Return the variable's position in `stored`, and append the variable if it is new."""
         if variable not in self._places:
             stored = self._identity(variable) | self._as_fitted(variable)
             self._places[variable] = len(self.stored)
@@ -55,6 +64,7 @@ class VariableWriter:
         return self._places[variable]
 
     def _identity(self, variable: Variable) -> Json:
+        """Return the fields that define the variable: a column, an expression or crossed cells."""
         if isinstance(variable, Cells):
             return {"cells": [self(part) for part in variable.parts]}
         if isinstance(variable, Expression):
@@ -62,6 +72,7 @@ class VariableWriter:
         return {"column": variable}
 
     def _as_fitted(self, variable: Variable) -> Json:
+        """Return the fields that come from the training data: levels, order, mean and codings."""
         encoder = self._encoder
         stored: Json = {}
         if variable in encoder.levels:
@@ -77,6 +88,7 @@ class VariableWriter:
 
 
 def encode_term(fitted: FitWithoutRows, term: int, place_of: VariableWriter) -> Json:
+    """Return the stored form of a term. `place_of` records any variables that are new to it."""
     spec = fitted.predictor.spec
     layout = spec.layout
     stored: Json = {
@@ -102,7 +114,7 @@ def encode_term(fitted: FitWithoutRows, term: int, place_of: VariableWriter) -> 
 
 
 def decode_variables(stored: list[Json]) -> tuple[list[Variable], Encoder]:
-    """The encoder has no terms yet."""
+    """Return the stored variables, and an encoder for them to which `decode_terms` adds terms."""
     encoder = Encoder(Reader(), levels={}, parts={}, codings={}, means={}, centred={}, orders={})
     variables: list[Variable] = []
     coded = [len(own.get("levels", ())) for own in stored if _CODINGS.keys() & own.keys()]
@@ -134,15 +146,17 @@ def decode_variables(stored: list[Json]) -> tuple[list[Variable], Encoder]:
 
 
 class DecodedTerms(NamedTuple):
+    """The parts of a fit that are rebuilt from a file's list of terms."""
+
     layout: Layout
-    coefficients: Floats
-    counts: dict[int, Floats]
+    coefficients: Floats  # each term's coefficients in turn, and then the intercept
+    counts: dict[int, Floats]  # as in `FitWithoutRows.counts`
 
 
 def decode_terms(
     stored: list[Json], intercept: float, variables: list[Variable], encoder: Encoder
 ) -> DecodedTerms:
-    """Their coefficients follow each other, and the intercept is last. `encoder` gains them."""
+    """Return the stored terms, each as a block of its own, and add their products to `encoder`."""
     terms = []
     blocks = []
     factors = {}
@@ -175,7 +189,7 @@ def decode_terms(
         factors=factors,
         n_dense=size - 1,
         size=size,
-        names=[],  # `params` is stored as it stands
+        names=[],  # the file stores `params` itself, so the layout need not derive it
         firsts=[],
         to_params=sparse.csr_array((0, size)),
         constant=None,

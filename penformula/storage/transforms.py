@@ -1,6 +1,8 @@
-"""What each transform learnt from the training rows, in the fields of docs/saving.md.
+"""Conversion to and from JSON of the state of transforms, such as a spline's knots.
 
-The file does not depend on how formulaic keeps that state: only this module knows both forms.
+The *state* is what a transform estimated from the training data. Only this module knows both
+formulaic's form of the state and the form in docs/saving.md, so the file format does not depend on
+formulaic's internals.
 """
 
 from typing import Any
@@ -12,10 +14,11 @@ _CUBIC = ("cc", "cr", "cs")
 
 
 def encode_transform(function: str, state: dict[Any, Any]) -> Json:
-    """Return the stored form of the state of one call of this function."""
+    """Return the stored form of the state of one call, where `function` is the name called."""
     if not state:
         return {}
-    if not all(isinstance(key, str) for key in state):  # it was applied to each column of a basis
+    # A transform that was applied to a spline basis has a separate state for each column.
+    if not all(isinstance(key, str) for key in state):
         return {"by_column": [[key, encode_transform(function, own)] for key, own in state.items()]}
     if function in _CENTRING:
         return {"centre": encode(state["center"]), "scale": encode(state["scale"])}
@@ -31,7 +34,7 @@ def encode_transform(function: str, state: dict[Any, Any]) -> Json:
 
 
 def decode_transform(function: str, stored: Json) -> dict[Any, Any]:
-    """Return the state in the form that the function takes."""
+    """Return a stored state in the form that the transform named `function` expects."""
     if not stored:
         return {}
     if "by_column" in stored:

@@ -1,4 +1,4 @@
-"""Older formats, rewritten as the present one. They give the numbers that they gave."""
+"""Conversion of older file formats to the current one, without changing a model's results."""
 
 from .privacy import FEWEST_IN_LEVEL
 from .transforms import encode_transform
@@ -6,7 +6,7 @@ from .values import Json, decode
 
 
 def from_version_1(model: Json) -> Json:
-    """Return the model with the fields that version 2 added. It is changed in place."""
+    """Return a version 1 `model` field in the form of version 2. The argument is modified too."""
     for variable in model["variables"]:
         if "expression" in variable:
             variable["known"] = {}
@@ -21,6 +21,6 @@ def from_version_1(model: Json) -> Json:
         baseline["default_times"] = baseline.pop("observed")
         baseline["mean_time"] = float(decode(baseline["default_times"]).mean())
     has_rare_level = any(min(factor["rows"]) < FEWEST_IN_LEVEL for factor in factors)
-    # The sizes of its strata are not known.
+    # Version 1 does not record the sizes of strata, so any stratum may be small.
     small_cells = has_rare_level or model["strata"] is not None
     return model | {"frequencies": False, "held": None, "runaway": None, "small_cells": small_cells}

@@ -1,4 +1,8 @@
-"""Levels and learnt constants as JSON. What JSON lacks is an object with one key, its kind."""
+"""Conversion of levels, constants and tables to and from JSON.
+
+A value that JSON cannot express is stored as an object whose one key names the value's type, as in
+{"float": "inf"}.
+"""
 
 import datetime
 import math
@@ -16,25 +20,26 @@ Json = dict[str, Any]
 
 
 def require(condition: Any, fault: str) -> None:
-    """Raise the ValueError that `file.read` reports as a damaged file."""
+    """Raise ValueError(fault) unless the condition holds. `file.read` reports a damaged file."""
     if not condition:
         raise ValueError(fault)
 
 
 def finite_array(stored: Any) -> Floats:
-    """Return numbers that JSON holds as they are."""
+    """Return plain JSON numbers as an array of floats, after checking that all are finite."""
     array = np.array(stored, float)
     require(np.isfinite(array).all(), "a number is missing")
     return array
 
 
 def _array(values: list[Any]) -> np.ndarray:
-    """numpy would pad each text to the length of the longest."""
+    """Return the values as an array. Text is kept as objects, or numpy would pad every string."""
     array = np.array(values, object)
     return array if any(isinstance(value, str) for value in array.flat) else np.array(values)
 
 
 def encode(value: Any) -> Any:
+    """Return the JSON form of a value, or raise a FormulaError if its type cannot be saved."""
     if isinstance(value, np.datetime64 | datetime.datetime):
         return {"timestamp": pd.Timestamp(value).isoformat()}
     if isinstance(value, np.timedelta64 | datetime.timedelta):
@@ -65,6 +70,7 @@ def encode(value: Any) -> Any:
     )
 
 
+# For each key that `encode` uses to name a type, the function that rebuilds the value.
 _KINDS: dict[str, Callable[[Any], Any]] = {
     "timestamp": pd.Timestamp,
     "nanoseconds": pd.Timedelta,
@@ -79,6 +85,7 @@ _KINDS: dict[str, Callable[[Any], Any]] = {
 
 
 def decode(stored: Any) -> Any:
+    """Return the value that `encode` stored."""
     if isinstance(stored, list):
         return [decode(item) for item in stored]
     if isinstance(stored, dict):
@@ -88,6 +95,7 @@ def decode(stored: Any) -> Any:
 
 
 def encode_frame(frame: pd.DataFrame) -> dict[str, Any]:
+    """Return the JSON form of a data frame. An unnamed index of 0, 1, 2, ... is stored as None."""
     index = frame.index
     return {
         "index_names": list(index.names),
@@ -99,6 +107,7 @@ def encode_frame(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def decode_frame(stored: dict[str, Any]) -> pd.DataFrame:
+    """Return the data frame that `encode_frame` stored."""
     frame = pd.DataFrame({name: list(decode(column)) for name, column in stored["columns"].items()})
     if stored["index"] is not None:
         (name,) = stored["index_names"]
