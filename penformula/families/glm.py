@@ -74,7 +74,7 @@ class Glm(Family):
 
     def most_parameters(self, data: Observations) -> int:
         """Return the number of rows, less one for a dispersion or an estimated shape."""
-        return data.nobs - self.has_dispersion - self.shape_parameters
+        return data.nobs - int(self.has_dispersion) - self.shape_parameters
 
     def testable_parameters(self, data: Observations) -> float:
         return data.nobs / ROWS_PER_PARAMETER

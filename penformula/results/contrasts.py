@@ -56,9 +56,13 @@ def choose_references(predictor: Predictor, given: Mapping[str, Any] | None = No
     sum-to-zero contrasts without an estimate, the first level that has an estimate is used.
     """
     spec = predictor.spec
-    factors = [variable for variable, _ in spec.encoder.codings if variable in spec.encoder.levels]
-    references = {variable: reference_level(spec, variable) for variable in factors}
-    for t, lost in predictor.runaway.lost.items() if predictor.runaway else ():
+    references = {
+        variable: reference_level(spec, variable)
+        for variable, _ in spec.encoder.codings
+        if variable in spec.encoder.levels
+    }
+    lost_levels = predictor.runaway.lost if predictor.runaway else {}
+    for t, lost in lost_levels.items():
         (variable,) = spec.layout.terms[t].variables
         if spec.layout.factors[t].sums_to_zero and lost[references[variable]]:
             references[variable] = int(np.argmin(lost))
@@ -137,7 +141,7 @@ def _columns(spec: Spec, term: int, weights: Mapping[Variable, Floats]) -> Float
     return np.hstack(parts)
 
 
-def _against(spec: Spec, term: int) -> list[Variable]:
+def _compared_factors(spec: Spec, term: int) -> list[Variable]:
     """Return the term's factors whose levels are compared with their reference level.
 
     In an interaction, a factor is compared only if the rest of the interaction is itself a term, or
@@ -151,7 +155,7 @@ def _against(spec: Spec, term: int) -> list[Variable]:
     return [v for v, rest in rests.items() if rest in keys or is_stratum(rest, spec.strata)]
 
 
-def _at_rest(
+def _held_weights(
     fitted: FitWithoutRows, term: int, variable: Variable, references: References
 ) -> Floats:
     """Return the weights that hold a variable fixed within a term.
@@ -193,8 +197,8 @@ def term_contrasts(fitted: FitWithoutRows, term: int, references: References) ->
     factors = factors_of(spec, term)
     numbers = [v for v in layout.terms[term].variables if v not in factors]
     own = factors + numbers
-    against = _against(spec, term)
-    skipped = {v: references[v] for v in against} if len(own) > 1 else {}
+    compared = _compared_factors(spec, term)
+    skipped = {v: references[v] for v in compared} if len(own) > 1 else {}
     choices = [[k for k in range(variable_width(spec, v)) if k != skipped.get(v)] for v in own]
     check_cells(math.prod(map(len, choices)), len(layout.places(term)))
     effects = list(itertools.product(*choices))
@@ -204,23 +208,23 @@ def term_contrasts(fitted: FitWithoutRows, term: int, references: References) ->
     moved = {}
     for variable, places in zip(own, zip(*effects)):
         moved[variable] = np.eye(variable_width(spec, variable))[list(places)]
-        if variable in against:
-            moved[variable] -= _at_rest(fitted, term, variable, references)
-    changing = {*numbers, *against} or set(own)
+        if variable in compared:
+            moved[variable] -= _held_weights(fitted, term, variable, references)
+    changing = {*numbers, *compared} or set(own)
     involved = [term]
     if layout.interactions:
         listed = sorted({term, *fitted.listed})
         involved = [t for t in listed if changing.issubset(layout.terms[t].variables)]
     blocks = []
     for t in involved:
-        at_rest = {
-            v: np.tile(_at_rest(fitted, t, v, references), (len(effects), 1))
+        held = {
+            v: np.tile(_held_weights(fitted, t, v, references), (len(effects), 1))
             for v in layout.terms[t].variables
         }
-        block = _columns(spec, t, at_rest | moved)
+        block = _columns(spec, t, held | moved)
         # An interaction of factors that has no margins compares each cell with the reference cell.
-        if not (numbers or against):
-            block = block - _columns(spec, t, at_rest)
+        if not (numbers or compared):
+            block = block - _columns(spec, t, held)
         blocks.append(block)
     part = sparse.coo_array(np.hstack(blocks))
     entries = (part.data, (part.row, layout.places_of(involved)[part.col]))

@@ -24,7 +24,7 @@ class HeldValue(NamedTuple):
     text: str  # the value in words, such as "age = 61"
 
 
-def _is_flag(value: Numbers) -> bool:
+def _is_zero_one(value: Numbers) -> bool:
     """Return whether a numeric variable is a single column of zeros and ones."""
     return len(value.values) == 1 and bool(((value.values == 0) | (value.values == 1)).all())
 
@@ -60,7 +60,7 @@ class TermRows:
         """Mark the rows in which every 0/1 variable among `values`, if there are any, is 1."""
         exposed = np.ones(len(self._table), bool)
         for value in values:
-            if isinstance(value, Numbers) and _is_flag(value):
+            if isinstance(value, Numbers) and _is_zero_one(value):
                 exposed &= value.values[0] == 1
         return exposed
 
@@ -98,7 +98,7 @@ class TermRows:
         A function of one numeric column, such as a spline, is evaluated at that column's median. If
         that cannot be done, each of the variable's own columns is held at its median.
         """
-        if _is_flag(value):
+        if _is_zero_one(value):
             return HeldValue(np.zeros(1), f"{variable} = 0")
         encoder = self._spec.encoder
         people = self._design.outcome.people

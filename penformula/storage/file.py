@@ -42,7 +42,7 @@ def _readable(value: Any, indent: str = "") -> str:
     return "\n".join([flat[0], ",\n".join(lines), indent + flat[-1]])
 
 
-def _check_cells(saved: Saved) -> None:
+def _refuse_small_cells(saved: Saved) -> None:
     """Raise a DataError that names any levels or strata small enough to identify a person."""
     if cells := saved.small_cells:
         more = f", and {len(cells) - _MOST_NAMED:,} more" if len(cells) > _MOST_NAMED else ""
@@ -61,7 +61,7 @@ def write(saved: Saved, path: str | os.PathLike[str], small_cells: bool) -> None
     """
     model = encode_model(saved)
     if not small_cells:
-        _check_cells(saved)
+        _refuse_small_cells(saved)
     head = {"format": FORMAT, "version": VERSION, "penformula": version.VERSION}
     text = _readable(head | {"sha256": _checksum(model), "model": model}) + "\n"
     target = Path(path).expanduser().resolve()

@@ -120,7 +120,7 @@ class _Rules:
         return False
 
 
-def _function(node: ast.AST) -> str:
+def _called_name(node: ast.AST) -> str:
     """Return the name that a node calls, such as "log" for np.log(x), or "" if it is not a call."""
     if not isinstance(node, ast.Call):
         return ""
@@ -131,7 +131,7 @@ def _operands(node: ast.AST) -> list[ast.expr]:
     """Return the nodes of a node's operands or arguments. A method's own object comes first."""
     if not isinstance(node, ast.Call):
         return [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
-    is_method = isinstance(node.func, ast.Attribute) and _function(node) in _METHODS
+    is_method = isinstance(node.func, ast.Attribute) and _called_name(node) in _METHODS
     owner = _operands(node.func) if is_method else []
     return [*owner, *node.args, *(keyword.value for keyword in node.keywords)]
 
@@ -181,7 +181,7 @@ class _Costs:
 
     def _is_number(self, node: ast.AST) -> bool:
         """Return whether the node's value is sure to be numeric, and not text, levels or a list."""
-        function = _function(node)
+        function = _called_name(node)
         if isinstance(node, ast.Compare) or function in ("between", "digitize", "isin"):
             return True
         if function == "astype":
@@ -207,18 +207,22 @@ class _Costs:
         if isinstance(node, ast.Name):
             return 1 if node.id in self._types else _axes(self._value(node))
         deepest = max(map(self._depth, _operands(node)), default=0)
-        if isinstance(node, ast.List | ast.Tuple) or _function(node) == "c":
+        if isinstance(node, ast.List | ast.Tuple) or _called_name(node) == "c":
             return 1 + deepest
-        return {"C": 1, "poly": 2}.get(_function(node), deepest)
+        return {"C": 1, "poly": 2}.get(_called_name(node), deepest)
 
     def is_bounded(self, node: ast.AST) -> bool:
         """Return whether the node's own operation has a bounded cost. Check each operand too."""
-        function = _function(node)
+        function = _called_name(node)
         operands = _operands(node)
         multiplies = isinstance(getattr(node, "op", None), ast.Mult | ast.Mod | ast.Pow)
         if multiplies or function in ("exp10", "power", "square"):
             fixed_width = all(self._largest_integer(own) < _LARGEST_INTEGER for own in operands)
-            return fixed_width and all(map(self._is_number, operands)) and self._broadcasts(node)
+            return (
+                fixed_width
+                and all(map(self._is_number, operands))
+                and self._broadcasts_safely(node)
+            )
         if function == "astype":
             target = str(self._value(operands[-1]))
             return len(operands) == 2 and bool(
@@ -231,9 +235,9 @@ class _Costs:
         if isinstance(value := self._value(node), str):
             return len(value) <= _LONGEST_TEXT
         is_list = isinstance(node, ast.List | ast.Tuple)
-        return is_list or function in ("C", "c", "cc", "cr", "cs") or self._broadcasts(node)
+        return is_list or function in ("C", "c", "cc", "cr", "cs") or self._broadcasts_safely(node)
 
-    def _broadcasts(self, node: ast.AST) -> bool:
+    def _broadcasts_safely(self, node: ast.AST) -> bool:
         """Return whether any matrix among the node's operands is combined only with scalars."""
         depths = sorted(map(self._depth, _operands(node)))
         return len(depths) < 2 or depths[-1] < 2 or depths[-2] == 0
