@@ -1,8 +1,8 @@
-"""What a term's test has to be adjusted for, beyond the terms that predict the outcome.
+"""The choice of confounders for a block's test in `infer()`, by double selection.
 
-A covariate that drives a treatment strongly and the outcome modestly is not selected, since the
-treatment stands in for it. So the treatment's own predictors are selected too (Belloni,
-Chernozhukov and Hansen 2014).
+A covariate that drives a treatment strongly and the outcome modestly is not selected for the
+outcome, since the treatment stands in for it. The test therefore also adjusts for the treatment's
+own predictors (Belloni, Chernozhukov and Hansen 2014).
 """
 
 from __future__ import annotations
@@ -18,40 +18,49 @@ from ..design.design import Design
 from ..fitting.likelihood.sandwich import cluster_sums
 from ..fitting.structure import Structure
 
-_SMALL = 0.25  # of the parameters that can be tested: a full model within it is used whole
-_COLLINEAR = 1e-6  # what is left of a standardized column, as an sd
+_SMALL = 0.25  # a full model is small if it needs at most this share of `most_parameters`
+_COLLINEAR = 1e-6  # a standardized column is collinear with others if its residual sd is below this
 
 
 def entry_level(candidates: int) -> float:
-    """The level of a selecting test. It lets in about one idle candidate."""
+    """Return the entry level a = min(0.05, 1 / C), which admits about one of C null candidates."""
     return min(0.05, 1 / max(candidates, 1))
 
 
 def most_parameters(design: Design) -> float:
-    """That tests on these rows can be trusted with."""
+    """Return the most parameters that these rows can test reliably."""
     outcome = design.outcome
     return min(outcome.family.testable_parameters(outcome), outcome.n_independent / 2)
 
 
 def is_small(design: Design) -> bool:
-    """Can these rows afford to adjust for every term?"""
+    """Return whether the full model is small enough for a test to adjust for every term."""
     return design.layout.size - 1 <= _SMALL * most_parameters(design)
 
 
 class Confounders:
-    """Chooses on the `selecting` rows what to add to `blocks`, for tests on the `testing` ones."""
+    """A selector of the terms that each block's test must adjust for.
+
+    The *base model* has the free terms and `blocks`, which were selected for the outcome. The
+    predictors of a tested block are chosen on the `selecting` rows and added to the base model, up
+    to the number of parameters that the `testing` rows can support.
+    """
 
     def __init__(self, selecting: Design, testing: Design, blocks: list[int]) -> None:
         layout = selecting.layout
         self._design = selecting
         self._small = is_small(testing)
         self._structure = Structure.of_blocks(layout, blocks)
-        self._inside = layout.places_with_free(blocks)
+        self._inside = layout.places_with_free(blocks)  # the columns of the base model
         self._spare_parameters = most_parameters(testing) - len(self._inside)
 
     @cached_property
     def _columns(self) -> Floats:
-        """As rows: centred (for Cox, in each stratum), weighted, and of length 1 or 0."""
+        """The standardized design, as columns by selecting rows, without the intercept.
+
+        Each column is centred (for Cox, within strata), multiplied by the square root of the
+        weights, and scaled to length 1. A constant column becomes 0.
+        """
         outcome = self._design.outcome
         x = self._design.matrix(np.arange(self._design.layout.size - 1))[:, outcome.rows]
         weights = outcome.weights[outcome.rows]
@@ -64,22 +73,30 @@ class Confounders:
 
     @cached_property
     def _basis(self) -> Floats:
-        """Orthonormal columns that span those inside."""
+        """An orthonormal basis of the base model's columns, as selecting rows by basis vectors."""
         return orth(self._columns[self._inside].T, _COLLINEAR)
 
     @cached_property
     def _residuals(self) -> Floats:
+        """The residuals of `_columns` after regression on the base model's columns."""
         return self._columns - (self._columns @ self._basis) @ self._basis.T
 
     def _unexplained(self, own: Indices) -> Floats:
-        """Orthonormal rows for what the other columns inside leave of these."""
+        """Return orthonormal rows that span the residuals of the base model's columns `own`.
+
+        The residuals are from the regression on the base model's other columns.
+        """
         others = self._columns[np.setdiff1d(self._inside, own)] @ self._basis
         if not others.size:
             return self._basis.T
         return (self._basis @ null_space(others, _COLLINEAR)).T
 
     def _score_statistics(self, target: Floats, candidates: Floats) -> Floats:
-        """By candidate, with a sandwich variance: about chi-squared on len(target) df."""
+        """Return each candidate's sandwich score statistic for predicting `target` linearly.
+
+        Both arrays have a variable in each row. For a null candidate, the statistic is about
+        chi-squared on len(target) degrees of freedom.
+        """
         outcome = self._design.outcome
         if outcome.clusters is None:
             meat = candidates**2 @ (target**2).sum(axis=0)
@@ -90,7 +107,10 @@ class Confounders:
         return len(target) * scores / np.maximum(meat, 1e-300)
 
     def _predictors(self, block: int, barred: set[int]) -> list[int]:
-        """Terms that predict the block's columns, by forward selection."""
+        """Return the terms that predict the block's columns, by forward selection of columns.
+
+        Terms in `barred` are not candidates. A term is listed once for each column that enters.
+        """
         layout = self._design.layout
         target = self._unexplained(layout.columns(block))
         if not len(target):
@@ -118,7 +138,10 @@ class Confounders:
                 return terms
 
     def structure_for(self, block: int) -> Structure:
-        """The model to test it in. Its own interactions are not added: they change its meaning."""
+        """Return the model in which to test the block: the base model, plus the confounders.
+
+        The block's own interactions are never added, because they would change its meaning.
+        """
         layout = self._design.layout
         barred = layout.interactions_of(layout.blocks[block].terms)
         if self._small:

@@ -1,4 +1,4 @@
-"""What one unpenalized fit says of one block: a p-value, and if it is one column, an interval."""
+"""The test of one block in one unpenalized fit, with an interval if the block has one estimate."""
 
 from __future__ import annotations
 
@@ -14,18 +14,18 @@ from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import nested_test
 from ..fitting.problem import SATURATION
 
-_LEAST_T = 0.1  # below this, the likelihood's shape is lost in rounding error
+_LEAST_T = 0.1  # below this `Evidence.t`, the likelihood's shape is lost in rounding error
 
 
 def has_one_estimate(layout: Layout, block: int) -> bool:
-    """Is it one column, or a factor of two levels?"""
+    """Return whether the block is a single column, or a factor with two levels."""
     term, *others = layout.blocks[block].terms
     main = layout.factors.get(term)
     return not others and (len(main.levels) == 2 if main else len(layout.places(term)) == 1)
 
 
 def _contrast(layout: Layout, term: int) -> Floats:
-    """For a term's one coefficient; or for a factor, its second level against the first."""
+    """Return the contrast that gives a term's one estimate: for a factor, level 2 minus level 1."""
     contrast = np.zeros(layout.size)
     contrast[layout.span(term)] = 1.0
     if main := layout.factors.get(term):
@@ -35,17 +35,21 @@ def _contrast(layout: Layout, term: int) -> Floats:
 
 
 class Evidence(NamedTuple):
+    """The result of testing one block. Only `pvalue` is set if there is no one finite estimate."""
+
     pvalue: float
     estimate: float = np.nan
-    error: float = np.nan
-    df: float = np.nan
-    t: float = np.nan  # the root of the statistic that gave the p-value
+    error: float = np.nan  # the standard error of the estimate
+    df: float = np.nan  # the degrees of freedom of Student's t; infinite for the normal
+    t: float = np.nan  # the square root of the deviance statistic that gave the p-value
 
     def bounds(self, alphas: Floats) -> tuple[Floats, Floats]:
-        """Of intervals at these levels. Each excludes 0 exactly if the p-value is below its level.
+        """Return the lower and the upper confidence limits at each of these significance levels.
 
-        Away from 0 they are Wald's. Towards 0 they follow the likelihood, whose signed root is
-        known at 0, and has a known slope at the estimate.
+        The limit away from 0 is Wald's. The limit towards 0 follows the signed root of the deviance
+        statistic, whose value at 0 and slope at the estimate are known. An interval therefore
+        excludes 0 exactly when the p-value is below its level. Without a standard error, the limits
+        are infinite.
         """
         if np.isnan(self.error + self.df):
             return np.full(len(alphas), -np.inf), np.full(len(alphas), np.inf)
@@ -61,7 +65,10 @@ class Evidence(NamedTuple):
 
 
 def weigh(full: UnpenalizedFit, block: int, inflation: float = 1.0) -> Evidence:
-    """`inflation` is a factor on the variance, for small samples."""
+    """Test a block of the fit `full` by the fall in deviance, and estimate the block's effect.
+
+    `inflation` is the small-sample factor, which divides the statistic and multiplies the variance.
+    """
     layout = full.design.layout
     terms = layout.blocks[block].terms
     rest = full.without(terms)

@@ -1,8 +1,8 @@
-"""Inference after selection.
+"""Inference after selection: the estimates, intervals and p-values of `infer()`.
 
-Penalized blocks are tested by repeated sample splitting (Meinshausen, Meier and Bühlmann 2009):
-one half of the rows selects them, and the other half, which had no say in that, tests them. Free
-terms were not chosen by the data, and are tested on all rows.
+Penalized blocks are tested by repeated sample splitting (Meinshausen, Meier and Bühlmann 2009): one
+half of the rows selects blocks, and the other half tests them. Free terms were not chosen by the
+data, so they are tested once, on all rows.
 """
 
 from typing import NamedTuple
@@ -26,23 +26,29 @@ from ..results.fit import Fit
 from .confounders import Confounders, entry_level, is_small, most_parameters
 from .evidence import Evidence, has_one_estimate, weigh
 
-ALPHA = 0.05  # of the intervals
-LEAST_QUANTILE = 0.05
+ALPHA = 0.05  # the intervals have the confidence level 1 - ALPHA
+LEAST_QUANTILE = 0.05  # only quantiles of the splits' p-values above this level are considered
 
-_PRICE = 1 - np.log(LEAST_QUANTILE)  # of choosing the best quantile
-_FOR_SELECTED = 0.75  # of the parameters that can be tested; the rest is kept for confounders
+_PRICE = 1 - np.log(LEAST_QUANTILE)  # the factor on a p-value for choosing the best quantile
+_FOR_SELECTED = 0.75  # selected blocks' share of `most_parameters`; the rest is for confounders
 
 
 class _Split(NamedTuple):
-    tests: int  # how many were made, which each p-value is multiplied by
-    evidence: dict[int, Evidence]  # by block
+    """The tests from one random split of the rows."""
+
+    tests: int  # the number of blocks to test, which is the Bonferroni factor on each p-value
+    evidence: dict[int, Evidence]  # by block; a block whose test failed is absent
 
 
 def _testable(selecting: Design, testing: Design, estimate: Estimate) -> list[int]:
-    """The strongest selected blocks that the testing rows are enough for."""
+    """Return as many of the selected blocks as the testing rows can support, strongest first.
+
+    The strongest block is always kept.
+    """
     layout = selecting.layout
 
     def strength(block: int) -> float:
+        """Return the variance of the block's part of the linear predictor, per column."""
         columns = layout.columns(block)
         part = estimate.coefficients[columns] @ selecting.matrix(columns)
         return float(part[selecting.outcome.rows].var() / len(columns))
@@ -54,11 +60,18 @@ def _testable(selecting: Design, testing: Design, estimate: Estimate) -> list[in
 
 
 def _for_testing(design: Design) -> Design:
-    """Counts get the sandwich, which holds whatever the form of their overdispersion."""
+    """Return the design with sandwich errors if the response may be overdispersed.
+
+    The sandwich remains valid whatever form the overdispersion takes.
+    """
     return design.with_outcome(robust=design.outcome.needs_overdispersion)
 
 
 def _split(rerun: Rerun, repeat: int) -> _Split:
+    """Select blocks on one random half of the rows, and test each block on the other half.
+
+    The split fails with a FitError if the selection fails, or if all of the tests fail.
+    """
     design = rerun.design
     half = half_sample(design, rerun.seed, repeat)
     selecting = design.take(half)
@@ -83,22 +96,28 @@ def _split(rerun: Rerun, repeat: int) -> _Split:
 
 
 def _quantile_levels(repeats: int) -> Floats:
-    """By rank among the splits; 0 for those that are passed over."""
+    """Return the quantile level k / repeats of each rank k, or 0 up to LEAST_QUANTILE."""
     levels = np.arange(1, repeats + 1) / repeats
     return np.where(levels > LEAST_QUANTILE, levels, 0.0)
 
 
 def aggregate(pvalues: Floats) -> Floats:
-    """Combine splits (rows): the best of their quantiles over the quantile's level, at a price."""
+    """Combine p-values over the splits, which are the rows of `pvalues`.
+
+    With Q(g) the g quantile of a column, its result is min(1, (1 - log 0.05) min Q(g) / g), where
+    the inner minimum is over 0.05 < g <= 1.
+    """
     levels = _quantile_levels(len(pvalues))
     ratios = np.sort(pvalues, axis=0)[levels > 0] / levels[levels > 0, None]
     return np.minimum(_PRICE * ratios.min(axis=0), 1.0)
 
 
 def _interval(splits: list[_Split], block: int, repeats: int) -> tuple[float, float]:
-    """The values that `aggregate` does not reject (Dezeure, Bühlmann, Meier and Meinshausen 2015).
+    """Return the interval of effects that the combined test of `aggregate` does not reject.
 
-    A value is rejected if, for some k, the intervals of k splits at the k-th level all miss it.
+    A value is rejected if, for some rank k, the intervals of k splits at the k-th level all miss
+    the value on the same side (Dezeure, Bühlmann, Meier and Meinshausen 2015). `splits` holds only
+    the splits that tested the block.
     """
     levels = _quantile_levels(repeats)[: len(splits)]
     ranks = np.flatnonzero(levels)
@@ -110,7 +129,10 @@ def _interval(splits: list[_Split], block: int, repeats: int) -> tuple[float, fl
 
 
 def _penalized_row(splits: list[_Split], block: int, repeats: int) -> dict[str, float]:
-    """A split that failed, or did not test the block, counts as p = 1."""
+    """Return a penalized block's row of the table, combined over the splits.
+
+    A split that failed, or that did not test the block, counts as p = 1.
+    """
     splits = [split for split in splits if block in split.evidence]
     pvalues = np.ones((repeats, 1))
     pvalues[: len(splits), 0] = [split.tests * split.evidence[block].pvalue for split in splits]
@@ -127,7 +149,10 @@ def _penalized_row(splits: list[_Split], block: int, repeats: int) -> dict[str, 
 
 
 def _free_rows(design: Design) -> dict[int, dict[str, float]]:
-    """Each is adjusted for the outcome's predictors and for its own."""
+    """Return each free block's row of the table, from one test on all rows of the data.
+
+    The test adjusts for the predictors of the outcome, and for the predictors of the block.
+    """
     layout = design.layout
     testing = _for_testing(design)
     blocks = []
@@ -151,7 +176,10 @@ def _free_rows(design: Design) -> dict[int, dict[str, float]]:
 
 
 def _against_references(table: pd.DataFrame, spec: Spec) -> pd.DataFrame:
-    """Turn each two-level factor's row to be against its reference level, and say so."""
+    """Return the table with each two-level factor's estimate set against its reference level.
+
+    A `comparison` column names the two levels. Blocks without a single estimate get NaN limits.
+    """
     layout = spec.layout
     single = [has_one_estimate(layout, b) for b in range(len(layout.blocks))]
     table.loc[np.logical_not(single), ["lower", "upper"]] = np.nan
@@ -168,6 +196,7 @@ def _against_references(table: pd.DataFrame, spec: Spec) -> pd.DataFrame:
 
 
 def infer(fit: Fit, repeats: int, seed: int) -> pd.DataFrame:
+    """Return the table of `infer()`, with a row for each block. An untested block has p = 1."""
     layout = fit.layout
     rows = _free_rows(fit.by_person) if layout.blocks_with_role("free") else {}
     failed = np.zeros(len(layout.blocks), int)
