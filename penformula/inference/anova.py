@@ -1,4 +1,4 @@
-"""The classical analysis of variance, or of deviance."""
+"""The classical analysis of variance or deviance, and the test of equal variances."""
 
 import numpy as np
 import pandas as pd
@@ -10,12 +10,17 @@ from ..fitting.likelihood.term_tests import TermTests
 
 
 def _name(layout: Layout, block: int) -> str:
+    """Return a block's label in the table: the name of its group, or else of its one term."""
     own = layout.blocks[block]
     return own.name if own.grouped else layout.terms[own.terms[0]].name
 
 
 def anova_table(tests: TermTests) -> pd.DataFrame:
-    """A row for each block. One that has no test says "aliased" in a column `note`."""
+    """Return the table of type II tests, with a row for each block.
+
+    Least squares has sums of squares in place of deviances, and a row for the residual. A block
+    that the other terms span has no test, and is marked "aliased" in a `note` column.
+    """
     layout = tests.design.layout
     outcome = tests.design.outcome
     family = outcome.family
@@ -37,6 +42,7 @@ def anova_table(tests: TermTests) -> pd.DataFrame:
 
 
 def nesting_notes(tests: TermTests) -> list[str]:
+    """Return a note for each nested factor, to say how the factor that contains it was tested."""
     terms = tests.design.layout.terms
     return [
         f"{terms[inner].name} is nested in {terms[outer].name}, which is aliased with it and so is "
@@ -48,7 +54,11 @@ def nesting_notes(tests: TermTests) -> list[str]:
 
 
 def equal_variances(full: UnpenalizedFit, codes: Indices) -> pd.DataFrame:
-    """The Brown-Forsythe test on the residuals, among the levels that have over two rows."""
+    """Return the Brown-Forsythe test that the residuals have the same variance at every level.
+
+    `codes` gives each row's level. Only levels with more than two rows take part, and the result is
+    NaN unless there are at least two such levels.
+    """
     from scipy.stats import levene
 
     outcome = full.design.outcome

@@ -1,7 +1,8 @@
-"""The reference grid of adjusted means, as R's emmeans lays it out.
+"""The reference grid over which adjusted means are averaged, as in R's emmeans.
 
-Factors' levels count equally, and so do the two values of a flag. Other columns are at their
-means. A nested factor is averaged within its parent, over the levels that it has there.
+The levels of a factor count equally, and so do the two values of a binary variable. Other columns
+are held at their means. A nested factor is averaged within each level of its parent, over the
+levels that occur there.
 """
 
 from __future__ import annotations
@@ -23,22 +24,32 @@ from ..errors import DataError, FormulaError, OptionError, nearest
 from ..formula.expressions import Numbers
 from ..formula.syntax import Cells, Variable, columns_of, label_of
 
-_MOST_VALUES = 20  # of a numeric column, for it to have means by value
-_WEIGHT = -1  # a grid's column of weights; its others are numbered by axis
+_MOST_VALUES = 20  # the most distinct values that a numeric column may have in `by=`
+_WEIGHT = -1  # the label of a grid's column of weights; other columns are labelled by axis number
 
 
 class Profiles(NamedTuple):
-    """The linear predictor of each target cell is `contrasts @ coefficients + offset`."""
+    """The cells whose adjusted means are wanted, each as a linear function of the coefficients.
 
-    index: pd.Index
-    first: Indices  # by cell: its level of the first target
-    cell_of_row: Indices  # of the training rows
-    contrasts: Floats
-    offset: Floats
+    The cells' means on the scale of the linear predictor are `contrasts @ coefficients + offset`.
+    """
+
+    index: pd.Index  # the cells' labels
+    first: Indices  # for each cell, the level of the factor whose means were asked for
+    cell_of_row: Indices  # for each training row, the position of its cell
+    contrasts: Floats  # cells by coefficients
+    offset: Floats  # for each cell, the model's offset averaged over the grid
 
 
 class ReferenceGrid:
-    """An *axis* is a variable or a column whose levels the grid runs over."""
+    """The combinations of a model's factor levels, over which its predictions are averaged.
+
+    An *axis* is a factor or a discrete column whose levels the grid runs over, and is known by its
+    position in `_axes`. A *grid* is a frame with a column of level codes for each of some axes, and
+    a column of weights. The *cells* are the combinations of levels whose means are wanted, in a
+    frame of the same form without weights. Each term is averaged over a grid of only the axes that
+    it needs, so the full grid is never built.
+    """
 
     def __init__(self, training: Training) -> None:
         self._spec = training.spec
@@ -46,8 +57,8 @@ class ReferenceGrid:
         self._layout = training.spec.layout
         self._inputs = training.inputs
         self._table = Table(training.inputs)
-        self._keys: list[Variable] = []
-        self._axes: list[Factor] = []
+        self._keys: list[Variable] = []  # for each axis, its variable or its column's name
+        self._axes: list[Factor] = []  # for each axis, its levels in the training rows
         encoder = self._spec.encoder
         variables = [v for t in encoder.parts for v in self._layout.terms[t].variables]
         for variable in dict.fromkeys(variables + self._spec.offsets):
@@ -58,6 +69,7 @@ class ReferenceGrid:
                     self._add_column(name)
 
     def _add(self, key: Variable, factor: Factor) -> int:
+        """Return the axis of `key`, after adding the axis if it is new."""
         if key not in self._keys:
             self._keys.append(key)
             self._axes.append(factor)
@@ -67,6 +79,7 @@ class ReferenceGrid:
         return self._add(name, observed(self._table.factor(name)))
 
     def _add_factor(self, variable: Variable) -> None:
+        """Add an axis for a factor of the formula, and for each part of a crossed factor."""
         encoder = self._spec.encoder
         factor = encoder.read(variable, self._table)
         assert isinstance(factor, Factor)
@@ -75,7 +88,7 @@ class ReferenceGrid:
             self._add(part, encoder.reader.factor(part, self._table))
 
     def _is_discrete(self, name: str) -> bool:
-        """Is the column text, a flag, or a factor elsewhere in the formula?"""
+        """Return whether the column is categorical, binary, or used as a factor in the formula."""
         if self._table.is_date(name):
             return False
         values = self._table.column(name)
@@ -84,7 +97,10 @@ class ReferenceGrid:
         return any(label_of(variable) == name for variable in self._spec.encoder.levels)
 
     def find(self, name: str, numeric: bool = False) -> int:
-        """The axis of a factor's column or term. A `numeric` column of few values gets one."""
+        """Return the axis of the factor that the user calls `name`, by its column or its term.
+
+        If `numeric` is True, a numeric column with few values is accepted too, and becomes an axis.
+        """
         layout = self._layout
         name = str(name)
         for main_effect in (t for t, main in layout.factors.items() if main.label == name):
@@ -105,10 +121,11 @@ class ReferenceGrid:
         return self._keys.index(layout.terms[layout.find_factor(name)].variables[0])
 
     def of_term(self, term: int) -> int:
+        """Return the axis of a term that is a factor's main effect."""
         return self._keys.index(self._layout.terms[term].variables[0])
 
     def main_effect(self, axis: int) -> int | None:
-        """The term that is this axis alone."""
+        """Return the term that is the main effect of this axis, or None if the model has none."""
         terms = self._layout.terms
         return next(
             (t for t in self._layout.factors if terms[t].variables[0] == self._keys[axis]), None
@@ -116,14 +133,14 @@ class ReferenceGrid:
 
     @cached_property
     def _plain(self) -> dict[str, int]:
-        """The numeric columns that are terms as they stand, and their places."""
+        """The position in the design of each numeric column that is a term by itself, by name."""
         terms = enumerate(self._layout.terms)
         return {
             term.variables[0]: term.start for t, term in terms if t not in self._spec.encoder.parts
         }
 
     def _written_within(self, inner: int, outer: int) -> bool:
-        """Does the formula have the one only together with the other, as b in a/b?"""
+        """Return whether the formula nests axis `inner` in axis `outer`, as a/b nests b in a."""
         terms = [self._layout.terms[t].variables for t in self._spec.encoder.parts]
         with_inner = {term for term in terms if self._keys[inner] in term}
         return bool(with_inner) and with_inner < {
@@ -132,7 +149,7 @@ class ReferenceGrid:
 
     @cached_property
     def _parents(self) -> list[list[int]]:
-        """By axis, those that it is nested in."""
+        """For each axis, the axes in which it is nested, either by the data or by the formula."""
         codes = [axis.codes for axis in self._axes]
         every = range(len(codes))
         return [
@@ -145,13 +162,18 @@ class ReferenceGrid:
         ]
 
     def _with_parents(self, axes: Iterable[int]) -> set[int]:
+        """Return these axes with their parents, their parents' parents, and so on."""
         found = set(axes)
         while more := {b for a in found for b in self._parents[a]} - found:
             found |= more
         return found
 
     def _grid(self, axes: set[int]) -> pd.DataFrame:
-        """The combinations of these axes' codes that count, each with its weight."""
+        """Return the grid of these axes, with a row for each combination of levels.
+
+        Axes are crossed, except that a nested axis has only the levels that occur with its parents'
+        levels. Those nested levels share their parent's weight equally.
+        """
         grid = pd.DataFrame({_WEIGHT: [1.0]})
         for a in sorted(axes, key=lambda a: len(self._with_parents([a]))):
             given = [b for b in self._parents[a] if b in grid]
@@ -166,12 +188,14 @@ class ReferenceGrid:
         return grid
 
     def _axes_of(self, variables: Iterable[Variable]) -> set[int]:
+        """Return the axes on which these variables depend, with the axes' parents."""
         keys: list[Any] = []
         for variable in variables:
             keys += [variable] if variable in self._spec.encoder.levels else columns_of(variable)
         return self._with_parents(a for a, key in enumerate(self._keys) if key in keys)
 
     def _column(self, name: str, grid: pd.DataFrame) -> pd.Series:
+        """Return a data column in each row of the grid: its level if it is an axis, or its mean."""
         table = self._table
         if name in self._keys:
             a = self._keys.index(name)
@@ -182,6 +206,7 @@ class ReferenceGrid:
         return pd.Series(np.full(len(grid), np.mean(np.asarray(table.column(name)))))
 
     def _values(self, variable: Variable, grid: pd.DataFrame) -> Numbers | Factor:
+        """Return a variable of the formula, such as log(x), evaluated in each row of the grid."""
         encoder = self._spec.encoder
         if variable in encoder.levels:
             return Factor(grid[self._keys.index(variable)].to_numpy(), encoder.levels[variable])
@@ -189,7 +214,8 @@ class ReferenceGrid:
         try:
             encoder.reader.require_by_row([variable])
             return encoder.read(variable, Table(pd.DataFrame(columns, range(len(grid)))))
-        except (FormulaError, DataError):  # it has no value at the mean, as a rank has not
+        except (FormulaError, DataError):
+            # A variable such as a rank has no value at the mean, so its training mean is used.
             value = encoder.read(variable, self._table)
             assert isinstance(value, Numbers)
             return Numbers(np.tile(value.values.mean(axis=1)[:, None], len(grid)), value.fields)
@@ -197,9 +223,10 @@ class ReferenceGrid:
     def _averaging(
         self, variables: Iterable[Variable], cells: pd.DataFrame
     ) -> tuple[pd.DataFrame, sparse.csr_array]:
-        """A grid for these variables, and the map from its rows to the cells' means.
+        """Return a grid for these variables, and the matrix that averages its rows within cells.
 
-        If the variables have nothing to do with the cells, the map has one row that serves all.
+        The matrix is cells by grid rows. If the variables share no axis with the cells, the matrix
+        has a single row, which serves every cell.
         """
         own = self._axes_of(variables)
         targets = self._with_parents(cells.columns)
@@ -214,7 +241,7 @@ class ReferenceGrid:
         return grid, sparse.csr_array((shares, (cell, np.arange(len(grid)))))
 
     def _term_means(self, term: int, cells: pd.DataFrame) -> Floats:
-        """Cells by the term's coefficients."""
+        """Return the means of a term's columns in each cell, or one row that serves all cells."""
         layout = self._layout
         variables = layout.terms[term].variables
         if term not in self._spec.encoder.parts and variables[0] not in self._keys:
@@ -226,6 +253,7 @@ class ReferenceGrid:
         return averaging @ term_columns(self._spec.products(term, values)).T
 
     def _offset(self, cells: pd.DataFrame) -> Floats:
+        """Return the model's offset in each cell, averaged over the grid."""
         total = np.zeros(len(cells))
         for variable in self._spec.offsets:
             grid, averaging = self._averaging([variable], cells)
@@ -235,6 +263,7 @@ class ReferenceGrid:
         return total
 
     def _index(self, cells: pd.DataFrame) -> pd.Index:
+        """Return the cells' labels, as a MultiIndex if the cells have several axes."""
         parts = []
         for a in cells.columns:
             levels = pd.Index(list(self._axes[a].levels), tupleize_cols=False)
@@ -242,9 +271,10 @@ class ReferenceGrid:
         return parts[0] if len(parts) == 1 else pd.MultiIndex.from_arrays(parts)
 
     def profiles(self, axes: list[int]) -> Profiles:
-        """For each combination of these axes' levels. The first varies fastest.
+        """Return the profile of each combination of these axes' levels, the first varying fastest.
 
-        A level that means nothing outside its parent, as in a/b, comes with that parent.
+        If a level of the first axis means nothing without its parent, as for b in a/b, the cells
+        are split by that parent too.
         """
         targets = list(axes)
         for parent in self._parents[axes[0]]:
@@ -267,7 +297,7 @@ class ReferenceGrid:
 
 
 def _positions(cells: pd.DataFrame, rows: pd.DataFrame) -> Indices:
-    """Where each row's codes stand among the cells."""
+    """Return, for each of `rows`, the position of the cell that has the same level codes."""
     return pd.MultiIndex.from_frame(cells).get_indexer(
         pd.MultiIndex.from_frame(rows[cells.columns])
     )

@@ -8,13 +8,18 @@ from ..arrays import Floats, Mask
 
 
 def _letter(k: int) -> str:
-    """a to z, then a2, b2 and so on."""
+    """Return the k-th letter, counting from 0: a to z, then a2, b2 and so on."""
     lap, place = divmod(k, len(ascii_lowercase))
     return ascii_lowercase[place] + (str(lap + 1) if lap else "")
 
 
 def compact_letters(means: Floats, alike: Mask) -> list[str]:
-    """`alike` is levels by levels, with a true diagonal. The lowest mean has the letter a."""
+    """Return each level's letters. The level with the lowest mean has the letter a.
+
+    `alike` is levels by levels, and is True on the diagonal and for pairs that do not differ. Each
+    letter is a maximal clique of that graph, and cliques are added greedily until all pairs are
+    covered.
+    """
     order = np.argsort(means, kind="stable")
     alike = alike[np.ix_(order, order)]
     uncovered = alike.copy()

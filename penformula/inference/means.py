@@ -1,4 +1,4 @@
-"""Adjusted means of the unpenalized model, beside the raw ones and a fit's clusters."""
+"""A factor's adjusted means in the unpenalized model, beside its raw means and fused sets."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,14 +18,15 @@ from .grid import Profiles, ReferenceGrid
 
 
 class Means(NamedTuple):
-    """On the scale of the linear predictor. Those that the rows leave open are NaN."""
+    """Adjusted means on the scale of the linear predictor. A mean that is not estimable is NaN."""
 
     values: Floats
-    root: Floats  # of their covariance, with any correction for few clusters
-    df: Floats  # of each one's variance
+    root: Floats  # root @ root.T is the means' covariance, with any correction for few clusters
+    df: Floats  # the degrees of freedom of each mean's standard error
 
 
 def adjusted_means(full: UnpenalizedFit, profiles: Profiles) -> Means:
+    """Return the cells' adjusted (estimated marginal) means in the unpenalized fit `full`."""
     is_estimable = estimable(profiles.contrasts, full.open_directions)
     if full.separation and not is_estimable.any():
         names = listing(full.design.layout.term_names(full.separation.terms))
@@ -41,13 +42,17 @@ def adjusted_means(full: UnpenalizedFit, profiles: Profiles) -> Means:
 
 
 class Levels(NamedTuple):
-    """The cells that means are asked for."""
+    """The cells whose means are wanted: a factor's levels, perhaps split by another factor."""
 
     profiles: Profiles
     term: int | None  # the factor's main effect, if it has one
 
     @classmethod
     def of(cls, fit: Fit, factor: str, by: str | None = None) -> "Levels":
+        """Return the levels of `factor`, at each level of `by` if that is given.
+
+        A Cox model has no intercept, so its means are taken relative to the average row.
+        """
         grid = ReferenceGrid(fit.training)
         axes = [grid.find(factor)]
         if by is not None:
@@ -58,9 +63,14 @@ class Levels(NamedTuple):
         return levels if fit.design.outcome.family.has_intercept else levels.against_average(fit)
 
     def _against(self, shares: Floats) -> "Levels":
+        """Return these levels with a weighted average of the cells subtracted from every profile.
+
+        `shares` holds the cells' weights in that average, and sums to 1.
+        """
         contrasts = self.profiles.contrasts
         offset = self.profiles.offset
-        largest = contrasts[np.argmax(shares)]  # from which what all cells share is exactly 0
+        # Averaging the differences from one cell makes whatever all cells share cancel exactly.
+        largest = contrasts[np.argmax(shares)]
         origin = largest + shares @ (contrasts - largest)
         profiles = self.profiles._replace(
             contrasts=contrasts - origin, offset=offset - shares @ offset
@@ -68,33 +78,41 @@ class Levels(NamedTuple):
         return self._replace(profiles=profiles)
 
     def against(self, level: int) -> "Levels":
-        """With means that are differences from one level's, or ratios to it."""
+        """Return these levels with each mean as a difference from, or a ratio to, one level's."""
         return self._against(1.0 * (np.arange(len(self.profiles.index)) == level))
 
     def against_average(self, fit: Fit) -> "Levels":
-        """With means that are ratios to that of the average row. Cells without events have none."""
+        """Return these levels with each mean as a ratio to the mean of the average row.
+
+        Cells without events are left out of the average, since their log ratios are infinite.
+        """
         outcome = fit.design.outcome
         has_events = self._sums(outcome.y) > 0
         shares = self._sums(outcome.weights) * has_events
         return self._against(shares / shares.sum())
 
     def _sums(self, by_row: Floats) -> Floats:
+        """Return the sum of `by_row` over the training rows of each cell."""
         cells = self.profiles.cell_of_row
         return np.bincount(cells, by_row, len(self.profiles.index)).astype(float)
 
     def counts(self, fit: Fit) -> pd.DataFrame:
+        """Return a table whose column `n` counts the people in each cell."""
         people = self._sums(fit.design.outcome.people)
         return pd.DataFrame({"n": as_counts(people)}, self.profiles.index)
 
     def set_letters(self, fit: Fit) -> np.ndarray:
-        """Their letters in this fit. Without a main effect, they have none."""
+        """Return the letter of each cell's fused set, or "" if the factor has no main effect."""
         if self.term is None:
             return np.full(len(self.profiles.index), "", object)
         effects = effects_table(fit.layout, self.term, fit.estimate.coefficients)
         return effects["cluster"].to_numpy()[self.profiles.first]
 
     def raw_means(self, fit: Fit) -> Floats:
-        """Return them at the same offset as the adjusted means, so that the two can be compared."""
+        """Return the cells' observed means, at the same offset as the adjusted means.
+
+        For Cox, a raw mean is the ratio of observed to expected events. An empty cell gets NaN.
+        """
         outcome = fit.design.outcome
         offset = outcome.offset - self.profiles.offset[self.profiles.cell_of_row]
         parts = outcome.family.raw_parts(replace(outcome, offset=offset))
@@ -102,12 +120,13 @@ class Levels(NamedTuple):
         return np.divide(observed, exposed, out=np.full(len(exposed), np.nan), where=exposed > 0)
 
     def fitted_means(self, fit: Fit) -> Floats:
-        """Those of the fit itself, and not of the unpenalized model."""
+        """Return the cells' adjusted means under the fit's own coefficients, however shrunken."""
         eta = self.profiles.contrasts @ fit.estimate.coefficients + self.profiles.offset
         return fit.design.outcome.family.mean(eta)
 
 
 def means_table(fit: Fit, levels: Levels, alpha: float = 0.05) -> pd.DataFrame:
+    """Return the table of `means()`, whose `cluster` column names each level's fused set."""
     design = fit.design
     family = design.outcome.family
     full = UnpenalizedFit(design, Structure.full(fit.layout))

@@ -1,4 +1,8 @@
-"""Multiple comparisons among means with a known covariance: p-values and critical values."""
+"""Multiple comparisons among means: adjusted p-values and simultaneous critical values.
+
+Throughout, `t` holds each pair's difference divided by its standard error, `means` is the number of
+means, and `df` is the degrees of freedom of the standard errors.
+"""
 
 from typing import NamedTuple
 
@@ -6,17 +10,23 @@ import numpy as np
 
 from ..arrays import Floats, Indices
 
-_INTERPOLATION_POINTS = 200
-_CRITICAL_POINTS = 15
+_INTERPOLATION_POINTS = 200  # the most tail probabilities that `_range_tail` computes exactly
+_CRITICAL_POINTS = 15  # the most critical values that `games_howell` computes exactly
 
 
 class PairwiseTests(NamedTuple):
+    """The tests of some pairs of means, adjusted for multiple comparisons."""
+
     p: Floats
-    critical: Floats | float | None  # of t, for simultaneous intervals; a stepwise method has none
+    # The critical value of |t| for simultaneous intervals, or None for a stepwise method.
+    critical: Floats | float | None
 
 
 def _range_tail(q: Floats, means: int, df: float) -> Floats:
-    """SciPy integrates anew for each value, so a long list is interpolated (to about 1e-6)."""
+    """Return the probability that the studentized range of `means` means exceeds each q.
+
+    SciPy integrates anew for each value, so a long list is interpolated, to about 1e-6.
+    """
     from scipy.interpolate import CubicSpline
     from scipy.stats import studentized_range
 
@@ -28,6 +38,7 @@ def _range_tail(q: Floats, means: int, df: float) -> Floats:
 
 
 def tukey(t: Floats, means: int, df: float, alpha: float) -> PairwiseTests:
+    """Return the Tukey-Kramer tests, which refer sqrt(2) |t| to the studentized range."""
     from scipy.stats import studentized_range
 
     p = _range_tail(np.sqrt(2) * np.abs(t), means, df)
@@ -35,7 +46,10 @@ def tukey(t: Floats, means: int, df: float, alpha: float) -> PairwiseTests:
 
 
 def games_howell(t: Floats, means: int, df: Floats, alpha: float) -> PairwiseTests:
-    """Tukey's test with each pair's own df. Many critical values are interpolated (to 1e-5)."""
+    """Return the Games-Howell tests, which are Tukey's with each pair's own Welch `df`.
+
+    If `df` has many distinct values, the critical values are interpolated, to about 1e-5.
+    """
     from scipy.interpolate import CubicSpline
     from scipy.stats import studentized_range
 
@@ -51,6 +65,7 @@ def games_howell(t: Floats, means: int, df: Floats, alpha: float) -> PairwiseTes
 
 
 def bonferroni(t: Floats, df: float, alpha: float) -> PairwiseTests:
+    """Return two-sided t tests, with each p-value multiplied by the number of pairs."""
     from scipy.stats import t as student
 
     p = np.minimum(2 * student.sf(np.abs(t), df) * len(t), 1)
@@ -58,17 +73,25 @@ def bonferroni(t: Floats, df: float, alpha: float) -> PairwiseTests:
 
 
 def newman_keuls(t: Floats, low: Indices, high: Indices, df: float) -> PairwiseTests:
-    """`low` and `high` are the pairs' ranks. A pair differs only if every range around it does."""
+    """Return the Student-Newman-Keuls tests. `low` and `high` are the ranks of each pair's means.
+
+    A pair differs only if every range of ranks that contains the pair differs too.
+    """
     p = np.zeros((high.max() + 1, high.max() + 1))
     for span in np.unique(high - low):
         own = high - low == span
         p[low[own], high[own]] = _range_tail(np.sqrt(2) * np.abs(t[own]), span + 1, df)
-    p = np.maximum.accumulate(p, axis=0)  # ranges that start lower
-    p = np.maximum.accumulate(p[:, ::-1], axis=1)[:, ::-1]  # and that end higher
+    # Each range takes the largest p among the ranges that start no higher and end no lower.
+    p = np.maximum.accumulate(p, axis=0)
+    p = np.maximum.accumulate(p[:, ::-1], axis=1)[:, ::-1]
     return PairwiseTests(p[low, high], None)
 
 
 def dunnett(t: Floats, correlation: Floats, df: float, alpha: float) -> PairwiseTests:
+    """Return Dunnett's tests against a control, from the multivariate t distribution of max |t|.
+
+    `correlation` is the correlation matrix of the statistics `t`.
+    """
     from scipy.optimize import brentq
     from scipy.stats import multivariate_t
 
@@ -77,13 +100,14 @@ def dunnett(t: Floats, correlation: Floats, df: float, alpha: float) -> Pairwise
         return bound
 
     def tail(x: float) -> float:
+        """Return P(max |T| > x) under the null hypothesis."""
         limit = np.full(len(t), x)
         inside = multivariate_t.cdf(
             limit, shape=correlation, df=df, lower_limit=-limit, maxpts=20_000, random_state=0
         )
         return 1 - float(inside)
 
-    # The integral is by quasi-Monte Carlo, so small p-values are held between their exact bounds.
+    # Quasi-Monte Carlo is poor in the tail, so keep p between its unadjusted and Bonferroni values.
     p = np.clip([tail(x) for x in np.abs(t)], bound.p / len(t), bound.p)
     assert bound.critical is not None
     return PairwiseTests(p, brentq(lambda x: tail(x) - alpha, 0, bound.critical + 1, xtol=1e-4))

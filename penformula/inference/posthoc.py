@@ -1,4 +1,4 @@
-"""The classical analysis of a factor, set beside a fit's clusters."""
+"""The computations of `posthoc()`: classical pairwise tests of a factor's adjusted means."""
 
 from __future__ import annotations
 
@@ -29,15 +29,18 @@ MAX_LEVELS = {"tukey": 200, "games-howell": 50, "bonferroni": 200, "snk": 50, "d
 
 
 class PairwiseComparisons(NamedTuple):
+    """The tables and notes of a post hoc analysis, before they are laid out as a summary."""
+
     anova: pd.DataFrame
-    variances: pd.DataFrame
-    means: pd.DataFrame
-    pairs: pd.DataFrame
-    contradictions: list[tuple[Any, Any, Any]]
+    variances: pd.DataFrame  # the test of equal variances
+    means: pd.DataFrame  # a row for each level
+    pairs: pd.DataFrame  # a row for each pair of levels that was tested
+    contradictions: list[tuple[Any, Any, Any]]  # a and c differ, but b differs from neither
     notes: list[str]
 
 
 def _check(fit: Fit, levels: list[Any], method: Method, control: Any, alpha: float) -> None:
+    """Raise an error unless the method and its options suit this fit and these levels."""
     check_choice("method", method, MAX_LEVELS)
     check_alpha(alpha)
     if not fit.design.outcome.family.least_squares:
@@ -64,7 +67,7 @@ def _check(fit: Fit, levels: list[Any], method: Method, control: Any, alpha: flo
 
 
 def _with_own_variances(tests: TermTests, levels: Levels, means: Means) -> Means:
-    """Each level's mean gets its standard error from that level's rows alone."""
+    """Return the means with each standard error estimated from its own level's rows alone."""
     outcome = tests.design.outcome
     cells = levels.profiles.cell_of_row
     residuals = outcome.family.residuals(outcome, tests.full.eta)
@@ -82,9 +85,9 @@ def _with_own_variances(tests: TermTests, levels: Levels, means: Means) -> Means
 def _test_pairs(
     means: Means, first: Indices, second: Indices, method: Method, alpha: float
 ) -> dict[str, Floats]:
-    """The columns of the table of pairs, for the second level less the first."""
+    """Return the columns of the table of pairs, for mean `second` minus mean `first`."""
     df = means.df
-    least_df = float(df.min())  # they differ only with a sandwich, or with their own variances
+    least_df = float(df.min())  # the means' df differ only with a sandwich, or for Games-Howell
     difference = means.values[second] - means.values[first]
     root = means.root[second] - means.root[first]
     error = np.linalg.norm(root, axis=1)
@@ -112,7 +115,7 @@ def _test_pairs(
 
 
 def _contradictions(levels: list[Any], alike: Mask) -> list[tuple[Any, Any, Any]]:
-    """Levels (a, b, c) where the tests tell a from c, but b from neither."""
+    """Return the triples of levels (a, b, c) where a and c differ, but b differs from neither."""
     return [
         (levels[a], levels[b], levels[c])
         for a, c in np.argwhere(np.triu(~alike))
@@ -123,6 +126,10 @@ def _contradictions(levels: list[Any], alike: Mask) -> list[tuple[Any, Any, Any]
 def compare_levels(
     fit: Fit, factor: str, method: Method, control: Any, alpha: float
 ) -> PairwiseComparisons:
+    """Test pairs of a factor's levels in the unpenalized model, and tabulate the results.
+
+    The columns `cluster` and `same cluster` set the fused sets of `fit` beside the tests.
+    """
     levels = Levels.of(fit, factor)
     index = levels.profiles.index
     names = index.tolist()
