@@ -1,4 +1,4 @@
-"""A fit's selected structure, handed to statsmodels or lifelines for their diagnostics."""
+"""The export of a fit's selected structure to statsmodels or lifelines, for their diagnostics."""
 
 from __future__ import annotations
 
@@ -18,7 +18,10 @@ from ..results.fit import Fit
 
 
 def _exog(fit: Fit, refit: UnpenalizedFit) -> pd.DataFrame:
-    """The refit's design at full rank, with sum-to-zero contrasts among the clusters."""
+    """Return the refit's design at full rank, with sum-to-zero contrasts among fused sets.
+
+    Aliased columns are dropped, and an aliased level joins the first level's fused set.
+    """
     design = fit.design
     layout = fit.layout
     structure = fit.structure
@@ -44,6 +47,7 @@ def _exog(fit: Fit, refit: UnpenalizedFit) -> pd.DataFrame:
 
 
 def _refit(fit: Fit) -> UnpenalizedFit:
+    """Return the unpenalized fit of the selected structure. Any separation is an error."""
     refit = UnpenalizedFit(fit.design, fit.structure)
     if refit.partly_separated_by:
         names = listing(fit.layout.term_names(refit.partly_separated_by))
@@ -56,7 +60,10 @@ def _refit(fit: Fit) -> UnpenalizedFit:
 
 
 def _as_params(design: Design, exog: pd.DataFrame, vectors: Coefficients) -> Floats:
-    """Coefficient vectors in terms of the columns `exog`."""
+    """Re-express coefficient vectors as coefficients of `exog`, with one vector in each column.
+
+    Each vector's linear predictor lies in the span of `exog`, so least squares recovers it exactly.
+    """
     x = exog.to_numpy()
     targets = (design.linear(vectors) - design.outcome.offset).T
     if not design.outcome.family.has_intercept:  # eta is then known only up to a constant
@@ -67,7 +74,7 @@ def _as_params(design: Design, exog: pd.DataFrame, vectors: Coefficients) -> Flo
 
 
 def _export(fit: Fit, refit: UnpenalizedFit) -> Export:
-    """The unshrunken fit as another library needs it."""
+    """Return what another library needs to repeat the refit: design, solution and any sandwich."""
     design = fit.design
     exog = _exog(fit, refit)
     sandwich = None
@@ -85,18 +92,25 @@ def _export(fit: Fit, refit: UnpenalizedFit) -> Export:
 
 
 def to_statsmodels(fit: Fit) -> Any:
+    """Return statsmodels' own unpenalized fit of the selected structure."""
     refit = _refit(fit)
     outcome = refit.design.outcome
     return outcome.family.to_statsmodels(outcome, _export(fit, refit))
 
 
 def has_efron_likelihood(outcome: Outcome) -> bool:
-    """Is the partial likelihood Efron's, as in lifelines? Without ties, Breslow's is the same."""
+    """Return whether the partial likelihood equals Efron's, which is the only one in lifelines.
+
+    Breslow's partial likelihood equals Efron's if no event times are tied.
+    """
     return bool(outcome.loss.efron or outcome.loss.slots["events"].max() < 2)
 
 
 def _strata_labels(fit: Fit) -> pd.Index | None:
-    """As text unless they are of one plain type, since lifelines sorts them."""
+    """Return a label for each stratum, or None if the model has no strata.
+
+    lifelines sorts the labels, so crossed strata and labels of mixed types are turned into text.
+    """
     spec = fit.training.spec
     if spec.strata is None:
         return None
@@ -107,7 +121,7 @@ def _strata_labels(fit: Fit) -> pd.Index | None:
 
 
 def _lifelines_frame(fit: Fit, export: Export) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The frame to fit, and the options that say which column is which."""
+    """Return the frame for lifelines, and the arguments of `fit` that name its special columns."""
     outcome = fit.design.outcome
     risk_sets = outcome.follow_up
     *start, stop, event = export.variables
@@ -130,13 +144,14 @@ def _lifelines_frame(fit: Fit, export: Export) -> tuple[pd.DataFrame, dict[str, 
             name += "_"
         options[role] = name
         frame[name] = np.array(values)
-    if not frame.index.is_unique or frame.index.nlevels > 1:  # its residuals need plain labels
+    # lifelines' residuals need an index that is unique and has one level.
+    if not frame.index.is_unique or frame.index.nlevels > 1:
         frame = frame.reset_index(drop=True)
     return frame, options
 
 
 def _allow_for_entry(fitter: Any, fit: Fit, eta: Floats) -> None:
-    """lifelines' baseline counts a row as at risk before it enters. Put ours in its place."""
+    """Overwrite lifelines' baseline hazard, which ignores late entry, with penformula's."""
     outcome = fit.design.outcome
     ours = outcome.family.baseline(outcome, eta)
     assert ours is not None
@@ -144,13 +159,14 @@ def _allow_for_entry(fitter: Any, fit: Fit, eta: Floats) -> None:
     labels = _strata_labels(fit)
     strata = np.zeros(1, int) if labels is None else labels.get_indexer(theirs.columns)
     log_hazards = ours.log_cumulative_at(theirs.index.to_numpy(float), strata)
-    cumulative = np.exp(log_hazards + eta.mean())  # its baseline is that of the mean row
+    cumulative = np.exp(log_hazards + eta.mean())  # lifelines' baseline is for the mean row
     theirs.iloc[:, :] = cumulative
     fitter.baseline_hazard_.iloc[:, :] = np.diff(cumulative, axis=0, prepend=0)
     fitter.baseline_survival_.iloc[:, :] = np.exp(-cumulative)
 
 
 def _use_sandwich(fitter: Any, covariance: Floats) -> None:
+    """Overwrite lifelines' covariance, standard errors and intervals with this sandwich's."""
     errors = np.sqrt(covariance.diagonal())
     margins = np.outer(ndtri(1 - fitter.alpha / 2) * errors, [-1, 1])
     fitter.variance_matrix_.iloc[:, :] = covariance
@@ -159,6 +175,7 @@ def _use_sandwich(fitter: Any, covariance: Floats) -> None:
 
 
 def to_lifelines(fit: Fit) -> Any:
+    """Return lifelines' own unpenalized Cox fit of the selected structure."""
     outcome = fit.design.outcome
     if not outcome.family.has_follow_up:
         raise OptionError("to_lifelines() is for Cox models; use to_statsmodels().")
@@ -176,6 +193,7 @@ def to_lifelines(fit: Fit) -> Any:
     refit = _refit(fit)
     export = _export(fit, refit)
     frame, options = _lifelines_frame(fit, export)
+    # lifelines takes its starting point as coefficients of standardized columns.
     standardized = export.start * export.exog.std().to_numpy()
     fitter = CoxPHFitter().fit(frame, initial_point=standardized, robust=outcome.robust, **options)
     if outcome.follow_up.start is not None:

@@ -1,6 +1,7 @@
-"""The score test of proportional hazards (Grambsch and Therneau 1994), as R's cox.zph has it.
+"""The score test of proportional hazards (Grambsch and Therneau 1994), as in R's cox.zph.
 
-Each column x is joined by x g(t), where g is one minus the Kaplan-Meier curve of all rows.
+For each column x of the model, the test asks whether the time-varying covariate x g(t) should be
+added. The transform g is one minus the Kaplan-Meier curve of all rows.
 """
 
 import numpy as np
@@ -16,17 +17,20 @@ from ..fitting.likelihood.significance import quadratic_form
 from ..results.fit import Fit
 from ..solver.losses.evaluate import derivatives_at, hessian_products
 
-_NO_INFORMATION = 1e-9  # of a direction, beside that of the columns that it is made of
+_NO_INFORMATION = 1e-9  # a direction with less relative information than this counts as aliased
 
 
 def _transformed_times(outcome: Outcome) -> Floats:
-    """By slot: g just before its time, less its mean over the events."""
+    """Return g just before the event time of each risk-set slot, centred over the events."""
     g = 1 - KaplanMeier.of(outcome, np.ones(len(outcome.y))).at(outcome.follow_up.times, "left")
     return g - np.average(g, weights=outcome.loss.slots["events"])
 
 
 def _columns(fit: Fit) -> tuple[Floats, Indices]:
-    """Those of the selected structure, as rows, centred; and the term of each."""
+    """Return the selected structure's centred design, as columns by rows, and each column's term.
+
+    A collapsed factor has an indicator for each of its fused sets but the first.
+    """
     layout = fit.layout
     structure = fit.structure
     parts = [fit.design.matrix(structure.columns)]
@@ -40,7 +44,10 @@ def _columns(fit: Fit) -> tuple[Floats, Indices]:
 
 
 def _sums(outcome: Outcome, eta: Floats, x: Floats, g: Floats) -> tuple[Floats, Floats]:
-    """The score and the information of the columns x, with each event time counted g times."""
+    """Return the score and the information of the columns x, with event times weighted by g.
+
+    `x` is columns by rows, and `g` has a value for each slot. Both results are divided by W.
+    """
     slots = outcome.loss.slots.copy()
     slots["weight"] *= g
     loss = outcome.loss._replace(slots=read_only(slots))
@@ -50,6 +57,11 @@ def _sums(outcome: Outcome, eta: Floats, x: Floats, g: Floats) -> tuple[Floats, 
 
 
 def check_hazards(fit: Fit) -> pd.DataFrame:
+    """Return the test of proportional hazards for each term in the model, and the global test.
+
+    Let U and I be the score and the information, and let 1 index the columns x and 2 the columns x
+    g(t). The statistic is U' V^- U, with U = U2 - I21 I11^- U1 and V = I22 - I21 I11^- I12.
+    """
     design = fit.design
     outcome = design.outcome
     if not outcome.family.has_follow_up:
@@ -65,11 +77,11 @@ def check_hazards(fit: Fit) -> pd.DataFrame:
     score, cross = _sums(outcome, eta, x, g)
     _, varying = _sums(outcome, eta, x, g**2)
     explained = cross @ np.linalg.pinv(constant, _NO_INFORMATION, hermitian=True)
-    score -= explained @ constant_score  # which is 0, unless a prior keeps a term finite
+    score -= explained @ constant_score  # U1 is 0, unless a prior keeps a term finite
     information = varying - explained @ cross
 
-    size = outcome.total
-    if outcome.frequencies is not None:  # which cluster() has scaled to a mean of 1
+    size = outcome.total  # the sample size, which undoes the division by W in `_sums`
+    if outcome.frequencies is not None:  # cluster() may have rescaled the weights, so count people
         size = float(outcome.people.sum())
     elif outcome.robust:  # sampling weights say nothing of how many events there are
         weights = outcome.weights * outcome.y

@@ -1,4 +1,4 @@
-"""Effects on the scale of a paper: ratios or differences, against reference levels."""
+"""The effects of `table()` and `contrast()`: ratios or differences, against reference levels."""
 
 from __future__ import annotations
 
@@ -26,9 +26,14 @@ NOT_ESTIMABLE = "not estimable"
 
 
 def estimates(fitted: FitWithoutRows, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
-    """ESTIMATES, and `df` if some are corrected for few clusters. `contrasts` may be sparse."""
+    """Return the ESTIMATES columns for each row of `contrasts`, which may be sparse.
+
+    Estimates and limits are exponentiated if the family reports ratios. Limits and p-values are NaN
+    unless the fit is unpenalized, and a contrast that is not estimable is NaN throughout. A `df`
+    column is added if any contrast is corrected for few clusters.
+    """
     family = fitted.predictor.spec.family
-    values = contrasts @ fitted.predictor.coefficients + 0.0  # which turns -0.0 into 0.0
+    values = contrasts @ fitted.predictor.coefficients + 0.0  # adding 0.0 turns -0.0 into 0.0
     table = pd.DataFrame({"estimate": values}).reindex(columns=ESTIMATES)
     if fitted.covariance is not None:
         contrasts = sparse.csr_array(contrasts).toarray()
@@ -43,10 +48,13 @@ def estimates(fitted: FitWithoutRows, contrasts: Any, alpha: float = 0.05) -> pd
 
 
 def _joint_pvalue(fitted: FitWithoutRows, term: int, contrasts: sparse.csr_array) -> float:
-    """Return the p-value of a curve, whose effects are these contrasts."""
+    """Return the joint Wald p-value of a spline or polynomial, whose effects are `contrasts`.
+
+    The p-value is NaN if the fit has no covariance, or if any of the effects diverges.
+    """
     predictor = fitted.predictor
     layout = predictor.spec.layout
-    if fitted.held is None:  # format 1 tested the term's own coefficients
+    if fitted.held is None:  # a model saved in format 1 tests the term's own coefficients
         contrasts = sparse.eye_array(layout.size, format="csr")[layout.places(term)]
     if fitted.covariance is None or not predictor.is_finite(contrasts).all():
         return np.nan
@@ -54,7 +62,7 @@ def _joint_pvalue(fitted: FitWithoutRows, term: int, contrasts: sparse.csr_array
 
 
 def term_label(spec: Spec, term: int) -> str:
-    """With each factor called by its column."""
+    """Return a term's label, in which a factor is called by its column: race for C(race)."""
     own = spec.layout.terms[term]
     if not factors_of(spec, term):
         return own.name
@@ -62,7 +70,7 @@ def term_label(spec: Spec, term: int) -> str:
 
 
 def level_label(spec: Spec, term: int, cell: tuple[int, ...]) -> Any:
-    """Return a factor's level, or the levels of a cell joined by colons."""
+    """Return a factor's level, or the levels of an interaction's cell joined by colons."""
     levels = [spec.encoder.levels[v][k] for v, k in zip(factors_of(spec, term), cell)]
     if len(levels) == 1 and not isinstance(levels[0], tuple):
         return levels[0]
@@ -73,9 +81,12 @@ def level_label(spec: Spec, term: int, cell: tuple[int, ...]) -> Any:
 def effect_rows(
     fitted: FitWithoutRows, terms: list[int], references: References, alpha: float = 0.05
 ) -> pd.DataFrame:
-    """`estimates` for these terms, with each row's `term`, `cell`, `level` and `condition`.
+    """Return a row of `estimates` for each effect of these terms, with columns that describe it.
 
-    `reference` marks reference levels. A curve is one row, whose `cell` is None.
+    `term` is the term's number. `cell` holds the level codes of the term's factors, and `level`
+    their label. `condition` says where interacting variables are held, and `reference` marks
+    reference levels. A spline or polynomial is one row with only a joint p-value, and its `cell` is
+    None.
     """
     spec = fitted.predictor.spec
     rows: list[tuple[int, tuple[int, ...] | None, Any, str]] = []
@@ -103,7 +114,7 @@ def effect_rows(
 
 
 def is_corrected(fitted: FitWithoutRows) -> bool:
-    """Do any of its intervals have the correction for few clusters?"""
+    """Return whether any interval of `table()` has the correction for few clusters."""
     references = choose_references(fitted.predictor)
     sandwich = fitted.covariance.sandwich if fitted.covariance else None
     if sandwich is None:
@@ -114,7 +125,7 @@ def is_corrected(fitted: FitWithoutRows) -> bool:
 
 
 def row_counts(fitted: FitWithoutRows, rows: pd.DataFrame) -> pd.DataFrame:
-    """Return the COUNTS that the family has, for each of the `effect_rows`."""
+    """Return the people, events and exposure of each of the `effect_rows`, where they apply."""
     spec = fitted.predictor.spec
     counts = np.zeros((len(rows), len(COUNTS)))
     for own, t, cell in zip(counts, rows["term"], rows["cell"]):
@@ -130,7 +141,7 @@ def row_counts(fitted: FitWithoutRows, rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def row_notes(rows: pd.DataFrame) -> pd.Series:
-    """Return what a reader must know of each of the `effect_rows`."""
+    """Return a note for each of the `effect_rows`: its condition, or that it is not estimable."""
     has_none = rows["estimate"].isna() & rows["cell"].notna()
     return rows["condition"].mask(has_none, NOT_ESTIMABLE)
 
@@ -143,6 +154,7 @@ def printed_notes(rows: pd.DataFrame) -> pd.Series:
 def paper_table(
     fitted: FitWithoutRows, reference: Mapping[str, Any] | None, alpha: float
 ) -> pd.DataFrame:
+    """Return the table of `table()`: counts and effects, indexed by term and level."""
     spec = fitted.predictor.spec
     references = choose_references(fitted.predictor, reference)
     rows = effect_rows(fitted, fitted.listed, references, alpha)
@@ -161,7 +173,10 @@ def row_labels(spec: Spec, rows: pd.DataFrame) -> list[str]:
 
 
 def labelled(terms: Any, levels: Any) -> pd.MultiIndex:
-    """Terms are numbered in their order, so that pandas can look one up without sorting."""
+    """Return the (term, level) index of `table()`.
+
+    Terms are coded in order of appearance, so that pandas can look one up without sorting.
+    """
     term_codes, term_names = pd.Index(terms, dtype=object).factorize()
     level_codes, level_names = pd.Index(levels, dtype=object).factorize()
     return pd.MultiIndex(
@@ -170,13 +185,13 @@ def labelled(terms: Any, levels: Any) -> pd.MultiIndex:
 
 
 def terms_using(fitted: FitWithoutRows, names: list[str]) -> list[int]:
-    """Those in the fit that are made from any of these columns."""
+    """Return the terms that `table()` lists and that use any of these data columns."""
     spec = fitted.predictor.spec
     return [t for t in fitted.listed if not set(spec.columns_of([t])).isdisjoint(names)]
 
 
 def row_contrasts(fitted: FitWithoutRows, terms: list[int], rows: pd.DataFrame) -> Floats:
-    """Each of the rows against the first, in these terms alone."""
+    """Return the contrast of each later row of data with the first row, in these terms alone."""
     table = Table(rows)
     if not table.complete(rows.columns).all():
         raise DataError("A value to compare is missing.")
@@ -185,6 +200,10 @@ def row_contrasts(fitted: FitWithoutRows, terms: list[int], rows: pd.DataFrame) 
 
 
 def contrast(fitted: FitWithoutRows, values: Mapping[str, Any]) -> pd.Series:
+    """Return the ESTIMATES of `contrast()`, for the second value of each pair against the first.
+
+    `values` gives each data column either a pair of values to compare, or one value to hold.
+    """
     spec = fitted.predictor.spec
     for name in values:
         if name not in spec.columns:

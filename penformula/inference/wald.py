@@ -1,4 +1,4 @@
-"""Standard errors, intervals and p-values of an unpenalized fit."""
+"""Wald standard errors, intervals and p-values of an unpenalized fit."""
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from ..results.fit import Fit
 
 
 def _covariance(fit: Fit) -> Covariance:
+    """Return the fit's covariance, or raise an error if the fit was selected or shrunken."""
     if fit.estimate.covariance is None:
         raise UnavailableError(
             "Classical errors and p-values are not valid after selection or shrinkage. "
@@ -20,7 +21,7 @@ def _covariance(fit: Fit) -> Covariance:
 
 
 def params_root(fit: Fit) -> Floats:
-    """R such that R @ R.T is the covariance of `params`."""
+    """Return R such that R @ R.T is the covariance of `params`. A diverging param's row is NaN."""
     root = _covariance(fit).root
     to_params = fit.layout.to_params
     finite = fit.predictor.is_finite(to_params)
@@ -30,9 +31,11 @@ def params_root(fit: Fit) -> Floats:
 def wald_table(
     family: Family, covariance: Covariance, values: Floats, contrasts: Floats, alpha: float = 0.05
 ) -> pd.DataFrame:
-    """As statsmodels has it: t for least squares, else z. Aliased and NaN rows get NaN.
+    """Return the standard error, statistic, p-value and interval of each row of `contrasts`.
 
-    If some rows are corrected for few clusters, a column `df` says which.
+    `values` holds the contrasts' estimates. As in statsmodels, the statistic is t for least squares
+    and z otherwise. A contrast that is aliased, or whose value is NaN, gets NaN. A contrast that is
+    corrected for few clusters uses t, on the degrees of freedom in an extra column `df`.
     """
     errors = covariance.errors(np.where(np.isnan(values)[:, None], 0.0, contrasts))
     by_t = errors.corrected | family.least_squares
@@ -46,6 +49,7 @@ def wald_table(
 
 
 def params_table(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
+    """Return the `wald_table` of the fit's `params`."""
     covariance = _covariance(fit)
     params = fit.predictor.params
     contrasts = fit.layout.to_params.toarray()
