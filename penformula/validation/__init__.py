@@ -1,1 +1,1 @@
-"""Running a whole procedure again on other rows or groups, to see how far to trust it."""
+"""Checks of how far to trust a fit: on held-out rows, on another cohort, and over resamples."""

@@ -1,4 +1,4 @@
-"""Another cohort's outcomes, beside a fit's predictions for it."""
+"""The reading of another cohort's data, for external validation of a fit."""
 
 from __future__ import annotations
 
@@ -24,27 +24,29 @@ from ..results.predictor import Predictor
 
 
 class Cohort(NamedTuple):
+    """The usable rows of another cohort, with their outcomes and a fit's predictions for them."""
+
     outcome: Outcome
-    eta: Floats
-    rows: Table  # those in use
-    given: int  # rows, with those that were dropped
+    eta: Floats  # the fit's linear predictor for each usable row
+    rows: Table  # the data of the usable rows
+    given: int  # the number of rows that the user gave, including any that were dropped
 
     def by_person(self) -> tuple[Outcome, Floats]:
-        """Return the outcome and the predictions. A table of frequencies is split into people."""
+        """Return the outcome and `eta`, with any table of frequencies split into its people."""
         if people := People.of(self.outcome, self.eta):
             return people.outcome(self.outcome), self.eta[people.rows]
         return self.outcome, self.eta
 
 
 def _check_codes(predictor: Predictor, rows: Table) -> None:
-    """Refuse codes for "missing" in the columns that the fit reads, as the training rows would."""
+    """Refuse missing-value codes in the columns that the fit reads, as for the training data."""
     spec = predictor.spec
     uses = Uses([], np.empty((len(rows), 0)), set(), "")
     terms = spec.layout.nonzero_terms(predictor.coefficients)
     variables = [variable for t in terms for variable in spec.layout.terms[t].variables]
     for variable in [*variables, *spec.offsets, *spec.response_variables]:
         uses.add(variable, "levels" if variable in spec.encoder.levels else "number")
-    for expression in spec.encoder.reader.learnt:  # also those that the fit left out
+    for expression in spec.encoder.reader.learnt:  # unselected terms' expressions count too
         uses.as_they_are |= taken_as_they_are(expression)
     faults = Faults(rows)
     check_codes(rows, uses, faults)
@@ -53,7 +55,10 @@ def _check_codes(predictor: Predictor, rows: Table) -> None:
 
 
 def read_cohort(predictor: Predictor, data: Any) -> Cohort:
-    """Its complete rows. The model's weights and cluster() count if the data has their columns."""
+    """Return the cohort of the usable rows in `data`. At least half of the rows must be complete.
+
+    The model's weights and cluster() apply if `data` has their columns.
+    """
     spec = predictor.spec
     reader = spec.encoder.reader
     table = Table(data)

@@ -1,4 +1,4 @@
-"""One table of a fit and its alternatives, in sample and on the same held-out folds."""
+"""The table of `compare()`: a fit and its alternatives, in sample and on the same folds."""
 
 from __future__ import annotations
 
@@ -24,8 +24,8 @@ from ..results.statistics import Statistics
 from .foreign import check_family, foreign_fit, match_rows, response_of
 from .validate import draw_splits, score_folds
 
-Row = dict[str, Any]
-
+Row = dict[str, Any]  # one fit's row of the table, by column name
+# The row of the table that the user's own fit takes, by the type of its procedure.
 _ROLES = {
     Penalized: "penalized",
     SelectionByTests: "penalized",
@@ -37,24 +37,32 @@ _IN_SAMPLE = ["terms", "df", "llf", "aic", "bic", "rsquared"]
 
 
 class _Rival(NamedTuple):
+    """One of the procedures that are compared, with the design to which it is applied."""
+
     design: Design
     procedure: Procedure
-    estimate: Estimate | None = None  # if it has been fitted already
+    estimate: Estimate | None = None  # the fit to all rows, if that has been computed already
 
 
 class _Splits(NamedTuple):
-    labels: list[Indices]  # of the rows, or of their parts
-    people: People | None  # the parts, if the rows are a table of frequencies
+    """The assignment of rows to folds, which all rivals share."""
+
+    labels: list[Indices]  # one array with the fold of each row or part; empty for `folds=None`
+    people: People | None  # the parts into which rows are split, if they are a table of frequencies
 
 
 def _held_out(rival: _Rival, splits: _Splits) -> tuple[Row, list[str]]:
+    """Return a rival's held-out metrics, averaged over the folds, and any notes about them.
+
+    The entry "by fold" holds the metrics of each fold. A fold without a fit raises a FitError.
+    """
     design = rival.design
     if splits.people:
         if design.outcome.resampling_units is not None:
             raise FitError("In sample only: its rows stay together, but these folds split them.")
         design = splits.people.design(design)
     scores, failures = successes(score_folds(design, rival.procedure, splits.labels), "folds")
-    if failures:  # a mean over fewer folds could not be set beside the others'
+    if failures:  # a mean over fewer folds would not be comparable with the other rivals' means
         raise FitError(
             f"No held-out figures: {len(failures)} of the folds have no fit. {failures[0]}"
         )
@@ -68,7 +76,7 @@ def _held_out(rival: _Rival, splits: _Splits) -> tuple[Row, list[str]]:
 
 
 def _row(rival: _Rival, splits: _Splits) -> Row:
-    """As much as can be had. The note says why the rest cannot."""
+    """Return a rival's row of the table. The `note` says why any figures are missing."""
     design = rival.design
     row: Row = {}
     try:
@@ -87,7 +95,10 @@ def _row(rival: _Rival, splits: _Splits) -> Row:
 
 
 def _rivals(fit: Fit) -> dict[str, _Rival]:
-    """The usual procedures, with the fit's own options where it is one of them."""
+    """Return the penalized, unpenalized and stepwise rivals, and an ungrouped one for groups.
+
+    The user's own fit replaces the rival of its kind. A refit is added as a further rival.
+    """
     design = fit.design
     own = fit.procedure.selection if isinstance(fit.procedure, Refit) else fit.procedure
     penalized = own if isinstance(own, Penalized | SelectionByTests) else fit.default
@@ -106,6 +117,11 @@ def _rivals(fit: Fit) -> dict[str, _Rival]:
 
 
 def _other_row(fit: Fit, other: Any, splits: _Splits) -> tuple[str, Row]:
+    """Return the name and the row of a further fit that the user passed to `compare()`.
+
+    A penformula fit is scored on the same folds, even if its rows are in another order. Another
+    library's fit is scored in sample only.
+    """
     if not isinstance(other, Fit):
         name, statistics, df = foreign_fit(fit, other)
         return name, asdict(statistics) | {"df": df, "note": "In sample only."}
@@ -120,8 +136,13 @@ def _other_row(fit: Fit, other: Any, splits: _Splits) -> tuple[str, Row]:
 
 
 def compare(fit: Fit, others: Sequence[Any], folds: Any, seed: int) -> pd.DataFrame:
+    """Return the table of `compare()`, with a row for each rival and for each of `others`.
+
+    A `_diff_se` column is the standard error, over the folds, of the difference from the first row.
+    """
     splits = _Splits([] if folds is None else draw_splits(fit, folds, 1, seed), fit.people)
-    given = [_other_row(fit, other, splits) for other in others]  # first, since one may be refused
+    # The user's other fits are scored first, so that an unsuitable one is refused early.
+    given = [_other_row(fit, other, splits) for other in others]
     rows = {name: _row(rival, splits) for name, rival in _rivals(fit).items()}
     for k, (name, row) in enumerate(given, 1):
         rows[f"{name} ({k})" if name in rows else name] = row

@@ -1,4 +1,8 @@
-"""What the calibration and risk-group plots draw: outcomes by predictions that did not see them."""
+"""The numbers behind the calibration and risk-group plots, from out-of-sample predictions.
+
+A `source` is either a Fit, whose training rows are predicted by cross-validation, or a Predictor,
+which predicts the other cohort in `data`. The drawing is done in report/prognosis.py.
+"""
 
 from __future__ import annotations
 
@@ -22,19 +26,25 @@ from .validate import Scored, held_out_predictions
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_GROUPS = 10  # in a calibration plot
-_ROWS_PER_GROUP = 25
-_Z = 1.959964  # of a 95% interval
+_MOST_GROUPS = 10  # the most groups of rows in a calibration plot
+_ROWS_PER_GROUP = 25  # a calibration plot has one group for this many rows, and at least two
+_Z = 1.959964  # the normal quantile for a 95% interval
 
 
 class _Predictions(NamedTuple):
+    """Some rows' outcomes, with predictions from fits that did not see those rows."""
+
     outcome: Outcome
-    fits: list[Scored]  # whose rows to test make up all rows
-    source: str  # in words
+    fits: list[Scored]  # each row is a test row of exactly one of these fits
+    source: str  # where the predictions come from, in words for the plot's title
 
 
 def _time(outcome: Outcome, predictor: Predictor, time: Any, needed: bool) -> Floats:
-    """By default, the median of the times of the events, or else the shortest follow-up."""
+    """Return the time at which risks are predicted, as an array with one element or none.
+
+    If a Cox model has no `time` and one is `needed`, the default is the median event time, limited
+    to the shortest of the strata's follow-up in the training rows.
+    """
     if time is None and needed and predictor.baseline:
         median = np.quantile(outcome.follow_up.stop[outcome.y > 0], 0.5, method="lower")
         time = min(median, predictor.baseline.follow_up[outcome.strata].min())
@@ -44,6 +54,7 @@ def _time(outcome: Outcome, predictor: Predictor, time: Any, needed: bool) -> Fl
 
 
 def _predictions(source: Fit | Predictor, data: Any, time: Any, at_a_time: bool) -> _Predictions:
+    """Return out-of-sample predictions. With `at_a_time`, a Cox model also predicts risks."""
     if isinstance(source, Fit):
         outcome = source.by_person.outcome
         fits = held_out_predictions(source, _time(outcome, source.predictor, time, at_a_time))
@@ -56,7 +67,10 @@ def _predictions(source: Fit | Predictor, data: Any, time: Any, at_a_time: bool)
 
 
 def _wilson(share: Floats, errors: Floats, rows: Indices) -> tuple[Floats, Floats]:
-    """The interval of a share, from as many independent rows as its error implies."""
+    """Return Wilson's 95% interval for each share p, at the sample size p (1 - p) / error^2.
+
+    Where that effective size is zero or undefined, the number of `rows` is used instead.
+    """
     from statsmodels.stats.proportion import proportion_confint
 
     size = np.divide(share * (1 - share), errors**2, out=rows * 1.0, where=errors > 1e-12)
@@ -65,6 +79,7 @@ def _wilson(share: Floats, errors: Floats, rows: Indices) -> tuple[Floats, Float
 
 
 def plot_calibration(source: Fit | Predictor, data: Any, time: Any, ax: Axes | None) -> Axes:
+    """Group the rows by their predictions, and plot observed against predicted group means."""
     outcome, fits, origin = _predictions(source, data, time, at_a_time=True)
     survival = outcome.family.has_follow_up
     times = fits[0].risks.times
@@ -92,6 +107,7 @@ def plot_calibration(source: Fit | Predictor, data: Any, time: Any, ax: Axes | N
 
 
 def plot_risk_groups(source: Fit | Predictor, data: Any, groups: int, ax: Axes | None) -> Axes:
+    """Group the rows by their linear predictor, and plot each group's Kaplan-Meier curve."""
     spec = source.training.spec if isinstance(source, Fit) else source.spec
     if not spec.family.has_follow_up:
         raise OptionError("plot_risk_groups() is for Cox models; see plot_calibration().")

@@ -1,4 +1,4 @@
-"""Validation on another cohort. Nothing is fitted again."""
+"""External validation: a fit's metrics on another cohort, without any refitting."""
 
 from typing import Any
 
@@ -16,6 +16,7 @@ from .cohort import Cohort, read_cohort
 from .jackknife import jackknife
 from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, has_no_bound
 
+# Prefixes of the metrics that cannot exceed 1, and of the metrics that can be negative.
 _SHARES = ("auc", "brier", "concordance", "sensitivity", "specificity")
 _SIGNED = ("bias", "calibration")
 
@@ -37,6 +38,7 @@ def _check_runaway(predictor: Predictor, cohort: Cohort) -> None:
 
 
 def validate_on(fitted: FitWithoutRows, data: Any, times: Any, seed: int) -> pd.DataFrame:
+    """Return the fit's metrics on the cohort in `data`, with 95% jackknife intervals."""
     cohort = read_cohort(fitted.predictor, data)
     _check_runaway(fitted.predictor, cohort)
     outcome, eta = cohort.by_person()
@@ -48,7 +50,7 @@ def validate_on(fitted: FitWithoutRows, data: Any, times: Any, seed: int) -> pd.
         own = outcome.take(rows)
         loss = own.total * mean_loss(own.loss, eta)
         scores = outcome.family.score(own, Predicted(eta, rows, loss, fitted.cutoff))
-        scores.pop("cvl", None)  # which is defined by training rows
+        scores.pop("cvl", None)  # the CVL is defined only for folds of the training rows
         return scores | calibration(own, eta, rows) | accuracy_at_times(own, risks, rows)
 
     def values(rows: Mask) -> Floats:

@@ -1,4 +1,4 @@
-"""Other libraries' fits on our rows, scored by our definitions."""
+"""Fits from statsmodels and lifelines, scored by penformula's definitions for `compare()`."""
 
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from ..inference.export import has_efron_likelihood
 from ..results.fit import Fit
 from ..results.statistics import Statistics
 
-# statsmodels' models, and the family of each. Its GLM names its own.
+# The family of each statsmodels model class. A GLM is looked up by the class of its family.
 _STATSMODELS = {
     "OLS": "gaussian",
     "WLS": "gaussian",
@@ -26,25 +26,32 @@ _STATSMODELS = {
 
 
 class Foreign(NamedTuple):
+    """The in-sample statistics of another library's fit, as penformula defines them."""
+
     name: str
     statistics: Statistics
-    df: float  # without the intercept
+    df: float  # the degrees of freedom, without the intercept
 
 
 def response_of(fit: Fit) -> Floats:
-    """A column for y, or columns for the time and the event."""
+    """Return the response as rows by columns: y alone, or for Cox the time and the event."""
     outcome = fit.design.outcome
     return outcome.family.response_columns(outcome)
 
 
 def check_family(fit: Fit, name: str, family: str) -> None:
+    """Raise an error unless `family`, that of the other fit called `name`, is also the fit's."""
     ours = fit.design.outcome.family.name
     if family != ours:
         raise OptionError(f"Cannot compare a {ours} model with {name}, which is {family}.")
 
 
 def match_rows(fit: Fit, name: str, response: Floats, labels: Any) -> Indices:
-    """Where each of our rows stands in another fit: by label if that serves, else by position."""
+    """Return the position of each of the fit's rows among the rows of another fit, called `name`.
+
+    `response` and `labels` are the other fit's. Rows are matched by label if possible, and
+    otherwise by position. It is an error if neither order makes the two responses agree.
+    """
     ours = response_of(fit)
     index = fit.index
     theirs = pd.Index([] if labels is None else labels)
@@ -54,7 +61,7 @@ def match_rows(fit: Fit, name: str, response: Floats, labels: Any) -> Indices:
         if comparable and index.isin(theirs).all():
             orders.append(theirs.get_indexer(index))
         orders.append(np.arange(len(response)))
-    # Survival times that are very close have been tied.
+    # penformula has tied survival times that are very close, so they may differ slightly.
     tolerance = TIME_DIGITS if fit.design.outcome.family.has_follow_up else 1e-9
     for order in orders:
         if np.allclose(response[order], ours, rtol=tolerance, atol=1e-12 * np.abs(ours).max()):
@@ -66,6 +73,7 @@ def match_rows(fit: Fit, name: str, response: Floats, labels: Any) -> Indices:
 
 
 def _from_statsmodels(fit: Fit, other: Any) -> Foreign:
+    """Return the statistics of a statsmodels fit, computed from its linear predictor."""
     model = other.model
     kind = type(model).__name__
     name = f"statsmodels {kind}"
@@ -85,7 +93,7 @@ def _from_statsmodels(fit: Fit, other: Any) -> Foreign:
     outcome = fit.design.outcome
     could_be_ours = kind in ("OLS", "WLS") and outcome.offset.any() and len(eta) == outcome.nobs
     if could_be_ours and not np.allclose(model.endog, outcome.y):
-        # Least squares takes an offset off the response.
+        # OLS and WLS have no offset, so the user may have subtracted it from the response.
         eta = eta + outcome.offset
         response = response + outcome.offset[:, None]
     order = match_rows(fit, name, response, model.data.row_labels)
@@ -93,14 +101,18 @@ def _from_statsmodels(fit: Fit, other: Any) -> Foreign:
 
 
 def _lifelines_eta(fit: Fit, other: Any, name: str) -> Floats:
-    """Return its predictions for our rows. lifelines keeps no covariates, so they must be ours."""
+    """Return a lifelines fit's linear predictor for the rows of `fit`.
+
+    lifelines keeps no covariates, so they are taken from `fit`, and must have the same values.
+    """
     exog = pd.DataFrame(fit.design.exog(), columns=fit.layout.names)
     ours = fit.training.columns(fit.training.spec.columns)
     try:
         eta = np.asarray(other.predict_log_partial_hazard(exog.assign(**ours)), float)
     except Exception:  # what lifelines raises for a column that it lacks depends on its formula
         eta = np.full(len(exog), np.nan)
-    if not abs(eta.mean()) <= 1e-6 * eta.std() + 1e-12:  # it centres its own training rows
+    # lifelines centres eta on its training rows, so any other mean reveals different covariates.
+    if not abs(eta.mean()) <= 1e-6 * eta.std() + 1e-12:
         raise OptionError(
             f"{name} has a penalty, strata, weights or ties that differ from this model's, so it "
             "has to be scored from its covariates. This model must then have the same columns, "
@@ -110,7 +122,11 @@ def _lifelines_eta(fit: Fit, other: Any, name: str) -> Floats:
 
 
 def _has_our_likelihood(fit: Fit, other: Any, rows: pd.DataFrame) -> bool:
-    """Has the lifelines fit no penalty, and this model's strata, weights, entry times and ties?"""
+    """Return whether a lifelines fit maximizes the same partial likelihood as this model.
+
+    The lifelines fit must have no penalty, and the same strata, weights, entry times and rule for
+    ties. `rows` holds its weights and entry times, in the order of the rows of `fit`.
+    """
     outcome = fit.design.outcome
     start = outcome.follow_up.start
     strata = fit.training.spec.strata
@@ -125,6 +141,7 @@ def _has_our_likelihood(fit: Fit, other: Any, rows: pd.DataFrame) -> bool:
 
 
 def _from_lifelines(fit: Fit, other: Any) -> Foreign:
+    """Return the statistics of a lifelines fit, from its own log-likelihood where comparable."""
     name = "lifelines CoxPHFitter"
     check_family(fit, name, _STATSMODELS["PHReg"])
     if other.baseline_estimation_method != "breslow":
@@ -135,7 +152,7 @@ def _from_lifelines(fit: Fit, other: Any) -> Foreign:
         "weight": other.weights.to_numpy(float),
         "entry": -np.inf if other.entries is None else other.entries.to_numpy(float),
     }
-    rows = pd.DataFrame(columns, other.durations.index).sort_index()  # it sorts them by time
+    rows = pd.DataFrame(columns, other.durations.index).sort_index()  # lifelines sorts by time
     rows = rows.iloc[match_rows(fit, name, rows[["time", "event"]].to_numpy(), rows.index)]
     df = len(other.params_)
     if _has_our_likelihood(fit, other, rows):
@@ -144,6 +161,7 @@ def _from_lifelines(fit: Fit, other: Any) -> Foreign:
 
 
 def foreign_fit(fit: Fit, other: Any) -> Foreign:
+    """Return the statistics of `other`, a statsmodels or lifelines fit to the rows of `fit`."""
     if type(other).__name__ == "CoxPHFitter" and hasattr(other, "params_"):
         return _from_lifelines(fit, other)
     if type(getattr(other, "model", None)).__name__ in {"GLM", *_STATSMODELS}:

@@ -1,4 +1,4 @@
-"""Groups of rows by their predictions, for calibration and risk-group plots."""
+"""The grouping of rows by quantiles of their predictions, for calibration and risk-group plots."""
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from ..arrays import Floats, Indices, Mask, ranks_apart_from_rounding
 def quantile_groups(values: Floats, people: Floats, count: int) -> Indices:
     """Return each row's group, from the lowest values up, in sizes as even as ties allow.
 
-    Equal values share a group. There are fewer than `count` only if the distinct values are.
+    A row counts for its number of `people`, and equal values share a group. There are fewer than
+    `count` groups only if there are fewer distinct values.
     """
     place = ranks_apart_from_rounding(values)
     reached = np.cumsum(np.bincount(place, people))  # people up to each distinct value
@@ -26,16 +27,17 @@ def quantile_groups(values: Floats, people: Floats, count: int) -> Indices:
 
 
 def held_out_groups(predictions: Floats, tests: Mask, people: Floats, count: int) -> Indices:
-    """Put each row in the group that it has among all rows, under the fit that did not see it.
+    """Return each row's quantile group among all rows, as ranked by the fit that did not see it.
 
-    Both arrays are fits by rows. Predictions of different fits are never compared: a fit that left
-    out the most events predicts the least risk, for the very rows that have them.
+    `predictions` and `tests` are fits by rows, and `tests` marks each fit's held-out rows.
+    Predictions of different fits are never compared, because the fit that left out the most events
+    predicts the least risk for the very rows that have those events.
     """
     by_fit = [quantile_groups(own, people, count) for own in predictions]
     most = max(groups.max() for groups in by_fit) + 1
     group = np.empty(len(people), int)
     for groups, test in zip(by_fit, tests):
-        if groups.max() + 1 < most:  # each of its groups goes where its middle row would
+        if groups.max() + 1 < most:  # ties left this fit fewer groups: place each by its middle row
             shares = np.bincount(groups, people) / people.sum()
             middles = np.cumsum(shares) - shares / 2
             groups = np.floor(most * middles).astype(int)[groups]

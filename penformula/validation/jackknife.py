@@ -10,17 +10,24 @@ from ..arrays import Floats, Mask
 from ..families.outcome import Outcome
 
 _GROUPS = 200  # with no more rows or clusters than this, each is left out alone
-_FEWEST_GROUPS = 30
-_MOST_ROWS = 2_000_000  # over all groups, which bounds the time for a large cohort
+_FEWEST_GROUPS = 30  # _MOST_ROWS never reduces the number of groups below this
+_MOST_ROWS = 2_000_000  # a limit on rows times groups, which bounds the time for a large cohort
 
 
 class JackknifeErrors(NamedTuple):
+    """The standard error of each element of a statistic, and the errors' degrees of freedom."""
+
     errors: Floats
     df: int
 
 
 def jackknife(statistic: Callable[[Mask], Floats], outcome: Outcome, seed: int) -> JackknifeErrors:
-    """`statistic` takes the rows to keep. Rows that stay together are left out together."""
+    """Return the standard errors of `statistic`, which takes a mask of the rows to keep.
+
+    The rows are assigned at random to G groups, without splitting a resampling unit, and each group
+    is left out in turn. With s_g the statistic without group g, the variance is (G - 1) / G times
+    the sum of (s_g - mean(s))^2. An error is NaN if any s_g is NaN.
+    """
     units = (
         outcome.cluster_labels() if outcome.resampling_units is None else outcome.resampling_units
     )

@@ -19,7 +19,11 @@ Metrics = dict[str, float]
 
 
 def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
-    """Return the calibration slope of the `test` rows, and their intercept at a slope of 1."""
+    """Return the calibration slope of the `test` rows, and their intercept at a slope of 1.
+
+    Both come from regressing the outcome on the linear predictor `eta`, in the model's own family.
+    A Cox model has no intercept. The slope is NaN if `eta` is constant, apart from the offset.
+    """
     own = outcome.take(test)
     family = outcome.family
     ones = np.ones((int(family.has_intercept), len(eta)))
@@ -38,15 +42,16 @@ def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
 
 
 def has_no_bound(loss: float, further: float, outcome: Outcome) -> bool:
-    """Does a total loss rise with a further step of the coefficients that run away?
+    """Return whether a total loss grows without bound as a separated fit's coefficients diverge.
 
-    Such a step adds about its weight for each row whose outcome the limit rules out.
+    `loss` is at the fit's coefficients, and `further` is one `Runaway.drift` beyond them. That step
+    adds about a row's weight to the loss, for each row whose outcome the limit rules out.
     """
     return further - loss > 0.05 * outcome.weights[outcome.rows].min()
 
 
 def _check_strata(predictor: Predictor, strata: Indices, time: float) -> None:
-    """Refuse a time that the training rows of some stratum were not followed to."""
+    """Refuse a time that is past the training rows' follow-up in any of these strata."""
     assert predictor.baseline is not None
     spec = predictor.spec
     short = strata[predictor.baseline.is_past_follow_up(time)[strata]]
@@ -63,7 +68,11 @@ def _check_strata(predictor: Predictor, strata: Indices, time: float) -> None:
 
 
 def check_times(times: Any, outcome: Outcome, predictor: Predictor) -> Floats:
-    """Return the times as numbers, if both these rows and the fit can say what happens by each."""
+    """Return the user's `times` as an array of numbers, which is empty for None.
+
+    Each time must lie within the follow-up of both `outcome` and the training rows, and must not
+    precede the first event in the training rows.
+    """
     if times is None:
         return np.empty(0)
     if predictor.baseline is None:
@@ -90,7 +99,7 @@ def check_times(times: Any, outcome: Outcome, predictor: Predictor) -> Floats:
 
 
 class Risks(NamedTuple):
-    """Predicted chances of an event by some times."""
+    """Each row's predicted probability of an event by each of some times."""
 
     times: Floats
     values: Floats  # times by rows
@@ -99,15 +108,17 @@ class Risks(NamedTuple):
     def of(
         cls, baseline: BaselineHazard | None, eta: Floats, outcome: Outcome, times: Floats
     ) -> Risks:
+        """Return the risks 1 - S(t), which are empty if there is no baseline or no time."""
         if baseline is None or not len(times):
             return cls(times, np.empty((0, len(eta))))
         return cls(times, 1 - baseline.survival(eta, outcome.strata, times))
 
 
 def _follow_up_closes(outcome: Outcome, time: float) -> bool:
-    """Are most of those who reach this time without an event censored at it?
+    """Return whether more rows, by weight, are censored exactly at `time` than followed past it.
 
-    They then count as free of the event. R counts only those who are followed for longer.
+    The rows censored at `time` then count as free of the event. R's riskRegression counts only the
+    rows that are followed for longer.
     """
     stop = outcome.follow_up.stop
     censored = (stop == time) & (outcome.y == 0)
@@ -115,10 +126,10 @@ def _follow_up_closes(outcome: Outcome, time: float) -> bool:
 
 
 def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
-    """The Brier score and the AUC, weighted by the inverse of the chance of not being censored.
+    """Return the Brier score and the AUC of the `test` rows, at each time in `risks`.
 
-    That chance is the Kaplan-Meier estimate on all of the outcome's rows (Gerds and Schumacher
-    2006; Blanche, Dartigues and Jacqmin-Gadda 2013).
+    Rows have inverse probability of censoring weights, from the Kaplan-Meier estimate on all rows
+    of `outcome` (Gerds and Schumacher 2006; Blanche, Dartigues and Jacqmin-Gadda 2013).
     """
     metrics: Metrics = {}
     if not len(risks.times):

@@ -1,4 +1,7 @@
-"""Honest validation: the whole procedure is run again in each training fold."""
+"""Cross-validation of a whole procedure, which is run again, tuning included, for each fold.
+
+A *split* is an array that assigns each row to a fold. Each repeat of a validation has its own.
+"""
 
 from typing import Any, NamedTuple
 
@@ -17,11 +20,14 @@ from ..fitting.resampling.parallel import resample, successes
 from ..results.fit import Fit
 from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, has_no_bound
 
-_PLOT_FOLDS = 5
+_PLOT_FOLDS = 5  # the number of folds behind the calibration and risk-group plots
 
 
 def _predict_held_out(design: Design, procedure: Procedure, test: Mask) -> Predicted:
-    """Run the procedure without the rows marked in `test`."""
+    """Run the procedure without the `test` rows, and return its predictions for all rows.
+
+    A FitError is raised if the held-out deviance is infinite.
+    """
     training = design.take(~test)
     estimate = procedure(training)
     coefficients = estimate.coefficients
@@ -41,7 +47,7 @@ def _predict_held_out(design: Design, procedure: Procedure, test: Mask) -> Predi
 
 
 def _risks(outcome: Outcome, held_out: Predicted, times: Floats) -> Risks:
-    """With the baseline hazard of the training rows."""
+    """Return the risks by `times`, using a baseline hazard from the fold's training rows alone."""
     baseline = None
     if len(times):
         baseline = outcome.family.baseline(outcome.take(~held_out.test), held_out.eta)
@@ -49,23 +55,27 @@ def _risks(outcome: Outcome, held_out: Predicted, times: Floats) -> Risks:
 
 
 def held_out_metrics(design: Design, procedure: Procedure, test: Mask) -> Metrics:
+    """Return the family's metrics on the `test` rows, for the procedure's fit to the other rows."""
     return design.outcome.family.score(design.outcome, _predict_held_out(design, procedure, test))
 
 
 class _Validation(NamedTuple):
+    """The inputs that all folds of a cross-validation share."""
+
     design: Design
     procedure: Procedure
     splits: list[Indices]
-    times: Floats | None  # None for the family's own metrics alone
+    times: Floats | None  # the times of brier(t) and auc(t); None also skips the calibration
 
 
 def _score_fold(validation: _Validation, job: tuple[int, int]) -> Metrics:
+    """Return the held-out metrics of one fold. `job` is the pair (repeat, fold)."""
     design, procedure, splits, times = validation
     repeat, fold = job
     outcome = design.outcome
     held_out = _predict_held_out(design, procedure, splits[repeat] == fold)
     metrics = outcome.family.score(outcome, held_out)
-    if "cvl" in metrics:  # so that its mean over the folds is the cvl of all rows
+    if "cvl" in metrics:  # the CVL is a sum over folds, but the table reports means
         metrics["cvl"] *= splits[repeat].max() + 1
     if times is not None:
         metrics |= calibration(outcome, held_out.eta, held_out.test)
@@ -74,7 +84,7 @@ def _score_fold(validation: _Validation, job: tuple[int, int]) -> Metrics:
 
 
 def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
-    """Return splits of `fit.by_person`. Folds that are not drawn at random are not repeated."""
+    """Return `repeats` splits of `fit.by_person`, or a single split if the folds are not random."""
     spec = check_folds(folds, fit.training)
     if fit.people and isinstance(spec, np.ndarray):
         spec = spec[fit.people.rows]
@@ -86,11 +96,16 @@ def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
 def score_folds(
     design: Design, procedure: Procedure, splits: list[Indices], times: Floats | None = None
 ) -> list[Metrics | FitError]:
+    """Return the metrics of every fold of every split, or the FitError of a fold that failed.
+
+    If `times` is None, only the family's own metrics are computed, without calibration.
+    """
     jobs = [(k, fold) for k, labels in enumerate(splits) for fold in range(labels.max() + 1)]
     return resample(_score_fold, _Validation(design, procedure, splits, times), jobs, "validation")
 
 
 def validate(fit: Fit, folds: Any, repeats: int, seed: int, times: Any) -> pd.DataFrame:
+    """Return the table of `validate()`: each metric's mean and sd over the held-out folds."""
     checked = check_times(times, fit.design.outcome, fit.predictor)
     results = score_folds(
         fit.by_person, fit.procedure, draw_splits(fit, folds, repeats, seed), checked
@@ -111,7 +126,7 @@ def _predict_fold(validation: _Validation, fold: int) -> Predicted:
 
 
 class Scored(NamedTuple):
-    """One fit's predictions for all rows, and the rows to judge it on."""
+    """One fit's predictions for all rows, with a mask `test` of the rows that it did not see."""
 
     test: Mask
     eta: Floats
@@ -119,7 +134,7 @@ class Scored(NamedTuple):
 
 
 def held_out_predictions(fit: Fit, times: Floats) -> list[Scored]:
-    """Return the predictions of a fit without each fold."""
+    """Return, for each fold, the predictions of the procedure's fit without that fold."""
     splits = draw_splits(fit, _PLOT_FOLDS, 1, seed=0)
     validation = _Validation(fit.by_person, fit.procedure, splits, times)
     scored = []
