@@ -1,1 +1,1 @@
-"""Tables and plots. Users' names and levels are text here, and stay text in every format."""
+"""Summaries and plots. Names and levels from the data are never interpreted as markup."""

@@ -1,4 +1,4 @@
-"""A table as rows of cells, and each cell as text that stays text."""
+"""The cells of a summary's tables: how they are rounded, and escaped for each output format."""
 
 from __future__ import annotations
 
@@ -20,20 +20,25 @@ _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
-    "[": "{[}",  # after a line break, these two would be read as its options
+    # After the line break \\, LaTeX would read a bare [ or * as an option of the break.
+    "[": "{[}",
     "*": "{*}",
 }
 
 
 def plain(text: Any) -> str:
-    """One line, without control characters. A cell's levels are joined, as in a:b."""
+    """Return text as one line without control characters. A tuple of levels is joined, as a:b."""
     if isinstance(text, tuple):
         return ":".join(map(plain, text))
     return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]+", " ", str(text))
 
 
 def number(value: Any) -> str:
-    """Four significant digits, and no exponent at ordinary sizes."""
+    """Format a float to four significant digits, keeping every digit before the decimal point.
+
+    Very large or small values get an exponent, and NaN is blank. A boolean is "yes" or "no", and
+    any other value is passed to `plain`.
+    """
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
     if not isinstance(value, float):
@@ -49,7 +54,7 @@ def number(value: Any) -> str:
 
 
 def display_width(text: str) -> int:
-    """In a terminal's cells: East Asian characters take two, and combining marks none."""
+    """Return text's width in a terminal: 2 for a wide character, and 0 for a combining mark."""
     wide = sum(unicodedata.east_asian_width(char) in "WF" for char in text)
     return len(text) + wide - sum(bool(unicodedata.combining(char)) for char in text)
 
@@ -63,19 +68,22 @@ def for_html(text: str) -> str:
 
 
 def for_spreadsheet(cell: Any) -> Any:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe leads."""
+    """Return a cell for CSV, with an apostrophe before text that a spreadsheet would evaluate."""
     if isinstance(cell, Real | np.bool_):
         return "" if pd.isna(cell) else cell
     return re.sub(r"^(?=\s*[-=+@])", "'", plain(cell))
 
 
 class Grid(NamedTuple):
-    header: list[Any] | None  # None for a list of labelled values
+    """A table as plain lists of unrounded cells, which every output format starts from."""
+
+    header: list[Any] | None  # None for a list of labelled values, such as a summary's overview
     rows: list[list[Any]]
-    numeric: list[bool]  # by column; those are rounded, and aligned to the right
+    numeric: list[bool]  # for each column, whether its cells are rounded and aligned to the right
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Grid:
+        """Return a frame's grid. The index is the first column, unless it is an unnamed range."""
         columns = [table.iloc[:, j].tolist() for j in range(table.shape[1])]
         header = list(table.columns)
         numeric = [dtype.kind in "fiu" for dtype in table.dtypes]
@@ -87,12 +95,12 @@ class Grid(NamedTuple):
         return cls(None if header == ["", "value"] else header, rows, numeric)
 
     def _with_least_p(self, row: list[Any]) -> list[Any]:
-        """A p-value that has underflowed is not 0."""
+        """Return the row with "<1e-300" in place of a p-value that has underflowed to 0."""
         names = self.header or [""] * len(row)
         return ["<1e-300" if name == "p" and cell == 0 else cell for name, cell in zip(names, row)]
 
     def lines(self, escape: Callable[[str], str] = plain) -> list[list[str]]:
-        """The header, if any, and the rows. Levels are not rounded."""
+        """Return any header and the rows, as escaped text. Only numeric columns are rounded."""
         lines = [[plain(cell) for cell in self.header]] if self.header else []
         for row in map(self._with_least_p, self.rows):
             lines.append(

@@ -1,6 +1,7 @@
 """A summary's tables of coefficients, and of effects against reference levels.
 
-No row holds both a sum-to-zero coefficient and a ratio against a reference: they differ.
+A factor's sum-to-zero coefficient and its ratio against the reference level measure different
+contrasts, so the two never share a row.
 """
 
 from __future__ import annotations
@@ -25,12 +26,18 @@ from .tables import Section
 
 
 def spreads(fit: Fit) -> Floats:
-    """By coefficient, what puts it on the scale of the linear predictor: a column's sd, or 1."""
+    """Return the multiplier that standardizes each coefficient, which is its column's sd.
+
+    The multiplier is 1 for the levels of collapsed factors, and for the intercept.
+    """
     return np.append(Scaling(fit.design).sd, np.ones(fit.layout.size - fit.layout.n_dense))
 
 
 def strongest(fit: Fit, terms: list[int], rows: int) -> list[int]:
-    """The terms with the largest standardized coefficients that fill `rows`, in their own order."""
+    """Return the terms with the largest standardized coefficients, in the order of the model.
+
+    The terms have at most `rows` coefficients in all, except that the strongest is always kept.
+    """
     layout = fit.layout
     size = np.abs(fit.estimate.coefficients) * spreads(fit)
     order = sorted(terms, key=lambda t: -size[layout.span(t)].max(initial=0))
@@ -39,24 +46,25 @@ def strongest(fit: Fit, terms: list[int], rows: int) -> list[int]:
 
 
 def _is_by_level(main: MainEffect) -> bool:
-    """Do the contrasts give each level a value of its own: sum, treatment, or none at all?"""
+    """Return whether the factor is shown by level, as for sum, treatment or indicator coding."""
     deviation = deviation_coding(len(main.coding))
     return bool(np.array_equal(main.coding, deviation) or np.isin(main.coding, (0, 1)).all())
 
 
 class _Rows(NamedTuple):
-    """Those of one term. Their values are `coding` times its slice of `params`."""
+    """The rows of the coefficient table that belong to one term, or to the intercept."""
 
     labels: list[str]
-    params: slice
-    coding: Floats
+    params: slice  # the term's positions in the fit's `params`
+    coding: Floats  # the matrix that turns the term's params into `values`
     values: Floats
-    group: str
+    group: str  # the names of the term's groups, or "(free)", or ""
     notes: list[str]
-    term: int | None = None  # if it is one column, whose coefficient has a ratio
+    term: int | None = None  # None unless the term is one numeric column, which can show a ratio
 
 
 def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
+    """Return a term's rows: one for each column, or for each level of a factor shown by level."""
     layout = fit.layout
     own = slice(layout.firsts[term], layout.firsts[term + 1])
     spec = fit.training.spec
@@ -70,13 +78,14 @@ def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
         labels = [f"{main.label}[{plain(level)}]" for level in main.levels]
         coding = main.coding
     if main and main.sums_to_zero and term != layout.constant:
-        values = level_effects(layout, term, fit.estimate.coefficients)  # whose ties are exact
+        # Going through `params` would give fused levels values that differ by rounding error.
+        values = level_effects(layout, term, fit.estimate.coefficients)
     else:
-        values = coding @ params[own] + 0.0  # which turns -0.0 into 0.0
+        values = coding @ params[own] + 0.0  # adding 0.0 turns -0.0 into 0.0
     lost = np.isin(layout.places(term), fit.estimate.aliased)
     if not main:
         notes = ["aliased" if flag else "" for flag in lost]
-    elif lost.any():  # one such column unsettles every level
+    elif lost.any():  # one aliased column affects the value of every level
         notes = ["aliased" if lost.all() else "partly aliased"] * len(labels)
     else:
         notes = [""] * len(labels)
@@ -84,7 +93,7 @@ def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
 
 
 def _blocks_of_terms(layout: Layout) -> tuple[dict[int, int], dict[int, list[str]]]:
-    """Each term's first block, and the names of its groups."""
+    """Return each term's first block, and the names of each term's groups, or "(free)"."""
     first: dict[int, int] = {}
     groups: dict[int, list[str]] = {}
     for b, block in enumerate(layout.blocks):
@@ -98,21 +107,21 @@ def _blocks_of_terms(layout: Layout) -> tuple[dict[int, int], dict[int, list[str
 
 
 def has_table_of_effects(fit: Fit, terms: list[int]) -> bool:
-    """Would the effects of these terms differ from their coefficients?"""
+    """Return whether effects need a table of their own, as factors and interactions do."""
     spec = fit.training.spec
     interacts = not set(fit.without_rows.listed).isdisjoint(fit.layout.interactions)
     return interacts or any(factors_of(spec, t) for t in terms)
 
 
 def _estimates(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
-    """Return the columns of some `effect_rows` that the fit has, under the family's name."""
+    """Return the columns of `effect_rows` to print, with `estimate` renamed for the family."""
     shown = ["estimate", "lower", "upper", "df", "p"] if fit.estimate.is_classical else ["estimate"]
     name = fit.design.outcome.family.ratio or "difference"
     return rows.filter(shown).rename(columns={"estimate": name})
 
 
 def _ratios(fit: Fit, parts: list[_Rows]) -> pd.DataFrame:
-    """A row for each of theirs. Those of the intercept and of a basis are empty."""
+    """Return the ratio columns of the coefficient table, with NaN in rows that have no ratio."""
     terms = [part.term for part in parts if part.term is not None]
     rows = effect_rows(fit.without_rows, terms, choose_references(fit.predictor))
     has_ratio = np.array([part.term is not None for part in parts for _ in part.labels], bool)
@@ -120,7 +129,10 @@ def _ratios(fit: Fit, parts: list[_Rows]) -> pd.DataFrame:
 
 
 def coefficient_section(fit: Fit, terms: list[int], with_ratios: bool) -> Section:
-    """A row for each column of these terms, or for each level where the contrasts are by level."""
+    """Return the table of the intercept and these terms' coefficients, with its caption.
+
+    `with_ratios` means that the summary has no separate table of effects, so any ratios go here.
+    """
     layout = fit.layout
     params = layout.to_params @ fit.estimate.coefficients
     parts = []
@@ -157,7 +169,7 @@ def coefficient_section(fit: Fit, terms: list[int], with_ratios: bool) -> Sectio
 
 
 def effect_section(fit: Fit, terms: list[int]) -> Section:
-    """Return the numbers of `table()`, for those of these terms that it lists and their margins."""
+    """Return the rows of `table()` for these terms and their margins, with a caption."""
     fitted = fit.without_rows
     shown = {*terms, *fit.layout.margins_of(set(terms).intersection(fitted.listed))}
     first_block, _ = _blocks_of_terms(fit.layout)

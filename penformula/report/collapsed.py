@@ -1,4 +1,4 @@
-"""The parts of a summary that are about collapsed factors and their tests."""
+"""A summary's ANOVA table, and its tables of the levels of collapsed factors."""
 
 from __future__ import annotations
 
@@ -20,13 +20,15 @@ from .tables import Section
 
 
 class AnovaSections(NamedTuple):
-    sections: list[Section]
+    """What the tests of terms add to a summary."""
+
+    sections: list[Section]  # the ANOVA table, or nothing
     notes: list[str]
-    aliased: set[int]  # terms
+    aliased: set[int]  # the terms that have no test, because other terms span them
 
 
 def tests_of_terms(fit: Fit) -> AnovaSections:
-    """The ANOVA table, for `anova` and wherever tests chose the terms."""
+    """Return the ANOVA table and its notes, for an `anova()` or a fit that tests selected."""
     if not fit.training.anova and fit.estimate.alpha is None:
         return AnovaSections([], [], set())
     try:
@@ -48,6 +50,10 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
 
 
 def _levels_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
+    """Return a collapsed factor's levels with their effects, fused sets and, if useful, means.
+
+    The levels are sorted by effect, unless the factor is ordered.
+    """
     outcome = fit.design.outcome
     family = outcome.family
     table = effects_table(fit.layout, term, fit.estimate.coefficients)
@@ -68,6 +74,7 @@ def _levels_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
 
 
 def collapsed_sections(fit: Fit, terms: list[int], aliased: set[int]) -> list[Section]:
+    """Return a table of levels for each collapsed term, captioned with its count of fused sets."""
     if not terms:
         return []
     grid = ReferenceGrid(fit.training)

@@ -1,4 +1,4 @@
-"""A title, captioned tables and notes, as text, HTML, LaTeX and CSV."""
+"""The rendering of a summary's title, tables and notes as text, HTML, LaTeX or CSV."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import Any
 
 from .cells import Grid, display_width, for_html, for_latex, for_spreadsheet, plain
 
-Sections = list[tuple[str, Grid]]
+Sections = list[tuple[str, Grid]]  # each table with its caption
 
-WIDTH = 78
+WIDTH = 78  # the least width of a text summary, in characters
 _ROWS_PER_TABULAR = 40  # a tabular cannot break across pages
 
 
@@ -21,6 +21,7 @@ def _padded(cell: str, width: int, right: bool) -> str:
 
 
 def _text_lines(grid: Grid) -> list[str]:
+    """Return a table as lines of text, with its columns aligned."""
     lines = grid.lines()
     right = grid.numeric
     if grid.header is None and len(lines) > 1:  # labelled values go two abreast
@@ -87,6 +88,7 @@ def as_latex(title: str, sections: Sections, notes: list[str]) -> str:
 
 
 def as_csv(title: str, sections: Sections, notes: list[str]) -> str:
+    """Return the summary as comma-separated values, with the numbers unrounded."""
     rows: list[list[Any]] = [[title]]
     for caption, grid in sections:
         rows.append([])

@@ -18,12 +18,13 @@ from ..results.contrasts import is_curve
 from ..results.fit import Fit
 from .cells import number, plain
 
-_MOST_DF_TO_REFIT = 200  # in looking for separation, which a summary should not wait for
-_MOST_LEVELS = 10  # that an order is spelt out for
-_MOST_CODES = 10  # whole values of a covariate, for it to look like a factor
+_MOST_DF_TO_REFIT = 200  # a larger fit is not refitted to look for separation, to save time
+_MOST_LEVELS = 10  # the order of a factor with more levels than this is abbreviated
+_MOST_CODES = 10  # a covariate with no more whole values than this may be a factor's codes
 
 
 def _separating_in_refit(fit: Fit) -> tuple[int, ...]:
+    """Return the terms that partly separate the outcome in the refit, if a refit is affordable."""
     if not fit.design.outcome.loss.separable or fit.estimate.df > _MOST_DF_TO_REFIT:
         return ()
     try:
@@ -33,6 +34,7 @@ def _separating_in_refit(fit: Fit) -> tuple[int, ...]:
 
 
 def _runaway_notes(fit: Fit) -> list[str]:
+    """Return a note that names the terms or levels whose unpenalized estimates diverge."""
     runaway = fit.estimate.runaway
     if runaway is None:
         return []
@@ -49,6 +51,7 @@ def _runaway_notes(fit: Fit) -> list[str]:
 
 
 def separation_notes(fit: Fit) -> list[str]:
+    """Return notes on separating terms, whether they diverge or a prior or penalty bounds them."""
     with_prior = fit.estimate.separating
     notes = _runaway_notes(fit)
     if with_prior:
@@ -68,7 +71,7 @@ def separation_notes(fit: Fit) -> list[str]:
 
 
 def coding_notes(fit: Fit, terms: list[int]) -> list[str]:
-    """How to read the rows of these terms."""
+    """Return notes on how to read any interactions, splines and polynomials among these terms."""
     spec = fit.training.spec
     inside = set(terms).intersection(fit.nonzero_terms)
     notes = []
@@ -83,6 +86,7 @@ def coding_notes(fit: Fit, terms: list[int]) -> list[str]:
 
 
 def collapsed_notes(fit: Fit) -> list[str]:
+    """Return notes on how to read the effects and the fused sets of collapsed factors."""
     terms = fit.layout.terms
     notes = []
     if any(fit.layout.factors[t].sums_to_zero for t in fit.layout.collapsed.values()):
@@ -106,6 +110,7 @@ def collapsed_notes(fit: Fit) -> list[str]:
 
 
 def _order_notes(fit: Fit, hidden: Set[int]) -> list[str]:
+    """Return a note on the order of levels, for each ordered collapsed factor not in `hidden`."""
     layout = fit.layout
     notes = []
     for b, t in layout.collapsed.items():
@@ -121,6 +126,7 @@ def _order_notes(fit: Fit, hidden: Set[int]) -> list[str]:
 
 
 def _covariate_notes(fit: Fit) -> list[str]:
+    """Return notes on centred covariates, and in an `anova()`, on numbers that look like levels."""
     layout = fit.layout
     encoder = fit.training.spec.encoder
     notes = []
@@ -147,11 +153,12 @@ def _covariate_notes(fit: Fit) -> list[str]:
 
 
 def _uninformative_notes(fit: Fit, hidden: Set[int]) -> list[str]:
+    """Return notes on constant, aliased and duplicate columns. No `hidden` level is named."""
     layout = fit.layout
     scaling = Scaling(fit.design)
     unnamed = set(layout.places_of(hidden).tolist())
     constant = [j for j in np.flatnonzero(scaling.sd == 0).tolist() if j not in unnamed]
-    if layout.constant is not None:  # which stands in for the intercept
+    if layout.constant is not None:  # a term that replaces the intercept is meant to be constant
         constant = [j for j in constant if j not in layout.places(layout.constant)]
     one_level = [t for t, main in layout.factors.items() if len(main.levels) == 1]
     notes = []
@@ -180,7 +187,7 @@ def _uninformative_notes(fit: Fit, hidden: Set[int]) -> list[str]:
 
 
 def data_notes(fit: Fit, hidden: Set[int]) -> list[str]:
-    """Return what was done to the data. No level of the `hidden` terms is named."""
+    """Return notes on how the data were read and coded. No level of a `hidden` term is named."""
     spec = fit.training.spec
     sample = fit.training.sample
     notes = _order_notes(fit, hidden) + _covariate_notes(fit)

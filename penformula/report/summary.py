@@ -1,4 +1,4 @@
-"""What `Results.summary()` says."""
+"""The assembly of `Results.summary()` from an overview, tables and notes."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ from .notes import coding_notes, collapsed_notes, data_notes, separation_notes
 from .tables import Summary
 from .uncertainty import uncertainty_notes
 
-ALL_ROWS = 40  # with up to so many columns, zeros are listed too
-MOST_ROWS = 200  # with more that are not zero, only the largest are
+ALL_ROWS = 40  # a model with no more dense columns than this also lists its zero coefficients
+MOST_ROWS = 200  # past ALL_ROWS, only the strongest terms are listed, up to this many coefficients
 
 
 def _data_entries(fit: Fit) -> dict[str, str]:
+    """Return the overview's entries about the data: rows, events, strata and clusters."""
     spec = fit.training.spec
     outcome = fit.design.outcome
     entries = {"Rows used": f"{outcome.nobs:,}"}
@@ -40,6 +41,7 @@ def _data_entries(fit: Fit) -> dict[str, str]:
 
 
 def _choice_entries(fit: Fit) -> dict[str, str]:
+    """Return the overview's entries about the tuning and the selection."""
     estimate = fit.estimate
     entries = {}
     if estimate.path and estimate.alpha is None:
@@ -56,6 +58,7 @@ def _choice_entries(fit: Fit) -> dict[str, str]:
 
 
 def _overview(fit: Fit) -> pd.DataFrame:
+    """Return the summary's first table, a list of labelled facts about the model and its fit."""
     statistics = fit.statistics
     entries = {
         "Response": fit.training.spec.response,
@@ -86,7 +89,10 @@ def _overview(fit: Fit) -> pd.DataFrame:
 
 
 def _terms_to_list(fit: Fit, collapsed: list[int]) -> tuple[list[int], list[str]]:
-    """The terms for the table of coefficients, and notes on those left out."""
+    """Return the terms for the table of coefficients, and notes on the terms that are left out.
+
+    The `collapsed` terms are excluded, because they have tables of their own.
+    """
     every = [t for t in range(len(fit.layout.terms)) if t not in collapsed]
     if fit.layout.n_dense <= ALL_ROWS or fit.estimate.is_classical:
         return every, []
@@ -109,7 +115,10 @@ def _title(fit: Fit) -> str:
 
 
 def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
-    """Return the fit's summary. It shows no level of the `hidden` terms, which are not in."""
+    """Return the fit's summary.
+
+    `hidden` holds unselected terms whose levels must not be shown, as when the model is saved.
+    """
     layout = fit.layout
     estimate = fit.estimate
     collapsed = [] if estimate.is_classical else list(layout.collapsed.values())
@@ -128,7 +137,7 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
     if apart and fit.without_rows.listed:
         sections.append(effect_section(fit, terms + collapsed))
     sections += collapsed_sections(fit, collapsed, tested.aliased)
-    # A few clusters' correction shows as a df beside an interval.
+    # A table has both `df` and an interval only if it is corrected for few clusters.
     corrected = any({"df", "lower"} <= set(table) for _, table in sections)
     if estimate.steps is not None and len(estimate.steps):
         sections.append(("Steps", estimate.steps))

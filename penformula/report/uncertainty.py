@@ -1,4 +1,4 @@
-"""The notes on a summary's errors and p-values, or on why it has none."""
+"""The notes on a summary's standard errors and p-values, or on why the summary has none."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from ..fitting.criteria import residual_df
 from ..results.fit import Fit
 
 _SANDWICH = "Standard errors and tests use the sandwich estimator"
-_LARGE_DISPERSION = 1.2  # which makes errors a tenth too small
+_LARGE_DISPERSION = 1.2  # at this dispersion, standard errors are about a tenth too small
 
 
 def _sandwich_notes(fit: Fit) -> list[str]:
+    """Return a note that standard errors use the sandwich, if they do."""
     outcome = fit.design.outcome
     if cluster := fit.training.spec.cluster:
         return [
@@ -28,6 +29,10 @@ def _sandwich_notes(fit: Fit) -> list[str]:
 
 
 def _dispersion_notes(fit: Fit, tested: bool) -> list[str]:
+    """Return a note that the ANOVA tests allow for overdispersion, or that Wald errors do not.
+
+    `tested` says whether the summary has an ANOVA table.
+    """
     outcome = fit.design.outcome
     df = residual_df(fit.design, fit.estimate.df)
     if outcome.robust or not outcome.family.may_be_overdispersed(outcome) or df < 1:
@@ -49,6 +54,7 @@ def _dispersion_notes(fit: Fit, tested: bool) -> list[str]:
 
 
 def _selection_notes(fit: Fit) -> list[str]:
+    """Return warnings that ordinary p-values, and free terms' coefficients, can mislead."""
     layout = fit.layout
     notes = ["Ordinary p-values are not valid after selection; see infer()."]
     if free := [layout.blocks[b].name for b in layout.blocks_with_role("free")]:
@@ -60,7 +66,11 @@ def _selection_notes(fit: Fit) -> list[str]:
 
 
 def uncertainty_notes(fit: Fit, corrected: bool, tested: bool) -> list[str]:
-    """`corrected`: some intervals allow for few clusters. `tested`: there is an ANOVA table."""
+    """Return all notes on how far the summary's errors, p-values and R-squared can be trusted.
+
+    `corrected` says whether any interval is corrected for few clusters, and `tested` says whether
+    the summary has an ANOVA table.
+    """
     notes = _sandwich_notes(fit) + _dispersion_notes(fit, tested)
     if corrected:
         notes.append(
