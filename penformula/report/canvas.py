@@ -1,4 +1,4 @@
-"""What all plots share: their axes, and labels that stay text."""
+"""Helpers that all plots share: new axes, ticks, and labels that show users' text literally."""
 
 from __future__ import annotations
 
@@ -16,11 +16,11 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 GREY = "0.75"
-_MOST_TICKS = 2_000  # in a rug
+_MOST_TICKS = 2_000  # the most ticks that a rug draws
 
 
 def axes(ax: Axes | None, rows: int = 0, width: float = 0) -> Axes:
-    """The user's axes, or new ones: tall enough for `rows` labels, and `width` inches or more."""
+    """Return `ax`, or if it is None, new axes with space for `rows` labels and `width` inches."""
     if ax is not None:
         return ax
     import matplotlib.pyplot as plt
@@ -32,19 +32,19 @@ def axes(ax: Axes | None, rows: int = 0, width: float = 0) -> Axes:
 
 
 def literal(*texts: Any) -> dict[str, Any]:
-    """Text properties for users' words: no mathtext, and fonts that have their characters."""
+    """Return text properties that show `texts` as written: no mathtext, and suitable fonts."""
     return {"parse_math": False, "usetex": False, "family": fonts_for("".join(map(str, texts)))}
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
-    """One whose labels may hold users' words."""
+    """Add a legend whose labels are shown as written, even if they hold $ or start with _."""
     texts = ax.legend(handles, [""] * len(labels), fontsize=8, frameon=False).get_texts()
     for text, label in zip(texts, labels):
         text.set(text=label, **literal(label))
 
 
 def log_axis(axis: Any) -> None:
-    """Label a log scale with plain decimals, whatever its range. Set the limits first."""
+    """Label a log axis with plain numbers, whatever its range. The limits must be set first."""
     from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
     low, high = axis.get_view_interval()
@@ -54,12 +54,14 @@ def log_axis(axis: Any) -> None:
 
 
 def rug(ax: Axes, x: Floats) -> None:
+    """Draw a tick along the bottom at each distinct value of x, thinned if there are very many."""
     ticks = np.unique(x)
     ticks = ticks[:: -(-len(ticks) // _MOST_TICKS)]
     ax.vlines(ticks, 0, 0.025, colors="0.3", linewidth=0.4, transform=ax.get_xaxis_transform())
 
 
 def short(label: Any) -> str:
+    """Return a label as one line of at most 36 characters, with the middle cut out if need be."""
     text = plain(label)
     return text if len(text) <= 36 else f"{text[:20]}…{text[-15:]}"
 
@@ -67,7 +69,7 @@ def short(label: Any) -> str:
 def name_ticks(
     axis: Any, labels: Sequence[Any], most: int = 60, shorten: bool = True, **style: Any
 ) -> None:
-    """Label places 0, 1, ... on an axis; only every so many, if they would overlap."""
+    """Label the positions 0, 1, ... of an axis, skipping evenly to show at most `most` labels."""
     places = range(0, len(labels), -(-len(labels) // most) or 1)
     shown = [short(labels[k]) if shorten else labels[k] for k in places]
     axis.set_ticks(places, shown, fontsize=8, **literal(*shown), **style)

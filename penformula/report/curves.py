@@ -1,4 +1,4 @@
-"""A numeric column's fitted curve, through whatever terms are made of it."""
+"""The plot of a numeric column's fitted effect, summed over all terms that use the column."""
 
 from __future__ import annotations
 
@@ -17,12 +17,15 @@ from .cells import plain
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_POINTS = 200
-_MOST_CURVES = 8
+_POINTS = 200  # the number of points at which a curve is evaluated
+_MOST_CURVES = 8  # an interacting column gets a curve for each value if it has no more than this
 
 
 def curve_column(fit: Fit, name: str) -> str | None:
-    """The numeric column that is so named, or that the term of that name is made of."""
+    """Return the numeric column that `name` refers to, or None if there is no curve to draw.
+
+    `name` is a data column, or a term that is made from one column, such as log(x).
+    """
     spec = fit.training.spec
     named = [t for t, term in enumerate(fit.layout.terms) if term.name == name]
     if any(t in fit.layout.factors for t in named):
@@ -36,9 +39,10 @@ def curve_column(fit: Fit, name: str) -> str | None:
 
 
 def _held_values(fit: Fit, names: list[str]) -> list[dict[str, Any]]:
-    """For each curve, the values of the columns that interact with the one drawn.
+    """Return, for each curve, the values at which the interacting columns `names` are held.
 
-    The first with few values gets a curve for each. The others are at their median or mode.
+    The first column with few values gets a curve for each value. The other columns are held at
+    their median if they are numeric, and otherwise at their mode.
     """
     table = Table(fit.training.columns(names))
     typical: dict[str, Any] = {}
@@ -56,6 +60,7 @@ def _held_values(fit: Fit, names: list[str]) -> list[dict[str, Any]]:
 
 
 def plot_curve(fit: Fit, name: str, ax: Axes | None) -> Axes:
+    """Draw the effect of column `name` against its median, with a band for an unpenalized fit."""
     spec = fit.training.spec
     fitted = fit.without_rows
     x = np.asarray(Table(fit.training.columns([name])).column(name))

@@ -1,4 +1,4 @@
-"""The forest plot of a fit's effects."""
+"""The forest plot of a fit's effects, and the choice of plot for `plot_effects()`."""
 
 from __future__ import annotations
 
@@ -18,13 +18,16 @@ from .level_plot import plot_levels
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_ROWS = 40  # of the strongest terms
-_TALLEST = 60  # rows, beyond which a figure grows no more
-_LARGEST_RATIO = 1e20
+_MOST_ROWS = 40  # the plot shows the strongest terms, up to this many coefficients
+_TALLEST = 60  # the figure grows taller with its rows, up to this many rows
+_LARGEST_RATIO = 1e20  # ratios are clipped to this and its inverse, to keep the log axis finite
 
 
 def _rows(fit: Fit, terms: list[int]) -> pd.DataFrame:
-    """Their effects, with a `label`, and a `kind` to colour by: the group, or the cluster."""
+    """Return the terms' `effect_rows` in drawing order, with a `label` and a `kind` for each.
+
+    Rows of one `kind` share a colour. The kind is the term's group, or the level's fused set.
+    """
     layout = fit.layout
     spec = fit.training.spec
     groups = {t: block.name for block in layout.blocks if block.grouped for t in block.terms}
@@ -45,6 +48,7 @@ def _rows(fit: Fit, terms: list[int]) -> pd.DataFrame:
 
 
 def _plot_forest(fit: Fit, terms: list[int], title: str, ax: Axes | None) -> Axes:
+    """Draw the effects of these terms, with intervals if the fit is unpenalized."""
     table = _rows(fit, terms)
     values = table[["estimate", "lower", "upper"]]
     ratio = fit.design.outcome.family.ratio
@@ -75,12 +79,18 @@ def _plot_forest(fit: Fit, terms: list[int], title: str, ax: Axes | None) -> Axe
 
 
 def _plot_factor(fit: Fit, term: int, ax: Axes | None) -> Axes:
+    """Draw a factor's means if it is collapsed or in an `anova()`, and else its forest plot."""
     if fit.training.anova or fit.layout.is_collapsed(term):
         return plot_levels(fit, term, ax)
     return _plot_forest(fit, [term], fit.estimate.method, ax)
 
 
 def plot_effects(fit: Fit, name: str | None, ax: Axes | None) -> Axes:
+    """Draw the effect of the column or term `name`, or for None, the plot that suits the fit.
+
+    The default is the forest plot of the strongest terms, without splines and polynomials. A fit of
+    one factor gets that factor's plot, and a fit of curves alone gets the first curve.
+    """
     layout = fit.layout
     spec = fit.training.spec
     if name is not None:

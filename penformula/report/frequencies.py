@@ -13,10 +13,11 @@ from .canvas import GREY, axes, literal, name_ticks, short
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_RULES = 60  # between groups; more would hide the cells
+_MOST_RULES = 60  # this many lines between groups would hide the heat map, so none is drawn
 
 
 def plot_selection(frequency: pd.Series, selected: list[str], ax: Axes | None) -> Axes:
+    """Draw bars for the blocks most often selected, and colour the blocks in `selected`."""
     top = frequency.sort_values(ascending=False, kind="stable").head(30)
     ax = axes(ax, len(top))
     inside = top.index.isin(selected)
@@ -43,6 +44,7 @@ def _heat_map(table: pd.DataFrame, label: str, ax: Axes) -> None:
 
 
 def plot_fusion(fused: dict[str, pd.DataFrame], factor: str, ax: Axes | None) -> Axes:
+    """Draw a heat map of how often each pair of a collapsed factor's levels is fused."""
     check_choice("factor", factor, fused)
     table = fused[factor]
     ax = axes(ax, min(len(table), 30))
@@ -54,6 +56,7 @@ def plot_fusion(fused: dict[str, pd.DataFrame], factor: str, ax: Axes | None) ->
 
 
 def plot_misgrouping(frequency: pd.DataFrame, groups: pd.Series, ax: Axes | None) -> Axes:
+    """Draw a heat map of selection frequencies, variables by rates, with lines between groups."""
     ax = axes(ax, min(len(frequency), 45))
     _heat_map(frequency, "share of regroupings that select it", ax)
     name_ticks(ax.yaxis, [f"{name} ({group})" for name, group in groups.items()])

@@ -1,4 +1,4 @@
-"""Plots against lam: a fit's path, and its tuning curve."""
+"""Plots against lam: a fit's coefficient path, and its tuning curve."""
 
 from __future__ import annotations
 
@@ -22,11 +22,12 @@ from .coefficients import spreads, strongest
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_LABELS = 24
-_FEWEST_LAMS = 5
-_LEAST_P = 1e-12  # that is drawn
-_PAST_THE_BEST = 5  # lams that a tuning plot always has room for
-_MARGIN = 1.15  # of the lam axis
+MOST_LABELS = 24  # a path plot names the strongest terms, up to this many coefficients
+_FEWEST_LAMS = 5  # a path plot always shows this many of the largest lams
+_LEAST_P = 1e-12  # smaller p-values are drawn at this value
+_PAST_THE_BEST = 5  # a tuning plot keeps in view the scores of this many lams after the best
+_MARGIN = 1.15  # the factor by which the lam axis extends beyond the values shown
+# The y-axis label of a tuning plot, by the column that is drawn.
 _CRITERIA = {
     "cv": "held-out deviance (band: 1 SE)",
     "cvl": "cross-validated partial likelihood (band: 1 SE)",
@@ -34,6 +35,7 @@ _CRITERIA = {
 
 
 def _lam_axis(ax: Axes, fit: Fit, lams: Floats) -> None:
+    """Set up a descending log axis for lam, mark the fit's own lam, and give the plot a title."""
     estimate = fit.estimate
     last = lams.min() if len(lams) > 1 else lams.min() / _MARGIN
     ax.set_xscale("log")
@@ -50,7 +52,7 @@ def _lam_axis(ax: Axes, fit: Fit, lams: Floats) -> None:
 
 
 def _whole_path(fit: Fit) -> CoefficientPath:
-    """The path on which the fit was chosen, or for a lam that was given, the usual grid."""
+    """Return the path on which lam was chosen, or the default path if the user gave one lam."""
     estimate = fit.estimate
     if estimate.path is None:
         raise OptionError("Only a penalized fit has a path.")
@@ -61,7 +63,10 @@ def _whole_path(fit: Fit) -> CoefficientPath:
 
 
 def _lams_worth_showing(fit: Fit, path: CoefficientPath, scale: Floats) -> Mask:
-    """Those at which something still moves, and those near the choice."""
+    """Mark the positive lams at which the coefficients still move, or that are near the choice.
+
+    `scale` holds the multipliers that standardize the coefficients.
+    """
     lam = fit.estimate.lam
     rows = path.coefficients.rows
     slopes = rows < fit.layout.size - 1
@@ -77,7 +82,10 @@ def _lams_worth_showing(fit: Fit, path: CoefficientPath, scale: Floats) -> Mask:
 
 
 def _curves(fit: Fit, term: int, paths: Floats, scale: Floats) -> tuple[Floats, list[str]]:
-    """A curve and a label for each column of a term, or for each level of a factor."""
+    """Return a curve and a label for each column of a term, or for each level of a factor.
+
+    `paths` is coefficients by lams, and `scale` standardizes the coefficients of numeric terms.
+    """
     layout = fit.layout
     span = layout.span(term)
     if term not in layout.factors:
@@ -89,13 +97,15 @@ def _curves(fit: Fit, term: int, paths: Floats, scale: Floats) -> tuple[Floats, 
 
 
 class _End(NamedTuple):
+    """The right-hand end of a curve in a path plot, with the label that belongs there."""
+
     height: float
     label: str
     colour: str
 
 
 def _label_ends(ax: Axes, x: float, ends: list[_End]) -> None:
-    """Names in the right margin, moved apart just enough, each with a line to its curve."""
+    """Label the curves that end at `x` in the right margin, moving apart labels that overlap."""
     ends = sorted(ends)[:: math.ceil(len(ends) / (MOST_LABELS + 2)) or 1]
     low, high = ax.get_ylim()
     gap = 1 / (MOST_LABELS + 2)
@@ -121,6 +131,7 @@ def _label_ends(ax: Axes, x: float, ends: list[_End]) -> None:
 
 
 def plot_path(fit: Fit, ax: Axes | None) -> Axes:
+    """Draw the coefficients against lam. The strongest selected terms are coloured and named."""
     from matplotlib.collections import LineCollection
 
     layout = fit.layout
@@ -133,7 +144,7 @@ def plot_path(fit: Fit, ax: Axes | None) -> Axes:
     block = {t: b for b, own in enumerate(layout.blocks) for t in own.terms}
 
     ax = axes(ax)
-    colours: dict[Any, str] = {}  # one for each block, or for each cluster of levels
+    colours: dict[Any, str] = {}  # a colour for each block, or for each fused set of levels
     unnamed = []
     ends = []
     for t in range(len(layout.terms)):
@@ -159,9 +170,10 @@ def plot_path(fit: Fit, ax: Axes | None) -> Axes:
 
 
 def _frame_the_best(ax: Axes, tuning: pd.DataFrame, column: str) -> Floats:
-    """A curve that runs off towards saturation must not flatten the part around the best lam.
+    """Limit the y axis to the scores near the best, and return the lams that stay in view.
 
-    Returns the lams that are left in view.
+    Otherwise scores that worsen steeply towards a saturated fit would flatten the rest of the
+    curve.
     """
     sign = -1 if column == "cvl" else 1
     scores = sign * tuning[column].to_numpy()
@@ -178,7 +190,7 @@ def _frame_the_best(ax: Axes, tuning: pd.DataFrame, column: str) -> Floats:
 
 
 def _plot_partition_tests(tests: pd.DataFrame, alpha: float, ax: Axes) -> Axes:
-    """What `select="test"` has in place of a tuning curve."""
+    """Draw each factor's lack-of-fit p-values against its number of fused sets."""
     from matplotlib.ticker import MaxNLocator
 
     lines = []
@@ -195,6 +207,10 @@ def _plot_partition_tests(tests: pd.DataFrame, alpha: float, ax: Axes) -> Axes:
 
 
 def plot_tuning(fit: Fit, ax: Axes | None) -> Axes:
+    """Draw the criterion against lam, with a curve for each tuned gamma or smoothing.
+
+    If `select="test"` tested any partitions, those tests are drawn instead.
+    """
     estimate = fit.estimate
     if estimate.alpha and estimate.partition_tests is not None and len(estimate.partition_tests):
         return _plot_partition_tests(estimate.partition_tests, estimate.alpha, axes(ax))
@@ -203,7 +219,7 @@ def plot_tuning(fit: Fit, ax: Axes | None) -> Axes:
         raise OptionError("This fit was not tuned, so it has no tuning curve.")
     column = "cvl" if "cvl" in tuning else estimate.criterion
     tuning = tuning[tuning["lam"] > 0]
-    # cv is -2 cvl over the sum of the weights.
+    # cv = -2 CVL / W, so the standard error of the CVL is W / 2 times cv_se.
     per_error = fit.design.outcome.total / 2 if column == "cvl" else 1.0
     tuning = tuning.assign(error=per_error * tuning.get("cv_se", 0.0))
     tuned = [name for name in Setting._fields if name in tuning and tuning[name].nunique() > 1]

@@ -1,4 +1,4 @@
-"""A factor's means with their intervals, and its clusters."""
+"""The plot of a factor's means, with their intervals and the fit's fused sets."""
 
 from __future__ import annotations
 
@@ -19,20 +19,23 @@ from .canvas import axes, literal, log_axis, name_ticks, short
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_INCHES_PER_LABEL = 0.15  # turned on its side
-_INCHES_PER_LETTER = 0.075
-_WIDEST = 12  # inches
+_INCHES_PER_LABEL = 0.15  # the width of a level's label when it is written vertically
+_INCHES_PER_LETTER = 0.075  # the width of one character in a horizontal label
+_WIDEST = 12  # the largest width of the figure, in inches
 
 
 def _table(fit: Fit, term: int) -> tuple[pd.DataFrame, str]:
-    """A row for each level in the order drawn, and what its `mean` is."""
+    """Return a row for each level in drawing order, and the axis label for the `mean` column.
+
+    The means are adjusted means, or raw means without intervals if any adjusted mean is missing.
+    """
     grid = ReferenceGrid(fit.training)
     levels = Levels(grid.profiles([grid.of_term(term)]), term)
     family = fit.design.outcome.family
     raw = levels.raw_means(fit)
     names = [short(level) for level in levels.profiles.index]
     label = f"mean of {short(fit.training.spec.response)}"
-    if not family.has_intercept:  # so there are only ratios
+    if not family.has_intercept:  # a Cox model has no means, only ratios between levels
         reference = reference_level(fit.training.spec, fit.layout.terms[term].variables[0])
         levels = levels.against(reference)
         raw = raw / (raw[reference] or np.nan)
@@ -42,7 +45,7 @@ def _table(fit: Fit, term: int) -> tuple[pd.DataFrame, str]:
         table = means_table(fit, levels)
     except FitError:
         table = levels.counts(fit).assign(mean=np.nan, cluster=levels.set_letters(fit))
-    if table["mean"].isna().any():  # the unpenalized model has no fit, or leaves some open
+    if table["mean"].isna().any():  # there is no unpenalized fit, or a mean is not estimable
         table = table.assign(mean=raw, lower=np.nan, upper=np.nan)
         label = f"raw {label}"
     elif len(fit.layout.terms) > 1:
@@ -58,7 +61,10 @@ def _table(fit: Fit, term: int) -> tuple[pd.DataFrame, str]:
 
 
 def _draw_fused_sets(ax: Axes, table: pd.DataFrame, colours: list[str], joined: bool) -> None:
-    """Each cluster's fitted mean across its levels, with its letter above them."""
+    """Draw each fused set's fitted mean as a bar across its levels, with the set's letter above.
+
+    If `joined`, as for an ordered factor, a step line connects the bars.
+    """
     fused_set = table["cluster"].to_numpy()
     edges = np.flatnonzero(np.concatenate([[True], fused_set[1:] != fused_set[:-1], [True]]))
     heights = table["fitted"].groupby(fused_set).transform("mean").to_numpy()
@@ -80,7 +86,7 @@ def _draw_fused_sets(ax: Axes, table: pd.DataFrame, colours: list[str], joined: 
 
 
 def _name_levels(ax: Axes, levels: list[str]) -> None:
-    """Across if there is room, else on their sides; and only as many as can be read."""
+    """Label the levels horizontally if they fit, or else vertically, skipping some if crowded."""
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     needed = len(levels) * (max(map(len, levels)) + 1) * _INCHES_PER_LETTER
     most = max(int(inches / _INCHES_PER_LABEL), 1)
@@ -88,6 +94,7 @@ def _name_levels(ax: Axes, levels: list[str]) -> None:
 
 
 def plot_levels(fit: Fit, term: int, ax: Axes | None) -> Axes:
+    """Draw the means of a factor's levels, and the fused sets if the fit collapses the factor."""
     layout = fit.layout
     table, label = _table(fit, term)
     ax = axes(ax, width=min(1 + _INCHES_PER_LABEL * len(table), _WIDEST))

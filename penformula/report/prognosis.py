@@ -15,15 +15,20 @@ from .canvas import axes, literal, rug, short
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# The names of the risk groups, by the number of groups.
 _NAMES = {1: ["all"], 2: ["low", "high"], 3: ["low", "middle", "high"]}
-_LINES = ["solid", "dashed", "dashdot", "dotted"]  # which tell groups apart without colour
-_LINE_POINTS = 11  # the height of a row of numbers at risk
+_LINES = ["solid", "dashed", "dashdot", "dotted"]  # line styles tell groups apart without colour
+_LINE_POINTS = 11  # the height of a row of numbers at risk, in points
 
 
 def plot_calibration(
     table: pd.DataFrame, predicted: Floats, what: str, origin: str, ax: Axes | None
 ) -> Axes:
-    """`table` has a row for each group of predictions."""
+    """Draw observed against predicted outcomes, with a rug of the rows' `predicted` values.
+
+    `table` has the columns `predicted`, `observed`, `lower` and `upper` for each group of rows.
+    `what` names the outcome on the axes, and `origin` names the predictions' source in the title.
+    """
     ax = axes(ax)
     ax.vlines(table["predicted"], table["lower"], table["upper"], color="C0", linewidth=1.2)
     ax.plot(table["predicted"], table["observed"], marker="o", markersize=5, linewidth=0.8)
@@ -39,7 +44,7 @@ def plot_calibration(
 
 
 def _write_under(ax: Axes, text: str, x: float | None, line: int, colour: str) -> None:
-    """At a time, or in the left margin."""
+    """Write text on a line of the at-risk table: at time `x`, or in the left margin for None."""
     ax.annotate(
         text,
         (x or 0, 0),
@@ -57,6 +62,11 @@ def _write_under(ax: Axes, text: str, x: float | None, line: int, colour: str) -
 def plot_risk_groups(
     outcome: Outcome, group: Indices, time: str, origin: str, ax: Axes | None
 ) -> Axes:
+    """Draw each risk group's Kaplan-Meier curve, with the numbers at risk under the axis.
+
+    `group` numbers each row's group from the lowest risk up. `time` is the label of the time axis,
+    and `origin` names the predictions' source in the title.
+    """
     stop = outcome.follow_up.stop
     start = outcome.follow_up.start
     count = int(group.max()) + 1
@@ -66,7 +76,7 @@ def plot_risk_groups(
     first, last = ax.get_xlim()
     ticks = np.array([tick for tick in ax.get_xticks() if first <= tick <= last])
     ax.set_xticks(ticks)
-    # Those who enter at the first time count there.
+    # A row is at risk only after its entry, so the earliest entrants are counted just after it.
     counted = ticks if start is None else np.maximum(ticks, np.nextafter(first, np.inf))
     _write_under(ax, "at risk", None, 0, "black")
     for g, name in enumerate(names):
