@@ -84,8 +84,9 @@ class ReferenceGrid:
         factor = encoder.read(variable, self._table)
         assert isinstance(factor, Factor)
         self._add(variable, factor)
-        for part in variable.parts if isinstance(variable, Cells) else ():
-            self._add(part, encoder.reader.factor(part, self._table))
+        if isinstance(variable, Cells):
+            for part in variable.parts:
+                self._add(part, encoder.reader.factor(part, self._table))
 
     def _is_discrete(self, name: str) -> bool:
         """Return whether the column is categorical, binary, or used as a factor in the formula."""
@@ -103,8 +104,9 @@ class ReferenceGrid:
         """
         layout = self._layout
         name = str(name)
-        for main_effect in (t for t, main in layout.factors.items() if main.label == name):
-            return self._keys.index(layout.terms[main_effect].variables[0])
+        for t, main in layout.factors.items():
+            if main.label == name:
+                return self.of_term(t)
         for a, key in enumerate(self._keys):
             if name in (str(key), label_of(key)):
                 return a
@@ -118,7 +120,7 @@ class ReferenceGrid:
         if name in self._plain or not layout.factors:
             choices = nearest(name, map(label_of, self._keys))
             raise OptionError(f"{name!r} is not a factor in this model. {choices}")
-        return self._keys.index(layout.terms[layout.find_factor(name)].variables[0])
+        return self.of_term(layout.find_factor(name))
 
     def of_term(self, term: int) -> int:
         """Return the axis of a term that is a factor's main effect."""

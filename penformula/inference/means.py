@@ -79,7 +79,7 @@ class Levels(NamedTuple):
 
     def against(self, level: int) -> "Levels":
         """Return these levels with each mean as a difference from, or a ratio to, one level's."""
-        return self._against(1.0 * (np.arange(len(self.profiles.index)) == level))
+        return self._against((np.arange(len(self.profiles.index)) == level).astype(float))
 
     def against_average(self, fit: Fit) -> "Levels":
         """Return these levels with each mean as a ratio to the mean of the average row.

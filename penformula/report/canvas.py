@@ -56,7 +56,7 @@ def log_axis(axis: Any) -> None:
 def rug(ax: Axes, x: Floats) -> None:
     """Draw a tick along the bottom at each distinct value of x, thinned if there are very many."""
     ticks = np.unique(x)
-    ticks = ticks[:: -(-len(ticks) // _MOST_TICKS)]
+    ticks = ticks[:: math.ceil(len(ticks) / _MOST_TICKS)]
     ax.vlines(ticks, 0, 0.025, colors="0.3", linewidth=0.4, transform=ax.get_xaxis_transform())
 
 
@@ -70,6 +70,6 @@ def name_ticks(
     axis: Any, labels: Sequence[Any], most: int = 60, shorten: bool = True, **style: Any
 ) -> None:
     """Label the positions 0, 1, ... of an axis, skipping evenly to show at most `most` labels."""
-    places = range(0, len(labels), -(-len(labels) // most) or 1)
+    places = range(0, len(labels), math.ceil(len(labels) / most) or 1)
     shown = [short(labels[k]) if shorten else labels[k] for k in places]
     axis.set_ticks(places, shown, fontsize=8, **literal(*shown), **style)

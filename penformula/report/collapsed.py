@@ -57,8 +57,7 @@ def _levels_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
     outcome = fit.design.outcome
     family = outcome.family
     table = effects_table(fit.layout, term, fit.estimate.coefficients)
-    references = choose_references(fit.predictor)
-    reference = references[fit.layout.terms[term].variables[0]]
+    reference = choose_references(fit.predictor)[fit.layout.terms[term].variables[0]]
     by_treatment = not fit.layout.factors[term].sums_to_zero
     if by_treatment:
         table["effect"] -= table["effect"].iloc[reference]

@@ -29,19 +29,18 @@ def _rows(fit: Fit, terms: list[int]) -> pd.DataFrame:
     Rows of one `kind` share a colour. The kind is the term's group, or the level's fused set.
     """
     layout = fit.layout
-    spec = fit.training.spec
     groups = {t: block.name for block in layout.blocks if block.grouped for t in block.terms}
     table = effect_rows(fit.without_rows, terms, choose_references(fit.predictor))
     notes = printed_notes(table)
     labels = [
         short(label) + (f" ({short(note)})" if note else "")
-        for label, note in zip(row_labels(spec, table), notes)
+        for label, note in zip(row_labels(fit.training.spec, table), notes)
     ]
     table = table.assign(label=labels, kind=[groups.get(t, "") for t in table["term"]], rank=0.0)
-    for t in layout.collapsed.values() if not fit.estimate.is_classical else ():
+    for t in layout.collapsed.values():
         own = table["term"] == t
         effects = fit.estimate.coefficients[layout.span(t)]
-        if own.any():
+        if own.any() and not fit.estimate.is_classical:
             table.loc[own, "kind"] = [f"{t} {effect}" for effect in effects]
             table.loc[own, "rank"] = 0.0 if layout.is_ordered(t) else effects
     return table.sort_values(["term", "rank"], kind="stable")

@@ -73,7 +73,7 @@ def _wilson(share: Floats, errors: Floats, rows: Indices) -> tuple[Floats, Float
     """
     from statsmodels.stats.proportion import proportion_confint
 
-    size = np.divide(share * (1 - share), errors**2, out=rows * 1.0, where=errors > 1e-12)
+    size = np.divide(share * (1 - share), errors**2, out=rows.astype(float), where=errors > 1e-12)
     size = np.where(size > 0, size, rows)
     return proportion_confint(share * size, size, method="wilson")
 

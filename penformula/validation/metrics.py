@@ -147,6 +147,6 @@ def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
         label = f"{time:.10g}"
         metrics[f"brier({label})"] = ratio(inverse @ (case - risk) ** 2, weights.sum())
         metrics[f"auc({label})"] = (
-            np.nan if np.isnan(risk).any() else auc(risk, case * 1.0, inverse)
+            np.nan if np.isnan(risk).any() else auc(risk, case.astype(float), inverse)
         )
     return metrics
