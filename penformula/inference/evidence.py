@@ -64,7 +64,7 @@ class Evidence(NamedTuple):
         return self.estimate - towards, self.estimate + away
 
 
-def weigh(full: UnpenalizedFit, block: int, inflation: float = 1.0) -> Evidence:
+def block_evidence(full: UnpenalizedFit, block: int, inflation: float = 1.0) -> Evidence:
     """Test a block of the fit `full` by the fall in deviance, and estimate the block's effect.
 
     `inflation` is the small-sample factor, which divides the statistic and multiplies the variance.
@@ -75,10 +75,10 @@ def weigh(full: UnpenalizedFit, block: int, inflation: float = 1.0) -> Evidence:
     if rest.separation and rest.loss < SATURATION * full.design.outcome.curvature:
         raise FitError("The other terms separate the outcome completely in the rows that test.")
     test = nested_test(rest, full, inflation=inflation)
-    runs_away = full.separation and (
+    diverges = full.separation and (
         not full.separation.partial or terms[0] in full.separation.terms
     )
-    if not has_one_estimate(layout, block) or test.df != 1 or runs_away:
+    if not has_one_estimate(layout, block) or test.df != 1 or diverges:
         return Evidence(test.pvalue)
     contrast = _contrast(layout, terms[0])
     errors = full.covariance.errors(contrast[None], cautious=True)

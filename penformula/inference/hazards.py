@@ -43,7 +43,9 @@ def _columns(fit: Fit) -> tuple[Floats, Indices]:
     return x - x.mean(axis=1, keepdims=True), np.array(terms, int)
 
 
-def _sums(outcome: Outcome, eta: Floats, x: Floats, g: Floats) -> tuple[Floats, Floats]:
+def _score_and_information(
+    outcome: Outcome, eta: Floats, x: Floats, g: Floats
+) -> tuple[Floats, Floats]:
     """Return the score and the information of the columns x, with event times weighted by g.
 
     `x` is columns by rows, and `g` has a value for each slot. Both results are divided by W.
@@ -73,14 +75,14 @@ def check_hazards(fit: Fit) -> pd.DataFrame:
     eta = design.eta(refit.with_priors()[0])
     x /= np.maximum(x.std(axis=1, keepdims=True), 1e-300)
     g = _transformed_times(outcome)
-    constant_score, constant = _sums(outcome, eta, x, np.ones(len(g)))
-    score, cross = _sums(outcome, eta, x, g)
-    _, varying = _sums(outcome, eta, x, g**2)
+    constant_score, constant = _score_and_information(outcome, eta, x, np.ones(len(g)))
+    score, cross = _score_and_information(outcome, eta, x, g)
+    _, varying = _score_and_information(outcome, eta, x, g**2)
     explained = cross @ np.linalg.pinv(constant, _NO_INFORMATION, hermitian=True)
     score -= explained @ constant_score  # U1 is 0, unless a prior keeps a term finite
     information = varying - explained @ cross
 
-    size = outcome.total  # the sample size, which undoes the division by W in `_sums`
+    size = outcome.total  # the score and the information are per unit of this sample size
     if outcome.frequencies is not None:  # cluster() may have rescaled the weights, so count people
         size = float(outcome.people.sum())
     elif outcome.robust:  # sampling weights say nothing of how many events there are

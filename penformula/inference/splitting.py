@@ -24,7 +24,7 @@ from ..penalties.scaling import Scaling
 from ..results.contrasts import reference_level
 from ..results.fit import Fit
 from .confounders import Confounders, entry_level, is_small, most_parameters
-from .evidence import Evidence, has_one_estimate, weigh
+from .evidence import Evidence, block_evidence, has_one_estimate
 
 ALPHA = 0.05  # the intervals have the confidence level 1 - ALPHA
 LEAST_QUANTILE = 0.05  # only quantiles of the splits' p-values above this level are considered
@@ -87,7 +87,7 @@ def _split(rerun: Rerun, repeat: int) -> _Split:
         try:
             if full is None or full.structure != structure:
                 full = UnpenalizedFit(testing, structure, scaling)
-            evidence[b] = weigh(full, b)
+            evidence[b] = block_evidence(full, b)
         except FitError as error:
             failure = error
     if failure and not evidence:
@@ -163,7 +163,7 @@ def _free_rows(design: Design) -> dict[int, dict[str, float]]:
     rows = {}
     for b in layout.blocks_with_role("free"):
         full = UnpenalizedFit(testing, confounders.structure_for(b))
-        evidence = weigh(full, b, small_sample_factor(design, full.df))
+        evidence = block_evidence(full, b, small_sample_factor(design, full.df))
         (lower,), (upper,) = evidence.bounds(np.array([ALPHA]))
         rows[b] = {
             "estimate": evidence.estimate,

@@ -123,7 +123,7 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
     estimate = fit.estimate
     collapsed = [] if estimate.is_classical else list(layout.collapsed.values())
     terms, left_out = _terms_to_list(fit, collapsed)
-    apart = has_table_of_effects(fit, terms + collapsed)
+    separate_effects = has_table_of_effects(fit, terms + collapsed)
     terms = [t for t in terms if t not in hidden]
     collapsed = [t for t in collapsed if t not in hidden]
     if hidden:
@@ -131,10 +131,13 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
         left_out.append(
             f"The levels of these terms were not saved, since they are not in: {names}."
         )
-    sections = [("", _overview(fit)), coefficient_section(fit, terms, with_ratios=not apart)]
+    sections = [
+        ("", _overview(fit)),
+        coefficient_section(fit, terms, with_ratios=not separate_effects),
+    ]
     tested = tests_of_terms(fit)
     sections += tested.sections
-    if apart and fit.without_rows.listed:
+    if separate_effects and fit.without_rows.listed:
         sections.append(effect_section(fit, terms + collapsed))
     sections += collapsed_sections(fit, collapsed, tested.aliased)
     # A table has both `df` and an interval only if it is corrected for few clusters.

@@ -36,7 +36,7 @@ class _Predictions(NamedTuple):
 
     outcome: Outcome
     fits: list[Scored]  # each row is a test row of exactly one of these fits
-    source: str  # where the predictions come from, in words for the plot's title
+    origin: str  # where the predictions come from, in words for the plot's title
 
 
 def _time(outcome: Outcome, predictor: Predictor, time: Any, needed: bool) -> Floats:

@@ -14,7 +14,7 @@ from ..results.without_rows import FitWithoutRows
 from ..solver.losses.evaluate import mean_loss
 from .cohort import Cohort, read_cohort
 from .jackknife import jackknife
-from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, has_no_bound
+from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, loss_diverges
 
 # Prefixes of the metrics that cannot exceed 1, and of the metrics that can be negative.
 _SHARES = ("auc", "brier", "concordance", "sensitivity", "specificity")
@@ -29,7 +29,7 @@ def _check_runaway(predictor: Predictor, cohort: Cohort) -> None:
     outcome = cohort.outcome
     further = spec.linear_predictor(predictor.coefficients + predictor.runaway.drift, cohort.rows)
     before, after = (outcome.total * mean_loss(outcome.loss, eta) for eta in (cohort.eta, further))
-    if has_no_bound(before, after, outcome):
+    if loss_diverges(before, after, outcome):
         names = listing(spec.layout.term_names(predictor.runaway.terms))
         raise FitError(
             f"{names} separates the training rows, so the fit rules out an outcome that this "

@@ -41,7 +41,7 @@ def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
     return metrics
 
 
-def has_no_bound(loss: float, further: float, outcome: Outcome) -> bool:
+def loss_diverges(loss: float, further: float, outcome: Outcome) -> bool:
     """Return whether a total loss grows without bound as a separated fit's coefficients diverge.
 
     `loss` is at the fit's coefficients, and `further` is one `Runaway.drift` beyond them. That step

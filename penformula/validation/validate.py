@@ -18,7 +18,7 @@ from ..fitting.penalized.crossval import held_out_loss
 from ..fitting.resampling.folds import check_folds, make_folds
 from ..fitting.resampling.parallel import resample, successes
 from ..results.fit import Fit
-from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, has_no_bound
+from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, loss_diverges
 
 _PLOT_FOLDS = 5  # the number of folds behind the calibration and risk-group plots
 
@@ -37,7 +37,7 @@ def _predict_held_out(design: Design, procedure: Procedure, test: Mask) -> Predi
         raise FitError("The held-out deviance is not finite: a prediction overflows.")
     if estimate.runaway:
         further = Coefficients.of(coefficients + estimate.runaway.drift)
-        if has_no_bound(loss, float(held_out_loss(design, training, further)[0]), design.outcome):
+        if loss_diverges(loss, float(held_out_loss(design, training, further)[0]), design.outcome):
             names = listing(design.layout.term_names(estimate.runaway.terms))
             raise FitError(
                 f"The held-out deviance is infinite: {names} separates the training rows, so the "
