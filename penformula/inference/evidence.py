@@ -35,7 +35,7 @@ def _contrast(layout: Layout, term: int) -> Floats:
 
 
 class Evidence(NamedTuple):
-    """The result of testing one block. Only `pvalue` is set if there is no one finite estimate."""
+    """The result of testing one block. Without a single finite estimate, only `pvalue` is set."""
 
     pvalue: float
     estimate: float = np.nan

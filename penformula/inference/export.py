@@ -99,7 +99,7 @@ def to_statsmodels(fit: Fit) -> Any:
 
 
 def has_efron_likelihood(outcome: Outcome) -> bool:
-    """Return whether the partial likelihood equals Efron's, which is the only one in lifelines.
+    """Return whether the partial likelihood equals Efron's, the only kind that lifelines has.
 
     Breslow's partial likelihood equals Efron's if no event times are tied.
     """

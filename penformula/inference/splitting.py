@@ -96,7 +96,10 @@ def _split(rerun: Rerun, repeat: int) -> _Split:
 
 
 def _quantile_levels(repeats: int) -> Floats:
-    """Return the quantile level k / repeats of each rank k, or 0 up to LEAST_QUANTILE."""
+    """Return the quantile level k / repeats of each rank k.
+
+    A level that does not exceed LEAST_QUANTILE is not used, and is returned as 0.
+    """
     levels = np.arange(1, repeats + 1) / repeats
     return np.where(levels > LEAST_QUANTILE, levels, 0.0)
 

@@ -147,14 +147,14 @@ def row_notes(rows: pd.DataFrame) -> pd.Series:
 
 
 def printed_notes(rows: pd.DataFrame) -> pd.Series:
-    """Return `row_notes` for a summary or a plot, which also mark the reference levels."""
+    """Return the `row_notes` with reference levels marked too, for a summary or a plot."""
     return row_notes(rows).mask(rows["reference"], "reference")
 
 
 def paper_table(
     fitted: FitWithoutRows, reference: Mapping[str, Any] | None, alpha: float
 ) -> pd.DataFrame:
-    """Return the table of `table()`: counts and effects, indexed by term and level."""
+    """Return the result of `table()`: counts and effects, indexed by term and level."""
     spec = fitted.predictor.spec
     references = choose_references(fitted.predictor, reference)
     rows = effect_rows(fitted, fitted.listed, references, alpha)

@@ -45,7 +45,7 @@ class _Rival(NamedTuple):
 
 
 class _Splits(NamedTuple):
-    """The assignment of rows to folds, which all rivals share."""
+    """The assignment of rows to folds, which is the same for all the fits that are compared."""
 
     labels: list[Indices]  # one array with the fold of each row or part; empty for `folds=None`
     people: People | None  # the parts into which rows are split, if they are a table of frequencies

@@ -40,7 +40,7 @@ def response_of(fit: Fit) -> Floats:
 
 
 def check_family(fit: Fit, name: str, family: str) -> None:
-    """Raise an error unless `family`, that of the other fit called `name`, is also the fit's."""
+    """Raise an error unless the other fit, called `name`, has the same `family` as `fit`."""
     ours = fit.design.outcome.family.name
     if family != ours:
         raise OptionError(f"Cannot compare a {ours} model with {name}, which is {family}.")
