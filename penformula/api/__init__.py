@@ -1,1 +1,1 @@
-"""What users call. Options are checked here, and the work is done elsewhere."""
+"""The functions and classes that users call. They check options, and delegate the work."""

@@ -1,4 +1,4 @@
-"""The three ways in: glm, cox and anova."""
+"""The functions `glm`, `cox` and `anova`, which build a `Model` from a formula and data."""
 
 import sys
 from collections import ChainMap
@@ -20,7 +20,7 @@ from .model import Model
 
 
 class Options(TypedDict, total=False):
-    """The options that all models share. `glm` describes them."""
+    """The keyword options that `glm`, `cox` and `anova` share. `glm` describes each option."""
 
     penalty: PenaltyName
     gamma: float | Sequence[float] | str | None
@@ -43,56 +43,96 @@ def glm(
     power: float | None = None,
     **common: Unpack[Options],
 ) -> Model:
-    """A penalized generalized linear model.
+    """Specify a penalized generalized linear model by a formula.
+
+    The penalty selects *blocks*: sets of columns that enter or leave the model together. Each term
+    of the formula, even a factor or a spline, is one block, unless ``group()`` joins it to other
+    terms. Nothing is fitted until you call a method such as `Model.fit`, which also chooses `lam`,
+    the strength of the penalty.
 
     Parameters
     ----------
     formula : str
-        Each term is one block, in or out as a whole. ``group()``, ``free()``, ``collapse()`` and
-        ``offset()`` annotate terms, and ``.`` stands for the other columns. ``cluster(id)`` says
-        that rows with one id are correlated: errors, tests and resamples then all allow for it.
+        An R-style formula, such as ``"y ~ age + log(dose) + C(site)"``, in which ``.`` stands for
+        all other columns. A formula is run as Python code, so use only formulas that you trust.
+        These functions give terms a special role:
+
+        - ``group(a, b)`` joins several terms into one block.
+        - ``free(a)`` keeps a term in the model, without a penalty.
+        - ``collapse(f)`` lets the fit *fuse* levels of a factor, that is, give them exactly the
+          same effect. The fused levels form a cluster of levels.
+        - ``offset(x)`` adds `x` to the linear predictor, with a coefficient of 1.
+        - ``cluster(id)`` declares that the rows with one `id` are a cluster of correlated rows.
+          Standard errors, tests and resampling then allow for the correlation.
     data : DataFrame or dict
-    family : {"gaussian", "binomial", "poisson", "negbin", "gamma", "tweedie"}
-        Or a statsmodels family. The last four have the log link. The negative binomial's theta is
-        estimated.
+        The columns that the formula names, as a pandas frame, a polars frame or a dict. The data
+        are never modified.
+    family : {"gaussian", "binomial", "poisson", "negbin", "gamma", "tweedie"}, default "gaussian"
+        The distribution of the response. The gaussian family has the identity link, the binomial
+        has the logit link, and the others have the log link. "negbin" is the negative binomial,
+        whose theta is estimated. For the other five, you may instead pass a statsmodels family
+        with the same link.
     power : float, optional
-        Of the Tweedie variance, between 1 and 2. The default is 1.5.
+        The power of the mean in the Tweedie variance function, strictly between 1 and 2. The
+        default is 1.5. Only ``family="tweedie"`` takes this option.
     penalty : {"lasso", "mcp", "scad", "composite_mcp"}, default "lasso"
+        The penalty on each block. The lasso shrinks every selected block. The minimax concave
+        penalty (MCP) and the smoothly clipped absolute deviation (SCAD) stop shrinking a block once
+        its effect is large. On blocks of several columns, these are the group lasso, group MCP and
+        group SCAD. The composite MCP also selects terms within groups.
     gamma : float, list of float or "auto", optional
-        The concavity of MCP or SCAD. A list or "auto" is tuned. The default follows the family.
+        How soon MCP or SCAD stops shrinking: the larger `gamma` is, the closer the penalty is to
+        the lasso. Given a list or "auto", `Model.fit` tunes `gamma` along with `lam`. The default
+        is 3 for MCP and 3.7 for SCAD in the gaussian family, and is rescaled to suit each other
+        family. This option is unrelated to ``family="gamma"``.
     l1_ratio : float, default 1
-        Below 1 adds a ridge part; 0 is ridge.
+        The mix of `penalty` with ridge, from 0 to 1, as glmnet's ``alpha``. A value below 1 adds a
+        ridge penalty (with the lasso, this is the elastic net), and 0 is ridge regression.
     adaptive : bool, optional
-        Weight each block by a pilot fit. On by default when a factor is collapsed.
+        Whether to use adaptive weights, which penalize an effect less if it is large in a
+        preliminary fit. By default, they are used if the model has a collapsed factor.
     standardize : bool, default True
-        If False, the penalty is on the coefficients in the data's units.
-    weights : str or array, optional
-        As R's ``weights`` and statsmodels' ``var_weights``.
+        Whether to standardize each block for the penalty, so that the fit does not depend on units
+        or contrasts. If False, the penalty applies to the coefficients in the data's units. The
+        coefficients are reported in the data's units in either case.
+    weights : str, array-like or Series, optional
+        A weight for each row, as R's ``weights`` and statsmodels' ``var_weights``. Give a column's
+        name, an array in the order of the rows, or a Series, which is matched to `data` by its
+        index. Rows with a weight of 0 are dropped.
     groups : dict, optional
-        ``{name: [columns]}``, the wide-data spelling of ``group()``.
+        The groups of columns that each form one block, as ``{name: [columns]}``. With many
+        columns, this is easier to write than ``group()``.
     network : list or DataFrame, optional
-        Edges ``(a, b)`` or ``(a, b, weight)``, or an adjacency frame.
+        Links between variables whose standardized coefficients should be similar. Give a list of
+        edges ``(a, b)`` or ``(a, b, weight)``, or an adjacency matrix as a frame with the variables
+        as its index and columns. A model cannot have both a network and groups.
     smoothing : float or list of float, optional
-        The strength of the network's term. Tuned by default.
+        The strength of the network's penalty. `Model.fit` tunes it over the list that you give,
+        or by default over four values. A single number is used as it is.
     missing : {"drop", "raise"}, default "drop"
+        Whether to drop the rows that have a missing value in a column that the model uses, or to
+        raise a `DataError`.
     robust : bool, optional
-        Sandwich errors and tests, with the weights scaled to a mean of 1. It is on by default for
-        a 0/1 or survival response whose weights are not whole numbers.
+        Whether to use sandwich (robust) standard errors and tests even without ``cluster()``,
+        which always uses them. Any `weights` are then sampling weights, and are scaled to a mean
+        of 1 unless the response has binomial trials. By default, the sandwich is used for a 0/1 or
+        survival response whose weights are not whole numbers.
 
     Returns
     -------
     Model
+        The model, ready to be fitted.
 
     References
     ----------
-    Yuan and Lin (2006). Model selection and estimation in regression with grouped variables.
-    JRSS B 68, 49-67.
+    Yuan, M. and Lin, Y. (2006). Model selection and estimation in regression with grouped
+    variables. *Journal of the Royal Statistical Society, Series B* 68, 49–67.
 
-    Zhang (2010). Nearly unbiased variable selection under minimax concave penalty.
-    Annals of Statistics 38, 894-942.
+    Zhang, C.-H. (2010). Nearly unbiased variable selection under minimax concave penalty.
+    *Annals of Statistics* 38, 894–942.
 
-    Breheny and Huang (2015). Group descent algorithms for nonconvex penalized linear and logistic
-    regression models with grouped predictors. Statistics and Computing 25, 173-187.
+    Breheny, P. and Huang, J. (2015). Group descent algorithms for nonconvex penalized linear and
+    logistic regression models with grouped predictors. *Statistics and Computing* 25, 173–187.
 
     Examples
     --------
@@ -105,26 +145,38 @@ def glm(
 
 
 def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Options]) -> Model:
-    """A penalized Cox model.
+    """Specify a penalized Cox proportional hazards model by a formula.
+
+    The default penalty is the lasso, which can be fitted with more predictors than patients. It
+    selects *blocks*: terms, or groups of terms, that enter or leave the model as a whole. Nothing
+    is fitted until you call a method such as `Model.fit`, which also chooses `lam`, the strength of
+    the penalty.
 
     Parameters
     ----------
     formula : str
-        The response is ``Surv(time, event)`` or ``Surv(start, stop, event)``. ``strata()`` may
-        stand among the terms.
+        An R-style formula. The response is ``Surv(time, event)``, or ``Surv(start, stop, event)``
+        for late entry or time-varying covariates. The event may be a comparison, such as
+        ``status == 2``. The terms are written as for `glm`, and ``strata(s)`` gives each level of
+        `s` its own baseline hazard.
     data : DataFrame or dict
-    ties : {"efron", "breslow"}
+        The columns that the formula names, as a pandas frame, a polars frame or a dict. The data
+        are never modified.
+    ties : {"efron", "breslow"}, default "efron"
+        The approximation to the partial likelihood where several events have the same time.
     **common
-        As for `glm`.
+        The options `penalty`, `gamma`, `l1_ratio`, `adaptive`, `standardize`, `weights`, `groups`,
+        `network`, `smoothing`, `missing` and `robust`, which `glm` describes.
 
     Returns
     -------
     Model
+        The model, ready to be fitted.
 
     References
     ----------
-    Tibshirani (1997). The lasso method for variable selection in the Cox model.
-    Statistics in Medicine 16, 385-395.
+    Tibshirani, R. (1997). The lasso method for variable selection in the Cox model.
+    *Statistics in Medicine* 16, 385–395.
 
     Examples
     --------
@@ -138,26 +190,38 @@ def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Optio
 
 
 def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
-    """Collapsing ANOVA: factors' levels are fused into clusters that never overlap.
+    """Specify a collapsing ANOVA, which finds the levels of each factor that differ.
 
-    Factors collapse, numeric covariates are free, and interactions are blocks. By default, each
-    factor gets the fewest clusters that a lack-of-fit F test allows.
+    Pairwise tests can find that A differs from C while B differs from neither. Collapsing ANOVA
+    instead drops the factors that show no effect, and sorts the levels of each other factor into
+    clusters of levels that never overlap. The levels in a cluster are *fused*: they share one
+    effect. By default, `Model.fit` gives each factor the fewest clusters that a lack-of-fit F test
+    does not reject. ``fit(select="bic")`` gives the penalized method of Bondell and Reich (2009).
 
     Parameters
     ----------
     formula : str
+        An R-style formula for a linear model, written as for `glm`. Every factor is collapsed, as
+        if it were inside ``collapse()``, and an ordered factor fuses only neighbouring levels.
+        Numeric covariates are always kept, without a penalty. Each interaction is kept or dropped
+        as a whole.
     data : DataFrame or dict
+        The columns that the formula names, as a pandas frame, a polars frame or a dict. The data
+        are never modified.
     **common
-        As for `glm`.
+        The options `penalty`, `gamma`, `l1_ratio`, `adaptive`, `standardize`, `weights`, `groups`,
+        `network`, `smoothing`, `missing` and `robust`, which `glm` describes. `penalty`, `gamma`
+        and `l1_ratio` do not apply to collapsed factors.
 
     Returns
     -------
     Model
+        The model, ready to be fitted.
 
     References
     ----------
-    Bondell and Reich (2009). Simultaneous factor selection and collapsing levels in ANOVA.
-    Biometrics 65, 169-177.
+    Bondell, H. D. and Reich, B. J. (2009). Simultaneous factor selection and collapsing levels in
+    ANOVA. *Biometrics* 65, 169–177.
 
     Examples
     --------
@@ -169,9 +233,10 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
 
 
 def _glm_family(family: Any, power: Any) -> Family:
+    """Return the family that `glm`'s arguments ask for, with its Tweedie power if it has one."""
     found = _named_family(family)
     if power is None:
-        power = getattr(family, "var_power", None)  # statsmodels' name for it
+        power = getattr(family, "var_power", None)  # the power of statsmodels' Tweedie family
     if power is None:
         return found
     if not isinstance(found, Tweedie):
@@ -184,7 +249,7 @@ def _glm_family(family: Any, power: Any) -> Family:
 
 
 def _named_family(family: Any) -> Family:
-    """From its name, or from statsmodels' family with the same link."""
+    """Return the family for a name, or for a statsmodels family that has the same link."""
     name = type(family).__name__.lower()
     if name not in GLM_FAMILIES:
         check_choice("family", family, GLM_FAMILIES)
@@ -200,6 +265,11 @@ def _named_family(family: Any) -> Family:
 
 
 def _model(formula: str, data: Any, given: Options, family: Family, anova: bool = False) -> Model:
+    """Check the shared options, build the design, and return the Model.
+
+    Only `glm`, `cox` and `anova` may call this function, and only directly: the formula's
+    variables are looked up two frames up the stack.
+    """
     known = Options.__annotations__
     for name in given:
         if name not in known:
@@ -209,12 +279,13 @@ def _model(formula: str, data: Any, given: Options, family: Family, anova: bool 
     robust = given.get("robust")
     if not isinstance(robust, bool | np.bool_ | None):
         raise OptionError(f"robust must be True, False or None, not {robust!r}.")
-    caller = sys._getframe(2)  # of glm, cox or anova
+    caller = sys._getframe(2)  # the user's code, which called glm, cox or anova
     scope = ChainMap(caller.f_locals, caller.f_globals)
     arguments = DataArguments(
         data, given.get("weights"), missing, scope, None if robust is None else bool(robust)
     )
-    with collector.resting():  # which saves a third of the time on thousands of columns
+    # Pausing the garbage collector saves a third of the time on thousands of columns.
+    with collector.resting():
         training = build(formula, family, arguments, given.get("groups"), anova)
     layout = training.spec.layout
     network = given.get("network")

@@ -1,4 +1,4 @@
-"""A Model: a formula on its data, ready to be fitted in several ways."""
+"""`Model`, whose methods each run one fitting procedure, and the `Path` that one returns."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ Lams = float | Sequence[float] | Floats | None
 
 
 def _descending(lam: Lams) -> Floats | None:
+    """Check the user's `lam`, and return its distinct values from the largest down, or None."""
     if lam is None:
         return None
     return np.array(sorted(check_numbers("lam", lam, at_least=0), reverse=True))
@@ -36,17 +37,10 @@ def _descending(lam: Lams) -> Floats | None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Path:
-    """Solutions from the largest lam down, with no choice among them.
+    """The penalized fits of a model at a decreasing sequence of `lam`, the penalty's strength.
 
-    Attributes
-    ----------
-    lam : ndarray
-    params : DataFrame
-        A row for each lam.
-    ending : str or None
-        Where and why the path ended early, if it did.
-    separating : dict
-        The terms that separate the outcome, each with the lam from which it has a weak ridge.
+    `Model.fit_path` returns a Path. It holds the coefficients at every `lam`, and does not choose
+    among them.
     """
 
     _layout: Layout
@@ -54,22 +48,27 @@ class Path:
 
     @property
     def lam(self) -> Floats:
-        """The lams, from the largest down."""
+        """The values of `lam` at which the model was fitted, from the largest down."""
         return self._path.lams.copy()
 
     @property
     def ending(self) -> str | None:
-        """Where and why the path ended early, if it did."""
+        """A sentence that says where and why the path ended early, or None if it did not."""
         return self._path.ending
 
     @property
     def separating(self) -> dict[str, float]:
-        """The lam from which each separating term has a weak ridge."""
+        """The terms that separate the outcome, each with the `lam` at which it starts to diverge.
+
+        A term separates the outcome if it predicts some rows perfectly, as a level with no events
+        does. From that `lam` down, a weak ridge penalty keeps the term's coefficients finite. A
+        term under the lasso is not listed, because the lasso itself keeps it finite.
+        """
         return {self._layout.terms[t].name: float(lam) for t, lam in self._path.onsets.items()}
 
     @cached_property
     def params(self) -> pd.DataFrame:
-        """A row for each lam."""
+        """The coefficients, with a row for each `lam` and the columns of `Model.exog`."""
         coefficients = self._path.coefficients
         params = self._layout.to_params[:, coefficients.rows] @ coefficients.values
         return pd.DataFrame(
@@ -82,19 +81,25 @@ class Path:
 
 
 class Model:
-    """A formula on its data. It is made by `glm`, `cox` or `anova`.
+    """A formula with its data and penalty, ready to be fitted.
+
+    `glm`, `cox` and `anova` return a Model. Fitting does not change it, so one Model can be fitted
+    in several ways. The fits select *blocks*: terms, or groups of terms, that enter or leave the
+    model as a whole.
 
     Attributes
     ----------
     formula : str
+        The formula, as it was written.
     family : str
-    exog : DataFrame
+        The name of the family, such as "gaussian", "binomial" or "cox".
     """
 
     def __init__(self, training: Training, options: PenaltyOptions) -> None:
         self.formula = training.spec.formula
         self.family = training.spec.family.name
         self._training = training
+        # The procedure that fit() runs when it is given no arguments.
         self._default: Penalized | SelectionByTests = Penalized(options, None, "cv")
         if training.anova:
             self._default = SelectionByTests(options)
@@ -105,7 +110,10 @@ class Model:
 
     @property
     def exog(self) -> pd.DataFrame:
-        """The design, with sum-to-zero contrasts."""
+        """The design matrix, as a DataFrame with the index of the rows that the model uses.
+
+        Factors have sum-to-zero contrasts, unless the formula gives them others.
+        """
         design = self._training.design
         return pd.DataFrame(design.exog(), self._training.sample.index, design.layout.names)
 
@@ -120,40 +128,62 @@ class Model:
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Results[Model]:
-        """Fit at one lam, or tune it.
+        """Fit the penalized model, and choose the strength of the penalty unless it is given.
+
+        With no arguments, a `glm` or `cox` model is tuned by 10-fold cross-validation, and an
+        `anova` model is selected by F tests.
 
         Parameters
         ----------
         lam : float or list of float, optional
-            A number is fitted as it is (0 is the unpenalized fit), and a list is tuned over.
-            By default lam is tuned over the model's own grid, and the search may stop early.
-            ``fit_path().lam`` asks for the same search without that stop.
+            The strength of the penalty, which R packages call lambda. A number is used as it is,
+            and 0 gives the unpenalized fit. Given a list, `select` chooses among its values. By
+            default, `select` searches a grid of 100 values, which is extended if necessary.
+            Cross-validation may stop that search early, once it is well past the best value; pass
+            ``model.fit_path().lam`` to search the same grid without stopping.
         select : {"cv", "cv1se", "aic", "bic", "ebic", "gcv", "test"}, optional
-            The default is "cv"; for `anova` it is "test", or "ebic" if lams are given. "test"
-            gives each collapsed factor the fewest clusters that a lack-of-fit test allows. It and
-            "ebic" return the structure that they choose without shrinkage.
+            The rule that chooses the fit. The default is "cv" for `glm` and `cox`. For `anova` it
+            is "test", or "ebic" if `lam` is a list.
+
+            - "cv" minimizes the cross-validated deviance. For a Cox model, it maximizes the
+              cross-validated partial likelihood of Verweij and van Houwelingen (1993).
+            - "cv1se" takes the largest `lam` within one standard error of the best "cv" score.
+            - "aic", "bic" and "gcv" minimize AIC, BIC and the generalized cross-validation score.
+            - "ebic" minimizes the extended BIC of Chen and Chen (2008), which aims to find the true
+              terms among many.
+            - "test" keeps the blocks (terms, or groups of terms) whose tests reject at `alpha`, and
+              gives each collapsed factor the fewest clusters of levels that a lack-of-fit test
+              does not reject. This rule takes no `lam`.
+
+            "ebic" and "test" return the selected model without shrinkage.
         alpha : float, optional
-            The level of the tests of ``select="test"``. The default is 0.05.
-        folds : int, "loo" or array of labels, default 10
-            Rows with one label also stay together in the fit's later resamples.
+            The significance level of the tests of ``select="test"``. The default is 0.05. For
+            glmnet's ``alpha``, see the option `l1_ratio` of `glm`.
+        folds : int, "loo" or array-like, default 10
+            The folds of cross-validation: their number, "loo" for leave-one-out, or a fold label
+            for each row. A cluster of rows always stays in one fold. Rows with the same label also
+            stay together when the fit is resampled later, as by `Results.validate`.
         seed : int, default 0
-            For dealing rows into folds.
+            The seed for the random assignment of rows to folds.
         n_jobs : int, optional
-            joblib's number of workers. It does not change the result.
+            The number of parallel workers, or -1 for all cores. The default is 1, unless
+            ``joblib.parallel_config`` sets another. The result does not depend on the number.
         progress : bool, optional
-            By default a bar shows for long work, in a terminal or a notebook.
+            Whether to show a progress bar. By default, a bar appears during long work in a
+            terminal or a notebook.
 
         Returns
         -------
         Results
+            The chosen fit. Its `tuning` table holds the criteria at every `lam` that was tried.
 
         References
         ----------
-        Verweij and van Houwelingen (1993). Cross-validation in survival analysis.
-        Statistics in Medicine 12, 2305-2314.
+        Verweij, P. J. M. and van Houwelingen, H. C. (1993). Cross-validation in survival analysis.
+        *Statistics in Medicine* 12, 2305–2314.
 
-        Chen and Chen (2008). Extended Bayesian information criteria for model selection with
-        large model spaces. Biometrika 95, 759-771.
+        Chen, J. and Chen, Z. (2008). Extended Bayesian information criteria for model selection
+        with large model spaces. *Biometrika* 95, 759–771.
 
         Examples
         --------
@@ -179,7 +209,7 @@ class Model:
             return self._run(procedure, spec if isinstance(spec, np.ndarray) else None)
 
     def _rule(self, select: Any, lams: Floats | None, alpha: Any) -> SelectRule | Literal["test"]:
-        """The rule that was asked for, or the default, checked against the other arguments."""
+        """Return `select` or its default, after checking it against the other arguments."""
         if select is None and not self._training.anova:
             select = "cv"
         elif select is None:
@@ -201,22 +231,29 @@ class Model:
         return select
 
     def fit_path(self, lam: Lams = None) -> Path:
-        """The solutions along a path, with no choice among them.
+        """Fit the model at a sequence of penalty strengths, without choosing among the fits.
+
+        A path has one `gamma` and one `smoothing`, so the model must not leave either to be tuned.
 
         Parameters
         ----------
-        lam : list of float, optional
-            By default, the model's own grid.
+        lam : float or list of float, optional
+            The strengths of the penalty, in any order. The default is a grid of 100 values, evenly
+            spaced on the log scale, that descends from the smallest `lam` at which nothing is
+            selected. (Ridge never drops a term, so its grid starts at 0.01 degrees of freedom.)
 
         Returns
         -------
         Path
+            The coefficients at each `lam`, from the largest `lam` down. The path may end before
+            the smallest, and `Path.ending` then says why.
 
         Examples
         --------
         >>> import penformula as pf
-        >>> pf.glm("bwt ~ age + lwt", pf.datasets.birthwt()).fit_path([10, 100]).params.shape
-        (2, 3)
+        >>> path = pf.glm("bwt ~ age + lwt", pf.datasets.birthwt()).fit_path([10, 100])
+        >>> path.params["lwt"].round(2).to_dict()
+        {100.0: 1.15, 10.0: 3.9}
         """
         design = self._training.design
         options = self._default.options
@@ -229,14 +266,25 @@ class Model:
             return Path(design.layout, fit_path(design, options, setting, _descending(lam)))
 
     def fit_unpenalized(self) -> Results[Model]:
-        """Maximum likelihood, with standard errors, and Wald's intervals and p-values.
+        """Fit every term by maximum likelihood, with standard errors, intervals and p-values.
 
-        A level with no events is marked as not estimable, and whatever depends on it is NaN. If
-        the terms foretell the outcome completely, there is no fit, and a `FitError` says so.
+        Use this fit for a model that was specified in advance. It is the same as ``fit(0)``.
+
+        An *aliased* column, which is a linear combination of the others, gets a coefficient of 0
+        in `params` and NaN in `bse`. If some rows are predicted perfectly (*separation*), as when
+        a level has no events, the coefficients that this leaves without an estimate are NaN, and
+        the others are estimated as usual.
 
         Returns
         -------
         Results
+            A fit that also has Wald's inference: `bse`, `pvalues`, `conf_int` and `cov_params`.
+
+        Raises
+        ------
+        FitError
+            If no maximum-likelihood fit exists, as when the terms together predict the whole
+            outcome perfectly.
 
         Examples
         --------
@@ -251,19 +299,27 @@ class Model:
     def fit_stepwise(
         self, criterion: StepRule = "pvalue", *, enter: float = 0.05, remove: float = 0.10
     ) -> Results[Model]:
-        """Stepwise selection of whole blocks, from the model of the free terms.
+        """Select terms stepwise, and fit them without a penalty.
+
+        Selection starts from the ``free()`` terms alone. Each step adds or removes one block, that
+        is, a whole term or group of terms. Main effects enter before their interactions, and leave
+        after them. The levels of a collapsed factor are not fused.
 
         Parameters
         ----------
         criterion : {"pvalue", "aic", "bic"}, default "pvalue"
-            "pvalue" is SAS's rule; the others follow R's ``step``.
-        enter, remove : float, default 0.05 and 0.10
-            The levels of the score test to enter, and of the Wald test to leave.
+            The rule for each step. "pvalue" tests the blocks, as SAS does. "aic" and "bic" make
+            the move that lowers that criterion most, as R's ``step`` does.
+        enter : float, default 0.05
+            With "pvalue", a block enters if the p-value of its score test is below this level.
+        remove : float, default 0.10
+            With "pvalue", a block leaves if the p-value of its Wald test is above this level,
+            which must be at least `enter`.
 
         Returns
         -------
         Results
-            Its `steps` lists the moves.
+            The fit of the selected terms. Its `steps` table lists the moves.
 
         Examples
         --------
@@ -279,7 +335,10 @@ class Model:
             return self._run(Stepwise(criterion, enter, remove))
 
     def _run(self, procedure: Procedure, together: Indices | None = None) -> Results[Model]:
-        """Rows with one label in `together` stay so in every resample of this fit."""
+        """Run a fitting procedure on the training rows, and return its Results.
+
+        Rows with the same label in `together` stay together in every resample of the fit.
+        """
         training = self._training
         if together is not None:
             training = replace(
