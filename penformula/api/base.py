@@ -1,4 +1,4 @@
-"""What a fitted model can do without its training rows, and so also after it has been saved."""
+"""The methods that a fit shares with a saved model, which has no training rows."""
 
 from __future__ import annotations
 
@@ -28,11 +28,14 @@ if TYPE_CHECKING:
 
 
 def check_resampling(repeats: int, seed: int) -> None:
+    """Raise an OptionError unless `repeats` and `seed` are valid whole numbers."""
     check_count("repeats", repeats, 1)
     check_count("seed", seed, 0)
 
 
 class BaseResults(ABC):
+    """A fitted model that may lack its training rows: the base of `Results` and `LoadedResults`."""
+
     _predictor: Predictor
 
     @property
@@ -41,7 +44,7 @@ class BaseResults(ABC):
 
     @abstractmethod
     def _with_rows(self, purpose: str) -> Fit:
-        """The fit with its training rows, or an error that says what needed them."""
+        """Return the fit with its training rows, or raise an error that `purpose` needs them."""
 
     @abstractmethod
     def _saved(self) -> Saved: ...
@@ -53,27 +56,39 @@ class BaseResults(ABC):
     def table(
         self, reference: Mapping[str, Any] | None = None, alpha: float = 0.05
     ) -> pd.DataFrame:
-        """The table of a paper: each term that is in, with factors against a reference level.
+        """Tabulate the effects as a paper reports them: ratios or differences, with counts.
 
-        An interaction comes with its margins. Their rows hold with the interacting factors at their
-        reference levels, flags at 0, and other columns at their medians.
+        The table lists the terms in the model. A numeric term's effect is per unit, and a factor's
+        effects are against a reference level. A spline or polynomial has one row, with a joint
+        p-value but no estimate; use `contrast` to compare two of its values.
+
+        An interaction is listed with its lower-order terms, such as `a` and `b` for ``a:b``. Their
+        effects are given with each interacting factor at its reference level, each interacting 0/1
+        variable at 0, and any other interacting column at its median.
 
         Parameters
         ----------
         reference : dict, optional
-            Such as ``{"race": "white"}``. By default a factor's reference is the level that
-            ``Treatment()`` names; else "no" or False; else the first.
+            Reference levels by factor, such as ``{"race": "white"}``. By default, the reference is
+            the level that ``Treatment()`` or ``relevel()`` names in the formula, or else a level
+            such as "no" or False, or else the first level.
         alpha : float, default 0.05
+            The intervals have the confidence level 1 - `alpha`.
 
         Returns
         -------
         DataFrame
-            By `term` and `level`: `n`, `events` if the response counts any, and `exposure` for
-            counts with an offset. `estimate` is the odds, rate or hazard ratio, or for a linear
-            model the difference. `lower`, `upper` and `p` are Wald's, and are NaN unless the fit is
-            unpenalized. A spline is one row, with a joint `p`. Counts are of people, and for a 0/1
-            column of those who have it. If any row holds at certain values, or is not estimable,
-            a `note` column says so.
+            A table indexed by `term` and `level`, with these columns:
+
+            - `n` is the number of people. For a 0/1 variable, it counts those with the value 1.
+            - `events` is their number of events, if the response has events or counts.
+            - `exposure` is their total exposure, for counts with an offset.
+            - `estimate` is the difference in a linear model, and otherwise the ratio of odds,
+              rates, means or hazards.
+            - `lower`, `upper` and `p` are Wald's interval and p-value. They are NaN unless the fit
+              comes from `Model.fit_unpenalized`, because they are not valid after selection.
+            - `note` gives the values at which an effect holds, or says that the effect is not
+              estimable. The column is present only if some row needs it.
 
         Examples
         --------
@@ -87,18 +102,24 @@ class BaseResults(ABC):
             return paper_table(self._with_intervals(), reference, alpha)
 
     def contrast(self, /, **values: Any) -> pd.Series:
-        """One comparison, through any transform, spline or interaction.
+        """Estimate the effect of changing a column from one value to another.
+
+        The values are in the data's own units, and the comparison passes through every transform,
+        spline and interaction that uses the column.
 
         Parameters
         ----------
         **values
-            By column. A pair, as in ``age=(50, 60)``, sets the second value against the first. A
-            column that interacts with it needs one value, as in ``sex="f"``.
+            The values to compare, by column name. A pair, as in ``age=(50, 60)``, compares the
+            second value with the first. Every column that interacts with the compared column needs
+            a single value, as in ``sex="f"``.
 
         Returns
         -------
         Series
-            `estimate`, `lower`, `upper` and `p`, as in `table`.
+            The `estimate`, which is a difference in a linear model and a ratio otherwise, with
+            Wald's 95% interval from `lower` to `upper` and the p-value `p`. The last three are NaN
+            unless the fit comes from `Model.fit_unpenalized`.
 
         Examples
         --------
@@ -111,39 +132,52 @@ class BaseResults(ABC):
             return contrast(self._with_intervals(), values)
 
     def effects(self, factor: str) -> pd.DataFrame:
-        """A factor's effects, which sum to zero.
+        """Return the fitted effect of every level of a factor.
+
+        The effects are on the scale of the linear predictor. They sum to zero, so each compares a
+        level with the average level.
 
         Parameters
         ----------
         factor : str
-            Its column, or its term.
+            The name of the factor's column, or its term in the formula.
 
         Returns
         -------
         DataFrame
-            A row for every level: its count `n`, its `effect` and its `cluster`.
+            A row for each level, with its count `n`, its `effect` and its `cluster`. Levels with
+            exactly the same effect form a cluster of levels, and the clusters are lettered from
+            "A", which has the lowest effect.
 
         Examples
         --------
         >>> import penformula as pf
-        >>> pf.glm("bwt ~ race", pf.datasets.birthwt()).fit(10).effects("race")["n"].tolist()
-        [26, 67, 96]
+        >>> fit = pf.anova("bwt ~ race", pf.datasets.birthwt()).fit()
+        >>> fit.effects("race")["effect"].round().to_dict()
+        {'black': -107.0, 'other': -107.0, 'white': 214.0}
         """
         layout = self._predictor.spec.layout
         return effects.estimable_effects(self._predictor, layout.find_factor(factor))
 
     def partition(self, factor: str) -> list[list[Any]]:
-        """A factor's levels, in clusters of exactly equal effect.
+        """Return a factor's clusters of levels: the sets of levels with exactly the same effect.
 
         Parameters
         ----------
         factor : str
-            Its column, or its term.
+            The name of the factor's column, or its term in the formula.
 
         Returns
         -------
         list of list
-            From the lowest effect up.
+            The levels in each cluster, from the cluster with the lowest effect to that with the
+            highest. A factor that was not selected has a single cluster.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> pf.anova("bwt ~ race", pf.datasets.birthwt()).fit().partition("race")
+        [['black', 'other'], ['white']]
         """
         layout = self._predictor.spec.layout
         return effects.partition(layout, layout.find_factor(factor), self._predictor.coefficients)
@@ -151,22 +185,27 @@ class BaseResults(ABC):
     def predict(
         self, new: Any = None, which: Scale = "mean", unknown: Unknown = "error"
     ) -> pd.Series:
-        """Predictions for new rows, or by default for the training rows.
+        """Predict the outcome for new rows, or for the training rows.
 
         Parameters
         ----------
         new : DataFrame or dict, optional
-            It needs only the columns that the fit selected. A row that lacks one gets NaN.
+            The rows to predict, which need only the columns of the terms in the fitted model and
+            of any offset. A row with a missing value in one of those columns gets NaN. The default
+            is the training rows, which a loaded model does not have.
         which : {"mean", "linear"}, default "mean"
-            For Cox, "mean" is the hazard ratio to the average training row.
+            The scale of the predictions. "mean" is the expected response, such as a probability,
+            or for a Cox model the hazard ratio relative to the average training row. "linear" is
+            the linear predictor.
         unknown : {"error", "average"}, default "error"
-            What a level that the fit never saw leads to. "average" gives it the mean effect of the
-            factor's levels; in an ordered factor, it takes the nearest level's.
+            How to treat a level that was not in the training data. "error" raises an error.
+            "average" gives the level the mean effect of the factor's levels, or in an ordered
+            factor the effect of the nearest level.
 
         Returns
         -------
         Series
-            On the index of `new`.
+            A prediction for each row, with the rows' index.
 
         Examples
         --------
@@ -185,22 +224,34 @@ class BaseResults(ABC):
     def predict_survival_function(
         self, new: Any, times: Any = None, unknown: Unknown = "error"
     ) -> pd.DataFrame:
-        """Survival curves of a Cox fit.
+        """Predict a survival curve for each new row, from a Cox model.
 
         Parameters
         ----------
         new : DataFrame or dict
+            The subjects, one in each row, with the columns that `predict` needs and any strata.
         times : float or list of float, optional
-            By default, all those of the training rows; for a loaded model, those of its events.
-            Durations are taken as days.
+            The times at which to evaluate the curves. Durations (timedeltas) are read as days. The
+            default is every follow-up time of the training rows, or for a loaded model every event
+            time.
         unknown : {"error", "average"}, default "error"
-            As for `predict`. A stratum has to be known.
+            How to treat a level that was not in the training data, as in `predict`. An unknown
+            stratum is always an error.
 
         Returns
         -------
         DataFrame
-            A row for each time, and a column for each row of `new`. Past the longest follow-up in
-            a row's stratum, its survival is NaN.
+            The probabilities of survival, with a row for each time and a column for each subject.
+            A probability is NaN past the longest follow-up in the subject's stratum.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.cox("Surv(time, status == 2) ~ age", pf.datasets.pbc()).fit_unpenalized()
+        >>> fit.predict_survival_function({"age": [40, 60]}, times=[365, 1825]).round(2)
+                   0     1
+        365.0   0.96  0.91
+        1825.0  0.80  0.62
         """
         check_choice("unknown", unknown, get_args(Unknown))
         return self._predictor.survival_function(new, times, unknown)
@@ -216,33 +267,63 @@ class BaseResults(ABC):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:
-        """Discrimination and calibration, on held-out rows or on another cohort.
+        """Measure how well the model predicts rows that it has not seen.
 
-        Without `data`, the whole procedure, tuning included, is run again in each fold.
+        By default, the model is cross-validated: the whole fitting procedure, including any tuning
+        and selection, is repeated without each fold, and scored on that fold. With `data`, the
+        existing fit is scored on an external cohort, and nothing is fitted again.
+
+        The metrics depend on the family:
+
+        - Every family has `calibration_slope`, for which 1 is ideal.
+        - Every family but Cox has `deviance`, and `calibration_intercept`, for which 0 is ideal.
+        - The gaussian family adds `bias`, `residual_variance` and the mean squared error `mse`.
+        - The binomial family adds `auc`, `brier`, `sensitivity` and `specificity`. The last two use
+          the cut-off that maximizes Youden's index in the training rows.
+        - A Cox model has Harrell's `concordance` and, without `data`, the cross-validated partial
+          log-likelihood `cvl`.
 
         Parameters
         ----------
-        folds : int, "loo" or array of labels, default 5
+        folds : int, "loo" or array-like, default 5
+            The folds of cross-validation: their number, "loo" for leave-one-out, or a fold label
+            for each row.
         repeats : int, default 1
+            How many times to cross-validate, each time with new random folds. It has no effect
+            unless `folds` is a number.
         data : DataFrame or dict, optional
-            Another cohort, with the response. Nothing is fitted again. Incomplete rows are dropped,
-            and the table's corner counts the others.
+            An external cohort, with the response and the predictors. Its incomplete rows are
+            dropped. A loaded model can be validated only in this way.
         times : float or list of float, optional
-            For Cox: the times at which to give the Brier score and the AUC.
-        seed, n_jobs, progress
-            As for `Model.fit`.
+            For a Cox model, the times at which to add the Brier score and the AUC.
+        seed : int, default 0
+            The seed for the random assignment of rows to folds or, in a cohort of over 200 rows,
+            to the groups that the jackknife leaves out.
+        n_jobs : int, optional
+            The number of parallel workers, or -1 for all cores. The default is 1, unless
+            ``joblib.parallel_config`` sets another. The result does not depend on the number.
+        progress : bool, optional
+            Whether to show a progress bar. By default, a bar appears during long work in a
+            terminal or a notebook.
 
         Returns
         -------
         DataFrame
-            A row for each metric: its `mean` and `sd` over the `folds` scored, and the number
-            `failed`. With `data`: its `estimate`, and a 95% interval from `lower` to `upper`.
+            A row for each metric. After cross-validation, the columns are the metric's `mean` and
+            `sd` over the folds, the number of `folds` that were scored, and the number that
+            `failed` to give a fit or a finite metric. With `data`, the columns are the `estimate`
+            and its 95% jackknife interval from `lower` to `upper`, and the table's top left corner
+            says how many rows were used.
 
         Examples
         --------
         >>> import penformula as pf
-        >>> pf.glm("bwt ~ lwt + ui", pf.datasets.birthwt()).fit(10).validate().index.tolist()[2:]
-        ['mse', 'deviance', 'calibration_slope', 'calibration_intercept']
+        >>> pbc = pf.datasets.pbc()
+        >>> fit = pf.cox("Surv(time, status == 2) ~ age + log(bili)", pbc[:312]).fit(lam=0.01)
+        >>> print(fit.validate().loc["concordance", "mean"].round(2))
+        0.81
+        >>> print(fit.validate(data=pbc[312:]).loc["concordance", "estimate"].round(2))
+        0.78
         """
         check_resampling(repeats, seed)
         if data is None and np.ndim(folds) == 2:
@@ -254,60 +335,78 @@ class BaseResults(ABC):
             return validate(fit, folds, repeats, seed, times)
 
     def plot_calibration(self, data: Any = None, time: Any = None, ax: Axes | None = None) -> Axes:
-        """Draw observed against predicted outcomes, in up to ten groups of predictions.
+        """Plot observed against predicted outcomes, for rows that the fit has not seen.
+
+        The rows are divided into at most ten groups by quantiles of their predictions, and each
+        group's observed mean or risk is drawn with a 95% interval. A well calibrated model lies
+        near the diagonal.
 
         Parameters
         ----------
         data : DataFrame or dict, optional
-            Another cohort. By default, each training row is predicted by a fit that did not see it.
+            An external cohort, with the response and the predictors. By default, the training rows
+            are predicted by 5-fold cross-validation, which a loaded model cannot do.
         time : float, optional
-            For Cox: risks are those by this time. The default is the median time of the events.
-        ax : Axes, optional
+            For a Cox model, the plot shows the risk of an event by this time. The default is the
+            median of the event times.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, a new figure is made.
 
         Returns
         -------
-        Axes
+        matplotlib.axes.Axes
+            The axes that hold the plot.
         """
         with running():
             return curves.plot_calibration(self._source(data, "plot_calibration"), data, time, ax)
 
     def plot_risk_groups(self, data: Any = None, groups: int = 3, ax: Axes | None = None) -> Axes:
-        """Draw Kaplan-Meier curves by a Cox fit's predicted risk, with the numbers at risk.
+        """Plot Kaplan-Meier curves for groups of rows ranked by a Cox model's predicted risk.
+
+        The plot also gives each group's numbers at risk.
 
         Parameters
         ----------
         data : DataFrame or dict, optional
-            As for `plot_calibration`.
+            An external cohort, with the response and the predictors. By default, the training rows
+            are predicted by 5-fold cross-validation, which a loaded model cannot do.
         groups : int, default 3
-            They are of equal size, as far as ties allow.
-        ax : Axes, optional
+            The number of risk groups. They are of equal size, as far as tied predictions allow.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, a new figure is made.
 
         Returns
         -------
-        Axes
+        matplotlib.axes.Axes
+            The axes that hold the plot.
         """
         check_count("groups", groups, 2)
         with running():
             return curves.plot_risk_groups(self._source(data, "plot_risk_groups"), data, groups, ax)
 
     def _source(self, data: Any, purpose: str) -> Fit | Predictor:
+        """Return what a validation plot needs: the fit to cross-validate, or `data`'s predictor."""
         return self._with_rows(f"{purpose}() without data") if data is None else self._predictor
 
     def save(self, path: str | os.PathLike[str], *, small_cells: bool = False) -> None:
-        """Write the model as one JSON file, which `penformula.load` opens.
+        """Save the fitted model as one JSON file, which `penformula.load` opens.
 
-        It holds no training rows and no code. If saving fails, an older file is left whole.
+        The file holds no training rows, and loading it runs no arbitrary code. A term that calls
+        a function of your own therefore cannot be saved: compute it as a column, and fit again.
 
         Parameters
         ----------
-        path : str or Path
+        path : str or path-like
+            The file to write. An existing file is replaced, but is left intact if saving fails.
         small_cells : bool, default False
-            A level of under 3 rows, or a stratum of under 10, could tell of one person, and is
-            refused. Pass True once you have checked that the file may hold those.
+            Whether the file may describe a level or a value of a 0/1 variable with under 3 rows,
+            or a stratum with under 10. Such small cells could identify a person, so by default
+            they raise a `DataError`. Pass True once you have checked that they may be shared.
 
         Returns
         -------
         None
+            The model is written to `path`.
         """
         if not isinstance(small_cells, bool | np.bool_):
             raise OptionError(f"small_cells must be True or False, not {small_cells!r}.")

@@ -1,4 +1,4 @@
-"""A model that has been loaded from a file."""
+"""The function `load`, and the `LoadedResults` that it reads from a saved model's file."""
 
 from __future__ import annotations
 
@@ -19,13 +19,56 @@ from .results import Results
 
 
 class LoadedResults(BaseResults):
-    """A fit without its training rows. It is made by `load`.
+    """A fitted model that `load` has read from a file, without its training rows.
+
+    A loaded model can predict new rows, report its effects, and be validated on an external cohort.
+    The members of `Results` that are not listed here need the training rows, and raise an error
+    that says so. The small-sample correction for few clusters of rows needs them too, so a model
+    that used the correction keeps only the intervals of the default `table`.
+
+    The statistics below have exactly the values of the saved fit, and `Results` defines them.
 
     Attributes
     ----------
-    formula, family : str
-    params, selected, method, lam, nobs, llf, aic, bic, rsquared
-        And the other numbers of `Results`.
+    formula : str
+        The formula, as it was written.
+    family : str
+        The name of the family, such as "gaussian", "binomial" or "cox".
+    method : str
+        The name of the fitting method, such as "lasso".
+    params : Series
+        The coefficients. Factors that were not selected are left out of the file, and so of
+        `params`.
+    selected : list of str
+        The names of the selected blocks (penalized terms, or groups of terms).
+    lam : float
+        The strength of the penalty.
+    gamma : float or None
+        The concavity parameter of MCP or SCAD.
+    smoothing : float or None
+        The strength of the network's penalty.
+    nobs : int
+        The number of training rows that were used.
+    df_model : float
+        The model's degrees of freedom, without the intercept.
+    df_resid : float
+        The residual degrees of freedom.
+    llf : float
+        The log-likelihood.
+    llnull : float
+        The log-likelihood of the null model.
+    aic : float
+        Akaike's information criterion.
+    bic : float
+        The Bayesian information criterion.
+    rsquared : float
+        Cox and Snell's R squared, on the training rows.
+    rsquared_nagelkerke : float
+        Nagelkerke's R squared. Only binomial, Poisson, negative binomial and Cox models have it.
+    dispersion : float
+        Pearson's estimate of the dispersion. A Cox model does not have it.
+    theta : float
+        The negative binomial's shape parameter. Other families do not have it.
     """
 
     def __init__(self, saved: Saved) -> None:
@@ -39,6 +82,7 @@ class LoadedResults(BaseResults):
         return f"<LoadedResults: {self.method}, {self.formula}>"
 
     def __getattr__(self, name: str) -> Any:
+        """Return a saved statistic, or explain why a member of `Results` is not available."""
         if not name.startswith("_") and name in self._stored.attributes:
             return self._stored.attributes[name]
         if name in SOMETIMES:
@@ -52,6 +96,7 @@ class LoadedResults(BaseResults):
         return self._stored.without_rows
 
     def _with_intervals(self) -> FitWithoutRows:
+        # A stored table replaces the covariance after the correction for few clusters.
         if self._stored.table is not None:
             self._with_rows("With few clusters of rows, any interval but those of table()")
         return self._without_rows
@@ -72,25 +117,45 @@ class LoadedResults(BaseResults):
         return super().table(reference, alpha)
 
     def summary(self) -> Summary:
-        """The summary as it was when the model was saved.
+        """Return the summary that was saved with the model.
 
         Returns
         -------
         Summary
+            The tables and notes of `Results.summary`, without the factors that were not selected.
         """
         return copy.deepcopy(self._stored.summary)
 
 
 def load(path: str | os.PathLike[str]) -> LoadedResults:
-    """Open a file that `Results.save` wrote. It runs no code from the file.
+    """Load a model that `Results.save` wrote, in this release or an earlier one.
+
+    Loading runs no arbitrary code from the file.
 
     Parameters
     ----------
-    path : str or Path
+    path : str or path-like
+        The JSON file to read.
 
     Returns
     -------
     LoadedResults
-        It predicts, prints its summary and table, and validates on new data.
+        The fitted model, which can predict, report its effects, and be validated on new data.
+
+    Raises
+    ------
+    FileError
+        If the file is not a saved model, is damaged or edited, or has a later format.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import penformula as pf
+    >>> fit = pf.glm("bwt ~ lwt", pf.datasets.birthwt()).fit_unpenalized()
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fit.save(f"{folder}/model.json")
+    ...     loaded = pf.load(f"{folder}/model.json")
+    >>> loaded.predict({"lwt": [100, 150]}).round().tolist()
+    [2813.0, 3034.0]
     """
     return LoadedResults(file.read(path))

@@ -1,4 +1,4 @@
-"""Results: a thin face on the modules that predict from, report on and judge a fit."""
+"""`Results`, whose methods call the modules that report on, test and validate a fit."""
 
 from __future__ import annotations
 
@@ -33,35 +33,79 @@ from .base import BaseResults, check_resampling
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-ModelType = TypeVar("ModelType")  # the model is kept for users, and never used here
+# Stands for Model, whose module imports this one. Results only keeps the model for users.
+ModelType = TypeVar("ModelType")
 
 
 class Results(BaseResults, Generic[ModelType]):
-    """A fitted model.
+    """A fitted model, with methods to report it, predict from it and validate it.
+
+    `Model.fit`, `Model.fit_unpenalized` and `Model.fit_stepwise` return Results. Start with
+    `summary`. Ordinary standard errors are not valid after selection or shrinkage, so only a fit from
+    `Model.fit_unpenalized` has `bse`, `pvalues`, `conf_int` and `cov_params`. For other fits, use
+    `infer`.
+
+    A *block* is a term, or a group of terms, that enters or leaves the model as a whole.
 
     Attributes
     ----------
     model : Model
+        The model that was fitted.
     method : str
+        The name of the fitting method, such as "lasso", "group MCP" or "stepwise".
     params : Series
-        In the data's units, aligned with ``model.exog``. Zeros are exact.
+        The coefficients of the columns of `Model.exog`, in the data's units. A block that was not
+        selected has coefficients of exactly 0. In an unpenalized fit, an aliased column (a linear
+        combination of the others) also has 0, and a coefficient that separation leaves without an
+        estimate is NaN.
     selected : list of str
-        The penalized blocks that are in.
-    lam, gamma, smoothing : float
-    nobs, df_model, df_resid, llf, llnull, aic, bic, rsquared : float
-        As in statsmodels, except that the gamma and Tweedie `llf` is at the dispersion that
-        maximizes it. `llf` never includes the penalty.
-    tuning : DataFrame
-        The criteria at each lam that was tried; None if the fit is not penalized.
-    steps : DataFrame
-        The steps of a stepwise fit; otherwise None.
+        The names of the penalized blocks that are in the model. Terms in ``free()`` are always in
+        the model, and are not listed.
+    lam : float
+        The strength of the penalty, which is 0 for an unpenalized fit, a stepwise fit or a `refit`.
+        After ``select="ebic"`` or ``select="test"``, the coefficients are not shrunk, and `lam`
+        only locates the selected model on the path of penalized fits.
+    gamma : float or None
+        The concavity parameter of MCP or SCAD, or None if the fit has no such penalty.
+    smoothing : float or None
+        The strength of the network's penalty, or None if the fit has no such penalty.
+    steps : DataFrame or None
+        The moves of a stepwise fit, or None for any other fit. Each row has the `action`, the
+        `term` that entered or left, the model's `df` after the move, and the `pvalue`, `aic` or
+        `bic` that decided the move.
+    nobs : int
+        The number of rows used, whatever their weights.
+    df_model : float
+        The degrees of freedom, without the intercept. For the lasso on single columns, this is the
+        number of non-zero coefficients. With a ridge penalty, a network, or shrunken blocks of
+        several columns, it is the effective degrees of freedom, and need not be a whole number.
+    df_resid : float
+        The residual degrees of freedom: ``nobs - df_model``, less 1 for any intercept.
+    llf : float
+        The log-likelihood, without the penalty. For a Cox model, it is the log partial likelihood.
+        For the gamma and Tweedie families, it is evaluated at the dispersion that maximizes it,
+        whereas statsmodels uses Pearson's estimate.
+    llnull : float
+        The log-likelihood of the null model, which has only the intercept and the offset, if any.
+    aic : float
+        Akaike's information criterion, ``-2 llf + 2 k``. The number of parameters k is `df_model`,
+        plus 1 for any intercept, plus 1 for a negative binomial's `theta`.
+    bic : float
+        The Bayesian information criterion, ``-2 llf + k log(N)``. N is the number of rows, or of
+        events in a Cox model. With frequency weights and no ``cluster()``, N counts people.
+    rsquared : float
+        Cox and Snell's R squared, ``1 - exp(-2 (llf - llnull) / n)``, where n counts the rows, or
+        the binomial trials or people that they stand for. For the gaussian family, this is the
+        ordinary R squared. It describes the training rows, and so is optimistic; see `validate`.
 
     Examples
     --------
     >>> import penformula as pf
     >>> fit = pf.glm("bwt ~ age + lwt + smoke + ht + ui", pf.datasets.birthwt()).fit(select="bic")
-    >>> fit.compare(folds=None).index.tolist()
-    ['penalized', 'unpenalized', 'stepwise']
+    >>> fit.selected
+    ['lwt', 'smoke', 'ht', 'ui']
+    >>> print(fit.params["age"])
+    0.0
     """
 
     def __init__(self, fit: Fit, model: ModelType) -> None:
@@ -102,6 +146,8 @@ class Results(BaseResults, Generic[ModelType]):
     def _saved(self) -> Saved:
         fitted = self._without_rows
         table = None
+        # The correction for few clusters needs the rows, so the file gets the finished table in
+        # place of the covariance, whose intervals would be too narrow.
         if is_corrected(fitted):
             table = self.table()
             fitted = replace(fitted, covariance=None)
@@ -118,7 +164,17 @@ class Results(BaseResults, Generic[ModelType]):
 
     @cached_property
     def tuning(self) -> pd.DataFrame | None:
-        """The criteria at each lam that was tried. After CV, it walks the path again for the df."""
+        """The criteria of every penalized fit that was tried, as a DataFrame.
+
+        Each row has the fit's `gamma` (NaN for the lasso), any `smoothing`, its `lam`, its degrees
+        of freedom `df`, and its `aic`, `bic` and `gcv`. ``select="ebic"`` adds `ebic`.
+        Cross-validation adds the held-out deviance `cv`, its standard error `cv_se`, and for a Cox
+        model the cross-validated partial log-likelihood `cvl`. The value is None for an unpenalized
+        fit, a stepwise fit or a `refit`.
+
+        Cross-validation does not need `df`, so the first use of `tuning` after cross-validation
+        computes the path of fits again.
+        """
         fit = self._fit
         tuning = fit.estimate.tuning
         if tuning is None or "df" in tuning:
@@ -128,21 +184,30 @@ class Results(BaseResults, Generic[ModelType]):
 
     @property
     def rsquared_nagelkerke(self) -> float:
-        """R squared over the largest that it could be, for binomial, count and Cox models."""
+        """Nagelkerke's R squared, which is `rsquared` divided by its largest possible value.
+
+        Only binomial, Poisson, negative binomial and Cox models have this attribute.
+        """
         if self._fit.statistics.rsquared_nagelkerke is None:
             raise UnavailableError("Nagelkerke's R squared is for binomial, count and Cox models.")
         return self._fit.statistics.rsquared_nagelkerke
 
     @property
     def dispersion(self) -> float:
-        """Pearson's chi-squared over the residual degrees of freedom. Cox models have none."""
+        """The estimated dispersion, which is Pearson's chi-squared divided by `df_resid`.
+
+        Every generalized linear model has this attribute, and a Cox model does not.
+        """
         if self._fit.dispersion is None:
             raise UnavailableError("A Cox model has no dispersion.")
         return self._fit.dispersion
 
     @property
     def theta(self) -> float:
-        """Of a negative binomial fit, whose variance is mean + mean^2 / theta."""
+        """The estimated shape of a negative binomial fit, whose variance is mean + mean^2 / theta.
+
+        Other families do not have this attribute.
+        """
         family = self._fit.design.outcome.family
         if not family.shape_parameters:
             raise UnavailableError('Only family="negbin" has a theta.')
@@ -150,151 +215,207 @@ class Results(BaseResults, Generic[ModelType]):
 
     @cached_property
     def fittedvalues(self) -> pd.Series:
-        """`predict` on the training rows."""
+        """The fitted mean of each row used, or for a Cox model the row's hazard ratio.
+
+        These are the values of `predict` for the training rows.
+        """
         return self.predict()
 
     @cached_property
     def resid(self) -> pd.Series:
-        """Response minus fit; for Cox, the martingale residuals."""
+        """The residual of each row used, which is the response minus the fitted mean.
+
+        For a Cox model, these are the martingale residuals.
+        """
         outcome = self._fit.design.outcome
         return pd.Series(outcome.family.residuals(outcome, self._fit.eta), self._fit.index)
 
     @property
     def bse(self) -> pd.Series:
-        """Standard errors, for the unpenalized fit."""
+        """The standard errors of `params`, for a fit from `Model.fit_unpenalized`.
+
+        They are sandwich (robust) standard errors if the model has ``cluster()``, ``robust=True``
+        or sampling weights. A coefficient that is aliased or not estimable has NaN.
+        """
         return wald.params_table(self._fit)["std err"].rename(None)
 
     @property
     def pvalues(self) -> pd.Series:
-        """Wald p-values, for the unpenalized fit."""
+        """The two-sided Wald p-values of `params`, for a fit from `Model.fit_unpenalized`.
+
+        For p-values after selection, see `infer`.
+        """
         return wald.params_table(self._fit)["p"].rename(None)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald intervals, for the unpenalized fit.
+        """Return the Wald confidence intervals of `params`, for a fit from `Model.fit_unpenalized`.
 
         Parameters
         ----------
         alpha : float, default 0.05
+            The intervals have the confidence level 1 - `alpha`.
 
         Returns
         -------
         DataFrame
-            The lower bounds in column 0, and the upper ones in column 1.
+            A row for each coefficient, with the lower limit in column 0 and the upper limit in
+            column 1, as in statsmodels. Both are NaN if the coefficient is aliased or not
+            estimable.
         """
         check_alpha(alpha)
         return wald.params_table(self._fit, alpha)[["lower", "upper"]].set_axis([0, 1], axis=1)
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of `params`, for the unpenalized fit.
+        """Return the covariance matrix of `params`, for a fit from `Model.fit_unpenalized`.
 
         Returns
         -------
         DataFrame
+            A row and a column for each coefficient. The entries are 0 for an aliased coefficient,
+            and NaN for a coefficient that separation leaves without an estimate.
         """
         root = wald.params_root(self._fit)
         return pd.DataFrame(root @ root.T, self.params.index, self.params.index)
 
     def means(self, factor: str, by: str | None = None) -> pd.DataFrame:
-        """A factor's adjusted means in the unpenalized model, as R's emmeans gives them.
+        """Estimate the adjusted mean response at each level of a factor, as R's emmeans does.
 
-        Other factors' levels count equally, and covariates are at their means.
+        The means come from the unpenalized model with every term, whatever this fit selected. They
+        average equally over the levels of other factors and the two values of 0/1 variables, and
+        hold other covariates at their means.
 
         Parameters
         ----------
         factor : str
-            Its column, or its term.
+            The name of the factor's column, or its term in the formula.
         by : str, optional
-            Another factor, for means at each of its levels.
+            A second factor, or a numeric column with few values. The means are then given at each
+            of its levels.
 
         Returns
         -------
         DataFrame
-            A row for each level: its count `n`, its `raw` mean, the adjusted `mean` with its 95%
-            interval from `lower` to `upper`, and its `cluster` in this fit. Means are on the
-            response's scale; for Cox they are hazard ratios to the average row. One that the data
-            leave open, as in an empty cell, is NaN.
+            A row for each level, with its count `n`, its `raw` mean, its adjusted `mean` with a 95%
+            interval from `lower` to `upper`, and the letter of its `cluster` of levels in this fit.
+            The means are on the scale of the response. For a Cox model, `mean` is the hazard ratio
+            relative to the average row, and `raw` is the ratio of observed to expected events. A
+            mean that the data do not determine, as in an empty cell, is NaN.
 
         References
         ----------
-        Searle, Speed and Milliken (1980). Population marginal means in the linear model.
-        The American Statistician 34, 216-221.
+        Searle, S. R., Speed, F. M. and Milliken, G. A. (1980). Population marginal means in the
+        linear model: an alternative to least squares means. *The American Statistician* 34,
+        216–221.
 
         Examples
         --------
         >>> import penformula as pf
         >>> fit = pf.anova("bwt ~ race + lwt", pf.datasets.birthwt()).fit()
-        >>> fit.means("race")["mean"].round().tolist()
-        [2640.0, 2851.0, 3092.0]
+        >>> fit.means("race")["mean"].round().to_dict()
+        {'black': 2640.0, 'other': 2851.0, 'white': 3092.0}
         """
         with running():
             return means_table(self._fit, Levels.of(self._fit, factor, by))
 
     def summary(self) -> Summary:
-        """The model, the fit and its coefficients.
+        """Summarize the model, how it was chosen, its statistics and its coefficients.
 
         Returns
         -------
         Summary
-            Tables and notes that print, render in a notebook, and export.
+            Tables, with notes on how to read them. A Summary prints as text, renders in a notebook,
+            and exports to HTML, LaTeX or CSV.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.glm("bwt ~ age + lwt + ui", pf.datasets.birthwt()).fit(lam=50)
+        >>> summary = fit.summary()  # print(summary) shows every table and note
+        >>> summary.tables[1]["coef"].round(1).to_dict()
+        {'Intercept': 2739.3, 'age': 0.0, 'lwt': 2.1, 'ui': -413.6}
         """
         with running():
             return summarize(self._fit)
 
     def refit(self) -> Results[ModelType]:
-        """The selected structure, with fused levels merged, fitted without shrinkage.
+        """Fit the selected model again, without shrinkage.
+
+        The refit has the terms that this fit selected, and keeps fused levels fused. It removes the
+        shrinkage but not the bias from selection, so it has no p-values; see `infer`. If a term
+        predicts some rows perfectly, a weak ridge penalty keeps its coefficients finite.
 
         Returns
         -------
         Results
+            The maximum-likelihood fit of the selected model.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.glm("bwt ~ age + lwt + ui", pf.datasets.birthwt()).fit(lam=100)
+        >>> print(round(fit.params["ui"]), round(fit.refit().params["ui"]))
+        -291 -536
         """
         with running():
             return Results(self._fit.refit(), self.model)
 
     def to_statsmodels(self) -> Any:
-        """statsmodels' own unpenalized fit of the selected structure.
+        """Return the selected model as an unpenalized statsmodels fit, for its diagnostics.
+
+        The exported model is that of `refit`, and has penformula's sandwich standard errors if the
+        model uses them. A weighted Cox model cannot be exported, nor can a model with a term that
+        predicts some rows perfectly.
 
         Returns
         -------
-        results of OLS, WLS, GLM or PHReg
-            Its p-values take no account of the selection.
+        object
+            The results of statsmodels' OLS, WLS, GLM or PHReg. Their p-values take no account of
+            the selection.
         """
         with running():
             return export.to_statsmodels(self._fit)
 
     def to_lifelines(self) -> Any:
-        """lifelines' own unpenalized fit of the selected structure.
+        """Return the selected Cox model as an unpenalized lifelines fit, for its diagnostics.
+
+        The exported model is that of `refit`, and has penformula's sandwich standard errors if the
+        model uses them. lifelines must be installed. A model cannot be exported if it has an
+        offset, Breslow's method with tied events, or a term that predicts some rows perfectly.
 
         Returns
         -------
-        CoxPHFitter
-            Its ``training_data`` is the frame to pass to ``check_assumptions``.
+        lifelines.CoxPHFitter
+            The fitted model, whose p-values take no account of the selection. Its attribute
+            `training_data` is the frame to pass to its ``check_assumptions`` method.
         """
         with running():
             return export.to_lifelines(self._fit)
 
     def check_hazards(self) -> pd.DataFrame:
-        """The test of proportional hazards in the refit, by the method of R's ``cox.zph``.
+        """Test a Cox model's assumption of proportional hazards, as R's ``cox.zph`` does.
 
-        The rows of an interaction and its margins depend on the contrasts. They are R's if the
-        factor is written as ``C(f, Treatment)``.
+        The score test is applied to the unpenalized refit of the selected terms. The tests of an
+        interaction and of its main effects depend on the contrasts; to match R's default, write
+        each factor as ``C(f, Treatment)``.
 
         Returns
         -------
         DataFrame
-            `chisq`, `df` and `p` for each term that is in, and for all of them as "GLOBAL". A
-            small p says that the hazard ratio changes with time.
+            The statistic `chisq`, its `df` and its p-value `p`, for each term in the model and for
+            all terms together ("GLOBAL"). A small p-value is evidence that the hazard ratio changes
+            with time.
 
         References
         ----------
-        Grambsch and Therneau (1994). Proportional hazards tests and diagnostics based on weighted
-        residuals. Biometrika 81, 515-526.
+        Grambsch, P. M. and Therneau, T. M. (1994). Proportional hazards tests and diagnostics based
+        on weighted residuals. *Biometrika* 81, 515–526.
 
         Examples
         --------
         >>> import penformula as pf
         >>> model = pf.cox("Surv(time, status == 2) ~ age + edema", pf.datasets.pbc())
-        >>> model.fit().check_hazards().index.tolist()
-        ['age', 'edema', 'GLOBAL']
+        >>> model.fit().check_hazards()["p"].round(2).to_dict()
+        {'age': 0.99, 'edema': 0.01, 'GLOBAL': 0.03}
         """
         with running():
             return hazards.check_hazards(self._fit)
@@ -302,26 +423,40 @@ class Results(BaseResults, Generic[ModelType]):
     def posthoc(
         self, factor: str, method: Method = "tukey", control: Any = None, alpha: float = 0.05
     ) -> Posthoc:
-        """Classical pairwise tests of a factor's adjusted means, beside this fit's clusters.
+        """Compare a factor's levels in pairs, by a classical multiple comparison procedure.
+
+        The tests compare the adjusted `means` of the unpenalized model, and the result sets them
+        beside this fit's clusters of levels. The model must be gaussian.
 
         Parameters
         ----------
         factor : str
+            The name of the factor's column, or its term in the formula.
         method : {"tukey", "games-howell", "bonferroni", "snk", "dunnett"}, default "tukey"
-            Games-Howell allows each level its own variance, in a model of one factor.
-        control : optional
-            The level that Dunnett's test compares the others with.
+            The procedure. "snk" is Student-Newman-Keuls. "games-howell" allows each level its own
+            variance, and needs a model of one factor alone. "dunnett" compares each level with
+            `control`, whereas the other procedures compare all pairs.
+        control : object, optional
+            The control level, which "dunnett" requires and no other procedure takes.
         alpha : float, default 0.05
+            The significance level of the procedure.
 
         Returns
         -------
         Posthoc
-            A summary with `anova`, `variances`, `means`, `pairs` and `contradictions`. Levels
-            that share one of the `letters` in `means` do not differ in the tests.
+            A summary with the ANOVA table `anova`, a test of equal `variances`, the levels' `means`
+            with their `letters`, the tests of `pairs`, and any `contradictions` among those tests.
 
         References
         ----------
-        Hochberg and Tamhane (1987). Multiple Comparison Procedures. Wiley.
+        Hochberg, Y. and Tamhane, A. C. (1987). *Multiple Comparison Procedures*. New York: Wiley.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.anova("bwt ~ race", pf.datasets.birthwt()).fit()
+        >>> fit.posthoc("race", method="bonferroni").means["letters"].to_dict()
+        {'black': 'a', 'other': 'a', 'white': 'b'}
         """
         with running():
             return posthoc(self._fit, factor, method, control, alpha)
@@ -334,23 +469,45 @@ class Results(BaseResults, Generic[ModelType]):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:
-        """This fit beside the unpenalized and stepwise fits, in sample and held out.
+        """Compare the penalized, unpenalized and stepwise fits of this model.
+
+        The table shows whether the penalty predicts better than the familiar alternatives. It
+        always includes this fit, and for a model with groups it adds an "ungrouped" fit that
+        ignores them. Every fitting procedure is cross-validated on the same folds, with its tuning
+        and selection repeated in each fold.
 
         Parameters
         ----------
         *others
-            More fits to the same rows: penformula's, statsmodels' or lifelines'.
-        folds : int, array of labels or None, default 5
-            None skips the held-out columns.
-        seed, n_jobs, progress
-            As for `Model.fit`.
+            More fits to the same rows, from penformula, statsmodels or lifelines. The fits of other
+            libraries are scored only on the training rows.
+        folds : int, "loo", array-like or None, default 5
+            The folds of cross-validation: their number, "loo" for leave-one-out, or a fold label
+            for each row. None skips the cross-validation.
+        seed : int, default 0
+            The seed for the random assignment of rows to folds.
+        n_jobs : int, optional
+            The number of parallel workers, or -1 for all cores. The default is 1, unless
+            ``joblib.parallel_config`` sets another. The result does not depend on the number.
+        progress : bool, optional
+            Whether to show a progress bar. By default, a bar appears during long work in a
+            terminal or a notebook.
 
         Returns
         -------
         DataFrame
-            A row for each fit. Each held-out metric has a column ending in `_diff_se`: the
-            standard error over folds of its difference from the first row's. A fit that does
-            not exist has its reason in `note`.
+            A row for each fit. `terms` counts the selected blocks (terms, or groups of terms), and
+            `df`, `llf`, `aic`, `bic` and `rsquared` describe the training rows. The held-out
+            metrics follow, as in `validate` but without calibration. Each metric also has a column
+            ending in `_diff_se`, the standard error over the folds of its difference from the first
+            row. If a fit or a metric could not be computed, `note` says why.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.glm("bwt ~ age + lwt + smoke + ht + ui", pf.datasets.birthwt()).fit(lam=50)
+        >>> fit.compare()["terms"].to_dict()
+        {'penalized': 4, 'unpenalized': 5, 'stepwise': 4}
         """
         check_count("seed", seed, 0)
         fits = [other._fit if isinstance(other, Results) else other for other in others]
@@ -365,21 +522,41 @@ class Results(BaseResults, Generic[ModelType]):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Stability:
-        """How often each block is selected, and each pair of levels fused, over half-samples.
+        """Estimate how often other samples would select the same terms and fuse the same levels.
+
+        The whole fitting procedure, including any tuning, is repeated on random halves of the
+        rows. The halves are drawn without replacement, and keep each cluster of rows together.
 
         Parameters
         ----------
         repeats : int, default 200
-        seed, n_jobs, progress
-            As for `Model.fit`.
+            The number of half-samples.
+        seed : int, default 0
+            The seed for drawing the half-samples.
+        n_jobs : int, optional
+            The number of parallel workers, or -1 for all cores. The default is 1, unless
+            ``joblib.parallel_config`` sets another. The result does not depend on the number.
+        progress : bool, optional
+            Whether to show a progress bar. By default, a bar appears during long work in a
+            terminal or a notebook.
 
         Returns
         -------
         Stability
+            The share of half-samples that select each block (a term, or a group of terms), and the
+            share that fuse each pair of levels of a collapsed factor.
 
         References
         ----------
-        Meinshausen and Bühlmann (2010). Stability selection. JRSS B 72, 417-473.
+        Meinshausen, N. and Bühlmann, P. (2010). Stability selection. *Journal of the Royal
+        Statistical Society, Series B* 72, 417–473.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.glm("bwt ~ age + lwt + ui", pf.datasets.birthwt()).fit(lam=100)
+        >>> fit.stability(repeats=20).frequency.to_dict()
+        {'age': 0.2, 'lwt': 0.6, 'ui': 0.95}
         """
         check_resampling(repeats, seed)
         with running(n_jobs, progress):
@@ -393,33 +570,59 @@ class Results(BaseResults, Generic[ModelType]):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> pd.DataFrame:
-        """Adjusted effects, with intervals and p-values that are valid after selection.
+        """Estimate effects, with intervals and p-values that are valid after selection.
 
-        Each block is adjusted for the predictors of the outcome and for its own. Free terms are
-        tested on all rows, and the others by repeated sample splitting.
+        Each block (a term, or a group of terms) is tested in an unpenalized model. That model
+        adjusts both for the predictors of the outcome and for the predictors of the tested block,
+        so that a confounder is not lost.
+
+        A term in ``free()`` is tested once, on all rows, with no correction for multiple testing,
+        so make a treatment of interest free. Penalized blocks are selected on one half of the rows
+        and tested on the other, over many random splits. Their p-values and intervals hold
+        simultaneously for all penalized blocks, which costs power.
 
         Parameters
         ----------
         repeats : int, default 50
-        seed, n_jobs, progress
-            As for `Model.fit`.
+            The number of random splits of the rows.
+        seed : int, default 0
+            The seed for drawing the splits.
+        n_jobs : int, optional
+            The number of parallel workers, or -1 for all cores. The default is 1, unless
+            ``joblib.parallel_config`` sets another. The result does not depend on the number.
+        progress : bool, optional
+            Whether to show a progress bar. By default, a bar appears during long work in a
+            terminal or a notebook.
 
         Returns
         -------
         DataFrame
-            A row for each block: its `pvalue`, the share of splits that `tested` it, and the
-            number of splits that `failed`. A block of one column has an `estimate`, on the scale
-            of the coefficients, and a 95% interval from `lower` to `upper`, which is infinite if
-            too few splits bound it. For a factor of two levels, `comparison` says which is set
-            against which. Penalized blocks' p-values and intervals hold for all of them together.
+            A row for each block, with these columns:
+
+            - `estimate` is on the scale of the coefficients, such as a log odds ratio. It is NaN
+              for a block of several columns, and for a block that no split tested.
+            - `lower` and `upper` are the limits of a 95% interval. They are NaN for a block of
+              several columns, and infinite if too few splits tested the block.
+            - `pvalue` tests that the block has no effect.
+            - `tested` is the share of the splits that selected and tested the block.
+            - `failed` is the number of splits that had no fit.
+            - `comparison` says which level of a two-level factor is compared with which. The
+              column is present only if such a factor is a block.
 
         References
         ----------
-        Meinshausen, Meier and Bühlmann (2009). P-values for high-dimensional regression.
-        JASA 104, 1671-1681.
+        Meinshausen, N., Meier, L. and Bühlmann, P. (2009). P-values for high-dimensional
+        regression. *Journal of the American Statistical Association* 104, 1671–1681.
 
-        Belloni, Chernozhukov and Hansen (2014). Inference on treatment effects after selection
-        among high-dimensional controls. Review of Economic Studies 81, 608-650.
+        Belloni, A., Chernozhukov, V. and Hansen, C. (2014). Inference on treatment effects after
+        selection among high-dimensional controls. *Review of Economic Studies* 81, 608–650.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.glm("bwt ~ free(smoke) + age + lwt + race", pf.datasets.birthwt()).fit(lam=50)
+        >>> fit.infer(repeats=10).loc["smoke", ["estimate", "lower", "upper"]].round().to_dict()
+        {'estimate': -402.0, 'lower': -617.0, 'upper': -186.0}
         """
         check_resampling(repeats, seed)
         with running(n_jobs, progress):
@@ -434,20 +637,44 @@ class Results(BaseResults, Generic[ModelType]):
         n_jobs: int | None = None,
         progress: bool | None = None,
     ) -> Misgrouping:
-        """What is selected, and how well it predicts, when variables are put in wrong groups.
+        """Measure how the selection and the predictions change if the groups are partly wrong.
+
+        Each *regrouping* moves a share of the grouped variables to other groups at random, and
+        repeats the whole fitting procedure, including any tuning. The model needs at least two
+        groups, from ``group()`` or ``groups=``.
 
         Parameters
         ----------
         rates : list of float, default (0, 0.05, 0.1, 0.2)
-            The shares of the grouped variables to move.
+            The shares of the grouped variables to move, from 0 to 1. Any positive rate moves at
+            least one variable.
         repeats : int, default 100
-            Regroupings at each rate.
-        seed, n_jobs, progress
-            As for `Model.fit`.
+            The number of regroupings at each rate.
+        seed : int, default 0
+            The seed for drawing the regroupings and the held-out rows.
+        n_jobs : int, optional
+            The number of parallel workers, or -1 for all cores. The default is 1, unless
+            ``joblib.parallel_config`` sets another. The result does not depend on the number.
+        progress : bool, optional
+            Whether to show a progress bar. By default, a bar appears during long work in a
+            terminal or a notebook.
 
         Returns
         -------
         Misgrouping
+            How often each variable is selected at each rate, and how well the fits predict.
+
+        Examples
+        --------
+        Only the first three of these six groups affect the outcome. When variables are misplaced,
+        those of a group without an effect, such as g6, are sometimes selected too:
+
+        >>> import penformula as pf
+        >>> data = pf.datasets.make_grouped(300, seed=1)
+        >>> fit = pf.glm("y ~ .", data, groups=data.attrs["groups"], penalty="mcp").fit(lam=0.3)
+        >>> result = fit.misgrouping(rates=[0, 0.2], repeats=5)
+        >>> result.frequency.groupby(result.groups).mean().loc["g6"].round(2).to_dict()
+        {0.0: 0.0, 0.2: 0.1}
         """
         check_resampling(repeats, seed)
         shares = check_numbers("rates", rates, at_least=0)
@@ -455,47 +682,65 @@ class Results(BaseResults, Generic[ModelType]):
             return misgrouping(self._fit, shares, repeats, seed)
 
     def plot_path(self, ax: Axes | None = None) -> Axes:
-        """Draw the coefficients against lam, with the selected terms named and the choice marked.
+        """Plot the coefficients against `lam`, the strength of the penalty.
+
+        The selected terms are named, and a dashed line marks this fit's `lam`. A numeric column's
+        effect is drawn per standard deviation, and a factor has a curve for each level. An
+        unpenalized fit, a stepwise fit and a `refit` have no path to plot.
 
         Parameters
         ----------
-        ax : Axes, optional
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, a new figure is made.
 
         Returns
         -------
-        Axes
+        matplotlib.axes.Axes
+            The axes that hold the plot.
         """
         with running():
             return lam_plots.plot_path(self._fit, ax)
 
     def plot_tuning(self, ax: Axes | None = None) -> Axes:
-        """Draw the criterion against lam, with a curve for each gamma.
+        """Plot the criterion that chose this fit against `lam`, the strength of the penalty.
 
-        After ``select="test"``, draw the tests that decided, against the number of clusters.
+        There is a curve for each `gamma` and `smoothing` that was tried, and a dashed line marks
+        the chosen `lam`. After ``select="test"``, the plot instead shows each selected collapsed
+        factor's lack-of-fit p-values against its number of clusters of levels.
 
         Parameters
         ----------
-        ax : Axes, optional
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, a new figure is made.
 
         Returns
         -------
-        Axes
+        matplotlib.axes.Axes
+            The axes that hold the plot.
         """
         return lam_plots.plot_tuning(self._fit, ax)
 
     def plot_effects(self, factor: str | None = None, ax: Axes | None = None) -> Axes:
-        """Draw a forest plot of `table`, or the effect of one column.
+        """Draw a forest plot of the effects in `table`, or plot the effect of one variable.
 
         Parameters
         ----------
         factor : str, optional
-            A factor gives the forest plot of its levels; if it is collapsed, or in `anova`, its
-            `means` and clusters. A numeric column gives its fitted curve against its median, with
-            a band if the fit is unpenalized.
-        ax : Axes, optional
+            The factor or numeric column to plot. By default, all terms in the model but splines
+            and polynomials go into one forest plot; a model with a single factor or a single curve
+            is plotted as if you had named it.
+
+            - A collapsed factor, or any factor in `anova`, shows its adjusted `means` and its
+              clusters of levels.
+            - Any other factor gets a forest plot of its levels.
+            - A numeric column shows its fitted curve, relative to the column's median. The
+              unpenalized fit adds a 95% band.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, a new figure is made.
 
         Returns
         -------
-        Axes
+        matplotlib.axes.Axes
+            The axes that hold the plot.
         """
         return forest.plot_effects(self._fit, factor, ax)
