@@ -1,4 +1,4 @@
-"""What `Results.posthoc()` returns."""
+"""The report of classical pairwise comparisons, which `Results.posthoc` returns."""
 
 from __future__ import annotations
 
@@ -19,18 +19,34 @@ _TITLES = {
     "snk": "Student-Newman-Keuls",
     "dunnett": "Dunnett",
 }
-_MOST_CONTRADICTIONS = 10  # that the notes spell out
+_MOST_CONTRADICTIONS = 10  # the most contradictory triples that the notes spell out
 
 
 @dataclass(frozen=True, repr=False)
 class Posthoc(Summary):
-    """The classical analysis of a factor. It prints as a summary.
+    """The classical pairwise comparisons of a factor's levels, with the analysis of variance.
+
+    `Results.posthoc` returns this object. It is a `Summary`, and prints and exports in the same
+    ways.
 
     Attributes
     ----------
-    anova, variances, means, pairs : DataFrame
+    anova : DataFrame
+        The type II analysis of variance of the unpenalized model, with `sum_sq`, `df`, `F` and `p`.
+    variances : DataFrame
+        The Brown-Forsythe test that the levels have equal residual variances, with `F` and `p`.
+    means : DataFrame
+        A row for each level, with its count `n`, its adjusted `mean` and `std err`, its `cluster`
+        of levels in the fit, and its `letters`. Levels that share one of the `letters` do not
+        differ significantly. Dunnett's test gives no letters.
+    pairs : DataFrame
+        A row for each comparison of `level 1` and `level 2`. It has the `difference` (level 2 minus
+        level 1) with its `std err`, a simultaneous interval from `lower` to `upper`, and the
+        adjusted p-value `p`. `differ` says whether the test rejects, and `same cluster` whether the
+        fit fused the two levels. The Student-Newman-Keuls test gives no interval.
     contradictions : list of tuple
-        Levels (a, b, c) where the tests tell a from c, but b from neither.
+        Every triple of levels (a, b, c) in which a differs significantly from c, but b differs from
+        neither. The list is empty for Dunnett's test.
     """
 
     anova: pd.DataFrame
@@ -40,16 +56,18 @@ class Posthoc(Summary):
     contradictions: list[tuple[Any, Any, Any]]
 
     def summary(self) -> Summary:
-        """Itself, so that it can be used like the other results.
+        """Return this object, which is already a summary.
 
         Returns
         -------
         Summary
+            The object itself, so that ``summary()`` works here as on other results.
         """
         return self
 
 
 def posthoc(fit: Fit, factor: str, method: Method, control: Any, alpha: float) -> Posthoc:
+    """Run the pairwise tests of a factor's levels, and lay them out as a report with notes."""
     found = compare_levels(fit, factor, method, control, alpha)
     notes = [
         f"Contradiction: {plain(a)} and {plain(c)} differ, but {plain(b)} differs from neither."

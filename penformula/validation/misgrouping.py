@@ -1,4 +1,4 @@
-"""What a partly wrong grouping does to the answer, on the user's own data."""
+"""Sensitivity to a partly wrong grouping: refit with some variables moved to other groups."""
 
 from __future__ import annotations
 
@@ -23,26 +23,34 @@ from .validate import held_out_metrics
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FOLDS = 5  # one of which is held out
+_FOLDS = 5  # each regrouping is scored on one held-out fold out of this many
 
 
 @dataclass(frozen=True, repr=False)
 class Misgrouping(Summarized):
-    """What `Results.misgrouping` returns.
+    """How the selection and the predictions change when variables are put in wrong groups.
+
+    `Results.misgrouping` returns this object, which prints as its `summary`. A *regrouping* moves
+    some of the grouped variables to other groups at random, and its *rate* is the share moved.
 
     Attributes
     ----------
     frequency : DataFrame
-        Variables by rates: the share of regroupings in which each is selected, on all rows.
+        The share of regroupings that select each variable in a fit to all rows, with a row for
+        each grouped variable and a column for each rate. At rate 0, it is 1 or 0 according to the
+        original fit.
     scores : DataFrame
-        Rates by metrics: their means on a fifth of the rows held out from each regrouped fit.
+        The mean held-out metrics, with a row for each rate and a column for each metric. Each
+        regrouping is fitted again without a random fifth of the rows, and scored on that fifth.
     groups : Series
-        Each variable's own group.
+        The name of each variable's original group, or of its first if it is in several.
     moved : Series
-        The number of variables moved at each rate.
+        The number of variables that are moved at each rate.
     repeats : int
+        The number of regroupings at each rate.
     failures : list of str
-        Why regroupings had no fit. They are not counted.
+        The error message of each regrouping that had no fit. `frequency` and `scores` leave these
+        out.
     """
 
     frequency: pd.DataFrame
@@ -53,11 +61,13 @@ class Misgrouping(Summarized):
     failures: list[str]
 
     def summary(self) -> Summary:
-        """Selection by group, and the held-out metrics, at each rate.
+        """Summarize the selection and the held-out metrics at each rate.
 
         Returns
         -------
         Summary
+            A table of `frequency` averaged within each original group, and a table of `moved` and
+            `scores`.
         """
         percent = "{:.0%}".format
         by_group = self.frequency.groupby(self.groups, sort=False).mean().rename(columns=percent)
@@ -70,21 +80,28 @@ class Misgrouping(Summarized):
         return Summary(title, sections, failure_notes(self.failures))
 
     def plot(self, ax: Axes | None = None) -> Axes:
-        """Draw each variable's selection frequency at each rate, in the order of the groups.
+        """Plot a heat map of how often each variable is selected at each rate.
+
+        The variables are in the order of their original groups.
 
         Parameters
         ----------
-        ax : Axes, optional
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, a new figure is made.
 
         Returns
         -------
-        Axes
+        matplotlib.axes.Axes
+            The axes that hold the plot.
         """
         return frequencies.plot_misgrouping(self.frequency, self.groups, ax)
 
 
 def _shuffle(layout: Layout, count: int, random: np.random.Generator) -> dict[int, list[int]]:
-    """Move `count` variables, each from one of its groups to one that does not hold it."""
+    """Return each group's terms, by block, after moving `count` random terms to other groups.
+
+    Each term leaves one of its groups for a group that lacks it. A term in every group stays put.
+    """
     members = group_members(layout)
     grouped = sorted(set().union(*members.values()))
     for t in random.choice(grouped, count, replace=False).tolist():
@@ -97,14 +114,21 @@ def _shuffle(layout: Layout, count: int, random: np.random.Generator) -> dict[in
 
 
 class _Trial(NamedTuple):
-    terms: list[int]  # those that a fit to all rows has in; not asked for if nothing was moved
-    metrics: Metrics
+    """What one regrouping selected, and how well it predicted."""
+
+    # The terms selected on all rows. Empty if nothing was moved: the original fit then has them.
+    terms: list[int]
+    metrics: Metrics  # the scores on the held-out fold
 
 
 def _fit_regrouped(rerun: Rerun, job: tuple[int, int]) -> _Trial:
+    """Regroup the design, and fit it both to all rows and without a held-out fold.
+
+    `job` holds the number of terms to move, and the number of the repeat.
+    """
     design, procedure, seed = rerun
     count, repeat = job
-    # The rows held out are the same at every rate.
+    # This seed omits `count`, so that a repeat holds out the same rows at every rate.
     test = balanced_folds(design, _FOLDS, np.random.default_rng([seed, repeat])) == 0
     random = np.random.default_rng([seed, repeat, count])
     design = regrouped(design, _shuffle(design.layout, count, random))
@@ -113,13 +137,14 @@ def _fit_regrouped(rerun: Rerun, job: tuple[int, int]) -> _Trial:
 
 
 def misgrouping(fit: Fit, rates: tuple[float, ...], repeats: int, seed: int) -> Misgrouping:
+    """Run the fit's procedure on `repeats` random regroupings at each rate."""
     layout = fit.layout
     members = group_members(layout)
     if len(members) < 2 or max(rates) > 1:
         raise OptionError(
             "misgrouping() needs at least two groups (group() or groups=), and rates from 0 to 1."
         )
-    home: dict[int, str] = {}  # each term's first group
+    home: dict[int, str] = {}  # the name of each grouped term's first group
     for b, terms in members.items():
         for t in terms:
             home.setdefault(t, layout.blocks[b].name)

@@ -1,6 +1,7 @@
-"""How often a procedure makes the same choices on half of the rows.
+"""Stability selection: how often a procedure makes the same choices on random halves of the rows.
 
-Halves are drawn without replacement: a bootstrap's duplicates would leak across the inner folds.
+The halves are drawn without replacement. A bootstrap would put copies of one row in both the
+training and the test folds of the procedure's own cross-validation.
 """
 
 from __future__ import annotations
@@ -23,25 +24,30 @@ from ..results.fit import Fit
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_BLOCKS = 30  # that a summary lists
-_MOST_LEVELS = 12  # whose pairs it lists
+_MOST_BLOCKS = 30  # the most blocks that a summary lists
+_MOST_LEVELS = 12  # a summary leaves out the pairs of a factor with more levels than this
 
 
 @dataclass(frozen=True, repr=False)
 class Stability(Summarized):
-    """What `Results.stability` returns.
+    """How often random halves of the rows select each term, and fuse each pair of levels.
+
+    `Results.stability` returns this object, which prints as its `summary`. A *block* is a term, or
+    a group of terms, that is selected as a whole.
 
     Attributes
     ----------
     frequency : Series
-        The share of half-samples that select each block.
+        For each penalized block, the share of half-samples that select it.
     fused : dict of DataFrame
-        For each collapsed factor, the share that fuse each pair of levels, of those that hold both.
+        For each collapsed factor, a table of its levels by its levels. Each entry is the share of
+        half-samples that give the two levels the same effect, among those that contain both.
     selected : list of str
-        The blocks of the fit to all rows.
+        The blocks that the fit to all rows selected.
     repeats : int
+        The number of half-samples that were drawn.
     failures : list of str
-        Why half-samples had no fit. They are not counted in the shares.
+        The error message of each half-sample that had no fit. The shares leave these out.
     """
 
     frequency: pd.Series
@@ -51,11 +57,13 @@ class Stability(Summarized):
     failures: list[str]
 
     def summary(self) -> Summary:
-        """The blocks most often selected, and the pairs of levels fused.
+        """Summarize which blocks are selected most often, and which levels are fused.
 
         Returns
         -------
         Summary
+            A table of the 30 blocks with the highest `frequency`, and the table in `fused` of each
+            collapsed factor with at most 12 levels.
         """
         top = self.frequency.sort_values(ascending=False, kind="stable").head(_MOST_BLOCKS)
         table = top.to_frame()
@@ -73,17 +81,21 @@ class Stability(Summarized):
         return Summary(title, sections, notes + failure_notes(self.failures))
 
     def plot(self, factor: str | None = None, ax: Axes | None = None) -> Axes:
-        """Draw the blocks most often selected, or how often a collapsed factor's levels are fused.
+        """Plot how often each block is selected, or how often a factor's levels are fused.
 
         Parameters
         ----------
         factor : str, optional
-            A collapsed factor. It may be left out if the model has nothing else.
-        ax : Axes, optional
+            A collapsed factor, whose table in `fused` is drawn as a heat map. By default, the plot
+            is a bar chart of the 30 blocks with the highest `frequency`, or the heat map if the
+            model's only penalized block is a collapsed factor.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, a new figure is made.
 
         Returns
         -------
-        Axes
+        matplotlib.axes.Axes
+            The axes that hold the plot.
         """
         if factor is None and len(self.fused) == len(self.frequency) == 1:
             (factor,) = self.fused
@@ -93,11 +105,15 @@ class Stability(Summarized):
 
 
 class _Choices(NamedTuple):
-    active: tuple[int, ...]
-    effects: dict[int, Floats]  # by collapsed term, with NaN for a level that the half lacks
+    """What the fit to one half-sample selected and fused."""
+
+    active: tuple[int, ...]  # the indices of the selected blocks
+    # Each collapsed term's effects by level, with NaN for a level that the half-sample lacks.
+    effects: dict[int, Floats]
 
 
 def _fit_half(rerun: Rerun, repeat: int) -> _Choices:
+    """Run the procedure on the half-sample numbered `repeat`, and return what it chose."""
     design = rerun.design
     half = half_sample(design, rerun.seed, repeat)
     estimate = rerun.procedure(design.take(half))
@@ -109,7 +125,10 @@ def _fit_half(rerun: Rerun, repeat: int) -> _Choices:
 
 
 def _fused_shares(fit: Fit, term: int, halves: list[_Choices]) -> pd.DataFrame:
-    """Levels by levels, in the order of their effects in the fit to all rows."""
+    """Return the share of `halves` that fuse each pair of levels, among those that have both.
+
+    The rows and columns are the levels of collapsed `term`, sorted by their effects in `fit`.
+    """
     effects = np.array([half.effects[term] for half in halves])
     together = sum(row[:, None] == row for row in effects)
     present = np.isfinite(effects).astype(float)
@@ -120,6 +139,7 @@ def _fused_shares(fit: Fit, term: int, halves: list[_Choices]) -> pd.DataFrame:
 
 
 def stability(fit: Fit, repeats: int, seed: int) -> Stability:
+    """Run the fit's procedure on `repeats` half-samples, and count what they select and fuse."""
     layout = fit.layout
     rerun = Rerun(fit.by_person, fit.procedure, seed)
     results = resample(_fit_half, rerun, range(repeats), "stability")
