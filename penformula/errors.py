@@ -1,4 +1,4 @@
-"""The errors that penformula raises, and the helpers that word them."""
+"""The errors that penformula raises, with helpers that check options and word messages."""
 
 import difflib
 from collections.abc import Iterable, Iterator
@@ -10,40 +10,47 @@ import numpy as np
 
 
 class PenformulaError(ValueError):
-    """Base of every error raised by penformula."""
+    """The base class of penformula's errors, and itself a `ValueError`.
+
+    Catch this class to handle a `FormulaError`, `DataError`, `OptionError`, `LimitError`,
+    `FitError` or `FileError` alike.
+    """
 
 
 class FormulaError(PenformulaError):
-    """The formula cannot be read, or does not fit the data's columns."""
+    """The formula cannot be parsed, has a term that is refused, or does not match the data."""
 
 
 class DataError(PenformulaError):
-    """A column holds values that are invalid or ambiguous."""
+    """The data have values that are invalid or ambiguous, such as 999 as a code for "missing"."""
 
 
 class OptionError(PenformulaError):
-    """An argument is invalid, or makes no sense with the others."""
+    """An argument is invalid, conflicts with another, or does not apply to this kind of fit."""
 
 
 class LimitError(PenformulaError):
-    """The model is larger than a stated limit."""
+    """The request exceeds a limit on size, such as the number of levels that a factor may have."""
 
 
 class FitError(PenformulaError):
-    """The requested fit does not exist, or could not be found."""
+    """The requested fit does not exist, as under complete separation, or could not be computed."""
 
 
 class FileError(PenformulaError):
-    """A file is not a saved model, is damaged, or is from a later version."""
+    """The file is not a saved model, is damaged or edited, or has the format of a later release."""
 
 
 class UnavailableError(OptionError, AttributeError):
-    """This kind of fit has no such attribute."""
+    """This kind of fit lacks the requested attribute, as a penalized fit lacks `bse`.
+
+    The error is both an `OptionError` and an `AttributeError`, so `hasattr` returns False.
+    """
 
 
 @contextmanager
 def numerical_failures() -> Iterator[None]:
-    """Report a factorization that fails as a fit that could not be found."""
+    """Turn numpy's LinAlgError, from a failed factorization, into a FitError with advice."""
     try:
         yield
     except np.linalg.LinAlgError as error:
@@ -54,14 +61,14 @@ def numerical_failures() -> Iterator[None]:
 
 
 def listing(items: Iterable[Any], most: int = 5) -> str:
-    """Quote the first few items and count the rest."""
+    """Return the first `most` items, quoted for a message, and a count of the rest."""
     items = [item.item() if hasattr(item, "item") else item for item in items]
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(repr, items[:most])) + rest
 
 
 def nearest(name: str, names: Iterable[str]) -> str:
-    """A sentence that offers the names most like a misspelt one."""
+    """Return a sentence that suggests the `names` closest to a misspelt `name`, or lists some."""
     folded = {other.casefold(): other for other in names}
     close = difflib.get_close_matches(name.casefold(), folded, cutoff=0.5)
     if close:
@@ -70,19 +77,19 @@ def nearest(name: str, names: Iterable[str]) -> str:
 
 
 def check_choice(option: str, value: Any, choices: Iterable[str]) -> None:
-    """Refuse a value that is not one of the choices."""
+    """Raise an OptionError, which names `option`, unless `value` is one of the `choices`."""
     if not isinstance(value, str) or value not in choices:
         raise OptionError(f"{option} must be one of {listing(choices, 9)}, not {value!r}.")
 
 
 def check_count(option: str, value: Any, least: int) -> None:
-    """Refuse a value that is not a whole number, or is too small."""
+    """Raise an OptionError unless `value` is an integer of at least `least`."""
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise OptionError(f"{option} must be a whole number of at least {least}, not {value!r}.")
 
 
 def check_alpha(alpha: Any) -> None:
-    """Refuse what cannot be the level of a test."""
+    """Raise an OptionError unless `alpha` is a significance level, strictly between 0 and 1."""
     if not isinstance(alpha, Real) or not 0 < float(alpha) < 1:
         raise OptionError(f"alpha must be between 0 and 1, not {alpha!r}.")
 
@@ -90,7 +97,10 @@ def check_alpha(alpha: Any) -> None:
 def check_numbers(
     option: str, value: Any, *, at_least: float = -np.inf, above: float = -np.inf
 ) -> tuple[float, ...]:
-    """One finite number or several, as a tuple without repeats."""
+    """Return a number or a list of numbers as a tuple, in the given order and without repeats.
+
+    Raises an OptionError unless every number is finite and within the lower bounds.
+    """
     try:
         values = np.atleast_1d(np.asarray(value, float))
     except (TypeError, ValueError):

@@ -1,4 +1,4 @@
-"""Three small public data sets, and seeded generators for the manual's studies."""
+"""Three small public data sets, and the seeded generators of the manual's simulation studies."""
 
 from .classic import birthwt, chickwts, pbc
 from .simulated import make_genes, make_grouped, make_levels

@@ -1,4 +1,4 @@
-"""Classic data sets, as distributed with R. Each docstring gives the credit."""
+"""Loaders for three classic data sets that R distributes. Each docstring credits the source."""
 
 from importlib.resources import files
 
@@ -11,47 +11,96 @@ def _read(name: str) -> pd.DataFrame:
 
 
 def birthwt() -> pd.DataFrame:
-    """189 births at Baystate Medical Center, Springfield, Massachusetts, in 1986.
+    """Load the birth weights of 189 babies, with their mothers' risk factors.
 
-    `bwt` is the birth weight in grams, and `low` marks one under 2500. The rest describe the
-    mother: `age`, weight in pounds `lwt`, `race`, `smoke`, earlier premature labours `ptl`,
-    hypertension `ht`, uterine irritability `ui`, and first-trimester visits `ftv`.
-
-    From Hosmer and Lemeshow (1989), Applied Logistic Regression, through R's MASS package
-    (Venables and Ripley). `race` is spelt out here.
+    The data were collected at Baystate Medical Center, Springfield, Massachusetts, in 1986. They
+    come from Hosmer and Lemeshow (1989), through R's MASS package (Venables and Ripley 2002).
 
     Returns
     -------
-    pandas.DataFrame
-        One row for each birth.
+    DataFrame
+        A row for each birth, with these columns:
+
+        - `bwt` is the birth weight in grams, and `low` is 1 if it is under 2500.
+        - `age` is the mother's age in years, and `lwt` is her weight in pounds at her last
+          menstrual period.
+        - `race` is "white", "black" or "other", which MASS codes as 1, 2 and 3.
+        - `smoke`, `ht` and `ui` are 1 for smoking in pregnancy, a history of hypertension, and
+          uterine irritability.
+        - `ptl` counts earlier premature labours.
+        - `ftv` counts visits to a physician in the first trimester.
+
+    References
+    ----------
+    Hosmer, D. W. and Lemeshow, S. (1989). *Applied Logistic Regression*. New York: Wiley.
+
+    Venables, W. N. and Ripley, B. D. (2002). *Modern Applied Statistics with S*, fourth edition.
+    New York: Springer.
+
+    Examples
+    --------
+    >>> import penformula as pf
+    >>> pf.datasets.birthwt().shape
+    (189, 10)
     """
     return _read("birthwt")
 
 
 def pbc() -> pd.DataFrame:
-    """418 patients with primary biliary cirrhosis at the Mayo Clinic, 1974 to 1984.
+    """Load the survival of 418 patients with primary biliary cirrhosis, a liver disease.
 
-    `time` is in days, and `status` is 0 (censored), 1 (transplant) or 2 (dead). The 106 patients
-    outside the randomized trial lack many of the measurements.
-
-    From Therneau and Grambsch (2000), Modeling Survival Data, through R's survival package.
+    The patients were seen at the Mayo Clinic from 1974 to 1984. The first 312 took part in a
+    randomized trial, and the other 106 lack many of the measurements. The data come from Therneau
+    and Grambsch (2000), through R's survival package.
 
     Returns
     -------
-    pandas.DataFrame
-        One row for each patient.
+    DataFrame
+        A row for each patient, with these columns:
+
+        - `time` is the follow-up in days.
+        - `status` is 0 (censored), 1 (transplant) or 2 (dead).
+        - `trt` is 1 (D-penicillamine) or 2 (placebo), and is missing outside the trial.
+        - `age` is in years, and `sex` is "f" or "m".
+        - `ascites`, `hepato` (an enlarged liver) and `spiders` (spider angiomas) are 1 if present.
+        - `edema` is 0 (none), 0.5 (untreated, or treated with success) or 1 (despite diuretics).
+        - `bili` (bilirubin), `chol` (cholesterol), `albumin`, `copper` (in urine), `alk.phos`
+          (alkaline phosphatase), `ast` (aspartate aminotransferase), `trig` (triglycerides),
+          `platelet` and `protime` (clotting time) are laboratory measurements.
+        - `stage` is the histological stage of the disease, from 1 to 4.
+
+    References
+    ----------
+    Therneau, T. M. and Grambsch, P. M. (2000). *Modeling Survival Data: Extending the Cox Model*.
+    New York: Springer.
+
+    Examples
+    --------
+    >>> import penformula as pf
+    >>> pf.datasets.pbc().shape
+    (418, 19)
     """
     return _read("pbc")
 
 
 def chickwts() -> pd.DataFrame:
-    """The `weight` in grams of 71 chicks after six weeks on one of six kinds of `feed`.
+    """Load the weights of 71 chicks, each reared on one of six feeds.
 
-    From Anonymous (1948), Biometrika 35, 214, through R's datasets package.
+    The data come from Anonymous (1948), through R's datasets package.
 
     Returns
     -------
-    pandas.DataFrame
-        One row for each chick.
+    DataFrame
+        A row for each chick, with its `weight` in grams after six weeks, and its `feed`.
+
+    References
+    ----------
+    Anonymous (1948). *Biometrika* 35, 214.
+
+    Examples
+    --------
+    >>> import penformula as pf
+    >>> pf.datasets.chickwts().shape
+    (71, 2)
     """
     return _read("chickwts")

@@ -1,4 +1,4 @@
-"""Seeded generators. Each frame's `attrs` holds the truth that it was drawn from."""
+"""Seeded generators of simulated data. Each frame's `attrs` holds the true model."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,10 @@ from ..errors import check_choice
 def _correlated(
     random: np.random.Generator, n: int, blocks: int, size: int, correlation: float
 ) -> Floats:
-    """Standard normal columns, equally correlated within blocks and independent between them."""
+    """Draw n rows of standard normal columns, in independent sets of `size` columns.
+
+    Any two columns of one set have the given correlation.
+    """
     shared = np.repeat(random.standard_normal((n, blocks)), size, axis=1)
     own = random.standard_normal(shared.shape)
     return np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
@@ -27,30 +30,39 @@ def make_grouped(
     mixed: bool = True,
     seed: int = 0,
 ) -> pd.DataFrame:
-    """`y` and 60 predictors in 6 groups of 10. The first 30 have coefficients from U(-2, 2).
+    """Simulate a response and 60 predictors in six groups of ten, of which three groups matter.
+
+    The coefficients of the first 30 predictors are drawn uniformly from -2 to 2, and the others
+    are 0. The manual's misgrouping study uses these data.
 
     Parameters
     ----------
-    n : int
+    n : int, default 500
         The number of rows.
-    family : {"gaussian", "binomial"}
-        The distribution of `y`. Gaussian noise has sd 1.
-    correlation : float
-        Between the predictors of one group.
-    mixed : bool
-        Cut each group's last four from their normal values: two are binary, and two are nominal,
-        with levels a, b and c that score 0, -1 and 1.
-    seed : int
-        Fixes the draw.
+    family : {"gaussian", "binomial"}, default "gaussian"
+        The distribution of the response: linear with standard normal noise, or 0/1 from a logistic
+        model.
+    correlation : float, default 0.6
+        The correlation between any two predictors of one group, which are drawn as standard normal
+        variables. The groups are independent.
+    mixed : bool, default True
+        Whether to cut the last four predictors of each group into categories. Two become 0/1
+        variables. The other two become factors, whose equally likely levels "a", "b" and "c" enter
+        the true model as 0, -1 and 1.
+    seed : int, default 0
+        The seed for drawing the data and the coefficients.
 
     Returns
     -------
-    pandas.DataFrame
-        Its ``attrs`` holds `groups` and `coefficients`.
+    DataFrame
+        The response `y`, and the predictors `x1` to `x60`. ``attrs["groups"]`` maps each group's
+        name to its columns, as the option `groups` of `glm` expects. ``attrs["coefficients"]`` maps
+        each predictor to its true coefficient.
 
     Examples
     --------
-    >>> make_grouped(seed=1).attrs["groups"]["g1"][:3]
+    >>> import penformula as pf
+    >>> pf.datasets.make_grouped(seed=1).attrs["groups"]["g1"][:3]
     ['x1', 'x2', 'x3']
     """
     check_choice("family", family, ("gaussian", "binomial"))
@@ -82,26 +94,37 @@ def make_grouped(
 def make_genes(
     n: int = 100, *, correlation: float = 0.8, censored: float = 0.2, seed: int = 0
 ) -> pd.DataFrame:
-    """`time`, `event` and 1,000 genes in 10 independent blocks, with exponential survival.
+    """Simulate censored survival times and the expression of 1,000 genes.
 
-    The first 100 coefficients are 0.01, the next 100 run evenly from -0.5 to 0.05, and the rest
-    are 0.
+    The genes are standard normal, in ten independent sets of 100. Survival times are exponential,
+    with proportional hazards. The log hazard ratios are 0.01 for the first 100 genes, run evenly
+    from -0.5 to 0.05 for the next 100, and are 0 for the rest. The manual's Cox study uses these
+    data.
 
     Parameters
     ----------
-    n : int
+    n : int, default 100
         The number of patients.
-    correlation : float
-        Between the genes of one block.
-    censored : float
-        The share censored, on average, by independent exponential times.
-    seed : int
-        Fixes the draw.
+    correlation : float, default 0.8
+        The correlation between any two genes of one set.
+    censored : float, default 0.2
+        The expected share of patients who are censored. The censoring times are exponential, and
+        independent of survival.
+    seed : int, default 0
+        The seed for drawing the data.
 
     Returns
     -------
-    pandas.DataFrame
-        Its ``attrs`` holds `coefficients`.
+    DataFrame
+        The follow-up `time`, the indicator `event` (1 for a death, 0 if censored), and the genes
+        `g1` to `g1000`. ``attrs["coefficients"]`` holds the true log hazard ratios, in the order of
+        the genes.
+
+    Examples
+    --------
+    >>> import penformula as pf
+    >>> pf.datasets.make_genes(n=50).shape
+    (50, 1002)
     """
     from scipy.optimize import brentq
 
@@ -109,8 +132,9 @@ def make_genes(
     x = _correlated(random, n, 10, 100, correlation)
     coefficients = np.concatenate([np.full(100, 0.01), np.linspace(-0.5, 0.05, 100), np.zeros(800)])
     eta = x @ coefficients
-    censoring_rate = 1e-300
+    censoring_rate = 1e-300  # so small that nobody is censored
     if censored:
+        # With exponential times, a patient is censored with probability expit(log rate - eta).
         log_rate = brentq(lambda r: expit(r - eta).mean() - censored, -500, 500)
         censoring_rate = np.exp(log_rate)
     death = random.exponential(np.exp(-eta))
@@ -123,25 +147,31 @@ def make_genes(
 
 
 def make_levels(*means: Sequence[float], rows: int = 10, seed: int = 0) -> pd.DataFrame:
-    """A balanced factorial with additive effects and unit noise: `y`, and factors `f1`, `f2`, ...
+    """Simulate a balanced factorial experiment, in which some levels may have equal effects.
+
+    The response is the sum of the factors' effects, plus standard normal noise. The manual's
+    collapsing study uses these data.
 
     Parameters
     ----------
     *means : sequence of float
-        For each factor, its effects by level.
-    rows : int
-        The number in each cell.
-    seed : int
-        Fixes the draw.
+        One sequence for each factor, with the true effect of each of its levels.
+    rows : int, default 10
+        The number of rows for each combination of levels.
+    seed : int, default 0
+        The seed for drawing the noise.
 
     Returns
     -------
-    pandas.DataFrame
-        Its ``attrs`` holds each factor's true `partition`.
+    DataFrame
+        The response `y`, and the factors `f1`, `f2` and so on, whose levels are numbered from 0.
+        ``attrs["partition"]`` maps each factor to its true clusters of levels, in the form that
+        `Results.partition` returns.
 
     Examples
     --------
-    >>> make_levels([9.5, 9.5, 10]).attrs["partition"]
+    >>> import penformula as pf
+    >>> pf.datasets.make_levels([9.5, 9.5, 10]).attrs["partition"]
     {'f1': [[0, 1], [2]]}
     """
     cells = np.indices([len(effects) for effects in means]).reshape(len(means), -1)
