@@ -195,7 +195,7 @@ class Model:
         lams = _descending(lam)
         select = self._rule(select, lams, alpha)
         check_count("seed", seed, 0)
-        spec = check_folds(folds, self._training)
+        fold_spec = check_folds(folds, self._training)
         one_lam = lam is not None and np.ndim(lam) == 0
         if (one_lam and lam == 0) or not self._training.spec.layout.n_selectable:
             procedure: Procedure = Unpenalized()
@@ -204,9 +204,9 @@ class Model:
         elif one_lam and len(options.settings(curvature=1.0)) == 1:
             procedure = Penalized(options, lams, None)
         else:
-            procedure = Penalized(options, lams, select, spec, seed)
+            procedure = Penalized(options, lams, select, fold_spec, seed)
         with running(n_jobs, progress):
-            return self._run(procedure, spec if isinstance(spec, np.ndarray) else None)
+            return self._run(procedure, fold_spec if isinstance(fold_spec, np.ndarray) else None)
 
     def _rule(self, select: Any, lams: Floats | None, alpha: Any) -> SelectRule | Literal["test"]:
         """Return `select` or its default, after checking it against the other arguments."""
@@ -334,15 +334,15 @@ class Model:
         with running():
             return self._run(Stepwise(criterion, enter, remove))
 
-    def _run(self, procedure: Procedure, together: Indices | None = None) -> Results[Model]:
+    def _run(self, procedure: Procedure, resampling_units: Indices | None = None) -> Results[Model]:
         """Run a fitting procedure on the training rows, and return its Results.
 
-        Rows with the same label in `together` stay together in every resample of the fit.
+        Rows with the same label in `resampling_units` stay together in every resample of the fit.
         """
         training = self._training
-        if together is not None:
+        if resampling_units is not None:
             training = replace(
-                training, design=training.design.with_outcome(resampling_units=together)
+                training, design=training.design.with_outcome(resampling_units=resampling_units)
             )
         estimate = procedure(training.design)
         return Results(Fit(training, procedure, estimate, self._default), self)

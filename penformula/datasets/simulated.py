@@ -11,13 +11,13 @@ from ..errors import check_choice
 
 
 def _correlated(
-    random: np.random.Generator, n: int, blocks: int, size: int, correlation: float
+    random: np.random.Generator, n: int, n_sets: int, size: int, correlation: float
 ) -> Floats:
-    """Draw n rows of standard normal columns, in independent sets of `size` columns.
+    """Draw n rows of standard normal columns, in `n_sets` independent sets of `size` columns.
 
     Any two columns of one set have the given correlation.
     """
-    shared = np.repeat(random.standard_normal((n, blocks)), size, axis=1)
+    shared = np.repeat(random.standard_normal((n, n_sets)), size, axis=1)
     own = random.standard_normal(shared.shape)
     return np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own
 

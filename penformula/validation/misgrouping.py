@@ -148,7 +148,7 @@ def misgrouping(fit: Fit, rates: tuple[float, ...], repeats: int, seed: int) -> 
     for b, terms in members.items():
         for t in terms:
             home.setdefault(t, layout.blocks[b].name)
-    moved = {rate: max(round(rate * len(home)), int(rate > 0)) for rate in rates}
+    moved = {rate: max(round(rate * len(home)), 1) if rate else 0 for rate in rates}
     jobs = [(count, repeat) for count in moved.values() for repeat in range(repeats)]
     rerun = Rerun(fit.by_person, fit.procedure, seed)
     results = resample(_fit_regrouped, rerun, jobs, "misgrouping")

@@ -130,10 +130,10 @@ def _fused_shares(fit: Fit, term: int, halves: list[_Choices]) -> pd.DataFrame:
     The rows and columns are the levels of collapsed `term`, sorted by their effects in `fit`.
     """
     effects = np.array([half.effects[term] for half in halves])
-    together = sum(row[:, None] == row for row in effects)
+    n_fused = sum(row[:, None] == row for row in effects)
     present = np.isfinite(effects).astype(float)
     table = effects_table(fit.layout, term, fit.estimate.coefficients)
-    shares = pd.DataFrame(together, table.index, table.index.rename(None)) / (present.T @ present)
+    shares = pd.DataFrame(n_fused, table.index, table.index.rename(None)) / (present.T @ present)
     order = np.argsort(table["effect"].to_numpy(), kind="stable")
     return shares.iloc[order, order]
 
