@@ -41,9 +41,9 @@ class Results(BaseResults, Generic[ModelType]):
     """A fitted model, with methods to report it, predict from it and validate it.
 
     `Model.fit`, `Model.fit_unpenalized` and `Model.fit_stepwise` return Results. Start with
-    `summary`. Ordinary standard errors are not valid after selection or shrinkage, so only a fit from
-    `Model.fit_unpenalized` has `bse`, `pvalues`, `conf_int` and `cov_params`. For other fits, use
-    `infer`.
+    `summary`. Ordinary standard errors are not valid after selection or shrinkage, so only a fit
+    from `Model.fit_unpenalized` has `bse`, `pvalues`, `conf_int` and `cov_params`. For other fits,
+    use `infer`.
 
     A *block* is a term, or a group of terms, that enters or leaves the model as a whole.
 
@@ -144,6 +144,7 @@ class Results(BaseResults, Generic[ModelType]):
         return self._fit
 
     def _saved(self) -> Saved:
+        """Collect what a saved file holds, without the factors that were not selected."""
         fitted = self._without_rows
         table = None
         # The correction for few clusters needs the rows, so the file gets the finished table in
