@@ -74,7 +74,7 @@ class Misgrouping(Summarized):
         scores = pd.concat([self.moved, self.scores], axis=1).rename(index=percent)
         sections = [
             ("Share of each group's variables selected, by rate", by_group),
-            ("HeldValue out", scores),
+            ("Held out", scores),
         ]
         title = f"Misgrouping: {self.repeats} regroupings at each rate"
         return Summary(title, sections, failure_notes(self.failures))
