@@ -4,6 +4,7 @@ import ast
 import inspect
 import pickle
 import pickletools
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -17,28 +18,26 @@ from penformula.families.log_link import LogLink
 
 PACKAGE = Path(pf.__file__).parent
 SOURCES = {path: ast.parse(path.read_bytes()) for path in sorted(PACKAGE.rglob("*.py"))}
+# A module may import only from its own stage, and from earlier ones.
 STAGES = [
-    *(
-        "arrays",
-        "collector",
-        "errors",
-        "limits",
-        "version",
-        "datasets",
-        "solver",
-        "families",
-        "data",
-        "formula",
-        "checks",
-        "design",
-        "penalties",
-    ),
-    *("fitting", "results", "inference", "report", "storage", "validation", "api", "__init__"),
+    *("arrays", "collector", "errors", "limits", "version", "datasets"),
+    *("solver", "families", "data", "formula", "checks", "design", "penalties"),
+    *("fitting.structure", "fitting.criteria", "fitting.problem", "fitting.separation"),
+    *("fitting.likelihood", "fitting.estimate", "fitting.unpenalized", "fitting.resampling"),
+    *("fitting.penalized", "fitting.selection", "fitting.__init__"),
+    *("results", "inference", "report", "storage", "validation", "api", "__init__"),
+]
+CLASSES = [
+    node for tree in SOURCES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)
 ]
 
 
 def module_of(path):
     return path.relative_to(PACKAGE).with_suffix("").parts
+
+
+def stage_of(module):
+    return STAGES.index(".".join(module[:2]) if module[0] == "fitting" else module[0])
 
 
 def imports_of(path):
@@ -56,7 +55,7 @@ def test_imports_go_only_to_earlier_stages():
         (module_of(path), imported)
         for path in SOURCES
         for imported in imports_of(path)
-        if STAGES.index(imported[0]) > STAGES.index(module_of(path)[0])
+        if stage_of(imported) > stage_of(module_of(path))
     ]
     assert backward == []
 
@@ -85,6 +84,25 @@ def test_only_the_families_know_their_names():
                 if texts & set(FAMILIES):
                     asking.append((path.name, node.lineno))
     assert asking == []
+
+
+def test_only_the_families_ask_for_the_kind_of_response():
+    """Other code looks up the form of the response, or asks the family for a property."""
+    asking = []
+    for path, tree in SOURCES.items():
+        if module_of(path)[0] == "families":
+            continue
+        for node in ast.walk(tree):
+            compares = isinstance(node, ast.Compare) and "family.response" in ast.unparse(node)
+            if compares or (isinstance(node, ast.Attribute) and node.attr == "risk_sets"):
+                asking.append((path.name, node.lineno))
+    assert asking == []
+
+
+def test_each_class_has_a_docstring_and_a_name_of_its_own():
+    assert [node.name for node in CLASSES if not ast.get_docstring(node)] == []
+    counts = Counter(node.name.lstrip("_") for node in CLASSES)
+    assert [name for name, count in counts.items() if count > 1] == []
 
 
 def test_a_family_that_leaves_something_out_cannot_be_made():
