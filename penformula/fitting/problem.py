@@ -30,7 +30,7 @@ FINAL_TOLERANCE = 1e-10
 SATURATION = 1e-3  # a fit that leaves less than this share of the null deviance is saturated
 ENDINGS = {  # the reason to report for each status with which the solver stops early
     SEPARATED: "the outcome is separated, so some coefficients would be infinite",
-    SATURATED: "the fit is saturated, with as many parameters as the rows can bear",
+    SATURATED: "the fit is saturated, with as many parameters as these rows can support",
     UNCONVERGED: "the optimality conditions could not be met",
     FULL: f"more than {MAX_ACTIVE:,} columns would be active at once",
 }

@@ -28,6 +28,7 @@ def test_misgrouping_drags_idle_variables_in():
     assert result.frequency[0].tolist() == [1] * 30 + [0] * 30
     assert result.frequency[0.2].iloc[30:].mean() > 0.3
     assert result.moved.tolist() == [0, 12] and result.scores.mse[0] < result.scores.mse[0.2]
+    assert result.summary().sections[1][0] == "Held out"
     assert "20%" in str(result.summary()) and result.plot().images
     with pytest.raises(pf.OptionError, match="two groups"):
         pf.glm("y ~ x1 + x2", data).fit(0.1).misgrouping()

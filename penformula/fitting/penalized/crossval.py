@@ -205,6 +205,6 @@ class CrossValidation:
         if short:
             notes.append(
                 f"In {short} of {count} folds the path ends above this lam; "
-                "their last fits stand in."
+                "their last fits are used in its place."
             )
         return notes

@@ -300,7 +300,7 @@ class SelectionByTests:
     def _guarantee(self, design: Design, selection: _TestedModel) -> str:
         """Return the note that tells the user what the tests guarantee."""
         if not design.layout.collapsed:
-            return f"A term is in if its own test in the full model rejects at {self.alpha:g}."
+            return f"A term is selected if its test in the full model rejects at {self.alpha:g}."
         exact = design.outcome.has_exact_tests and not selection.pooled
         return (
             "Each factor has the fewest clusters of levels that a lack-of-fit test allows, so it "
