@@ -14,6 +14,7 @@ from .errors import (
     OptionError,
     PenformulaError,
 )
+from .version import VERSION as __version__
 
 __all__ = [
     "DataError",
@@ -27,6 +28,7 @@ __all__ = [
     "Path",
     "PenformulaError",
     "Results",
+    "__version__",
     "anova",
     "cox",
     "datasets",

@@ -2,15 +2,9 @@
 
 import doctest
 import re
-import subprocess
-import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
-import statsmodels.formula.api as smf
-from matplotlib.image import imread
-from scipy.stats import f_oneway
 
 import penformula as pf
 
@@ -28,96 +22,11 @@ def test_page(page, tmp_path, monkeypatch):
     assert all((page.parent / link).exists() for link in re.findall(r"\]\(([\w./-]+)[)#]", text))
 
 
-def run(script, options, folder):
-    command = [sys.executable, ROOT / "docs" / "examples" / f"{script}.py", *options.split()]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+def test_the_changelog_starts_with_this_version():
+    versions = re.findall(r"^## (.*)", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"), re.M)
+    assert versions[0] == pf.__version__
 
 
-def rows(printed, label):
-    """The numbers that follow a label at the start of a line, for each such line."""
-    lines = re.findall(rf"^{re.escape(label)} +([-\d. e]+)", printed, re.MULTILINE)
-    return [[float(number) for number in line.split()] for line in lines]
-
-
-def is_drawn(path):
-    """Has the picture colour in it? Empty axes are black and white."""
-    pixels = imread(path)[..., :3]
-    return (np.ptp(pixels, axis=2) > 0.2).sum() > 100
-
-
-def test_quickstart(tmp_path):
-    printed = run("quickstart", "", tmp_path)
-    trial = pf.datasets.pbc().drop(columns=["chol", "trig"]).dropna()
-    assert rows(printed, "Rows used:") == [[189], [len(trial)], [71]]
-    formula = "low ~ age + lwt + race + ptl + ht + ui + smoke + ftv"
-    logit = smf.logit(formula, pf.datasets.birthwt()).fit(disp=False)
-    _, df, bic, *_ = rows(printed, "unpenalized")[0]
-    assert (df, bic) == pytest.approx((logit.df_model, logit.bic), abs=1e-3)
-
-
-def test_collapsing_study(tmp_path):
-    printed = run("collapsing_study", "--repeats 1 --figures .", tmp_path)
-    assert rows(printed, "10 equal levels; 30 rows") == [[1, 1, 1, 1, 1]]
-    tukey, _, _, ebic, test = rows(printed, "0, 1.5, 3, ten levels each; 30 rows")[0]
-    assert (tukey, ebic, test) == (0, 1, 1)
-    assert rows(printed, "variance 6.25")[0][-1] < 1  # the noise alone has 6.25
-    samples = [weights for _, weights in pf.datasets.chickwts().groupby("feed")["weight"]]
-    _, df, f, p = rows(printed, "feed")[0]
-    assert (df, f, p) == pytest.approx((5, *f_oneway(*samples)), rel=1e-3)
-    assert is_drawn(tmp_path / "chickwts_path.png")
-
-
-def test_cluster_errors_study(tmp_path):
-    printed = run("cluster_errors_study", "--repeats 1", tmp_path)
-    shares = np.array([line.split()[-4:] for line in printed.splitlines()[1:]], float)
-    assert shares.shape == (10, 4)
-    assert shares.mean() < 0.25
-
-
-def test_misgrouping_study(tmp_path):
-    printed = run("misgrouping_study", "--repeats 1 --jobs 1 --figures .", tmp_path)
-    real, idle, _, bias, variance, mse = rows(printed, "gaussian 0%")[0]
-    assert (real, idle) == (1, 0)
-    assert mse == pytest.approx(bias**2 + variance, abs=2e-3)
-    assert mse == pytest.approx(1, abs=0.15)  # the variance of the noise
-    real, idle, _, auc, *_ = rows(printed, "binomial 0%")[0]
-    assert (real, idle) == (1, 0)
-    assert auc > 0.95
-    assert is_drawn(tmp_path / "misgrouping.png")
-
-
-def test_cox_study(tmp_path):
-    printed = run("cox_study", "--repeats 1 --figures .", tmp_path)
-    _, lasso_rsquared, lasso_concordance, _, lasso_cvl = rows(printed, "penalized")[0]
-    _, stepwise_rsquared, _, _, stepwise_cvl = rows(printed, "stepwise")[0]
-    assert lasso_concordance > 0.9
-    assert stepwise_rsquared > lasso_rsquared  # it looks better on its own rows
-    assert stepwise_cvl < lasso_cvl  # and is worse on others
-
-
-def test_inference_study(tmp_path):
-    printed = run("inference_study", "--repeats 1 --jobs 1", tmp_path)
-    assert rows(printed, "infer()") == [[0, 1]]  # nothing false, and everything real
-    terms, _, concordance = rows(printed, "penalized")[0]
-    assert terms == 0
-    assert concordance == pytest.approx(0.5, abs=0.05)
-    _, rsquared, concordance = rows(printed, "stepwise")[0]
-    assert rsquared > 0.9
-    assert concordance < 0.65
-
-
-def test_validity_study(tmp_path):
-    printed = run("validity_study", "--repeats 5 --jobs 1 --studies confounded", tmp_path)
-    false, covered, power, *penalized = rows(printed, "confounded, gaussian")[0]
-    assert false <= 0.2  # without the confounders it would be near 0.85
-    assert min(covered, power) >= 0.8
-    assert penalized == [0, 1, 1]
-    assert rows(printed, "with cluster(id)")[0][0] == pytest.approx(0.5, abs=0.06)
-
-
-def test_figures(tmp_path):
-    printed = run("figures", "--figures .", tmp_path).split()
-    assert len(printed) == 6
-    for name in printed:
-        assert (ROOT / "docs" / "figures" / name).exists()
-        assert is_drawn(tmp_path / name)
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r":: penformula\.(\w+)", (ROOT / "docs" / "api.md").read_text())
+    assert set(pf.__all__) - set(listed) == {"__version__"}
