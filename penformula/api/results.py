@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import pandas as pd
 
 from ..errors import UnavailableError, check_alpha, check_count, check_numbers
-from ..fitting.criteria import residual_df
 from ..fitting.penalized.procedure import with_criteria
 from ..fitting.resampling.parallel import running
 from ..inference import export, hazards, splitting, wald
@@ -122,7 +121,7 @@ class Results(BaseResults, Generic[ModelType]):
         self.steps = estimate.steps
         self.nobs = fit.design.outcome.nobs
         self.df_model = estimate.df
-        self.df_resid = residual_df(fit.design, estimate.df)
+        self.df_resid = self.nobs - estimate.df - fit.design.has_constant
         statistics = fit.statistics
         self.llf = statistics.llf
         self.llnull = statistics.llnull
@@ -197,7 +196,8 @@ class Results(BaseResults, Generic[ModelType]):
     def dispersion(self) -> float:
         """The estimated dispersion, which is Pearson's chi-squared divided by `df_resid`.
 
-        Every generalized linear model has this attribute, and a Cox model does not.
+        With frequency weights, the divisor counts people and not rows. Every generalized linear
+        model has this attribute, and a Cox model does not.
         """
         if self._fit.dispersion is None:
             raise UnavailableError("A Cox model has no dispersion.")

@@ -70,7 +70,7 @@ class Glm(Family):
         return mean_loss(self.loss(data), data.offset + self.null_intercept(data)[0])
 
     def effective_size(self, data: Observations) -> int:
-        return int(data.copies.sum())
+        return data.n_copies
 
     def most_parameters(self, data: Observations) -> int:
         """Return the number of rows, less one for a dispersion or an estimated shape."""
@@ -107,7 +107,7 @@ class Glm(Family):
 
     def pearson(self, data: Observations, eta: Floats, parameters: float) -> float:
         residuals = self.pearson_residuals(data.y[data.rows], eta[data.rows])
-        return float(data.weights[data.rows] @ residuals**2 / max(data.nobs - parameters, 1))
+        return float(data.weights[data.rows] @ residuals**2 / max(data.n_copies - parameters, 1))
 
     def residuals(self, data: Observations, eta: Floats) -> Floats:
         return data.y - self.mean(eta)

@@ -122,6 +122,11 @@ class Observations(Frozen):
             return read_only(self.rows * 1.0)
         return read_only(self.rows * self.frequencies)
 
+    @cached_property
+    def n_copies(self) -> int:
+        """The number of rows in use, with each counted as often as `copies` says."""
+        return int(self.copies.sum())
+
     def cluster_labels(self) -> Indices:
         """Return each row's cluster in a new array. Without cluster(), each row is a cluster."""
         return np.arange(len(self.y)) if self.clusters is None else self.clusters.copy()

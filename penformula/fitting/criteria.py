@@ -15,8 +15,11 @@ from ..solver.losses.evaluate import mean_loss
 
 
 def residual_df(design: Design, df: float) -> float:
-    """Return n - k, for a fit with `df` degrees of freedom besides any intercept."""
-    return design.outcome.nobs - df - design.has_constant
+    """Return n - k, for a fit with `df` degrees of freedom besides any intercept.
+
+    With frequency weights, n counts the people that the rows stand for.
+    """
+    return design.outcome.n_copies - df - design.has_constant
 
 
 def df_limit(design: Design) -> float:

@@ -54,7 +54,7 @@ class Statistics:
         llnull = loglike(*_null_model(design, adapt=True))
         aic, bic = information_criteria(design, llf, df)
         # Cox and Snell's R^2 is the ordinary R^2 for least squares. Its n counts people or trials.
-        n = outcome.copies.sum() if outcome.trials is None else outcome.copies @ outcome.trials
+        n = outcome.n_copies if outcome.trials is None else outcome.copies @ outcome.trials
         rsquared = float(-np.expm1(-2 * (llf - llnull) / n)) if df else 0.0
         nagelkerke = None
         if not outcome.family.has_dispersion:  # the likelihood is then a probability, and bounded

@@ -116,3 +116,21 @@ def test_sampled_rows_stay_whole():
     counted = table_model("binomial", table, weights="k").fit_unpenalized()
     wide, narrow = (own.validate(data=table).loc["brier"] for own in (sampled, counted))
     assert wide["upper"] - wide["lower"] > 3 * (narrow["upper"] - narrow["lower"])
+
+
+@pytest.mark.parametrize("family", ["poisson", "negbin"])
+@pytest.mark.parametrize("noise", [0.0, 0.7], ids=["as assumed", "overdispersed"])
+def test_a_table_of_counts_has_the_dispersion_and_tests_of_its_people(family, noise):
+    random = np.random.default_rng(1)
+    people = pd.DataFrame({"x": random.integers(0, 2, 2000), "z": random.integers(0, 2, 2000)})
+    people["y"] = random.poisson(np.exp(0.5 + 0.2 * people.x + random.normal(0, noise, 2000)))
+    table = people.value_counts().rename("k").reset_index()
+    ours = pf.glm("y ~ x + z", table, family=family, weights="k")
+    want = pf.glm("y ~ x + z", people, family=family)
+    assert ours.fit(0).dispersion == pytest.approx(want.fit(0).dispersion, rel=1e-5)
+    pd.testing.assert_frame_equal(
+        ours.fit_stepwise().steps, want.fit_stepwise().steps, rtol=1e-3, atol=0
+    )
+    tests = [own.fit(select="test").summary().tables[2] for own in (ours, want)]
+    pd.testing.assert_frame_equal(*tests, rtol=1e-3, atol=0)
+    assert ours.fit(select="ebic").selected == want.fit(select="ebic").selected == ["x"]

@@ -29,12 +29,13 @@ def pooled_variance(outcome: Outcome, eta: Floats, parameters: float) -> float:
     """Return a score's variance per unit of information, if all rows are alike and independent.
 
     In the symbols of docs/methods.md, the value is n / (n - k) sum (w e)^2 / (W sum w h), with k =
-    `parameters`.
+    `parameters`. A row with a frequency weight counts as that many rows.
     """
     gradient = derivatives_at(outcome.loss, eta).gradient
     curvature = derivatives_at(outcome.fisher_loss(eta), eta).diagonal
-    lost = outcome.nobs / max(outcome.nobs - parameters, 1)
-    return float(lost * (gradient @ gradient) / max(curvature.sum(), 1e-300))
+    lost = outcome.n_copies / max(outcome.n_copies - parameters, 1)
+    squares = gradient @ (gradient / np.maximum(outcome.copies, 1))
+    return float(lost * squares / max(curvature.sum(), 1e-300))
 
 
 def variance_floor(outcome: Outcome, eta: Floats, parameters: float) -> float:
