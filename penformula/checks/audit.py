@@ -219,9 +219,8 @@ def audit(table: Table, uses: Uses) -> Faults:
     check = _Audit(table, uses, faults)
     for name in sorted(uses.roles, key=table.place):
         check.column(name, uses.roles[name])
-    for name in uses.not_finite:
-        if name not in uses.roles:
-            check.numbers(name, np.asarray(table.column(name)))
+    for name, numbers in uses.not_finite():
+        check.numbers(name, numbers[table.rows])
     check.identifiers(uses.plain, uses.x)
     for name in sorted(uses.dotted & uses.roles.keys() - {*uses.plain, *faults.columns}):
         values = table.column(name)

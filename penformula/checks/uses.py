@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from numbers import Real
 from typing import Literal
 
 import numpy as np
 
-from ..arrays import Columns
+from ..arrays import Columns, Floats, column
 from ..formula.operators import is_elementwise
 from ..formula.syntax import Cells, Expression, Variable
 
@@ -39,12 +39,17 @@ class Uses:
     as_they_are: set[str] = field(default_factory=set)
     strings: set[str] = field(default_factory=set)  # the strings in the formula's expressions
 
-    @cached_property
-    def not_finite(self) -> list[str]:
-        """The plain columns that may hold NaN or infinity, found by one pass over them all."""
+    def not_finite(self) -> Iterator[tuple[str, Floats]]:
+        """Yield the name and all values of each column that may hold NaN or infinity.
+
+        One pass finds these among the `plain` columns. Those that have `roles` too are left out.
+        """
         with np.errstate(all="ignore"):
             sums = np.ones(self.x.shape[0]) @ self.x
-        return [self.plain[j] for j in np.flatnonzero(~np.isfinite(sums))]
+        suspects = np.flatnonzero(~np.isfinite(sums))
+        return (
+            (self.plain[j], column(self.x, j)) for j in suspects if self.plain[j] not in self.roles
+        )
 
     def add(self, variable: Variable, role: ColumnRole) -> None:
         """Record the roles of a variable's columns.

@@ -186,6 +186,8 @@ def term_columns(products: list[Product]) -> Floats:
 
 def term_sum(products: list[Product], coefficients: Floats) -> Floats:
     """Return a term's contribution to the linear predictor, without writing out its columns."""
-    ends = np.cumsum([width(product.codings) for product in products])
-    by_product = zip(products, np.split(coefficients, ends[:-1]))
-    return np.sum([_product_sum(*product, own) for product, own in by_product], axis=0)
+    sums = []
+    for codings, values in products:
+        sums.append(_product_sum(codings, values, coefficients[: width(codings)]))
+        coefficients = coefficients[width(codings) :]
+    return sum(sums[1:], start=sums[0])

@@ -30,7 +30,7 @@ _PIECE = re.compile(
     rf"\bQ\(\s*(?P<q>{_STRING})\s*\)|(?P<string>{_STRING})|`(?P<ticked>[^`]*)`"
     r"|(?P<word>[\w.]+)(?P<next>\s*(?:\(|=(?!=)))?"
 )
-_PLACEHOLDER = re.compile(r"_pf\d+_")
+PLACEHOLDER = re.compile(r"_pf\d+_")
 
 _R_WORDS = {"TRUE": "True", "FALSE": "False", "as.factor": "factor"}
 _ACCESSOR = re.compile(r"\.((dt|str|cat)\b|(values|iloc)$)")
@@ -190,7 +190,7 @@ class Source:
                 return quoted(self.columns[name])
             return repr(self.strings.get(name))
 
-        return _PLACEHOLDER.sub(restore, text).replace(DOT, ".")
+        return PLACEHOLDER.sub(restore, text).replace(DOT, ".")
 
     def literal(self, text: str) -> Any:
         """Return the value of a literal or of a caller's variable, such as the "g" in name="g"."""

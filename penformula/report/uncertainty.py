@@ -18,8 +18,8 @@ def _sandwich_notes(fit: Fit) -> list[str]:
     if cluster := fit.training.spec.cluster:
         return [
             f"Rows with the same {cluster} form a row cluster, and are taken as correlated. "
-            "Standard errors and tests use the sandwich estimator, and resamples keep such rows "
-            "together. AIC and BIC do not allow for the correlation."
+            f"{_SANDWICH}, and resamples keep such rows together. AIC and BIC do not allow for the "
+            "correlation."
         ]
     if not outcome.robust:
         return []

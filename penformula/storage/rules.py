@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..formula.inputs import ColumnType
-from ..formula.syntax import Module
+from ..formula.syntax import PLACEHOLDER, Module
 
 # The allowed names, which docs/saving.md lists. A later release may add a name, but must never
 # remove one, or existing files would stop loading.
@@ -40,7 +40,6 @@ _OPERATORS = (
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
     *(ast.UAdd, ast.USub, ast.Invert, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
 )
-_PLACEHOLDER = re.compile(r"_pf\d+_")
 _CONSTANT = re.compile(r"_pf(summary)?\d+_|[^\W\d_]\w*")
 
 _BASES = ("bs", "cc", "cr", "cs", "ns", "poly")
@@ -256,7 +255,7 @@ def is_allowed(
     types = dict.fromkeys(columns, ColumnType("category")) | types
     return (
         len(nodes) <= _MOST_NODES
-        and all(map(_PLACEHOLDER.fullmatch, columns))
+        and all(map(PLACEHOLDER.fullmatch, columns))
         and all(map(_CONSTANT.fullmatch, constants))
         and not any(map(callable, constants.values()))
         and all(value == "pandas" for value in constants.values() if isinstance(value, Module))
