@@ -9,6 +9,7 @@ extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 html_theme = "furo"
 html_title = f"penformula {release}"
 html_show_copyright = False
+smartquotes = False  # so that an option such as "mcp" can be copied
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
