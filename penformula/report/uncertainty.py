@@ -44,6 +44,8 @@ def _dispersion_notes(fit: Fit, tested: bool) -> list[str]:
     if not (large and fit.estimate.is_classical):
         return []
     advice = "Pass robust=True"
+    if outcome.frequencies is not None:  # robust=True would take the weights as sampling weights
+        advice += " with each row repeated as often as its weight"
     if not (outcome.family.has_classes or outcome.family.shape_parameters):
         advice += ', or family="negbin"'
     return [

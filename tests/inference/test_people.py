@@ -133,4 +133,6 @@ def test_a_table_of_counts_has_the_dispersion_and_tests_of_its_people(family, no
     )
     tests = [own.fit(select="test").summary().tables[2] for own in (ours, want)]
     pd.testing.assert_frame_equal(*tests, rtol=1e-3, atol=0)
+    warns = "each row repeated" in " ".join(ours.fit(0).summary().notes)
+    assert warns == (family == "poisson" and noise > 0)
     assert ours.fit(select="ebic").selected == want.fit(select="ebic").selected == ["x"]
