@@ -98,7 +98,7 @@ def choose_rows(
     If the data has faults, one error lists them all.
     """
     gaps = find_gaps(table, uses.roles)
-    gaps += [Gap(name, np.isnan(x)) for name, x in uses.not_finite() if np.isnan(x).any()]
+    gaps += [Gap(name, rows) for name, x in uses.not_finite() if (rows := np.isnan(x)).any()]
     try:
         weights = read_weights(arguments.weights, table)
     except DataError:

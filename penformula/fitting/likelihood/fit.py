@@ -161,6 +161,8 @@ class UnpenalizedFit(Optimizer):
     def dispersion(self) -> float:
         """Pearson's estimate of the dispersion, or 1 if the family fixes the dispersion."""
         outcome = self.design.outcome
+        if not outcome.family.has_dispersion:  # then eta need not be computed
+            return 1.0
         return outcome.family.dispersion(outcome, self.eta, self.df + self.design.has_constant)
 
     @cached_property
