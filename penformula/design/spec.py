@@ -45,13 +45,13 @@ class Spec:
         self.encoder.reader.require_by_row(variables)
         return table.complete(name for variable in variables for name in columns_of(variable))
 
-    def _variables(self, terms: list[int]) -> list[Variable]:
+    def variables_of(self, terms: list[int]) -> list[Variable]:
         """Return the distinct variables of these terms."""
         return list(dict.fromkeys(v for t in terms for v in self.layout.terms[t].variables))
 
     def columns_of(self, terms: list[int]) -> list[str]:
         """Return the names of the data columns that these terms are made of."""
-        return list(dict.fromkeys(name for v in self._variables(terms) for name in columns_of(v)))
+        return list(dict.fromkeys(name for v in self.variables_of(terms) for name in columns_of(v)))
 
     def products(self, term: int, values: dict[Variable, Numbers | Factor]) -> list[Product]:
         """Return the parts of a term at these values, for `term_columns` or `term_sum`."""
@@ -63,7 +63,7 @@ class Spec:
 
     def _evaluate(self, terms: list[int], rows: Table, strict: bool) -> dict[int, list[Product]]:
         """Return the products of each term on complete rows. `strict` is as for `Encoder.read`."""
-        variables = self._variables(terms)
+        variables = self.variables_of(terms)
         self.encoder.reader.check_levels(variables, rows, strict)
         values = {variable: self.encoder.read(variable, rows, strict) for variable in variables}
         return {t: self.products(t, values) for t in terms}
@@ -73,7 +73,7 @@ class Spec:
 
         The columns of all other terms, and of the intercept, are zero.
         """
-        self.encoder.reader.require_by_row(self._variables(terms))
+        self.encoder.reader.require_by_row(self.variables_of(terms))
         rows = np.zeros((len(table), self.layout.size))
         for t, products in self._evaluate(terms, table, strict=True).items():
             rows[:, self.layout.span(t)] = term_columns(products).T
@@ -86,7 +86,7 @@ class Spec:
         is as for `Encoder.read`.
         """
         terms = self.layout.nonzero_terms(coefficients)
-        complete = self._complete_rows(table, self._variables(terms) + self.offsets)
+        complete = self._complete_rows(table, self.variables_of(terms) + self.offsets)
         eta = np.full(len(table), np.nan)
         if not complete.any():
             return eta

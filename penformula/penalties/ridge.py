@@ -6,8 +6,7 @@ import numpy as np
 
 from ..arrays import dense, read_only
 from ..solver.blocks.data import Blocks
-from ..solver.matrix import NO_NONZEROS
-from .coordinates import UNPENALIZED, Coordinates
+from .coordinates import UNPENALIZED, Coordinates, plain_matrix
 from .norm import selectable_blocks
 from .options import PenaltyOptions
 from .scaling import Scaling
@@ -71,14 +70,11 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
     without_entries = matrix.coded + (coordinates.intercept is not None)
     x = np.vstack([z[without_entries:head], (vectors * (singular / rms)).T])
     pointer = np.append(np.zeros(without_entries, np.int64), np.arange(len(x) + 1))
-    rotated = matrix._replace(
-        x=read_only(np.ascontiguousarray(x)),
-        centre=read_only(np.zeros(len(x))),
+    rotated = plain_matrix(x)._replace(
         pointer=read_only(pointer),
-        variable=read_only(np.arange(len(x))),
-        value=read_only(np.ones(len(x))),
-        nonzeros=NO_NONZEROS,
-        density=1.0,
+        codes=matrix.codes,
+        coded=matrix.coded,
+        orthonormal=matrix.orthonormal,
     )
     unchanged = np.searchsorted(coordinates.start, head)  # the number of blocks not rotated
     owner = coordinates.owner

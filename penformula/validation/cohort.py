@@ -42,8 +42,7 @@ def _check_codes(predictor: Predictor, rows: Table) -> None:
     """Refuse missing-value codes in the columns that the fit reads, as for the training data."""
     spec = predictor.spec
     uses = Uses([], np.empty((len(rows), 0)), set(), "")
-    terms = spec.layout.nonzero_terms(predictor.coefficients)
-    variables = [variable for t in terms for variable in spec.layout.terms[t].variables]
+    variables = spec.variables_of(spec.layout.nonzero_terms(predictor.coefficients))
     for variable in [*variables, *spec.offsets, *spec.response_variables]:
         uses.add(variable, "levels" if variable in spec.encoder.levels else "number")
     for expression in spec.encoder.reader.learnt:  # unselected terms' expressions count too
