@@ -9,6 +9,7 @@ In an orthonormal basis, that norm is the Euclidean norm of the solver's coordin
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
@@ -137,16 +138,20 @@ class Scaling:
     def bases(self, blocks: list[Indices], standardize: bool) -> list[Basis]:
         """Return the `basis` of each block of columns, batching blocks of equal width for speed."""
         found: dict[int, Basis] = {}
-        widths = np.array([len(columns) for columns in blocks], int)
         if standardize and self.design.sparse_variables is None:
-            for width in np.unique(widths[widths > 1]):
-                alike = np.flatnonzero(widths == width)
-                at_once = max(_BATCH_CELLS // (width * self.x.shape[1]), 1)
-                for start in range(0, len(alike), at_once):
-                    some = alike[start : start + at_once]
-                    with suppress(np.linalg.LinAlgError):  # if one is singular, each is done alone
-                        found |= self._cholesky_bases(some, np.array([blocks[k] for k in some]))
+            for batch in self._batches(blocks):
+                with suppress(np.linalg.LinAlgError):  # if one is singular, each is done alone
+                    found |= self._cholesky_bases(batch, np.array([blocks[k] for k in batch]))
         return [found.get(k) or self.basis(own, standardize) for k, own in enumerate(blocks)]
+
+    def _batches(self, blocks: list[Indices]) -> Iterator[Indices]:
+        """Yield the positions of the blocks of several columns, in batches of one width."""
+        widths = np.array([len(columns) for columns in blocks], int)
+        for width in np.unique(widths[widths > 1]):
+            alike = np.flatnonzero(widths == width)
+            at_once = max(_BATCH_CELLS // (width * self.x.shape[1]), 1)
+            for start in range(0, len(alike), at_once):
+                yield alike[start : start + at_once]
 
     def _cholesky_bases(self, keys: Indices, columns: Indices) -> dict[int, Basis]:
         """Return the bases, by key, of those blocks that are well conditioned.
