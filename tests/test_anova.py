@@ -176,7 +176,9 @@ def test_the_summary_has_the_table_and_the_raw_means():
     data = clinic().iloc[:101]
     summary = pf.anova("y ~ f + a", data).fit().summary()
     _, _, table, _, clusters = summary.tables
-    np.testing.assert_allclose(table, anova_lm(smf.ols("y ~ f + a", data).fit(), typ=2))
+    want = anova_lm(smf.ols("y ~ f + a", data).fit(), typ=2)
+    np.testing.assert_allclose(table[["df", "statistic", "p"]], want.iloc[:-1, 1:])
+    assert (table["df_resid"] == want.loc["Residual", "df"]).all()
     np.testing.assert_allclose(clusters["raw mean"].sort_index(), data.groupby("f").y.mean())
     assert clusters["fitted mean"].round(9).nunique() == clusters["cluster"].nunique()
     assert "with probability at most 0.05" in " ".join(summary.notes)
@@ -186,8 +188,9 @@ def test_an_aliased_term_says_so():
     data = pf.datasets.make_levels([0, 2], [0, 0], rows=8)
     data["block"] = pd.Categorical(2 * (data.f1 == data.f2) + np.arange(32) % 2)
     table = pf.anova("y ~ block + f1 * f2", data).fit().summary().tables[2]
-    assert table["note"].tolist() == ["", "", "", "aliased", ""]
-    assert table["df"].tolist() == [3, 1, 1, 0, 26]
+    assert table["note"].tolist() == ["", "", "", "aliased"]
+    assert table["df"].tolist() == [3, 1, 1, 0]
+    assert table["df_resid"].dropna().tolist() == [26] * 3
 
 
 def test_an_ordered_factor_keeps_its_order():

@@ -15,6 +15,7 @@ from ..errors import OptionError, UnavailableError, check_alpha, check_count, ch
 from ..fitting.penalized.procedure import with_criteria
 from ..fitting.resampling.parallel import running
 from ..inference import export, hazards, wald
+from ..inference.anova import anova
 from ..inference.infer import infer
 from ..inference.means import Levels, means_table
 from ..inference.posthoc import Method
@@ -285,6 +286,38 @@ class Results(BaseResults, Generic[ModelType]):
         """
         root = wald.params_root(self._fit)
         return pd.DataFrame(root @ root.T, self.params.index, self.params.index)
+
+    def anova(self) -> pd.DataFrame:
+        """Test each term as a whole, such as a factor or an interaction, by type II tests.
+
+        A type II test adjusts for all the terms that do not contain the tested one. The tests are
+        made in the model with every term, and with no levels fused. They are available for a fit
+        from `Model.fit_unpenalized` or from ``select="test"``; for other fits, use `infer`.
+
+        Logistic and Cox models get likelihood-ratio tests, which are corrected if there are few
+        events for each parameter. A model with a dispersion, with possible overdispersion, or with
+        sandwich standard errors gets F tests.
+
+        Returns
+        -------
+        DataFrame
+            A row for each term, or for each group of terms, with the `statistic`, its degrees of
+            freedom `df` and `df_resid`, and its p-value `p`. The statistic is F, or chi-squared if
+            `df_resid` is NaN, and the table's top left corner names the test. If a term has no
+            test, a column `note` says why.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.glm("bwt ~ race * smoke", pf.datasets.birthwt()).fit_unpenalized()
+        >>> fit.anova().round(3)
+        F           df  df_resid  statistic      p
+        race         2       183      9.321  0.000
+        smoke        1       183     15.667  0.000
+        race:smoke   2       183      2.249  0.108
+        """
+        with running():
+            return anova(self._fit)
 
     def means(self, factor: str, by: str | None = None) -> pd.DataFrame:
         """Estimate the adjusted mean response at each level of a factor, as R's emmeans does.

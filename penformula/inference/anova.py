@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from ..arrays import Indices
+from ..arrays import Indices, as_counts
 from ..design.layout import Layout
+from ..errors import UnavailableError
 from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.significance import Test, small_sample_factor
 from ..fitting.likelihood.term_tests import TermTests
+from ..results.fit import Fit
 
 
 def _name(layout: Layout, block: int) -> str:
@@ -15,30 +18,71 @@ def _name(layout: Layout, block: int) -> str:
     return own.name if own.grouped else layout.terms[own.terms[0]].name
 
 
+def _test_name(tests: TermTests) -> str:
+    """Return the name of the tests, as a paper would give it."""
+    design = tests.design
+    name = "F" if design.outcome.has_f_tests else "LR chi-squared"
+    if design.outcome.robust:
+        name = "sandwich F"
+    return f"corrected {name}" if small_sample_factor(design, tests.full.df) > 1 else name
+
+
+def _table(tests: TermTests, results: list[Test]) -> pd.DataFrame:
+    """Return the table of `anova()`, given the test of each block."""
+    layout = tests.design.layout
+    rows: list[tuple[float, float, float, float, str]] = []
+    for test in results:
+        if test.df == 0:
+            rows.append((0, np.nan, np.nan, np.nan, "aliased"))
+        elif np.isinf(test.denominator_df):
+            rows.append((test.df, np.nan, test.statistic, test.pvalue, ""))
+        elif np.isnan(test.denominator_df):
+            rows.append((test.df, np.nan, np.nan, np.nan, "too few clusters of rows"))
+        else:
+            f = test.statistic / test.df
+            rows.append((test.numerator_df, test.denominator_df, f, test.pvalue, ""))
+    names = [_name(layout, b) for b in range(len(layout.blocks))]
+    table = pd.DataFrame(rows, names, ["df", "df_resid", "statistic", "p", "note"])
+    for column in ("df", "df_resid"):
+        table[column] = as_counts(table[column].to_numpy(float))
+    table = table.rename_axis(columns=_test_name(tests))
+    return table if any(table["note"]) else table.drop(columns="note")
+
+
 def anova_table(tests: TermTests) -> pd.DataFrame:
     """Return the table of type II tests, with a row for each block.
 
-    Least squares has sums of squares in place of deviances, and a row for the residual. A block
-    that the other terms span has no test, and is marked "aliased" in a `note` column.
+    The statistic is F, or chi-squared where `df_resid` is NaN. The name of the columns' axis names
+    the test. If a block has no test, a `note` column says why.
     """
-    layout = tests.design.layout
+    return _table(tests, tests.of_every_block())
+
+
+def anova_with_squares(tests: TermTests) -> pd.DataFrame:
+    """Return a linear model's table of type II tests in the textbook's layout.
+
+    If the tests are exact, the table has sums of squares, and the residual df have a row of their
+    own.
+    """
     outcome = tests.design.outcome
-    family = outcome.family
-    results = [tests.test(b) for b in range(len(layout.blocks))]
-    table = pd.DataFrame(results, [_name(layout, b) for b in range(len(layout.blocks))])
-    aliased = table["df"] == 0
-    table["F"] = table["statistic"] / table["df"]
-    table["p"] = table["pvalue"]
-    table.loc[aliased, ["deviance", "F", "p"]] = np.nan
-    columns = ["deviance", "df", "F", "p"] if outcome.has_f_tests else ["deviance", "df", "p"]
-    table = table[columns]
-    if family.least_squares:
-        residual = {"deviance": [2 * outcome.total * tests.full.loss], "df": [tests.residual_df]}
-        table = pd.concat([table, pd.DataFrame(residual, ["Residual"])])
-        table = table.rename(columns={"deviance": "sum_sq"})
-    if aliased.any():
-        table["note"] = np.where(table["df"] == 0, "aliased", "")
-    return table
+    results = tests.of_every_block()
+    table = _table(tests, results).rename(columns={"statistic": "F"})
+    if not tests.are_exact:
+        return table
+    table.insert(0, "sum_sq", [test.deviance if test.df else np.nan for test in results])
+    residual = {"sum_sq": [2 * outcome.total * tests.full.loss], "df": [tests.residual_df]}
+    table = pd.concat([table.drop(columns="df_resid"), pd.DataFrame(residual, ["Residual"])])
+    return table.fillna({"note": ""})
+
+
+def anova(fit: Fit) -> pd.DataFrame:
+    """Return the table of `anova()`, or raise an error if the fit was not chosen by such tests."""
+    if not fit.estimate.is_classical and fit.estimate.alpha is None:
+        raise UnavailableError(
+            "Ordinary tests of terms are not valid after selection or shrinkage. "
+            "Use infer(), or the model's fit_unpenalized().anova()."
+        )
+    return anova_table(TermTests(fit.design))
 
 
 def nesting_notes(tests: TermTests) -> list[str]:

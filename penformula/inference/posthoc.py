@@ -20,7 +20,7 @@ from ..errors import (
 from ..fitting.likelihood.term_tests import TermTests
 from ..results.fit import Fit
 from . import pairwise
-from .anova import anova_table, equal_variances, nesting_notes
+from .anova import anova_with_squares, equal_variances, nesting_notes
 from .letters import compact_letters
 from .means import Levels, Means, adjusted_means
 
@@ -171,7 +171,7 @@ def compare_levels(
         table["letters"] = compact_letters(means.values, alike)
         contradictions = _contradictions(names, alike)
     return PairwiseComparisons(
-        anova=anova_table(tests),
+        anova=anova_with_squares(tests),
         variances=equal_variances(tests.full, levels.profiles.cell_of_row),
         means=table,
         pairs=pairs,

@@ -39,7 +39,7 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
         return AnovaSections([], [] if said else [f"There is no ANOVA table. {error}"], set())
     kind = "variance" if fit.design.outcome.family.least_squares else "deviance"
     aliased = {t for b in tests.aliased for t in fit.layout.blocks[b].terms}
-    caption = f"Analysis of {kind} (type II, with no term left out and no levels fused)"
+    caption = f"Analysis of {kind} of the full model: type II {table.columns.name} tests"
     notes = nesting_notes(tests)
     if (factor := small_sample_factor(fit.design, tests.full.df)) > 1:
         notes.append(

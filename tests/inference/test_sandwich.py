@@ -88,7 +88,7 @@ def test_several_levels_give_the_f_of_their_cages_means():
     means = data.groupby("cage").y.mean()
     want = stats.f_oneway(*(means[k::5] for k in range(5)))
     table = pf.anova("y ~ f + cluster(cage)", data).fit().summary().tables[2]
-    assert table.loc["f", "F"] == pytest.approx(want.statistic)
+    assert table.loc["f", "statistic"] == pytest.approx(want.statistic)
     assert table.loc["f", "p"] == pytest.approx(want.pvalue, abs=0.1)
 
 

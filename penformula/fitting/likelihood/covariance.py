@@ -30,6 +30,12 @@ def critical_value(alpha: Floats | float, df: Floats) -> Floats:
     return -np.where(np.isinf(df), ndtri(alpha / 2), stdtrit(df, alpha / 2))
 
 
+def f_tail(f: Floats | float, numerator: Floats | float, denominator: Floats | float) -> Floats:
+    """Return the upper tail of the F distribution, whose `denominator` df may be infinite."""
+    by_chi_squared = chdtrc(numerator, f * numerator)
+    return np.where(np.isinf(denominator), by_chi_squared, fdtrc(numerator, denominator, f))
+
+
 def wald_statistic(estimates: Floats, root: Floats) -> tuple[float, Floats]:
     """Return b' V^+ b for estimates b with covariance V = root @ root.T, and the directions tested.
 
@@ -113,6 +119,4 @@ class Covariance(Frozen):
         if sandwich and few:
             spread = sandwich.spread(directions.T, floor=False)
             return float(fdtrc(spread.numerator_df, spread.df, statistic / count / spread.variance))
-        if np.isinf(self.df):
-            return float(chdtrc(count, statistic))
-        return float(fdtrc(count, self.df, statistic / count))
+        return float(f_tail(statistic / count, count, self.df))

@@ -5,13 +5,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtrc, fdtrc
 
 from ...arrays import Floats, Indices
 from ...design.design import Design
 from ...solver.losses.evaluate import derivatives_at, hessian_products
 from ..criteria import residual_df
-from .covariance import wald_statistic
+from .covariance import f_tail, wald_statistic
 from .fit import UnpenalizedFit
 from .sandwich import cluster_sums, variance_floor
 
@@ -32,6 +31,16 @@ def quadratic_form(vector: Floats, covariance: Floats, least: float) -> tuple[fl
     return float(((vector @ vectors[:, kept]) ** 2 / values[kept]).sum()), int(kept.sum())
 
 
+def denominator_df(design: Design, residual: Floats | float) -> Floats:
+    """Return the denominator df of an F test, or infinity if the test is a chi-squared test.
+
+    Tests are F tests if a dispersion or an overdispersion was estimated, on `residual` df.
+    """
+    outcome = design.outcome
+    is_f = outcome.has_f_tests & (np.greater(residual, 0) | outcome.family.has_dispersion)
+    return np.where(is_f, np.maximum(residual, 1), np.inf)
+
+
 def tail(
     design: Design, statistic: Floats | float, df: Floats | float, residual: Floats | float
 ) -> Floats:
@@ -40,12 +49,8 @@ def tail(
     If a dispersion or an overdispersion was estimated, statistic / df is referred to the F
     distribution, with `residual` degrees of freedom in the denominator.
     """
-    statistic = np.maximum(statistic, 0)
     numerator = np.maximum(df, 1)
-    p = chdtrc(numerator, statistic)
-    if design.outcome.has_f_tests:
-        by_f = fdtrc(numerator, np.maximum(residual, 1), statistic / numerator)
-        p = np.where(np.greater(residual, 0) | design.outcome.family.has_dispersion, by_f, p)
+    p = f_tail(np.maximum(statistic, 0) / numerator, numerator, denominator_df(design, residual))
     return np.where(np.greater(df, 0), p, 1.0)
 
 
@@ -65,8 +70,22 @@ class Test(NamedTuple):
 
     deviance: float  # the fall in deviance; for least squares, the sum of squares
     statistic: float  # the chi-squared statistic, or F times `df`
-    df: int
-    pvalue: float
+    df: int  # the number of parameters tested
+    numerator_df: float  # equals `df`, unless a sandwich gives the tested effects unequal variances
+    denominator_df: float  # infinite for a chi-squared test; NaN if too few clusters allow no test
+
+    @property
+    def pvalue(self) -> float:
+        """The p-value, which is 1 if there is no test."""
+        if not self.df or np.isnan(self.denominator_df):
+            return 1.0
+        return float(f_tail(self.statistic / self.df, self.numerator_df, self.denominator_df))
+
+
+def _model_based_test(full: UnpenalizedFit, deviance: float, statistic: float, df: int) -> Test:
+    """Return the test of a statistic that was scaled by the dispersion of `full`."""
+    denominator = denominator_df(full.design, residual_df(full.design, full.df))
+    return Test(deviance, statistic, df, df, float(denominator))
 
 
 def wald_test(fit: UnpenalizedFit, columns: Indices) -> Test:
@@ -77,8 +96,7 @@ def wald_test(fit: UnpenalizedFit, columns: Indices) -> Test:
     deviance = statistic * fit.dispersion
     if fit.design.outcome.needs_overdispersion:
         statistic = deviance / fit.test_dispersion
-    pvalue = float(tail(fit.design, statistic, df, residual_df(fit.design, fit.df)))
-    return Test(deviance, statistic, df, pvalue)
+    return _model_based_test(fit, deviance, statistic, df)
 
 
 def nested_test(
@@ -98,18 +116,16 @@ def nested_test(
     outcome = design.outcome
     df = larger.df - smaller.df
     if df <= 0:
-        return Test(0.0, 0.0, 0, 1.0)
+        return Test(0.0, 0.0, 0, 0.0, np.nan)
     smaller = smaller.with_shape_of(larger)
     deviance = max(2 * outcome.total * (smaller.loss - larger.loss), 0.0)
     least = _ROUNDING * outcome.unit**2
     if not outcome.robust:
         statistic = deviance / max(full.test_dispersion, least) / inflation
-        pvalue = tail(design, statistic, df, residual_df(design, full.df))
-        return Test(deviance, statistic, df, float(pvalue))
+        return _model_based_test(full, deviance, statistic, df)
     spread = larger.sandwich.spread(larger.sandwich.beyond(design, smaller.basis))
     statistic = deviance / max(outcome.total * spread.variance, least) / inflation
-    pvalue = fdtrc(spread.numerator_df, spread.df, statistic / df)
-    return Test(deviance, statistic, df, 1.0 if np.isnan(pvalue) else float(pvalue))
+    return Test(deviance, statistic, df, spread.numerator_df, spread.df)
 
 
 class ScoreTests:

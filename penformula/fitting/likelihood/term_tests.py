@@ -46,7 +46,8 @@ class TermTests:
         self.residual_df = residual_df(design, self.full.df)
         if outcome.has_f_tests and self.residual_df < 1:
             raise FitError("The model has a parameter for each row, and none for the dispersion.")
-        self._wald_is_exact = outcome.has_exact_tests and not self.full.aliased()
+        self.are_exact = outcome.has_exact_tests  # whether the tests are the classical F tests
+        self._wald_is_exact = self.are_exact and not self.full.aliased()
         self.aliased: list[int] = []
         if self.full.aliased():
             self._leave_out_aliased()
@@ -106,6 +107,10 @@ class TermTests:
         larger = self.fit(structure) if above else self.full
         smaller = self.fit(structure.without(layout, layout.blocks[block].terms))
         return self.compare(smaller, larger)
+
+    def of_every_block(self) -> list[Test]:
+        """Return the type II test of each block."""
+        return [self.test(b) for b in range(len(self._layout.blocks))]
 
     def compare(self, smaller: UnpenalizedFit, larger: UnpenalizedFit, noise: float = 1.0) -> Test:
         """Return the test of two nested fits, using the full model's dispersion times `noise`.
