@@ -36,6 +36,16 @@ def column(x: Columns, j: int | np.integer[Any]) -> Floats:
     return dense(x[:, j : j + 1])[:, 0]
 
 
+def triangular_root(matrix: Floats) -> Floats:
+    """Return the upper triangular R for which R' R equals the matrix's own cross product."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def renumbered(codes: Indices) -> Indices:
+    """Return codes from 0 upwards in the same order, but with no gaps between them."""
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
+
+
 def all_whole(values: Floats) -> bool:
     """Return whether all the values are whole numbers, apart from rounding error."""
     return bool(np.allclose(values, np.round(values), rtol=1e-12, atol=0))

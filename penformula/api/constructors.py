@@ -33,6 +33,7 @@ class Options(TypedDict, total=False):
     smoothing: float | Sequence[float] | None
     missing: Literal["drop", "raise"]
     robust: bool | None
+    equal_var: bool | None
 
 
 def glm(
@@ -119,6 +120,11 @@ def glm(
         which always uses them. Any `weights` are then sampling weights, and are scaled to a mean
         of 1 unless the response has binomial trials. By default, the sandwich is used for a 0/1 or
         survival response whose weights are not whole numbers.
+    equal_var : bool, optional
+        Whether the tests and intervals of a gaussian model assume one variance for all rows. False
+        gives the levels of its factors their own variances, as Welch's test does. By default, a
+        model with a collapsed factor uses Welch's test unless the design is near balance and the
+        variances look equal, and any other model assumes one variance.
 
     Returns
     -------
@@ -212,8 +218,8 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
         are never modified.
     **common
         The options `penalty`, `gamma`, `l1_ratio`, `adaptive`, `standardize`, `weights`, `groups`,
-        `network`, `smoothing`, `missing` and `robust`, which `glm` describes. `penalty`, `gamma`
-        and `l1_ratio` do not apply to collapsed factors.
+        `network`, `smoothing`, `missing`, `robust` and `equal_var`, which `glm` describes.
+        `penalty`, `gamma` and `l1_ratio` do not apply to collapsed factors.
 
     Returns
     -------
@@ -266,6 +272,13 @@ def _named_family(family: Any) -> Family:
     return ours
 
 
+def _checked_switch(name: str, value: Any) -> bool | None:
+    """Return the value of an option that must be True, False or None."""
+    if not isinstance(value, bool | np.bool_ | None):
+        raise OptionError(f"{name} must be True, False or None, not {value!r}.")
+    return None if value is None else bool(value)
+
+
 def _model(formula: str, data: Any, given: Options, family: Family, anova: bool = False) -> Model:
     """Check the shared options, build the design, and return the Model.
 
@@ -278,14 +291,11 @@ def _model(formula: str, data: Any, given: Options, family: Family, anova: bool 
             raise OptionError(f"There is no option {name!r} here. {nearest(name, known)}")
     missing = given.get("missing", "drop")
     check_choice("missing", missing, ("drop", "raise"))
-    robust = given.get("robust")
-    if not isinstance(robust, bool | np.bool_ | None):
-        raise OptionError(f"robust must be True, False or None, not {robust!r}.")
+    robust = _checked_switch("robust", given.get("robust"))
+    equal_var = _checked_switch("equal_var", given.get("equal_var"))
     caller = sys._getframe(2)  # the user's code, which called glm, cox or anova
     scope = ChainMap(caller.f_locals, caller.f_globals)
-    arguments = DataArguments(
-        data, given.get("weights"), missing, scope, None if robust is None else bool(robust)
-    )
+    arguments = DataArguments(data, given.get("weights"), missing, scope, robust, equal_var)
     # Pausing the garbage collector saves a third of the time on thousands of columns.
     with collector.resting():
         training = build(formula, family, arguments, given.get("groups"), anova)

@@ -23,8 +23,8 @@ class LoadedResults(BaseResults):
 
     A loaded model can predict new rows, report its effects, and be validated on an external cohort.
     The members of `Results` that are not listed here need the training rows, and raise an error
-    that says so. The small-sample correction for few clusters of rows needs them too, so a model
-    that used the correction keeps only the intervals of the default `table`.
+    that says so. The small-sample correction for few clusters of rows needs them too, as does the
+    variance of a very small cell. Such a model keeps only the intervals of the default `table`.
 
     The statistics below have exactly the values of the saved fit, and `Results` defines them.
 
@@ -98,9 +98,11 @@ class LoadedResults(BaseResults):
         return self._stored.without_rows
 
     def _with_intervals(self) -> FitWithoutRows:
-        # A stored table replaces the covariance after the correction for few clusters.
+        # A stored table replaces the covariance if the intervals' degrees of freedom need the rows.
         if self._stored.table is not None:
-            self._with_rows("With few clusters of rows, any interval but those of table()")
+            self._with_rows(
+                "With few clusters or very small cells, any interval but those of table()"
+            )
         return self._without_rows
 
     def _saved(self) -> Saved:

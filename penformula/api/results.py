@@ -19,7 +19,7 @@ from ..inference.anova import anova
 from ..inference.infer import infer
 from ..inference.means import Levels, means_table
 from ..inference.posthoc import Method
-from ..inference.table import is_corrected
+from ..inference.table import intervals_need_rows
 from ..report import forest, lam_plots
 from ..report.posthoc import Posthoc, posthoc
 from ..report.summary import summarize
@@ -154,9 +154,9 @@ class Results(BaseResults, Generic[ModelType]):
         """Collect what a saved file holds, without the factors that were not selected."""
         fitted = self._without_rows
         table = None
-        # The correction for few clusters needs the rows, so the file gets the finished table in
+        # If the intervals' degrees of freedom need the rows, the file gets the finished table in
         # place of the covariance, whose intervals would be too narrow.
-        if is_corrected(fitted):
+        if intervals_need_rows(fitted):
             table = self.table()
             fitted = replace(fitted, covariance=None)
         names = [*ALWAYS, *(name for name in SOMETIMES if hasattr(self, name))]

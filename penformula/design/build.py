@@ -39,7 +39,7 @@ from .design import Design
 from .encoder import Encoder
 from .layout import Block
 from .rows import DataArguments, Sample, choose_rows, weights_column
-from .sampling import with_sampling
+from .sampling import with_sampling, with_variances
 from .sparsity import SparseVariables
 from .spec import Spec
 
@@ -323,6 +323,7 @@ def build(
     layout, x, codes = lay_out(
         terms, names, blocks, encoder, values, x, parsed.centred, intercept, outcome.people
     )
+    outcome = with_variances(outcome, arguments.equal_var, bool(codes), bool(layout.collapsed))
     spec = Spec(
         formula=formula,
         family=family,

@@ -124,20 +124,24 @@ class Design(Frozen):
         """Return each row's linear predictor for one coefficient vector, offset included."""
         return self.linear(Coefficients.of(coefficients))[0]
 
-    def matrix(self, places: Indices) -> Floats:
+    def matrix(self, places: Indices, rows: Indices | slice = slice(None)) -> Floats:
         """Return the columns that the coefficients at `places` multiply, as rows of a new array.
 
         A level of a collapsed factor has its indicator, and the intercept has a column of ones.
         """
         layout = self.layout
-        check_cells(self.x.shape[0], len(places))
-        out = np.ones((len(places), self.x.shape[0]))
+        count = len(self.outcome.y[rows])
+        check_cells(count, len(places))
+        out = np.ones((len(places), count))
         stored = places < layout.n_dense
-        out[stored] = dense(self.x[:, places[stored]]).T
+        if sparse.issparse(self.x):
+            out[stored] = dense(self.x[:, places[stored]][rows]).T
+        else:
+            out[stored] = self._submatrix(places[stored], rows)
         for t in layout.collapsed.values():
             span = layout.span(t)
             inside = (span.start <= places) & (places < span.stop)
-            out[inside] = self.codes[t] == places[inside, None] - span.start
+            out[inside] = self.codes[t][rows] == places[inside, None] - span.start
         return out
 
     def exog(self) -> Floats:

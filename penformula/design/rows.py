@@ -28,6 +28,7 @@ class DataArguments(NamedTuple):
     scope: Mapping[str, Any]  # the calling code's variables, which the formula may name
     # Whether to use sandwich standard errors. None lets cluster() and the weights decide.
     robust: bool | None = None
+    equal_var: bool | None = None  # whether a linear model has one variance; None for the default
 
 
 @dataclass(frozen=True, eq=False)

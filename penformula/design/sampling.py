@@ -1,4 +1,4 @@
-"""Record clusters of rows and sampling weights, which both call for sandwich standard errors."""
+"""Record what the standard errors must allow for: clusters, sampling weights, unequal variances."""
 
 from dataclasses import replace
 
@@ -43,3 +43,26 @@ def with_sampling(
     if len(factor.levels) < 2:
         raise DataError(f"cluster({clusters[0]}) has one value, so no rows are independent.")
     return replace(outcome.in_clusters(factor.codes), robust=True)
+
+
+def with_variances(
+    outcome: Outcome, equal_var: bool | None, has_factors: bool, collapses: bool
+) -> Outcome:
+    """Return the outcome with the rule for whether a linear model's rows have one variance.
+
+    By default, the data decide if the model `collapses` a factor, and otherwise they have one.
+    """
+    if not outcome.is_ordinary_linear:
+        if equal_var is not None:
+            raise OptionError(
+                "equal_var belongs to a gaussian model without cluster() or robust=True."
+            )
+        return outcome
+    if equal_var is False and not has_factors:
+        raise OptionError(
+            "equal_var=False gives each level of a factor its own variance, but this model has no "
+            "factor. For variances that depend on anything else, pass robust=True."
+        )
+    if equal_var is None and not collapses:
+        return outcome
+    return replace(outcome, equal_variances=equal_var)

@@ -33,6 +33,9 @@ class Observations(Frozen):
     risk_sets: RiskSets | None = None  # None unless the response is a survival time
     robust: bool = False  # whether standard errors and tests use the sandwich
     clusters: Indices | None = None  # each row's cluster, or None if all rows are independent
+    # Whether a linear model's rows have one variance. False gives the levels of its factors their
+    # own variances, and None lets the data decide.
+    equal_variances: bool | None = True
     # Labels of the sets of rows that no resample splits, such as clusters or the user's folds. None
     # means that rows are resampled singly.
     resampling_units: Indices | None = None

@@ -34,8 +34,8 @@ class Outcome(Observations):
         return self.robust or self.family.may_be_overdispersed(self)
 
     @property
-    def has_exact_tests(self) -> bool:
-        """Whether t and F tests are exact, as they are for least squares without a sandwich."""
+    def is_ordinary_linear(self) -> bool:
+        """Whether the model is fitted by least squares to independent rows, without a sandwich."""
         return self.family.least_squares and not self.robust
 
     @property

@@ -9,6 +9,7 @@ from ..errors import UnavailableError
 from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import Test, small_sample_factor
 from ..fitting.likelihood.term_tests import TermTests
+from ..fitting.likelihood.unequal import brown_forsythe
 from ..results.fit import Fit
 
 
@@ -24,6 +25,8 @@ def _test_name(tests: TermTests) -> str:
     name = "F" if design.outcome.has_f_tests else "LR chi-squared"
     if design.outcome.robust:
         name = "sandwich F"
+    elif tests.full.components:
+        name = "Welch's F"
     return f"corrected {name}" if small_sample_factor(design, tests.full.df) > 1 else name
 
 
@@ -97,18 +100,23 @@ def nesting_notes(tests: TermTests) -> list[str]:
     ]
 
 
-def equal_variances(full: UnpenalizedFit, codes: Indices) -> pd.DataFrame:
-    """Return the Brown-Forsythe test that the residuals have the same variance at every level.
+def variance_notes(full: UnpenalizedFit) -> list[str]:
+    """Return a note that the tests allow for unequal variances, if they do."""
+    components = full.components
+    if components is None:
+        return []
+    labels = [full.design.layout.factors[t].label for t in components.factors]
+    kind = "level" if len(labels) == 1 else "cell"
+    note = (
+        f"Tests and intervals allow each {kind} of {':'.join(labels)} its own variance, with "
+        "Welch's degrees of freedom."
+    )
+    if components.borrows:
+        note += f" A {kind} with few rows, or a constant response, borrows from the others."
+    return [note]
 
-    `codes` gives each row's level. Only levels with more than two rows take part, and the result is
-    NaN unless there are at least two such levels.
-    """
-    from scipy.stats import levene
 
-    outcome = full.design.outcome
-    residuals = outcome.family.residuals(outcome, full.design.eta(full.coefficients))
-    residuals = residuals * np.sqrt(outcome.weights)
-    samples = [residuals[codes == k] for k in np.flatnonzero(np.bincount(codes) > 2)]
-    with np.errstate(all="ignore"):
-        result = tuple(levene(*samples)) if len(samples) > 1 else (np.nan, np.nan)
+def equal_variances(full: UnpenalizedFit, cells: Indices) -> pd.DataFrame:
+    """Return the Brown-Forsythe test that the residuals have the same variance in every cell."""
+    result = brown_forsythe(full.weighted_residuals, cells)
     return pd.DataFrame([result], ["Brown-Forsythe"], ["F", "p"])

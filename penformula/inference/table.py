@@ -30,7 +30,7 @@ def estimates(fitted: FitWithoutRows, contrasts: Any, alpha: float = 0.05) -> pd
 
     Estimates and limits are exponentiated if the family reports ratios. Limits and p-values are NaN
     unless the fit is unpenalized, and a contrast that is not estimable is NaN throughout. A `df`
-    column is added if any contrast is corrected for few clusters.
+    column is added if any contrast has degrees of freedom of its own.
     """
     family = fitted.predictor.spec.family
     values = contrasts @ fitted.predictor.coefficients + 0.0  # adding 0.0 turns -0.0 into 0.0
@@ -113,8 +113,13 @@ def effect_rows(
     return table
 
 
-def is_corrected(fitted: FitWithoutRows) -> bool:
-    """Return whether any interval of `table()` has the correction for few clusters."""
+def intervals_need_rows(fitted: FitWithoutRows) -> bool:
+    """Return whether any interval of `table()` needs more of the rows than a file may hold.
+
+    That is so with the correction for few clusters, and if a very small cell has its own variance.
+    """
+    if fitted.covariance and fitted.covariance.components:
+        return fitted.covariance.components.reveals_rows
     references = choose_references(fitted.predictor)
     sandwich = fitted.covariance.sandwich if fitted.covariance else None
     if sandwich is None:

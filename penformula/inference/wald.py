@@ -34,8 +34,8 @@ def wald_table(
     """Return the standard error, statistic, p-value and interval of each row of `contrasts`.
 
     `values` holds the contrasts' estimates. As in statsmodels, the statistic is t for least squares
-    and z otherwise. A contrast that is aliased, or whose value is NaN, gets NaN. A contrast that is
-    corrected for few clusters uses t, on the degrees of freedom in an extra column `df`.
+    and z otherwise. A contrast that is aliased, or whose value is NaN, gets NaN. With few
+    clusters or several variances, a contrast uses t on its own df, in an extra column `df`.
     """
     errors = covariance.errors(np.where(np.isnan(values)[:, None], 0.0, contrasts))
     by_t = errors.corrected | family.least_squares

@@ -10,7 +10,7 @@ import pandas as pd
 from ..errors import FitError
 from ..fitting.likelihood.significance import small_sample_factor
 from ..fitting.likelihood.term_tests import TermTests
-from ..inference.anova import anova_table, nesting_notes
+from ..inference.anova import anova_table, nesting_notes, variance_notes
 from ..inference.grid import ReferenceGrid
 from ..inference.means import Levels
 from ..results.contrasts import choose_references
@@ -39,8 +39,8 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
         return AnovaSections([], [] if said else [f"There is no ANOVA table. {error}"], set())
     kind = "variance" if fit.design.outcome.family.least_squares else "deviance"
     aliased = {t for b in tests.aliased for t in fit.layout.blocks[b].terms}
-    caption = f"Analysis of {kind} of the full model: type II {table.columns.name} tests"
-    notes = nesting_notes(tests)
+    caption = f"Analysis of {kind} of the full model (type II, {table.columns.name})"
+    notes = variance_notes(tests.full) + nesting_notes(tests)
     if (factor := small_sample_factor(fit.design, tests.full.df)) > 1:
         notes.append(
             "There are few events for so many parameters, so the tests divide each deviance by a "

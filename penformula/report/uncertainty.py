@@ -74,7 +74,7 @@ def uncertainty_notes(fit: Fit, corrected: bool, tested: bool) -> list[str]:
     the summary has an ANOVA table.
     """
     notes = _sandwich_notes(fit) + _dispersion_notes(fit, tested)
-    if corrected:
+    if corrected and fit.design.outcome.robust:
         notes.append(
             "Estimates with a df rest on few clusters of rows. Their p and interval use a standard "
             "error corrected for leverage, and Student's t on that df; std err is not corrected."

@@ -18,6 +18,7 @@ from ..design.coding import width
 from ..design.spec import Spec
 from ..errors import DataError, FormulaError
 from ..families.baseline import BaselineHazard
+from ..fitting.likelihood.components import VarianceComponents
 from ..formula.expressions import Numbers
 from ..formula.responses import RESPONSE_FORMS
 from ..formula.syntax import Cells, Expression, Variable
@@ -129,6 +130,22 @@ def _check_baseline(baseline: BaselineHazard, strata: int) -> None:
     require(baseline.default_times.ndim == 1, "the times are amiss")
 
 
+def _check_components(components: VarianceComponents, size: int) -> None:
+    """Check that the matrices of several variances have shapes that fit together."""
+    count = len(components.variances)
+    height, rank = components.roots.shape
+    shapes = [
+        (components.basis.values, (size, rank)),
+        (components.to_coordinates, (rank, size)),
+        (components.uncertainty, (count, count)),
+        (components.starts, (count,)),
+    ]
+    require(all(array.shape == shape for array, shape in shapes), "the variances are amiss")
+    heights = np.diff(components.starts, append=height)
+    require(components.starts[0] == 0 and (heights > 0).all(), "the variances overlap")
+    require(components.variances.ndim == 1 and components.variances.min() >= 0, "a bad variance")
+
+
 def _are_texts(*values: Any) -> bool:
     return all(isinstance(value, str) for value in values)
 
@@ -161,6 +178,8 @@ def check_consistency(fitted: FitWithoutRows) -> None:
         _check_baseline(predictor.baseline, strata)
     if covariance := fitted.covariance:
         require(_has_rows(covariance.root.values, size), "the covariance is amiss")
+        if covariance.components:
+            _check_components(covariance.components, size)
     require(_has_rows(fitted.null, size), "the null space is amiss")
     if runaway := predictor.runaway:
         require(_has_rows(runaway.directions, size), "the directions are amiss")

@@ -18,6 +18,7 @@ from ..design.spec import Spec
 from ..families import GLM_FAMILIES, Cox, Family, NegativeBinomial, Tweedie
 from ..families.baseline import BaselineHazard
 from ..families.cox import Ties
+from ..fitting.likelihood.components import VarianceComponents
 from ..fitting.likelihood.covariance import Covariance
 from ..fitting.likelihood.estimability import Runaway
 from ..formula.syntax import Cells, Variable
@@ -63,9 +64,8 @@ class Saved:
     params: pd.Series
     attributes: dict[str, Any]  # the values of the attributes in ALWAYS and SOMETIMES
     summary: Summary
-    # The default table(), if its intervals were corrected for few clusters, and otherwise None. The
-    # correction needs the rows. `without_rows` then has no covariance, which would give intervals
-    # that are too narrow.
+    # The default table(), if its intervals need the rows, as with few clusters, and otherwise None.
+    # `without_rows` then has no covariance, which would give intervals that are too narrow.
     table: pd.DataFrame | None
     small_cells: list[str]  # a description of each level or stratum that has too few rows
 
@@ -105,16 +105,47 @@ def _decode_baseline(stored: Json | None) -> BaselineHazard | None:
     return BaselineHazard(edges=edges, mean_time=float(stored["mean_time"]), **arrays)
 
 
+def _encode_components(components: VarianceComponents, size: int, places: Indices) -> Json:
+    """Return the stored form of several variances, for the coefficients at `places` of `size`."""
+    return {
+        "basis": components.basis.dense(size)[places].tolist(),
+        "to_coordinates": components.to_coordinates[:, places].tolist(),
+        "variances": components.variances.tolist(),
+        "uncertainty": components.uncertainty.tolist(),
+        "roots": components.roots.tolist(),
+        "starts": components.starts.tolist(),
+        "factors": list(components.factors),
+    }
+
+
+def _decode_components(stored: Json | None, size: int) -> VarianceComponents | None:
+    if stored is None:
+        return None
+    return VarianceComponents(
+        basis=Coefficients(np.arange(size), finite_array(stored["basis"])),
+        to_coordinates=finite_array(stored["to_coordinates"]),
+        variances=finite_array(stored["variances"]),
+        uncertainty=finite_array(stored["uncertainty"]),
+        roots=finite_array(stored["roots"]),
+        starts=np.array(stored["starts"], np.int64),
+        factors=tuple(stored["factors"]),
+    )
+
+
 def _encode_covariance(fitted: FitWithoutRows, places: Indices) -> Json | None:
     """Return the stored form of the covariance and null space, for the coefficients at `places`."""
     covariance = fitted.covariance
     if covariance is None:
         return None
-    return {
-        "root": covariance.root.dense(fitted.predictor.spec.layout.size)[places].tolist(),
+    size = fitted.predictor.spec.layout.size
+    stored = {
+        "root": covariance.root.dense(size)[places].tolist(),
         "df": encode(float(covariance.df)),
         "null_space": fitted.null[places].tolist(),
     }
+    if covariance.components:
+        stored["components"] = _encode_components(covariance.components, size, places)
+    return stored
 
 
 def _decode_covariance(stored: Json | None, size: int) -> tuple[Covariance | None, Floats]:
@@ -122,7 +153,9 @@ def _decode_covariance(stored: Json | None, size: int) -> tuple[Covariance | Non
     if stored is None:
         return None, np.empty((size, 0))
     root = Coefficients(np.arange(size), np.array(stored["root"], float))
-    return Covariance(root, float(decode(stored["df"]))), np.array(stored["null_space"], float)
+    components = _decode_components(stored.get("components"), size)
+    covariance = Covariance(root, float(decode(stored["df"])), components=components)
+    return covariance, np.array(stored["null_space"], float)
 
 
 def _encode_runaway(runaway: Runaway | None, kept: list[int], places: Indices) -> Json | None:

@@ -69,7 +69,7 @@ def test_least_squares_against_every_partition(seed, ordered):
     def tail(excess, k, least):
         return stats.f.sf(excess / k / (least / df), k, df)
 
-    fit = pf.anova("y ~ f + g + x", data, weights="w").fit()
+    fit = pf.anova("y ~ f + g + x", data, weights="w", equal_var=True).fit()
     assert sorted(fit.partition("f")) == fewest_by_brute_force(data, squares, tail, ordered)
 
 
@@ -103,7 +103,7 @@ def test_a_term_is_in_exactly_when_its_type_two_test_rejects(seed):
     data["h"] = pd.Categorical(np.arange(200) % 3)
     formula = "y ~ g * h + f + g:x + x"
     table = sm.stats.anova_lm(smf.ols(formula, data).fit(), typ=2)
-    anova = pf.anova(formula, data)
+    anova = pf.anova(formula, data, equal_var=True)
     for term, p in table["PR(>F)"].drop(["Residual", "x"]).items():
         if 1e-12 < p < 0.99:
             assert term in anova.fit(alpha=p * 1.001).selected

@@ -105,7 +105,8 @@ def test_the_bounds_invert_the_aggregated_p_value():
 @pytest.mark.parametrize("factor", ["f", "collapse(f)", "C(f, Helmert)"])
 def test_a_linear_full_model_has_bonferronis_intervals(factor):
     data = clinic(200)
-    fit = model("gaussian", f"free(g) + a + b + c + {factor}", data, weights="w").fit()
+    right = f"free(g) + a + b + c + {factor}"
+    fit = model("gaussian", right, data, weights="w", equal_var=True).fit()
     table = fit.infer()
     wls = smf.wls("y ~ g + a + b + c + f", data, weights=data.w).fit()
     for name, tests in {"g[v]": 1, "g[w]": 1, "a": 4, "c": 4, "f[q]": 12, "f[s]": 12}.items():

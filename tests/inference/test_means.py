@@ -30,7 +30,8 @@ def test_against_emmeans(case):
     data = births()
     fits = [pf.glm(case["formula"], data, family=case["family"], weights=case["weights"]).fit(0.01)]
     if case["family"] == "gaussian":
-        fits.append(pf.anova(case["formula"], data, weights=case["weights"]).fit())
+        classical = pf.anova(case["formula"], data, weights=case["weights"], equal_var=True)
+        fits.append(classical.fit())
     keys = [tuple(map(str, levels)) for levels in case["levels"]]
     want = pd.DataFrame({name: case[name] for name in ("mean", "lower", "upper")}, dtype=float)
     for fit in fits:

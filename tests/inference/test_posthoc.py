@@ -77,7 +77,7 @@ def test_confounded_means_are_refused():
 @pytest.mark.parametrize("right", ["half + f", "half / f"])
 def test_nested_factors(right):
     data = clinic().assign(half=lambda d: np.where(d.f < "r", "x", "z"))
-    fit = pf.anova(f"y ~ {right}", data).fit()
+    fit = pf.anova(f"y ~ {right}", data, equal_var=True).fit()
     want = stats.tukey_hsd(*(rows for _, rows in data.groupby("f").y))
     np.testing.assert_allclose(
         fit.posthoc("f").pairs.p, want.pvalue[np.triu_indices(4, 1)], atol=1e-9

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtrc, fdtrc, ndtr, ndtri, stdtr, stdtrit
 
-from ...arrays import Floats, Frozen, Mask
+from ...arrays import Floats, Frozen, Mask, triangular_root
 from ...design.design import Coefficients
 from ...families.outcome import Outcome
+from .components import VarianceComponents
 from .sandwich import Sandwich
 
 FEW_CLUSTERS = 50  # with fewer clusters, tests and intervals get a small-sample correction
@@ -55,7 +56,7 @@ class ContrastErrors(NamedTuple):
     plain: Floats  # the standard error, as R reports it
     tested: Floats  # the standard error for tests and intervals, corrected for few clusters
     df: Floats  # the degrees of freedom of Student's t; infinite for the normal distribution
-    corrected: Mask  # whether `tested` and `df` were corrected for few clusters
+    corrected: Mask  # whether `df` is the contrast's own, as with few clusters or several variances
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +66,14 @@ class Covariance(Frozen):
     root: Coefficients  # the covariance is root @ root.T
     df: float  # the degrees of freedom of Student's t; infinite if no dispersion was estimated
     sandwich: Sandwich | None = None  # None if the covariance is model-based
+    components: VarianceComponents | None = None  # None unless the errors have several variances
+
+    @classmethod
+    def of_components(cls, components: VarianceComponents, residual_df: float) -> Covariance:
+        """Return the covariance of a linear model whose errors have several variances."""
+        basis = components.basis
+        root = basis.values @ triangular_root(components.root).T
+        return cls(Coefficients(basis.rows, root), residual_df, components=components)
 
     @classmethod
     def robust(cls, outcome: Outcome, sandwich: Sandwich, residual_df: float) -> Covariance:
@@ -83,13 +92,18 @@ class Covariance(Frozen):
 
         With a sandwich, a contrast that rests on few clusters gets Bell and McCaffrey's correction.
         If `cautious`, every contrast gets the correction, and the floor `Sandwich.least` applies
-        too.
+        too. With several variances, every contrast gets Satterthwaite's degrees of freedom.
         """
         plain = np.linalg.norm(self.contrast_root(contrasts), axis=1)
         plain[plain == 0] = np.nan
         errors = ContrastErrors(
             plain, plain.copy(), np.full(len(plain), float(self.df)), np.zeros(len(plain), bool)
         )
+        if components := self.components:
+            own = plain > 0
+            directions = contrasts[own][:, components.basis.rows] @ components.basis.values
+            errors.df[own] = components.satterthwaite(directions.T)
+            errors.corrected[own] = True
         sandwich = self.sandwich
         if sandwich is None:
             return errors
@@ -111,11 +125,16 @@ class Covariance(Frozen):
         sandwich = self.sandwich
         few = sandwich is not None and sandwich.clusters < FEW_CLUSTERS
         root = sandwich.basis if sandwich and few else self.root
+        if self.components:
+            root = self.components.basis
         contrast_root = contrasts[:, root.rows] @ root.values
         statistic, directions = wald_statistic(contrasts @ coefficients, contrast_root)
         count = len(directions)
         if not count:
             return np.nan
+        if self.components:
+            f, df = self.components.test(directions.T, coefficients)
+            return float(f_tail(f, count, df))
         if sandwich and few:
             spread = sandwich.spread(directions.T, floor=False)
             return float(fdtrc(spread.numerator_df, spread.df, statistic / count / spread.variance))

@@ -23,15 +23,18 @@ from ..criteria import residual_df
 from ..problem import ENDINGS, Optimizer, Problem, maximize
 from ..separation import find_separation
 from ..structure import Structure
+from .components import VarianceComponents
 from .covariance import Covariance
 from .estimability import Runaway, null_space
 from .overdispersion import overdispersion
 from .runaway import find_runaway
 from .sandwich import Sandwich
+from .unequal import unequal_variances
 
 # With more columns per row than this, a fit is refused without a search for aliased columns,
 # because too few are likely to be aliased for the fit to exist.
 _MOST_ALIASING = 3
+_EXACT_FIT = 1e-24  # a mean loss up to this share of the response's variance is a perfect fit
 _JITTER = 1e-13  # added to a separated fit's information, relative to the null model's curvature
 
 
@@ -258,6 +261,26 @@ class UnpenalizedFit(Optimizer):
     def sandwich(self) -> Sandwich:
         return Sandwich.of(self.design, self.eta, self.basis)
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether a family with a dispersion fits the response perfectly."""
+        outcome = self.design.outcome
+        return outcome.family.has_dispersion and self.loss <= _EXACT_FIT * outcome.unit**2
+
+    @property
+    def weighted_residuals(self) -> Floats:
+        """The residuals of the rows in use, multiplied by the square roots of their weights."""
+        outcome = self.design.outcome
+        residuals = outcome.family.residuals(outcome, self.eta) * np.sqrt(outcome.weights)
+        return residuals[outcome.rows]
+
+    @cached_property
+    def components(self) -> VarianceComponents | None:
+        """A linear model's several variances, or None if it has only the one dispersion."""
+        if self.design.outcome.equal_variances or self.is_exact:
+            return None
+        return unequal_variances(self.design, self.basis, self.weighted_residuals)
+
     @cached_property
     def covariance(self) -> Covariance:
         """The covariance of the coefficients, from the sandwich if the outcome is `robust`.
@@ -268,6 +291,8 @@ class UnpenalizedFit(Optimizer):
         df = residual_df(self.design, self.df)
         if outcome.robust:
             return Covariance.robust(outcome, self.sandwich, df)
+        if self.components:
+            return Covariance.of_components(self.components, df)
         root = self.basis.values * np.sqrt(self.dispersion / outcome.total)
         df = df if outcome.family.has_dispersion else np.inf
         return Covariance(Coefficients(self.basis.rows, root), df)

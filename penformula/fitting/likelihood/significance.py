@@ -89,7 +89,7 @@ def _model_based_test(full: UnpenalizedFit, deviance: float, statistic: float, d
 
 
 def wald_test(fit: UnpenalizedFit, columns: Indices) -> Test:
-    """Return Wald's test that the coefficients at `columns` are zero, in a fit with no sandwich."""
+    """Return Wald's test that the coefficients at `columns` are zero, with classical errors."""
     root = fit.covariance.root.dense(fit.design.layout.size)[columns]
     statistic, directions = wald_statistic(fit.coefficients[columns], root)
     df = len(directions)
@@ -109,7 +109,8 @@ def nested_test(
 
     The fall is divided by `inflation`, and by the dispersion of `full`, which defaults to `larger`.
     With a sandwich, the mean variance of the tested effects replaces the dispersion (Rao and Scott
-    1984). A separated fit contributes the bound that its deviance approaches.
+    1984). If `full` has several variances, the test is Wald's, of the effects that `larger` adds. A
+    separated fit contributes the bound that its deviance approaches.
     """
     full = full or larger
     design = larger.design
@@ -119,6 +120,9 @@ def nested_test(
         return Test(0.0, 0.0, 0, 0.0, np.nan)
     smaller = smaller.with_shape_of(larger)
     deviance = max(2 * outcome.total * (smaller.loss - larger.loss), 0.0)
+    if components := full.components:
+        f, denominator = components.test(components.beyond(smaller.basis, larger.basis), full.limit)
+        return Test(deviance, f * df / inflation, df, df, denominator)
     least = _ROUNDING * outcome.unit**2
     if not outcome.robust:
         statistic = deviance / max(full.test_dispersion, least) / inflation

@@ -15,8 +15,6 @@ from ..structure import Structure
 from .fit import UnpenalizedFit
 from .significance import MOST_PARAMETERS, Test, nested_test, small_sample_factor, wald_test
 
-_EXACT_FIT = 1e-24  # a mean loss up to this share of the response's variance is a perfect fit
-
 
 class TermTests:
     """The full model's fit, from which each block's type II test can be computed.
@@ -37,7 +35,7 @@ class TermTests:
         self.design = self.full.design  # every other fit keeps this design's family shape
         self.full.require(allow_partial=True)
         outcome = design.outcome
-        if outcome.family.has_dispersion and self.full.loss <= _EXACT_FIT * outcome.unit**2:
+        if self.full.is_exact:
             raise FitError(
                 "The model fits the response exactly, so there is no variance to test against."
             )
@@ -46,7 +44,8 @@ class TermTests:
         self.residual_df = residual_df(design, self.full.df)
         if outcome.has_f_tests and self.residual_df < 1:
             raise FitError("The model has a parameter for each row, and none for the dispersion.")
-        self.are_exact = outcome.has_exact_tests  # whether the tests are the classical F tests
+        # Whether the tests are the classical F tests of a linear model, with one variance.
+        self.are_exact = outcome.is_ordinary_linear and self.full.components is None
         self._wald_is_exact = self.are_exact and not self.full.aliased()
         self.aliased: list[int] = []
         if self.full.aliased():

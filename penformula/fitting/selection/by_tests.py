@@ -18,6 +18,7 @@ from ...errors import FitError
 from ...penalties.options import PenaltyOptions
 from ...solver.losses.evaluate import derivatives_at
 from ..estimate import CoefficientPath, Estimate
+from ..likelihood.components import VarianceComponents
 from ..likelihood.fit import UnpenalizedFit
 from ..likelihood.significance import Test, small_sample_factor, tail
 from ..likelihood.term_tests import TermTests
@@ -71,7 +72,8 @@ class _Splitter:
         self._noise = 1.0
         if pooled:  # differences hidden within other factors' fused sets act as more noise
             self._noise = max(self._separate.dispersion / tests.full.dispersion, 1.0)
-        self._partitions = self._expand(self._separate)
+        components = tests.full.components
+        self._partitions = self._wald(components) if components else self._expand(self._separate)
         self.tried: dict[int, _Candidate] = {}
 
     def _expand(self, fit: UnpenalizedFit) -> Partitions:
@@ -85,6 +87,24 @@ class _Splitter:
         return Partitions(
             effects=fit.limit[layout.span(self._term)][self._present],
             gradient=gradient,
+            information=information,
+            weights=np.maximum(weights, _LEAST_WEIGHT * weights.max()),
+            ordered=layout.blocks[self._block].ordered,
+        )
+
+    def _wald(self, components: VarianceComponents) -> Partitions:
+        """Return Wald's statistic for the factor's effects, as a quadratic loss in them."""
+        tests = self._tests
+        layout = tests.design.layout
+        without = tests.fit(self._structure.without(layout, [self._term]))
+        whitened = components.whitened(components.beyond(without.basis, self._separate.basis))
+        by_coefficient = whitened.T @ components.to_coordinates
+        by_level = by_coefficient[:, layout.places(self._term)[self._present]]
+        information = by_level.T @ by_level
+        weights = information.diagonal()
+        return Partitions(
+            effects=np.zeros(len(self._present)),
+            gradient=-(by_coefficient @ tests.full.limit) @ by_level,
             information=information,
             weights=np.maximum(weights, _LEAST_WEIGHT * weights.max()),
             ordered=layout.blocks[self._block].ordered,
@@ -134,6 +154,8 @@ class _Splitter:
             return 2
         to_statistic = tests.design.outcome.total / tests.full.test_dispersion / self._noise
         to_statistic /= small_sample_factor(tests.design, self._separate.df)
+        if tests.full.components:  # the misfit is then Wald's statistic itself
+            to_statistic = 1 / self._noise
         for k in range(2, levels):
             statistic = to_statistic * self._partitions.misfit(self._partitions.runs(k))
             if tail(tests.design, statistic, levels - k, tests.residual_df) >= alpha:
@@ -243,7 +265,7 @@ class _TestedModel:
         others = {b: t for b, t in layout.collapsed.items() if b != block}
         outer = [b for b, t in others.items() if term in self._tests.nested.get(t, ())]
         levels = sum(len(layout.factors[t].levels) - 1 for t in others.values())
-        if levels <= _CROWDED * design.outcome.nobs or not design.outcome.has_exact_tests:
+        if levels <= _CROWDED * design.outcome.nobs or not design.outcome.is_ordinary_linear:
             return outer
         independent = [b for b, t in others.items() if _overlap_by_chance(design, term, t)]
         if independent:
@@ -287,21 +309,23 @@ class SelectionByTests:
         design = tests.design
         estimate = fit_structure(design, selection.structure, method)
         kind = "F" if design.outcome.has_f_tests else "LR"
+        if design.outcome.is_ordinary_linear and tests.full.components:
+            kind = "Welch"
         estimate = replace(
             estimate,
             active=selection.active,
             chosen_by=f"{kind} tests at {self.alpha:g}",
-            notes=(self._guarantee(design, selection), *estimate.notes),
+            notes=(self._guarantee(tests, selection), *estimate.notes),
             alpha=self.alpha,
             partition_tests=selection.table(),
         )
         return self._with_path(design, estimate)
 
-    def _guarantee(self, design: Design, selection: _TestedModel) -> str:
+    def _guarantee(self, tests: TermTests, selection: _TestedModel) -> str:
         """Return the note that tells the user what the tests guarantee."""
-        if not design.layout.collapsed:
+        if not tests.design.layout.collapsed:
             return f"A term is selected if its test in the full model rejects at {self.alpha:g}."
-        exact = design.outcome.has_exact_tests and not selection.pooled
+        exact = tests.are_exact and not selection.pooled
         return (
             "Each factor has the fewest clusters of levels that a lack-of-fit test allows, so it "
             f"gets too many with probability at most {'' if exact else 'about '}{self.alpha:g}, "

@@ -180,7 +180,7 @@ class Stepwise:
     remove: float = 0.10
 
     def __call__(self, design: Design) -> Estimate:
-        selection = _CurrentModel(design)
+        selection = _CurrentModel(design.with_outcome(equal_variances=True))  # as in SAS and R
         if self.criterion == "pvalue":
             self._by_tests(selection)
             rule = f"p < {self.enter:g} to enter, > {self.remove:g} to leave"
