@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 import pandas as pd
 
-from ..errors import OptionError, check_alpha, check_choice, check_count
+from ..errors import OptionError, UnavailableError, check_alpha, check_choice, check_count
 from ..fitting.resampling.parallel import running
 from ..inference.table import contrast, paper_table
 from ..results import effects
@@ -52,6 +52,19 @@ class BaseResults(ABC):
     def _with_intervals(self) -> FitWithoutRows:
         """Return the fit without its rows, or raise an error if that cannot give intervals."""
         return self._without_rows
+
+    @property
+    def variances(self) -> pd.Series:
+        """The variance of each ``Error()`` term's units, and the "Residual" variance.
+
+        They are estimated by REML in the model with every term. A gaussian fit from
+        `Model.fit_unpenalized` or from ``select="test"`` has this attribute.
+        """
+        if self._without_rows.variances is None:
+            raise UnavailableError(
+                'Only a gaussian fit from fit_unpenalized() or select="test" has variances.'
+            )
+        return pd.Series(self._without_rows.variances, name="variance")
 
     def table(
         self, reference: Mapping[str, Any] | None = None, alpha: float = 0.05

@@ -17,6 +17,7 @@ from ..errors import OptionError, check_alpha, check_choice, check_count, check_
 from ..fitting.defaults import default_procedure
 from ..fitting.estimate import CoefficientPath, Procedure
 from ..fitting.penalized.procedure import Penalized, SelectRule, fit_path
+from ..fitting.problem import refuse_error_strata
 from ..fitting.resampling.folds import check_folds
 from ..fitting.resampling.parallel import running
 from ..fitting.selection.by_tests import ALPHA, SelectionByTests
@@ -131,7 +132,8 @@ class Model:
 
         With no arguments, a `glm` or `cox` model is tuned by repeated 10-fold cross-validation,
         and an `anova` model is selected by F tests. A `glm` or `cox` model with ``collapse()`` is
-        selected by tests too, if its full model can be tested.
+        selected by tests too, if its full model can be tested. A model with ``Error()`` can be
+        selected only by tests.
 
         Parameters
         ----------
@@ -223,6 +225,9 @@ class Model:
             procedure = Penalized(options, lams, None)
         else:
             procedure = Penalized(options, lams, select, fold_spec, seed, repeats)
+        if isinstance(procedure, Penalized):
+            rule = f'select="{procedure.select}"' if procedure.select else "lam"
+            refuse_error_strata(self._training.design, f"A penalized fit, with {rule},")
         with running(n_jobs, progress):
             return self._run(procedure, fold_spec if isinstance(fold_spec, np.ndarray) else None)
 

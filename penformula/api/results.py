@@ -90,12 +90,14 @@ class Results(BaseResults, Generic[ModelType]):
     llf : float
         The log-likelihood, without the penalty. For a Cox model, it is the log partial likelihood.
         For the gamma and Tweedie families, it is evaluated at the dispersion that maximizes it,
-        whereas statsmodels uses Pearson's estimate.
+        whereas statsmodels uses Pearson's estimate. With ``Error()``, it is the ordinary and not
+        the restricted log-likelihood, at the variances that maximize it.
     llnull : float
         The log-likelihood of the null model, which has only the intercept and the offset, if any.
     aic : float
         Akaike's information criterion, ``-2 llf + 2 k``. The number of parameters k is `df_model`,
-        plus 1 for any intercept, plus 1 for a negative binomial's `theta`.
+        plus 1 for any intercept, plus 1 for a negative binomial's `theta`, plus 1 for each error
+        stratum.
     bic : float
         The Bayesian information criterion, ``-2 llf + k log(N)``. N is the number of rows, or of
         events in a Cox model. With frequency weights and no ``cluster()``, N counts people.

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from ..data.factors import Factor
 from ..data.table import Table, quoted
 from ..errors import DataError, FormulaError
 from ..families import Family
+from ..families.outcome import Outcome
 from ..formula.expressions import Numbers
 from ..formula.responses import RESPONSE_FORMS, LeftSide
 from ..formula.syntax import (
@@ -37,6 +38,7 @@ from .coding import Part, code_variable, find_parts
 from .columns import Values, check_levels, lay_out, term_names
 from .design import Design
 from .encoder import Encoder
+from .error_strata import with_error_strata
 from .layout import Block
 from .rows import DataArguments, Sample, choose_rows, weights_column
 from .sampling import with_sampling, with_variances
@@ -81,12 +83,18 @@ class _Parsed(NamedTuple):
     strata: list[Variable]
     collapsed: set[Variable]  # the variables inside collapse()
     clusters: list[Variable]  # the variable inside cluster(), if there is one
+    units: list[tuple[Variable, ...]]  # the terms inside Error()
+
+
+def _terms_in(side: RightSide, kind: str) -> list[tuple[Variable, ...]]:
+    """Return the distinct terms inside the annotations of one kind, such as "Error"."""
+    notes = (note for note in side.annotations if note.kind == kind)
+    return list(dict.fromkeys(term for note in notes for term in note.terms.values()))
 
 
 def _variables_in(side: RightSide, kind: str) -> list[Variable]:
     """Return the distinct variables inside the annotations of one kind, such as "offset"."""
-    notes = (note for note in side.annotations if note.kind == kind)
-    return list(dict.fromkeys(term[0] for note in notes for term in note.terms.values()))
+    return list(dict.fromkeys(term[0] for term in _terms_in(side, kind)))
 
 
 def _parse(
@@ -126,7 +134,8 @@ def _parse(
             "A formula takes one cluster(), of one column. If one kind of cluster lies within "
             "another, as patients within hospitals, name the wider one."
         )
-    return _Parsed(source, left, right, terms, centred, offsets, strata, collapsed, clusters)
+    units = _terms_in(right, "Error")
+    return _Parsed(source, left, right, terms, centred, offsets, strata, collapsed, clusters, units)
 
 
 def _plain_terms(parsed: _Parsed, table: Table) -> dict[int, str]:
@@ -169,7 +178,7 @@ def _uses(
         uses.add(variable, "levels" if variable in parsed.collapsed else "term")
     for variable in parsed.offsets:
         uses.add(variable, "number")
-    for variable in parsed.strata + parsed.clusters:
+    for variable in chain(parsed.strata, parsed.clusters, *parsed.units):
         uses.add(variable, "levels")
     if (name := weights_column(weights, table)) is not None:
         uses.roles[name].add("number")
@@ -276,6 +285,13 @@ def _encoder(
     )
 
 
+def _cluster_name(parsed: _Parsed, outcome: Outcome) -> str | None:
+    """Return the variable of cluster() as written, or the outermost unit of Error(), or None."""
+    if outcome.error_strata:
+        return outcome.error_strata[0].name
+    return str(parsed.clusters[0]) if parsed.clusters else None
+
+
 def build(
     formula: str, family: Family, arguments: DataArguments, groups: Any, anova: bool
 ) -> Training:
@@ -319,6 +335,7 @@ def build(
     predictors = [*plain_names, *others, *parsed.offsets, *parsed.strata]
     check_leaks(parsed.left.outcomes, predictors, reader)
     outcome = with_sampling(outcome, parsed.clusters, table, arguments.robust)
+    outcome = with_error_strata(outcome, parsed.units, table)
     intercept = parsed.centred and family.has_intercept
     layout, x, codes = lay_out(
         terms, names, blocks, encoder, values, x, parsed.centred, intercept, outcome.people
@@ -331,7 +348,7 @@ def build(
         encoder=encoder,
         offsets=parsed.offsets,
         strata=cells,
-        cluster=str(parsed.clusters[0]) if parsed.clusters else None,
+        cluster=_cluster_name(parsed, outcome),
         weights=weights_column(arguments.weights, table),
         columns=list(
             dict.fromkeys([*plain_names, *(name for v in others for name in columns_of(v))])

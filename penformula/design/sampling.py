@@ -55,7 +55,7 @@ def with_variances(
     if not outcome.is_ordinary_linear:
         if equal_var is not None:
             raise OptionError(
-                "equal_var belongs to a gaussian model without cluster() or robust=True."
+                "equal_var belongs to a gaussian model without Error(), cluster() or robust=True."
             )
         return outcome
     if equal_var is False and not has_factors:

@@ -28,7 +28,7 @@ class Spec:
     encoder: Encoder
     offsets: list[Variable]
     strata: Cells | None  # the variables of strata(), crossed into one factor
-    cluster: str | None  # the variable of cluster() as written; its values are not kept
+    cluster: str | None  # the name of cluster(), or of the outermost Error(); no values are kept
     weights: str | None  # the weights' column, if the weights were given by name
     columns: list[str]  # the data columns that the terms are made of
     response: str  # the left side of the formula, as written

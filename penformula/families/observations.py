@@ -4,13 +4,20 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Frozen, Indices, Mask, read_only
 from .risk_sets import RiskSets
+
+
+class ErrorStratum(NamedTuple):
+    """One Error() term, whose units, such as blocks or plots, each have a random intercept."""
+
+    name: str
+    units: Indices  # each row's unit
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -36,6 +43,8 @@ class Observations(Frozen):
     # Whether a linear model's rows have one variance. False gives the levels of its factors their
     # own variances, and None lets the data decide.
     equal_variances: bool | None = True
+    # The strata of Error(), from the outermost in. The outermost units are also the `clusters`.
+    error_strata: tuple[ErrorStratum, ...] = ()
     # Labels of the sets of rows that no resample splits, such as clusters or the user's folds. None
     # means that rows are resampled singly.
     resampling_units: Indices | None = None
@@ -53,7 +62,7 @@ class Observations(Frozen):
     def subset(self, rows: Indices) -> Self:
         """Return a copy with only the rows at these positions, which may repeat.
 
-        The copy has no clusters and no resampling units.
+        The copy has no clusters, error strata or resampling units.
         """
         risk_sets = self.risk_sets
         if risk_sets:
@@ -69,6 +78,7 @@ class Observations(Frozen):
             frequencies=None if self.frequencies is None else self.frequencies[rows],
             risk_sets=risk_sets,
             clusters=None,
+            error_strata=(),
             resampling_units=None,
         )
 

@@ -36,7 +36,7 @@ class Outcome(Observations):
     @property
     def is_ordinary_linear(self) -> bool:
         """Whether the model is fitted by least squares to independent rows, without a sandwich."""
-        return self.family.least_squares and not self.robust
+        return self.family.least_squares and not (self.robust or self.error_strata)
 
     @property
     def has_f_tests(self) -> bool:

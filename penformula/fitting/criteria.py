@@ -52,10 +52,11 @@ class Criteria(NamedTuple):
 def information_criteria(design: Design, llf: Floats | float, df: Floats | float) -> Criteria:
     """Return AIC = -2 llf + 2k and BIC = -2 llf + k log N.
 
-    As in statsmodels, k counts the negative binomial's theta but not a dispersion. For a Cox model,
-    N is the number of events.
+    As in statsmodels, k counts the negative binomial's theta but not a dispersion. It also counts
+    the variance of each error stratum. For a Cox model, N is the number of events.
     """
     k = df + design.has_constant + design.outcome.family.shape_parameters
+    k += len(design.outcome.error_strata)
     n = max(design.outcome.effective_size, 1)
     return Criteria(aic=2 * k - 2 * llf, bic=k * np.log(n) - 2 * llf)
 

@@ -24,14 +24,20 @@ def _can_be_tested(design: Design) -> bool:
     return True
 
 
+def _needs_tests(design: Design) -> bool:
+    """Return whether the model has error strata, or has collapsed factors that can be tested."""
+    return bool(design.outcome.error_strata or (design.layout.collapsed and _can_be_tested(design)))
+
+
 def default_procedure(training: Training, options: PenaltyOptions) -> Penalized | SelectionByTests:
     """Return selection by tests if the model looks for clusters of levels, and otherwise CV.
 
-    Cross-validation aims at prediction, and tells apart levels that hardly differ. It remains the
-    default if the user chose a penalty other than the lasso, since tests would ignore that choice.
+    Cross-validation aims at prediction, tells apart levels that hardly differ, and cannot allow for
+    error strata. It remains the default if the user chose a penalty other than the lasso, since
+    tests would ignore that choice.
     """
     design = training.design
     has_usual_penalty = options.is_lasso and options.network is None
-    if training.anova or (design.layout.collapsed and has_usual_penalty and _can_be_tested(design)):
+    if training.anova or (has_usual_penalty and _needs_tests(design)):
         return SelectionByTests(options)
     return Penalized(options, None, "cv")

@@ -57,6 +57,8 @@ class Estimate(Frozen):
     alpha: float | None = None  # the significance level, if `select="test"` chose the model
     # The tests that `select="test"` made of each collapsed factor's number of fused sets.
     partition_tests: pd.DataFrame | None = field(default=None, repr=False)
+    # A linear model's variances by name, in the model with every term, if that model was fitted.
+    variances: dict[str, float] | None = None
 
     @property
     def setting(self) -> Setting:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..arrays import Floats, Indices, Mask, read_only
 from ..design.design import Coefficients, Design
-from ..errors import FitError
+from ..errors import FitError, OptionError
 from ..limits import MAX_ACTIVE
 from ..penalties.coordinates import Coordinates
 from ..penalties.free import free_blocks
@@ -36,6 +36,15 @@ ENDINGS = {  # the reason to report for each status with which the solver stops 
 }
 
 _MOST_SHAPE_UPDATES = 100  # rounds of estimating the coefficients and the family's shape in turn
+
+
+def refuse_error_strata(design: Design, method: str) -> None:
+    """Raise an OptionError if the model has error strata, which this method would ignore."""
+    if design.outcome.error_strata:
+        raise OptionError(
+            f'{method} cannot allow for Error() or (1 | id). Use fit(select="test") or '
+            "fit_unpenalized(), or else write cluster(id) in place of the random effects."
+        )
 
 
 class Problem:

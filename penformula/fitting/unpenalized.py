@@ -42,6 +42,7 @@ def estimate_of(fit: UnpenalizedFit, method: str, classical: bool = False) -> Es
         separating=separating,
         runaway=runaway,
         covariance=covariance,
+        variances=fit.variances if classical else None,
     )
 
 
@@ -111,7 +112,8 @@ def refit(design: Design, selection: Estimate) -> Estimate:
     method = selection.method
     if selection.shrunken or selection.path is None:
         method = f"refit after {method}"
-    return replace(fit_structure(design, structure, method), active=selection.active)
+    estimate = fit_structure(design, structure, method)
+    return replace(estimate, active=selection.active, variances=selection.variances)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Expanding the right-hand side of a formula into terms and annotations.
 
 formulaic parses the operators, and this module applies them. An *annotation* is a call that says
-how terms are treated: group(), collapse(), free(), offset(), strata() or cluster().
+how terms are treated: group(), collapse(), free(), offset(), strata(), cluster() or Error().
 """
 
 from __future__ import annotations
@@ -42,10 +42,13 @@ _OPTIONS = {
     "offset": (),
     "strata": (),
     "cluster": (),
+    "Error": (),
 }
-ASIDES = ("offset", "strata", "cluster")  # the annotations whose arguments do not become terms
+# The annotations whose arguments do not become terms of the model.
+ASIDES = ("offset", "strata", "cluster", "Error")
 _CALL = re.compile(rf"({'|'.join(_OPTIONS)})\((.*)\)", re.DOTALL)
-_RANDOM = re.compile(r"(Error|frailty(\.\w+)?)\(")
+_FRAILTY = re.compile(r"frailty(\.\w+)?\(")
+_RANDOM_INTERCEPT = re.compile(r"(?<![\w.])\(\s*1\s*\|(?!\|)")  # the start of lme4's (1 | id)
 
 
 class _Operators(DefaultOperatorResolver):
@@ -72,7 +75,7 @@ def by_degree(terms: Terms) -> Terms:
 
 @dataclass
 class Annotation:
-    """One call of group(), collapse(), free(), offset(), strata() or cluster() in a formula."""
+    """One call of an annotation, such as group() or offset(), in a formula."""
 
     kind: str  # the function's name
     written: str  # the call's text, for labels and messages
@@ -96,13 +99,13 @@ class RightSide:
         calls: dict[str, str] = {}
         try:
             words = []
-            for token in tokenize(text):
+            for token in tokenize(_RANDOM_INTERCEPT.sub("Error(", text)):
                 word = token.token
-                if _RANDOM.match(word) or (token.kind is Token.Kind.OPERATOR and "|" in word):
+                if _FRAILTY.match(word) or (token.kind is Token.Kind.OPERATOR and "|" in word):
                     raise FormulaError(
-                        "Random effects, as in (1|id), Error(id) or frailty(id), are not "
-                        "supported. For rows that are correlated, write cluster(id). To adjust "
-                        "for a factor's levels, write free(C(id)), or in a Cox model strata(id)."
+                        "Random slopes, as in (x | id), and frailty(id) are not supported. A "
+                        "gaussian model takes random intercepts, as (1 | id) or Error(id). In any "
+                        "model, cluster(id) allows for rows that are correlated in any way."
                     )
                 if token.kind is Token.Kind.PYTHON:  # formulaic would refuse group(a:b)
                     word = f"_pfcall{len(calls)}_"
@@ -229,7 +232,7 @@ class RightSide:
                     known = listing(_OPTIONS[kind]) or "none"
                     raise FormulaError(f"{written} has no option {option[1]!r}; it has {known}.")
                 options[option[1]] = self.source.literal(option[2])
-            elif kind in ASIDES:  # as in R, the argument is arithmetic, not a sum of terms
+            elif kind in ASIDES and kind != "Error":  # as in R, the argument is arithmetic
                 terms |= single(self.source.variable(argument))
             else:
                 terms |= self.expand(argument)
@@ -245,14 +248,14 @@ class RightSide:
 
 
 class _Aside(str):
-    """The text of an offset(), strata() or cluster() call, held as a variable during expansion."""
+    """The text of a call of one of the ASIDES, held as a variable during expansion."""
 
 
 def _without_asides(terms: Terms, side: RightSide) -> Terms:
     """Return the terms without their `_Aside` variables.
 
     As in R, strata() in an interaction becomes the factor of its cells. An interaction with
-    offset() or cluster() is refused.
+    offset(), cluster() or Error() is refused.
     """
     strata: dict[Variable, Variable] = {
         note.written: Cells(tuple(term[0] for term in note.terms.values()))
@@ -266,7 +269,7 @@ def _without_asides(terms: Terms, side: RightSide) -> Terms:
             kept[key] = term
         elif len(term) > 1 and not set(asides) <= strata.keys():
             raise FormulaError(
-                f"{':'.join(map(str, term))}: offset() and cluster() do not interact."
+                f"{':'.join(map(str, term))}: offset(), cluster() and Error() do not interact."
             )
         elif len(asides) < len(term):
             term = tuple(strata[v] if v in asides else v for v in term)

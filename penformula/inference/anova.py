@@ -25,6 +25,8 @@ def _test_name(tests: TermTests) -> str:
     name = "F" if design.outcome.has_f_tests else "LR chi-squared"
     if design.outcome.robust:
         name = "sandwich F"
+    elif design.outcome.error_strata:
+        name = "Satterthwaite's F"
     elif tests.full.components:
         name = "Welch's F"
     return f"corrected {name}" if small_sample_factor(design, tests.full.df) > 1 else name
@@ -100,8 +102,25 @@ def nesting_notes(tests: TermTests) -> list[str]:
     ]
 
 
+def _strata_notes(variances: dict[str, float]) -> list[str]:
+    """Return notes on how error strata with these variances, the residual's last, were fitted."""
+    *names, _ = variances
+    notes = [
+        f"The units of {', '.join(names)} have random intercepts, fitted by REML. Tests and "
+        "intervals have Satterthwaite's degrees of freedom, and assume one variance per stratum."
+    ]
+    if zero := [name for name in names if variances[name] == 0]:
+        notes.append(
+            f"The variance of {', '.join(zero)} is estimated as 0, so the tests pool those units' "
+            "degrees of freedom with the next stratum's."
+        )
+    return notes
+
+
 def variance_notes(full: UnpenalizedFit) -> list[str]:
-    """Return a note that the tests allow for unequal variances, if they do."""
+    """Return notes on any error strata or unequal variances that the tests allow for."""
+    if full.design.outcome.error_strata:
+        return _strata_notes(full.random_intercepts.variances)
     components = full.components
     if components is None:
         return []

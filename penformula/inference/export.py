@@ -93,6 +93,8 @@ def _export(fit: Fit, refit: UnpenalizedFit) -> Export:
 
 def to_statsmodels(fit: Fit) -> Any:
     """Return statsmodels' own unpenalized fit of the selected structure."""
+    if fit.design.outcome.error_strata:
+        raise OptionError("A model with Error() cannot be exported; plot_residuals() checks it.")
     refit = _refit(fit)
     outcome = refit.design.outcome
     return outcome.family.to_statsmodels(outcome, _export(fit, refit))

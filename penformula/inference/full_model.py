@@ -39,7 +39,7 @@ def _few_clusters_factor(design: Design) -> float:
     Columns that vary both within and between clusters absorb more of the clusters' effects than the
     sandwich's correction for leverage restores. The factor on the variance is from simulation.
     """
-    if design.outcome.clusters is None:
+    if design.outcome.clusters is None or design.outcome.error_strata:
         return 1.0
     shares = _shares_between_clusters(design)
     clusters = design.outcome.n_independent
@@ -63,6 +63,8 @@ def _has_enough_rows(design: Design) -> bool:
 
 def trusted_full_model(design: Design) -> UnpenalizedFit | None:
     """Return the fit of every term, or None if it does not exist or has too few rows."""
+    if design.outcome.error_strata:  # every fit of such a model rests on the full model
+        return UnpenalizedFit(design, Structure.full(design.layout))
     if not _has_enough_rows(design):
         return None
     try:

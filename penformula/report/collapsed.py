@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import FitError
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import small_sample_factor
 from ..fitting.likelihood.term_tests import TermTests
 from ..inference.anova import anova_table, nesting_notes, variance_notes
@@ -22,14 +23,27 @@ from .tables import Section
 class AnovaSections(NamedTuple):
     """What the tests of terms add to a summary."""
 
-    sections: list[Section]  # the ANOVA table, or nothing
+    sections: list[Section]  # the ANOVA table and any variance components, or nothing
     notes: list[str]
     aliased: set[int]  # the terms that have no test, because other terms span them
 
 
+def _variances_table(full: UnpenalizedFit) -> pd.DataFrame:
+    """Return the units, the variance and the sd of each error stratum, and of the residual."""
+    outcome = full.design.outcome
+    variances = pd.Series(full.variances)
+    units = [int(stratum.units.max()) + 1 for stratum in outcome.error_strata]
+    columns = {"units": [*units, outcome.nobs], "variance": variances, "sd": np.sqrt(variances)}
+    return pd.DataFrame(columns)
+
+
 def tests_of_terms(fit: Fit) -> AnovaSections:
-    """Return the ANOVA table and its notes, for an `anova()` or a fit that tests selected."""
-    if not fit.training.anova and fit.estimate.alpha is None:
+    """Return the ANOVA table and its notes, with the variances of any error strata.
+
+    The table is for an `anova()`, a fit that tests selected, or a fit with several variances.
+    """
+    covariance = fit.estimate.covariance
+    if not (fit.training.anova or fit.estimate.alpha or (covariance and covariance.components)):
         return AnovaSections([], [], set())
     try:
         tests = TermTests(fit.design)
@@ -46,7 +60,10 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
             "There are few events for so many parameters, so the tests divide each deviance by a "
             f"small-sample factor of up to {factor:.2f}."
         )
-    return AnovaSections([(caption, table)], notes, aliased)
+    sections = [(caption, table)]
+    if fit.design.outcome.error_strata:
+        sections.append(("Variance components of the full model", _variances_table(tests.full)))
+    return AnovaSections(sections, notes, aliased)
 
 
 def _levels_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:

@@ -37,7 +37,9 @@ def _data_entries(fit: Fit) -> dict[str, str]:
             entries["Events"] = f"{outcome.y @ outcome.people:,.0f}"
     if spec.strata:
         entries["Strata"] = f"{len(spec.encoder.levels[spec.strata]):,}"
-    if spec.cluster:
+    if outcome.error_strata:
+        entries["Outermost units"] = f"{outcome.n_independent:,}"
+    elif spec.cluster:
         entries["Row clusters"] = f"{outcome.n_independent:,}"
     return entries
 
@@ -113,7 +115,7 @@ def _terms_to_list(fit: Fit, collapsed: list[int]) -> tuple[list[int], list[str]
 
 
 def _title(fit: Fit) -> str:
-    if fit.estimate.path and fit.training.anova:
+    if fit.training.anova and (fit.estimate.path or fit.estimate.alpha):
         return "Collapsing ANOVA"
     if fit.estimate.path and fit.estimate.alpha is None:
         return "Penalized regression results"

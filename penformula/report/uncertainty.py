@@ -15,14 +15,14 @@ _LARGE_DISPERSION = 1.2  # at this dispersion, standard errors are about a tenth
 def _sandwich_notes(fit: Fit) -> list[str]:
     """Return a note that standard errors use the sandwich, if they do."""
     outcome = fit.design.outcome
+    if not outcome.robust:
+        return []
     if cluster := fit.training.spec.cluster:
         return [
             f"Rows with the same {cluster} form a row cluster, and are taken as correlated. "
             f"{_SANDWICH}, and resamples keep such rows together. AIC and BIC do not allow for the "
             "correlation."
         ]
-    if not outcome.robust:
-        return []
     if fit.training.sample.weighted_by and outcome.trials is None:
         return [f"{_SANDWICH}, with the weights scaled to a mean of 1."]
     return [f"{_SANDWICH}."]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from ..arrays import Floats
 from ..design.design import Design
 from ..fitting.criteria import information_criteria, loglike
 from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.reml import at_predictor
 from ..fitting.structure import Structure
 from ..solver.losses.evaluate import mean_loss
 
@@ -45,7 +46,15 @@ class Statistics:
     def of(cls, design: Design, eta: Floats, df: float) -> Statistics:
         """Return the statistics at a linear predictor. `df` does not count the intercept."""
         design = design.adapted(eta)
-        return cls.of_loglike(design, loglike(design, eta), df)
+        statistics = cls.of_loglike(design, loglike(design, eta), df)
+        outcome = design.outcome
+        if not outcome.error_strata:
+            return statistics
+        # The likelihoods allow for the strata, and R^2 stays the share that the terms explain.
+        llf = at_predictor(outcome, eta).loglike
+        llnull = at_predictor(outcome, outcome.offset, design.has_constant).loglike
+        aic, bic = information_criteria(design, llf, df)
+        return replace(statistics, llf=llf, llnull=llnull, aic=float(aic), bic=float(bic))
 
     @classmethod
     def of_loglike(cls, design: Design, llf: float, df: float) -> Statistics:

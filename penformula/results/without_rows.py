@@ -47,6 +47,7 @@ class FitWithoutRows(Frozen):
     # The value at which each numeric variable of a listed interaction is held. None means that all
     # are held at 0, as in a model loaded from a file of version 1.
     held: dict[Variable, HeldValue] | None
+    variances: dict[str, float] | None  # as in `Estimate.variances`
 
     @classmethod
     def of(
@@ -72,6 +73,7 @@ class FitWithoutRows(Frozen):
             null=null,
             cutoff=design.outcome.family.cutoff(design.outcome, eta),
             held=rows.held_values(terms),
+            variances=estimate.variances,
         )
 
     @property

@@ -235,6 +235,7 @@ def encode_model(saved: Saved) -> Json:
         "baseline": _encode_baseline(predictor.baseline),
         "cutoff": encode(fitted.cutoff),
         "covariance": _encode_covariance(fitted, places),
+        "variances": encode(fitted.variances),
         "runaway": _encode_runaway(predictor.runaway, kept, places),
         "table": None if saved.table is None else encode_frame(saved.table.reset_index()),
         "small_cells": bool(saved.small_cells),
@@ -275,9 +276,11 @@ def _decode_fit(stored: Json) -> FitWithoutRows:
     covariance, null = _decode_covariance(stored["covariance"], terms.layout.size)
     predictor = Predictor(spec, terms.coefficients, baseline, _decode_runaway(stored["runaway"]))
     held = _decode_held(stored["held"], variables)
-    return FitWithoutRows(
-        predictor, terms.counts, covariance, null, float(decode(stored["cutoff"])), held
-    )
+    cutoff = float(decode(stored["cutoff"]))
+    variances = decode(stored.get("variances"))
+    if variances is not None:
+        variances = {str(name): float(variance) for name, variance in variances.items()}
+    return FitWithoutRows(predictor, terms.counts, covariance, null, cutoff, held, variances)
 
 
 def decode_model(stored: Json) -> Saved:

@@ -56,7 +56,7 @@ def test_the_option_forces_either_test():
     ],
 )
 def test_which_test_is_the_default(rows, sds, name):
-    data = one_way([0] * len(rows), rows, sds)
+    data = one_way([0] * len(rows), rows, sds, seed=2)
     assert pf.anova("y ~ f", data).fit().anova().columns.name == name
 
 

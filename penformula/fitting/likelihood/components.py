@@ -77,7 +77,8 @@ class VarianceComponents(Frozen):
         if self.factors:
             inflation, df = self._welch(whitened)
             return f / inflation, df
-        return f, _fai_cornelius(self.satterthwaite(whitened))
+        # Rounding removes the error of the numerical Hessian, so a balanced design has whole df.
+        return f, round(_fai_cornelius(self.satterthwaite(whitened)), 4)
 
     def _welch(self, whitened: Floats) -> tuple[float, float]:
         """Return the divisor of Wald's F and its denominator df, for independent variances.

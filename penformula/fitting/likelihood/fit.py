@@ -10,7 +10,7 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from ...arrays import Floats, Indices, read_only
-from ...design.design import Coefficients, Design
+from ...design.design import Coefficients, Design, check_cells
 from ...errors import FitError, listing
 from ...limits import MAX_ACTIVE
 from ...penalties.coordinates import ABSENT, UNPENALIZED, assemble
@@ -27,6 +27,7 @@ from .components import VarianceComponents
 from .covariance import Covariance
 from .estimability import Runaway, null_space
 from .overdispersion import overdispersion
+from .reml import RandomIntercepts
 from .runaway import find_runaway
 from .sandwich import Sandwich
 from .unequal import unequal_variances
@@ -34,7 +35,8 @@ from .unequal import unequal_variances
 # With more columns per row than this, a fit is refused without a search for aliased columns,
 # because too few are likely to be aliased for the fit to exist.
 _MOST_ALIASING = 3
-_EXACT_FIT = 1e-24  # a mean loss up to this share of the response's variance is a perfect fit
+_NO_LOSS = 1e-24  # a mean loss up to this share of the response's variance is a perfect fit
+EXACT_FIT = "The model fits the response exactly, so there is no variance to test against."
 _JITTER = 1e-13  # added to a separated fit's information, relative to the null model's curvature
 
 
@@ -62,6 +64,9 @@ class UnpenalizedFit(Optimizer):
     Under separation the likelihood has no maximum. Then `loss` is the bound that the mean loss
     approaches, `limit` is a coefficient vector near that bound, and `separation` names the cause.
     Otherwise `separation` is None.
+
+    With error strata, the coefficients are those of generalized least squares at the REML
+    variances, whereas `loss` and `basis` remain those of ordinary least squares.
     """
 
     def __init__(
@@ -146,9 +151,30 @@ class UnpenalizedFit(Optimizer):
         )
 
     @cached_property
+    def _solved(self) -> Floats:
+        """The coefficient vector that the solver found, which takes the rows as independent."""
+        return read_only(self.problem.vector(self._theta))
+
+    @cached_property
+    def random_intercepts(self) -> RandomIntercepts:
+        """The REML fit of a model with error strata."""
+        design = self.design
+        outcome = design.outcome
+        if self.is_exact:
+            raise FitError(EXACT_FIT)
+        check_cells(len(outcome.y), design.layout.size)
+        columns = design.linear(self.basis) - outcome.offset
+        return RandomIntercepts(outcome, columns, outcome.y - design.eta(self._solved))
+
+    @cached_property
     def limit(self) -> Floats:
         """The coefficient vector; under separation, the point at which the solver stopped."""
-        return read_only(self.problem.vector(self._theta))
+        if not self.design.outcome.error_strata:
+            return self._solved
+        vector = self._solved.copy()
+        # Unlike a matrix product, this sum gives fused levels exactly the same value.
+        vector[self.basis.rows] += (self.basis.values * self.random_intercepts.shift).sum(axis=1)
+        return read_only(vector)
 
     @property
     def coefficients(self) -> Floats:
@@ -221,7 +247,7 @@ class UnpenalizedFit(Optimizer):
 
         With these vectors as the columns of B, the model-based covariance is B B' dispersion / W.
         """
-        columns, information = self._information(self.eta)
+        columns, information = self._information(self.design.eta(self._solved))
         if self.separation:  # some information has vanished, perhaps to below rounding error
             information += _JITTER * self.design.outcome.curvature * np.eye(len(columns))
         factor = np.linalg.cholesky(information)
@@ -265,7 +291,7 @@ class UnpenalizedFit(Optimizer):
     def is_exact(self) -> bool:
         """Whether a family with a dispersion fits the response perfectly."""
         outcome = self.design.outcome
-        return outcome.family.has_dispersion and self.loss <= _EXACT_FIT * outcome.unit**2
+        return outcome.family.has_dispersion and self.loss <= _NO_LOSS * outcome.unit**2
 
     @property
     def weighted_residuals(self) -> Floats:
@@ -277,9 +303,19 @@ class UnpenalizedFit(Optimizer):
     @cached_property
     def components(self) -> VarianceComponents | None:
         """A linear model's several variances, or None if it has only the one dispersion."""
+        if self.design.outcome.error_strata:
+            return self.random_intercepts.components(self.design, self.basis)
         if self.design.outcome.equal_variances or self.is_exact:
             return None
         return unequal_variances(self.design, self.basis, self.weighted_residuals)
+
+    @property
+    def variances(self) -> dict[str, float] | None:
+        """The variances of any error strata and of the residual, or None outside a linear model."""
+        outcome = self.design.outcome
+        if outcome.error_strata:
+            return self.random_intercepts.variances
+        return {"Residual": self.dispersion} if outcome.family.least_squares else None
 
     @cached_property
     def covariance(self) -> Covariance:

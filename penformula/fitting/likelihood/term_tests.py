@@ -12,7 +12,7 @@ from ...errors import FitError
 from ...penalties.scaling import Scaling
 from ..criteria import residual_df
 from ..structure import Structure
-from .fit import UnpenalizedFit
+from .fit import EXACT_FIT, UnpenalizedFit
 from .significance import MOST_PARAMETERS, Test, nested_test, small_sample_factor, wald_test
 
 
@@ -36,16 +36,14 @@ class TermTests:
         self.full.require(allow_partial=True)
         outcome = design.outcome
         if self.full.is_exact:
-            raise FitError(
-                "The model fits the response exactly, so there is no variance to test against."
-            )
+            raise FitError(EXACT_FIT)
         if self.full.df > max(MOST_PARAMETERS * outcome.family.scarce_outcomes(outcome), 1):
             raise FitError(f"The model has too few events to test its {self.full.df} parameters.")
         self.residual_df = residual_df(design, self.full.df)
         if outcome.has_f_tests and self.residual_df < 1:
             raise FitError("The model has a parameter for each row, and none for the dispersion.")
         # Whether the tests are the classical F tests of a linear model, with one variance.
-        self.are_exact = outcome.is_ordinary_linear and self.full.components is None
+        self.are_exact = self.full.components is None and outcome.is_ordinary_linear
         self._wald_is_exact = self.are_exact and not self.full.aliased()
         self.aliased: list[int] = []
         if self.full.aliased():

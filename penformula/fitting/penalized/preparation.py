@@ -17,7 +17,7 @@ from ...penalties.ridge import in_row_space, pilot_ridge
 from ...solver.blocks.data import HELD
 from ...solver.driver import DONE
 from ..criteria import df_limit, gcv
-from ..problem import Optimizer, Problem
+from ..problem import Optimizer, Problem, refuse_error_strata
 from .path import PathSolver
 
 _PILOT_STRIDE = 3  # a ridge pilot needs no fine grid, so it uses every third lam
@@ -65,6 +65,7 @@ class Preparation:
     """
 
     def __init__(self, design: Design, options: PenaltyOptions) -> None:
+        refuse_error_strata(design, "A penalized path")
         self.options = options
         coordinates = penalized_coordinates(design, options.standardize, options.is_composite)
         self.problem = Problem(coordinates)

@@ -298,6 +298,8 @@ class SelectionByTests:
         try:
             tests = TermTests(design)
         except FitError as error:
+            if design.outcome.error_strata:
+                raise
             estimate = Penalized(self.options, None, "ebic")(design)
             note = (
                 "EBIC decided, with no bound on its errors, because there is no full model to test "
@@ -318,7 +320,10 @@ class SelectionByTests:
             notes=(self._guarantee(tests, selection), *estimate.notes),
             alpha=self.alpha,
             partition_tests=selection.table(),
+            variances=tests.full.variances,
         )
+        if design.outcome.error_strata:  # which no penalized path allows for
+            return estimate
         return self._with_path(design, estimate)
 
     def _guarantee(self, tests: TermTests, selection: _TestedModel) -> str:

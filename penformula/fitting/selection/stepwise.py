@@ -17,6 +17,7 @@ from ..criteria import df_limit, information_criteria, loglike
 from ..estimate import Estimate
 from ..likelihood.fit import UnpenalizedFit
 from ..likelihood.significance import ScoreTests, nested_test, wald_test
+from ..problem import refuse_error_strata
 from ..structure import Structure
 from ..unpenalized import estimate_of
 
@@ -180,6 +181,7 @@ class Stepwise:
     remove: float = 0.10
 
     def __call__(self, design: Design) -> Estimate:
+        refuse_error_strata(design, "Stepwise selection")
         selection = _CurrentModel(design.with_outcome(equal_variances=True))  # as in SAS and R
         if self.criterion == "pvalue":
             self._by_tests(selection)
