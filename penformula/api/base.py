@@ -192,8 +192,7 @@ class BaseResults(ABC):
         >>> pf.anova("bwt ~ race", pf.datasets.birthwt()).fit().partition("race")
         [['black', 'other'], ['white']]
         """
-        layout = self._predictor.spec.layout
-        return effects.partition(layout, layout.find_factor(factor), self._predictor.coefficients)
+        return effects.partition(self._predictor, self._predictor.spec.layout.find_factor(factor))
 
     def predict(
         self, new: Any = None, which: Scale = "mean", unknown: Unknown = "error"

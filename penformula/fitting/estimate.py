@@ -7,7 +7,7 @@ from typing import Protocol
 
 import pandas as pd
 
-from ..arrays import Floats, Frozen
+from ..arrays import Floats, Frozen, Indices
 from ..design.design import Coefficients, Design
 from ..penalties.options import Setting
 from .likelihood.covariance import Covariance
@@ -57,6 +57,9 @@ class Estimate(Frozen):
     alpha: float | None = None  # the significance level, if `select="test"` chose the model
     # The tests that `select="test"` made of each collapsed factor's number of fused sets.
     partition_tests: pd.DataFrame | None = field(default=None, repr=False)
+    # For each collapsed term that an interaction keeps unfused, a label for each level. Tests did
+    # not tell apart the marginal means of the levels with the same label.
+    marginal_sets: dict[int, Indices] = field(default_factory=dict, repr=False)
     # A linear model's variances by name, in the model with every term, if that model was fitted.
     variances: dict[str, float] | None = None
 

@@ -112,8 +112,12 @@ def refit(design: Design, selection: Estimate) -> Estimate:
     method = selection.method
     if selection.shrunken or selection.path is None:
         method = f"refit after {method}"
-    estimate = fit_structure(design, structure, method)
-    return replace(estimate, active=selection.active, variances=selection.variances)
+    return replace(
+        fit_structure(design, structure, method),
+        active=selection.active,
+        marginal_sets=selection.marginal_sets,
+        variances=selection.variances,
+    )
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,7 @@ class Levels(NamedTuple):
         """Return the letter of each cell's fused set, or "" if the factor has no main effect."""
         if self.term is None:
             return np.full(len(self.profiles.index), "", object)
-        effects = effects_table(fit.layout, self.term, fit.estimate.coefficients)
+        effects = effects_table(fit.predictor, self.term)
         return effects["cluster"].to_numpy()[self.profiles.first]
 
     def raw_means(self, fit: Fit) -> Floats:

@@ -73,7 +73,7 @@ def _levels_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
     """
     outcome = fit.design.outcome
     family = outcome.family
-    table = effects_table(fit.layout, term, fit.estimate.coefficients)
+    table = effects_table(fit.predictor, term)
     reference = choose_references(fit.predictor)[fit.layout.terms[term].variables[0]]
     by_treatment = not fit.layout.factors[term].sums_to_zero
     if by_treatment:

@@ -104,13 +104,13 @@ def collapsed_notes(fit: Fit) -> list[str]:
             "Cross-validation aims at prediction, and often separates levels that do not differ. "
             'To find the clusters, use select="test".'
         )
-    for t in fit.layout.collapsed.values():
-        for u in fit.nonzero_terms:
-            if set(terms[t].variables) < set(terms[u].variables):
-                notes.append(
-                    f"{terms[u].name} is selected, so the clusters of {terms[t].name}'s "
-                    "levels describe main effects only."
-                )
+    margins = fit.layout.margins_of(fit.nonzero_terms)
+    if names := [terms[t].name for t in fit.layout.collapsed.values() if t in margins]:
+        joined = ", ".join(names)
+        note = f"An interaction is in, so the clusters of {joined} describe main effects only."
+        if fit.estimate.marginal_sets:
+            note += " Their levels keep separate effects, so that each cell gets its own mean."
+        notes.append(note)
     return notes
 
 

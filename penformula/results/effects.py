@@ -5,12 +5,14 @@ Throughout, `term` is the index of a factor's main effect.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, as_counts
+from ..arrays import Floats, Indices, as_counts
 from ..design.layout import Layout
 from .predictor import Predictor
 
@@ -33,19 +35,40 @@ def level_effects(layout: Layout, term: int, coefficients: Floats) -> Floats:
     return effects - effects.mean(axis=0) + 0.0  # which turns -0.0 into 0.0
 
 
-def effects_table(layout: Layout, term: int, coefficients: Floats) -> pd.DataFrame:
+def set_ranks(labels: Indices, values: Floats) -> Indices:
+    """Return the rank of each level's fused set, from 0 for the set with the lowest mean value."""
+    means = pd.Series(values).groupby(labels).transform("mean")
+    return np.unique(means, return_inverse=True)[1]
+
+
+def set_letters(ranks: Indices) -> list[str]:
+    """Return the letter of each level's fused set, given the sets' ranks."""
+    return [_letter(rank) for rank in ranks.tolist()]
+
+
+def fused_sets(predictor: Predictor, term: int) -> Indices:
+    """Return the rank of each level's fused set, from 0 for the set with the lowest effect.
+
+    A fused set has equal effects, unless an interaction keeps the factor unfused.
+    """
+    effects = level_effects(predictor.spec.layout, term, predictor.coefficients)
+    if term in predictor.marginal_sets:
+        return set_ranks(predictor.marginal_sets[term], effects)
+    return np.unique(effects, return_inverse=True)[1]
+
+
+def effects_table(predictor: Predictor, term: int) -> pd.DataFrame:
     """Return each level's number of people, effect and fused set.
 
     The `cluster` column labels the fused sets with letters, starting from A at the lowest effect.
     """
+    layout = predictor.spec.layout
     main = layout.factors[term]
-    effects = level_effects(layout, term, coefficients)
-    ranks = np.unique(effects, return_inverse=True)[1]
     index = pd.Index(list(main.levels), name=main.label, tupleize_cols=False)
     columns = {
         "n": as_counts(main.people),
-        "effect": effects,
-        "cluster": list(map(_letter, ranks.tolist())),
+        "effect": level_effects(layout, term, predictor.coefficients),
+        "cluster": set_letters(fused_sets(predictor, term)),
     }
     return pd.DataFrame(columns, index)
 
@@ -56,7 +79,7 @@ def estimable_effects(predictor: Predictor, term: int) -> pd.DataFrame:
     The effects are centred over the levels that have an estimate.
     """
     layout = predictor.spec.layout
-    table = effects_table(layout, term, predictor.coefficients)
+    table = effects_table(predictor, term)
     if predictor.runaway is None:
         return table
     by_level = level_effects(layout, term, np.eye(layout.size))
@@ -67,8 +90,11 @@ def estimable_effects(predictor: Predictor, term: int) -> pd.DataFrame:
     return table.assign(effect=np.where(finite, contrasts @ predictor.coefficients, np.nan))
 
 
-def partition(layout: Layout, term: int, coefficients: Floats) -> list[list[Any]]:
+def levels_by_set(levels: Sequence[Any], ranks: Indices) -> list[list[Any]]:
+    """Return the levels in each fused set, in the order of the sets' ranks."""
+    return [list(compress(levels, ranks == rank)) for rank in np.unique(ranks)]
+
+
+def partition(predictor: Predictor, term: int) -> list[list[Any]]:
     """Return the levels in each of a factor's fused sets, from the lowest effect to the highest."""
-    levels = layout.factors[term].levels
-    effects = level_effects(layout, term, coefficients)
-    return [[levels[k] for k in np.flatnonzero(effects == value)] for value in np.unique(effects)]
+    return levels_by_set(predictor.spec.layout.factors[term].levels, fused_sets(predictor, term))

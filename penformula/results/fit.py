@@ -87,7 +87,10 @@ class Fit(Frozen):
         outcome = self.design.outcome
         baseline = outcome.family.baseline(outcome, self.eta)
         spec = replace(self.training.spec, family=outcome.family)
-        return Predictor(spec, self.estimate.coefficients, baseline, self.estimate.runaway)
+        estimate = self.estimate
+        return Predictor(
+            spec, estimate.coefficients, baseline, estimate.runaway, estimate.marginal_sets
+        )
 
     @cached_property
     def without_rows(self) -> FitWithoutRows:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Frozen, Mask
+from ..arrays import Floats, Frozen, Indices, Mask
 from ..data.table import Table, in_days
 from ..design.spec import Spec
 from ..errors import OptionError
@@ -31,6 +31,7 @@ class Predictor(Frozen):
     # Under partial separation, the directions in which the coefficients diverge. Some values in
     # `coefficients` then stand for infinite ones.
     runaway: Runaway | None = None
+    marginal_sets: dict[int, Indices] = field(default_factory=dict)  # as in `Estimate`
 
     def is_finite(self, contrasts: Floats) -> Mask:
         """Return, for each row of `contrasts`, whether separation leaves the contrast finite."""

@@ -181,6 +181,8 @@ def check_consistency(fitted: FitWithoutRows) -> None:
         if covariance.components:
             _check_components(covariance.components, size)
     require(_has_rows(fitted.null, size), "the null space is amiss")
+    for t, labels in predictor.marginal_sets.items():
+        require(labels.shape == (len(layout.factors[t].levels),), "the clusters are amiss")
     if runaway := predictor.runaway:
         require(_has_rows(runaway.directions, size), "the directions are amiss")
         require(_is_finite(runaway.drift, (size,)), "the drift is amiss")

@@ -235,6 +235,9 @@ def encode_model(saved: Saved) -> Json:
         "baseline": _encode_baseline(predictor.baseline),
         "cutoff": encode(fitted.cutoff),
         "covariance": _encode_covariance(fitted, places),
+        "marginal_sets": [
+            [kept.index(t), labels.tolist()] for t, labels in predictor.marginal_sets.items()
+        ],
         "variances": encode(fitted.variances),
         "runaway": _encode_runaway(predictor.runaway, kept, places),
         "table": None if saved.table is None else encode_frame(saved.table.reset_index()),
@@ -274,7 +277,11 @@ def _decode_fit(stored: Json) -> FitWithoutRows:
     )
     baseline = _decode_baseline(stored["baseline"])
     covariance, null = _decode_covariance(stored["covariance"], terms.layout.size)
-    predictor = Predictor(spec, terms.coefficients, baseline, _decode_runaway(stored["runaway"]))
+    runaway = _decode_runaway(stored["runaway"])
+    marginal_sets: dict[int, Indices] = {
+        t: np.array(labels, np.int64) for t, labels in stored.get("marginal_sets", [])
+    }
+    predictor = Predictor(spec, terms.coefficients, baseline, runaway, marginal_sets)
     held = _decode_held(stored["held"], variables)
     cutoff = float(decode(stored["cutoff"]))
     variances = decode(stored.get("variances"))

@@ -135,7 +135,8 @@ class _Choices(NamedTuple):
     """What the fit to one half-sample selected and fused."""
 
     active: tuple[int, ...]  # the indices of the selected blocks
-    # Each collapsed term's effects by level, with NaN for a level that the half-sample lacks.
+    # For each collapsed term, a value by level that is equal within fused sets, or NaN for a level
+    # that the half-sample lacks.
     effects: dict[int, Floats]
 
 
@@ -151,7 +152,8 @@ def _fit_half(rerun: Rerun, job: tuple[int, bool]) -> _Choices:
     effects = {}
     for t in design.layout.collapsed.values():
         present = np.bincount(design.codes[t], half) > 0
-        effects[t] = np.where(present, estimate.coefficients[design.layout.span(t)], np.nan)
+        own = estimate.marginal_sets.get(t, estimate.coefficients[design.layout.span(t)])
+        effects[t] = np.where(present, own, np.nan)
     return _Choices(estimate.active, effects)
 
 
@@ -163,7 +165,7 @@ def _fused_shares(fit: Fit, term: int, halves: list[_Choices]) -> pd.DataFrame:
     effects = np.array([half.effects[term] for half in halves])
     n_fused = sum(row[:, None] == row for row in effects)
     present = np.isfinite(effects).astype(float)
-    table = effects_table(fit.layout, term, fit.estimate.coefficients)
+    table = effects_table(fit.predictor, term)
     shares = pd.DataFrame(n_fused, table.index, table.index.rename(None)) / (present.T @ present)
     order = np.argsort(table["effect"].to_numpy(), kind="stable")
     return shares.iloc[order, order]

@@ -98,7 +98,7 @@ def test_chickwts():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_term_is_in_exactly_when_its_type_two_test_rejects(seed):
+def test_a_term_is_in_exactly_when_its_test_rejects_or_it_is_a_margin(seed):
     data = tangled(seed, rows=200)
     data["h"] = pd.Categorical(np.arange(200) % 3)
     formula = "y ~ g * h + f + g:x + x"
@@ -107,7 +107,9 @@ def test_a_term_is_in_exactly_when_its_type_two_test_rejects(seed):
     for term, p in table["PR(>F)"].drop(["Residual", "x"]).items():
         if 1e-12 < p < 0.99:
             assert term in anova.fit(alpha=p * 1.001).selected
-            assert term not in anova.fit(alpha=p * 0.999).selected
+            stricter = anova.fit(alpha=p * 0.999).selected
+            is_margin = any(term in own.split(":") for own in stricter if own != term)
+            assert (term in stricter) == is_margin
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "gamma", "cox"])
@@ -169,8 +171,9 @@ def test_an_interaction_with_empty_cells_leaves_the_clusters_their_means():
     data["y"] += np.array([-2, 0, 2])[data["plot"].cat.codes % 3]
     fit = pf.anova("y ~ site / plot", data).fit()
     assert fit.selected == ["site", "site:plot"]
-    half = (data.y[36:].mean() - data.y[:36].mean()) / 2
-    np.testing.assert_allclose(fit.effects("site").effect, [-half, -half, half, half])
+    assert fit.partition("site") == [[0, 1], [2, 3]]
+    sites_means = data.y.groupby(np.arange(72) // 18).mean()
+    np.testing.assert_allclose(fit.effects("site").effect, sites_means - data.y.mean())
     np.testing.assert_allclose(
         fit.fittedvalues, data.y.groupby(np.arange(72) // 6).transform("mean")
     )

@@ -14,6 +14,7 @@ from scipy.special import chdtrc
 
 from ...arrays import Indices
 from ...design.design import Design
+from ...design.layout import Layout
 from ...errors import FitError
 from ...penalties.options import PenaltyOptions
 from ...solver.losses.evaluate import derivatives_at
@@ -162,12 +163,12 @@ class _Splitter:
                 return k
         return levels
 
-    def fewest(self, alpha: float) -> int:
-        """Return the fewest fused sets, at least 2, that are not rejected at level alpha."""
+    def fewest(self, alpha: float, least: int) -> int:
+        """Return the fewest fused sets, from `least` up, that are not rejected at level alpha."""
         k = self._guess(alpha)
         while self._try(k) < alpha:
             k += 1
-        while k > 2 and k - 1 not in self.tried and self._try(k - 1) >= alpha:
+        while k > least and k - 1 not in self.tried and self._try(k - 1) >= alpha:
             k -= 1
         return k
 
@@ -186,13 +187,30 @@ def _overlap_by_chance(design: Design, first: int, second: int) -> bool:
     return bool(statistic > 1e-9 and chdtrc(a.max() * b.max(), statistic) > _ASSOCIATED)
 
 
+def _with_margins(layout: Layout, blocks: list[int]) -> tuple[tuple[int, ...], set[int]]:
+    """Return these blocks with those that hold their margins, and the margins' terms.
+
+    The margins of free interactions count too. No free block is returned.
+    """
+    inside = layout.free_terms.union(*(layout.blocks[b].terms for b in blocks))
+    margins = layout.margins_of(inside)
+    needed = margins - inside
+    if added := [b for b, block in enumerate(layout.blocks) if not needed.isdisjoint(block.terms)]:
+        return _with_margins(layout, blocks + added)  # a group may bring further interactions
+    return tuple(sorted(blocks)), margins
+
+
 class _TestedModel:
     """The model that the tests select, computed when the instance is made.
 
-    A block is selected if its type II test rejects. Each selected collapsed factor then gets the
-    fewest fused sets that are not rejected. `active` lists the selected blocks, and `structure` is
-    the result. `tried` holds each collapsed block's tests by number of fused sets, where the test
-    for one set is the type II test.
+    A block is selected if its type II test rejects, or if it is a margin of an interaction that is
+    in the model. Each collapsed factor whose test rejects then gets the fewest fused sets that are
+    not rejected. `active` lists the selected blocks, and `structure` is the result. `tried` holds
+    each collapsed block's tests by number of fused sets, where the test for one set is the type II
+    test.
+
+    A margin keeps its separate levels in `structure`, or else the cells would not get their own
+    means. Its fused sets describe its marginal means, and are in `marginal_sets`.
     """
 
     def __init__(self, tests: TermTests, alpha: float) -> None:
@@ -202,19 +220,26 @@ class _TestedModel:
         self._alpha = alpha
         choices = [b for b, block in enumerate(layout.blocks) if block.role != "free"]
         own = {b: tests.test(b) for b in choices if b not in tests.aliased}
-        self.active = tuple(b for b, test in own.items() if test.pvalue < alpha)
-        self.structure = Structure.of_blocks(layout, self.active)
+        significant = [b for b, test in own.items() if test.pvalue < alpha]
+        self.active, self._margins = _with_margins(layout, significant)
+        self.structure = Structure.of_blocks(layout, significant)
         self.tried = {b: {1: own[b]} for b in layout.collapsed if b in own}
         self.pooled: set[int] = set()  # the blocks tested with independent factors fused
-        self._split_factors()
+        self._split_factors([b for b in significant if b in layout.collapsed])
+        self.marginal_sets = {
+            t: self.structure.partitions[b]
+            for b, t in layout.collapsed.items()
+            if t in self._margins
+        }
+        dense = layout.places_with_free(set(self.active) - layout.collapsed.keys())
+        self.structure = Structure(dense, self.structure.partitions).plus(layout, self._margins)
 
-    def _split_factors(self) -> None:
-        """Partition each selected factor, and again whenever a partition it depends on changes.
+    def _split_factors(self, factors: list[int]) -> None:
+        """Partition these collapsed blocks, and again whenever a partition it depends on changes.
 
         A factor comes before the factors that are nested in it.
         """
         layout = self._layout
-        factors = [b for b in self.active if b in layout.collapsed]
         factors.sort(key=lambda b: -len(self._tests.nested.get(layout.collapsed[b], ())))
         backgrounds = {b: self._background(b) for b in factors}
         collapsing = {b: self._to_collapse_for(b) for b in factors}
@@ -230,7 +255,9 @@ class _TestedModel:
     def _split(self, block: int, structure: Structure) -> None:
         """Choose one factor's partition within `structure`, and record the tests that were made."""
         splitter = _Splitter(self._tests, structure, block, block in self.pooled)
-        labels = splitter.labels(splitter.fewest(self._alpha))
+        # In an unbalanced design, the type II test of a margin is not a test of its marginal means.
+        least = 1 if self._layout.collapsed[block] in self._margins else 2
+        labels = splitter.labels(splitter.fewest(self._alpha, least))
         self.structure = _with_partitions(self.structure, {block: labels})
         tried = {k: candidate.test for k, candidate in sorted(splitter.tried.items())}
         self.tried[block] = {1: self.tried[block][1]} | tried
@@ -244,7 +271,7 @@ class _TestedModel:
         tests = self._tests
         layout = self._layout
         above = tests.above(block)
-        inside = {t for b in self.active for t in layout.blocks[b].terms}
+        inside = layout.free_terms.union(*(layout.blocks[b].terms for b in self.active))
         with_interactions = tests.structure.without(layout, above - inside)
         if above & inside and tests.full.aliased():
             larger = tests.fit(with_interactions)
@@ -320,6 +347,7 @@ class SelectionByTests:
             notes=(self._guarantee(tests, selection), *estimate.notes),
             alpha=self.alpha,
             partition_tests=selection.table(),
+            marginal_sets=selection.marginal_sets,
             variances=tests.full.variances,
         )
         if design.outcome.error_strata:  # which no penalized path allows for
@@ -329,7 +357,10 @@ class SelectionByTests:
     def _guarantee(self, tests: TermTests, selection: _TestedModel) -> str:
         """Return the note that tells the user what the tests guarantee."""
         if not tests.design.layout.collapsed:
-            return f"A term is selected if its test in the full model rejects at {self.alpha:g}."
+            note = f"A term is selected if its test in the full model rejects at {self.alpha:g}."
+            if tests.design.layout.interactions:
+                note += " An interaction keeps its margins in."
+            return note
         exact = tests.are_exact and not selection.pooled
         return (
             "Each factor has the fewest clusters of levels that a lack-of-fit test allows, so it "
