@@ -217,10 +217,11 @@ def test_the_plot_has_means_intervals_clusters_and_letters():
     assert [label.get_text() for label in ax.get_xticklabels()] == list(map(":".join, means.index))
 
 
-def test_labels_do_not_overlap_at_200_levels():
-    data = pf.datasets.make_levels(np.arange(200) % 4 * 3, rows=4)
+@pytest.mark.parametrize("levels", [56, 200])
+def test_every_level_is_labelled_and_no_labels_overlap(levels):
+    data = pf.datasets.make_levels(np.arange(levels) % 4 * 3, rows=4)
     ax = pf.anova("y ~ f1", data).fit().plot_effects()
     ax.figure.canvas.draw()
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
-    assert len(boxes) >= 40
+    assert len(boxes) == levels
     assert not any(a.overlaps(b) for a, b in itertools.pairwise(boxes))

@@ -12,6 +12,8 @@ import pandas as pd
 
 from ..errors import OptionError, UnavailableError, check_alpha, check_choice, check_count
 from ..fitting.resampling.parallel import running
+from ..inference.means import By
+from ..inference.simple_effects import partitions_by
 from ..inference.table import contrast, paper_table
 from ..results import effects
 from ..results.fit import Fit
@@ -160,7 +162,7 @@ class BaseResults(ABC):
         DataFrame
             A row for each level, with its count `n`, its `effect` and its `cluster`. Levels with
             exactly the same effect form a cluster of levels, and the clusters are lettered from
-            "A", which has the lowest effect.
+            "A", which has the lowest effect. For the margin of an interaction, see `partition`.
 
         Examples
         --------
@@ -172,19 +174,27 @@ class BaseResults(ABC):
         layout = self._predictor.spec.layout
         return effects.estimable_effects(self._predictor, layout.find_factor(factor))
 
-    def partition(self, factor: str) -> list[list[Any]]:
+    def partition(self, factor: str, by: By = None) -> Any:
         """Return a factor's clusters of levels: the sets of levels with exactly the same effect.
+
+        If ``select="test"`` kept an interaction of the factor, its levels have separate effects.
+        Its clusters are then those of the marginal means, and `by` gives its simple effects.
 
         Parameters
         ----------
         factor : str
             The name of the factor's column, or its term in the formula.
+        by : str or list of str, optional
+            Other factors, or numeric columns with few values. If the formula has their interaction
+            with `factor`, the levels get the fewest clusters that a lack-of-fit test allows within
+            each level of `by`. A level whose mean is not estimable there is left out.
 
         Returns
         -------
-        list of list
+        list of list, or dict
             The levels in each cluster, from the cluster with the lowest effect to that with the
-            highest. A factor that was not selected has a single cluster.
+            highest. A factor that was not selected has a single cluster. With `by`, the result is a
+            dict with such a list for each level of `by`.
 
         Examples
         --------
@@ -192,6 +202,9 @@ class BaseResults(ABC):
         >>> pf.anova("bwt ~ race", pf.datasets.birthwt()).fit().partition("race")
         [['black', 'other'], ['white']]
         """
+        if by is not None:
+            with running():
+                return partitions_by(self._with_rows("partition() with by="), factor, by)
         return effects.partition(self._predictor, self._predictor.spec.layout.find_factor(factor))
 
     def predict(

@@ -17,8 +17,9 @@ from ..fitting.resampling.parallel import running
 from ..inference import export, hazards, wald
 from ..inference.anova import anova
 from ..inference.infer import infer
-from ..inference.means import Levels, means_table
+from ..inference.means import By, Levels
 from ..inference.posthoc import Method
+from ..inference.simple_effects import means_table
 from ..inference.table import intervals_need_rows
 from ..report import forest, lam_plots
 from ..report.posthoc import Posthoc, posthoc
@@ -321,7 +322,7 @@ class Results(BaseResults, Generic[ModelType]):
         with running():
             return anova(self._fit)
 
-    def means(self, factor: str, by: str | None = None) -> pd.DataFrame:
+    def means(self, factor: str, by: By = None) -> pd.DataFrame:
         """Estimate the adjusted mean response at each level of a factor, as R's emmeans does.
 
         The means come from the unpenalized model with every term, whatever this fit selected. They
@@ -332,9 +333,9 @@ class Results(BaseResults, Generic[ModelType]):
         ----------
         factor : str
             The name of the factor's column, or its term in the formula.
-        by : str, optional
-            A second factor, or a numeric column with few values. The means are then given at each
-            of its levels.
+        by : str or list of str, optional
+            Other factors, or numeric columns with few values. The means are then given at each of
+            their levels, and so are the clusters, as in `partition`.
 
         Returns
         -------
@@ -343,7 +344,9 @@ class Results(BaseResults, Generic[ModelType]):
             interval from `lower` to `upper`, and the letter of its `cluster` of levels in this fit.
             The means are on the scale of the response. For a Cox model, `mean` is the hazard ratio
             relative to the average row, and `raw` is the ratio of observed to expected events. A
-            mean that the data do not determine, as in an empty cell, is NaN.
+            mean that the data do not determine, as in an empty cell, is NaN. If a linear model's
+            response is ``log(y)``, the columns `geometric`, `geometric_lower` and `geometric_upper`
+            give the geometric mean of y.
 
         References
         ----------
@@ -359,7 +362,7 @@ class Results(BaseResults, Generic[ModelType]):
         {'black': 2640.0, 'other': 2851.0, 'white': 3092.0}
         """
         with running():
-            return means_table(self._fit, Levels.of(self._fit, factor, by))
+            return means_table(self._fit, Levels.of(self._fit, factor, by), self._fit.full_model())
 
     def summary(self) -> Summary:
         """Summarize the model, how it was chosen, its statistics and its coefficients.
@@ -465,7 +468,13 @@ class Results(BaseResults, Generic[ModelType]):
             return hazards.check_hazards(self._fit)
 
     def posthoc(
-        self, factor: str, method: Method = "tukey", control: Any = None, alpha: float = 0.05
+        self,
+        factor: str,
+        method: Method | None = None,
+        control: Any = None,
+        alpha: float = 0.05,
+        *,
+        by: By = None,
     ) -> Posthoc:
         """Compare a factor's levels in pairs, by a classical multiple comparison procedure.
 
@@ -476,14 +485,18 @@ class Results(BaseResults, Generic[ModelType]):
         ----------
         factor : str
             The name of the factor's column, or its term in the formula.
-        method : {"tukey", "games-howell", "bonferroni", "snk", "dunnett"}, default "tukey"
-            The procedure. "snk" is Student-Newman-Keuls. "games-howell" allows each level its own
-            variance, and needs a model of one factor alone. "dunnett" compares each level with
-            `control`, whereas the other procedures compare all pairs.
+        method : {"tukey", "games-howell", "bonferroni", "snk", "dunnett"}, optional
+            The procedure. "tukey" pools the levels' variances, and "games-howell" gives each level
+            its own. The default and the other procedures use the model's own variances, so the
+            default is Games-Howell if Welch's test is used, and otherwise Tukey. "snk" is
+            Student-Newman-Keuls. "dunnett" compares each level with `control`, and not all pairs.
         control : object, optional
             The control level, which "dunnett" requires and no other procedure takes.
         alpha : float, default 0.05
             The significance level of the procedure.
+        by : str or list of str, optional
+            Other factors, or numeric columns with few values. The levels are then compared, and the
+            tests adjusted, within each of their levels. `means` and `pairs` gain their columns.
 
         Returns
         -------
@@ -503,7 +516,7 @@ class Results(BaseResults, Generic[ModelType]):
         {'black': 'a', 'other': 'a', 'white': 'b'}
         """
         with running():
-            return posthoc(self._fit, factor, method, control, alpha)
+            return posthoc(self._fit, Levels.of(self._fit, factor, by), method, control, alpha)
 
     def compare(
         self,
@@ -786,7 +799,9 @@ class Results(BaseResults, Generic[ModelType]):
         """
         return lam_plots.plot_tuning(self._fit, ax)
 
-    def plot_effects(self, factor: str | None = None, ax: Axes | None = None) -> Axes:
+    def plot_effects(
+        self, factor: str | None = None, ax: Axes | None = None, *, by: By = None
+    ) -> Axes:
         """Draw a forest plot of the effects in `table`, or plot the effect of one variable.
 
         Parameters
@@ -803,10 +818,14 @@ class Results(BaseResults, Generic[ModelType]):
               unpenalized fit adds a 95% band.
         ax : matplotlib.axes.Axes, optional
             The axes to draw on. By default, a new figure is made.
+        by : str or list of str, optional
+            Other factors, or numeric columns with few values. The factor's `means` and clusters of
+            levels are then drawn at each of their levels, side by side.
 
         Returns
         -------
         matplotlib.axes.Axes
             The axes that hold the plot.
         """
-        return forest.plot_effects(self._fit, factor, ax)
+        with running():
+            return forest.plot_effects(self._fit, factor, by, ax)

@@ -77,7 +77,7 @@ def anova_with_squares(tests: TermTests) -> pd.DataFrame:
     table.insert(0, "sum_sq", [test.deviance if test.df else np.nan for test in results])
     residual = {"sum_sq": [2 * outcome.total * tests.full.loss], "df": [tests.residual_df]}
     table = pd.concat([table.drop(columns="df_resid"), pd.DataFrame(residual, ["Residual"])])
-    return table.fillna({"note": ""})
+    return table.fillna({"note": ""}).rename_axis(columns=_test_name(tests))
 
 
 def anova(fit: Fit) -> pd.DataFrame:

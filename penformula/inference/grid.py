@@ -122,6 +122,10 @@ class ReferenceGrid:
             raise OptionError(f"{name!r} is not a factor in this model. {choices}")
         return self.of_term(layout.find_factor(name))
 
+    def has_levels(self, variable: Variable) -> bool:
+        """Return whether a variable of an interaction is a factor, or a column of two values."""
+        return variable in self._keys
+
     def of_term(self, term: int) -> int:
         """Return the axis of a term that is a factor's main effect."""
         return self._keys.index(self._layout.terms[term].variables[0])
@@ -132,6 +136,13 @@ class ReferenceGrid:
         return next(
             (t for t in self._layout.factors if terms[t].variables[0] == self._keys[axis]), None
         )
+
+    def interact(self, axis: int, others: list[int]) -> bool:
+        """Return whether an interaction joins this axis to any of the others."""
+        own = set(columns_of(self._keys[axis]))
+        theirs = {name for a in others for name in columns_of(self._keys[a])}
+        used = (self._spec.columns_of([t]) for t in self._layout.interactions)
+        return any(own.intersection(names) and theirs.intersection(names) for names in used)
 
     @cached_property
     def _plain(self) -> dict[str, int]:

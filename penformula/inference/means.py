@@ -1,20 +1,20 @@
 """A factor's adjusted means in the unpenalized model, beside its raw means and fused sets."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, as_counts
+from ..arrays import Floats, Indices, as_counts
 from ..errors import FitError, OptionError, listing
-from ..fitting.likelihood.covariance import critical_value
+from ..fitting.likelihood.covariance import Covariance
 from ..fitting.likelihood.estimability import estimable
 from ..fitting.likelihood.fit import UnpenalizedFit
-from ..fitting.structure import Structure
-from ..results.effects import effects_table
 from ..results.fit import Fit
 from .grid import Profiles, ReferenceGrid
+
+By = str | list[str] | None  # the factor or factors within whose levels another is compared
 
 
 class Means(NamedTuple):
@@ -25,8 +25,13 @@ class Means(NamedTuple):
     df: Floats  # the degrees of freedom of each mean's standard error
 
 
-def adjusted_means(full: UnpenalizedFit, profiles: Profiles) -> Means:
-    """Return the cells' adjusted (estimated marginal) means in the unpenalized fit `full`."""
+def adjusted_means(
+    full: UnpenalizedFit, profiles: Profiles, covariance: Covariance | None = None
+) -> Means:
+    """Return the cells' adjusted (estimated marginal) means in the unpenalized fit `full`.
+
+    Their errors come from `covariance`, which defaults to the fit's own.
+    """
     is_estimable = estimable(profiles.contrasts, full.open_directions)
     if full.separation and not is_estimable.any():
         names = listing(full.design.layout.term_names(full.separation.terms))
@@ -36,31 +41,54 @@ def adjusted_means(full: UnpenalizedFit, profiles: Profiles) -> Means:
         )
     contrasts = np.where(is_estimable[:, None], profiles.contrasts, np.nan)
     values = contrasts @ full.limit + profiles.offset
-    errors = full.covariance.errors(contrasts)
+    covariance = covariance or full.covariance
+    errors = covariance.errors(contrasts)
     correction = np.nan_to_num(errors.tested / errors.plain, nan=1.0)
-    return Means(values, full.covariance.contrast_root(contrasts) * correction[:, None], errors.df)
+    return Means(values, covariance.contrast_root(contrasts) * correction[:, None], errors.df)
 
 
 class Levels(NamedTuple):
-    """The cells whose means are wanted: a factor's levels, perhaps split by another factor."""
+    """The cells whose means are wanted: a factor's levels, perhaps split by other factors."""
 
     profiles: Profiles
     term: int | None  # the factor's main effect, if it has one
+    n_by: int = 0  # the number of factors in `by=`, which follow the first in the profiles' index
+    interacts: bool = False  # whether the formula has an interaction of the factor with those
 
     @classmethod
-    def of(cls, fit: Fit, factor: str, by: str | None = None) -> "Levels":
+    def of(cls, fit: Fit, factor: str, by: By = None) -> "Levels":
         """Return the levels of `factor`, at each level of `by` if that is given.
 
         A Cox model has no intercept, so its means are taken relative to the average row.
         """
         grid = ReferenceGrid(fit.training)
-        axes = [grid.find(factor)]
-        if by is not None:
-            axes.append(grid.find(by, numeric=True))
-            if axes[0] == axes[1]:
-                raise OptionError(f"by= must name another factor than {factor!r}.")
-        levels = cls(grid.profiles(axes), grid.main_effect(axes[0]))
+        axis = grid.find(factor)
+        names = by if isinstance(by, list | tuple) else [] if by is None else [by]
+        others = list(dict.fromkeys(grid.find(name, numeric=True) for name in names))
+        if axis in others:
+            raise OptionError(f"by= must name another factor than {factor!r}.")
+        profiles = grid.profiles([axis, *others])
+        levels = cls(profiles, grid.main_effect(axis), len(others), grid.interact(axis, others))
         return levels if fit.design.outcome.family.has_intercept else levels.against_average(fit)
+
+    @property
+    def by_axes(self) -> list[int]:
+        """The positions of the `by=` factors among the levels of the profiles' index."""
+        return list(range(1, 1 + self.n_by))
+
+    @property
+    def names(self) -> pd.Index:
+        """Each cell's label without its levels of `by=`."""
+        return self.profiles.index.droplevel(self.by_axes)
+
+    def panels(self) -> dict[Any, Indices]:
+        """Return the cells at each level of `by=`. Without it, all cells are under None."""
+        index = self.profiles.index
+        if not self.n_by:
+            return {None: np.arange(len(index))}
+        rest = [0, *range(1 + self.n_by, index.nlevels)]
+        codes, labels = index.droplevel(rest).factorize()
+        return {label: np.flatnonzero(codes == k) for k, label in enumerate(labels.tolist())}
 
     def _against(self, shares: Floats) -> "Levels":
         """Return these levels with a weighted average of the cells subtracted from every profile.
@@ -101,13 +129,6 @@ class Levels(NamedTuple):
         people = self._sums(fit.design.outcome.people)
         return pd.DataFrame({"n": as_counts(people)}, self.profiles.index)
 
-    def set_letters(self, fit: Fit) -> np.ndarray:
-        """Return the letter of each cell's fused set, or "" if the factor has no main effect."""
-        if self.term is None:
-            return np.full(len(self.profiles.index), "", object)
-        effects = effects_table(fit.predictor, self.term)
-        return effects["cluster"].to_numpy()[self.profiles.first]
-
     def raw_means(self, fit: Fit) -> Floats:
         """Return the cells' observed means, at the same offset as the adjusted means.
 
@@ -123,19 +144,3 @@ class Levels(NamedTuple):
         """Return the cells' adjusted means under the fit's own coefficients, however shrunken."""
         eta = self.profiles.contrasts @ fit.estimate.coefficients + self.profiles.offset
         return fit.design.outcome.family.mean(eta)
-
-
-def means_table(fit: Fit, levels: Levels, alpha: float = 0.05) -> pd.DataFrame:
-    """Return the table of `means()`, whose `cluster` column names each level's fused set."""
-    design = fit.design
-    family = design.outcome.family
-    full = UnpenalizedFit(design, Structure.full(fit.layout))
-    means = adjusted_means(full, levels.profiles)
-    margin = critical_value(alpha, means.df) * np.linalg.norm(means.root, axis=1)
-    return levels.counts(fit).assign(
-        raw=levels.raw_means(fit),
-        mean=family.mean(means.values),
-        lower=family.mean(means.values - margin),
-        upper=family.mean(means.values + margin),
-        cluster=levels.set_letters(fit),
-    )

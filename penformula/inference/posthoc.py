@@ -7,111 +7,167 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Indices, Mask
-from ..errors import (
-    DataError,
-    FitError,
-    LimitError,
-    OptionError,
-    check_alpha,
-    check_choice,
-    listing,
-)
+from ..arrays import Floats, Indices, Mask, renumbered
+from ..errors import FitError, LimitError, OptionError, check_alpha, check_choice, listing
+from ..fitting.criteria import residual_df
+from ..fitting.likelihood.covariance import Covariance
+from ..fitting.likelihood.estimability import estimable
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.term_tests import TermTests
+from ..fitting.likelihood.unequal import variances_by_cell
+from ..fitting.structure import Structure
+from ..results.effects import set_letters
 from ..results.fit import Fit
 from . import pairwise
-from .anova import anova_with_squares, equal_variances, nesting_notes
+from .anova import anova_with_squares, equal_variances, nesting_notes, variance_notes
 from .letters import compact_letters
-from .means import Levels, Means, adjusted_means
+from .means import Levels, adjusted_means
+from .simple_effects import cell_ranks
 
 Method = Literal["tukey", "games-howell", "bonferroni", "snk", "dunnett"]
-MAX_LEVELS = {"tukey": 200, "games-howell": 50, "bonferroni": 200, "snk": 50, "dunnett": 50}
+MAX_LEVELS = {"tukey": 200, "games-howell": 200, "bonferroni": 200, "snk": 50, "dunnett": 200}
 
 
 class PairwiseComparisons(NamedTuple):
     """The tables and notes of a post hoc analysis, before they are laid out as a summary."""
 
+    method: Method
     anova: pd.DataFrame
     variances: pd.DataFrame  # the test of equal variances
     means: pd.DataFrame  # a row for each level
-    pairs: pd.DataFrame  # a row for each pair of levels that was tested
+    pairs: pd.DataFrame  # a row for each pair of levels that was compared
     contradictions: list[tuple[Any, Any, Any]]  # a and c differ, but b differs from neither
     notes: list[str]
 
 
-def _check(fit: Fit, levels: list[Any], method: Method, control: Any, alpha: float) -> None:
+def _check(fit: Fit, levels: Levels, method: Method | None, control: Any, alpha: float) -> None:
     """Raise an error unless the method and its options suit this fit and these levels."""
-    check_choice("method", method, MAX_LEVELS)
+    outcome = fit.design.outcome
+    names = levels.names.unique().tolist()
+    if method is not None:
+        check_choice("method", method, MAX_LEVELS)
     check_alpha(alpha)
-    if not fit.design.outcome.family.least_squares:
+    if not outcome.family.least_squares:
         raise OptionError("posthoc() is for gaussian models.")
-    if len(levels) < 2:
+    count = max(map(len, levels.panels().values()))
+    if count < 2:
         raise OptionError("posthoc() needs at least two levels.")
-    if len(levels) > MAX_LEVELS[method]:
-        raise LimitError(
-            f"{method} is limited to {MAX_LEVELS[method]} levels; there are {len(levels)}."
-        )
-    if method == "dunnett" and control not in levels:
+    if count > (most := MAX_LEVELS[method or "tukey"]):
+        raise LimitError(f"{method or 'posthoc()'} is limited to {most} levels; there are {count}.")
+    if method == "dunnett" and control not in names:
         raise OptionError(
-            f"Dunnett's test needs control= to be one of {listing(levels, 10)}, not {control!r}."
+            f"Dunnett's test needs control= to be one of {listing(names, 10)}, not {control!r}."
         )
     if method != "dunnett" and control is not None:
         raise OptionError('control= belongs to method="dunnett".')
-    if method == "games-howell" and fit.design.outcome.robust:
+    if method == "games-howell" and outcome.robust:
         raise OptionError('Sandwich errors allow for unequal variances already; use "tukey".')
-    if method == "games-howell" and len(fit.layout.terms) > 1:
-        raise OptionError(
-            "The Games-Howell test is for a model of one factor. For the cells of two, write "
-            "collapse(a:b)."
-        )
+    if method == "games-howell" and outcome.error_strata:
+        raise OptionError('The Games-Howell test cannot allow for Error(); use "tukey".')
 
 
-def _with_own_variances(tests: TermTests, levels: Levels, means: Means) -> Means:
-    """Return the means with each standard error estimated from its own level's rows alone."""
-    outcome = tests.design.outcome
-    cells = levels.profiles.cell_of_row
-    residuals = outcome.family.residuals(outcome, tests.full.eta)
-    squares = np.bincount(cells, outcome.weights * residuals**2)
-    constant = squares <= 1e-24 * outcome.total * outcome.unit**2
-    if constant.any():
-        raise DataError(
-            "The Games-Howell test needs a variance at each level, but the response does not vary "
-            f"at {listing(levels.profiles.index[constant])}."
-        )
-    variances = squares / (np.bincount(cells) - 1) / np.bincount(cells, outcome.weights)
-    return Means(means.values, np.diag(np.sqrt(variances)), np.bincount(cells) - 1.0)
+def _covariance(full: UnpenalizedFit, levels: Levels, method: Method | None) -> Covariance:
+    """Return the covariance that a method uses, which is the model's own unless its name says not.
+
+    Tukey's test pools the variances of the levels, and Games and Howell's keeps them apart.
+    """
+    design = full.design
+    if method == "games-howell":
+        cells = renumbered(levels.profiles.cell_of_row)
+        components = variances_by_cell(design, full.basis, full.weighted_residuals, (), cells)
+        return Covariance.of_components(components, residual_df(design, full.df))
+    if method == "tukey" and design.outcome.is_ordinary_linear and full.components:
+        pooled = design.with_outcome(equal_variances=True)
+        return UnpenalizedFit(pooled, Structure.full(design.layout)).covariance
+    return full.covariance
+
+
+def _differences(
+    full: UnpenalizedFit, covariance: Covariance, contrasts: Floats, first: Indices, second: Indices
+) -> tuple[Floats, Floats, Floats]:
+    """Return each pair's difference, the root of the differences' covariance, and their df.
+
+    The difference is NaN if the data do not determine it, and the df if it cannot be tested.
+    """
+    differences = contrasts[second] - contrasts[first]
+    differences[~estimable(differences, full.open_directions)] = np.nan
+    values = differences @ full.limit
+    if covariance.sandwich is None:
+        df = covariance.errors(differences).df
+        return values, covariance.contrast_root(differences), df
+    # The correction for few clusters is too slow for each of many pairs, so the means' serve.
+    errors = covariance.errors(contrasts)
+    root = covariance.contrast_root(contrasts) * (errors.tested / errors.plain)[:, None]
+    return values, root[second] - root[first], np.minimum(errors.df[first], errors.df[second])
 
 
 def _test_pairs(
-    means: Means, first: Indices, second: Indices, method: Method, alpha: float
-) -> dict[str, Floats]:
-    """Return the columns of the table of pairs, for mean `second` minus mean `first`."""
-    df = means.df
-    least_df = float(df.min())  # the means' df differ only with a sandwich, or for Games-Howell
-    difference = means.values[second] - means.values[first]
-    root = means.root[second] - means.root[first]
+    difference: Floats, root: Floats, df: Floats, ranks: Indices, method: Method, alpha: float
+) -> pd.DataFrame:
+    """Return the tests of one family of pairs. `ranks` has the two means' ranks in each column."""
     error = np.linalg.norm(root, axis=1)
     t = difference / error
-    if method == "tukey":
-        tests = pairwise.tukey(t, len(means.values), least_df, alpha)
-    elif method == "games-howell":
-        variance = means.root.diagonal() ** 2
-        welch = error**4 / (variance[first] ** 2 / df[first] + variance[second] ** 2 / df[second])
-        tests = pairwise.games_howell(t, len(means.values), welch, alpha)
-    elif method == "bonferroni":
-        tests = pairwise.bonferroni(t, least_df, alpha)
+    if method == "bonferroni":
+        tests = pairwise.bonferroni(t, df, alpha)
     elif method == "snk":
-        rank = means.values.argsort().argsort()
-        low, high = np.sort([rank[first], rank[second]], axis=0)
-        tests = pairwise.newman_keuls(t, low, high, least_df)
-    else:
+        low, high = np.sort(renumbered(ranks.ravel()).reshape(ranks.shape), axis=0)
+        tests = pairwise.newman_keuls(t, low, high, df)
+    elif method == "dunnett":
         standardized = root / error[:, None]
-        tests = pairwise.dunnett(t, standardized @ standardized.T, least_df, alpha)
-    columns = {"difference": difference, "std err": error}
+        tests = pairwise.dunnett(t, standardized @ standardized.T, df, alpha)
+    else:
+        tests = pairwise.tukey(t, len(np.unique(ranks)), df, alpha)
+    columns = {"std err": error, "df": df}
     if tests.critical is not None:
         columns["lower"] = difference - tests.critical * error
         columns["upper"] = difference + tests.critical * error
-    return columns | {"p": tests.p}
+    return pd.DataFrame(columns | {"p": tests.p})
+
+
+def _pairs_in(cells: Indices, is_control: Mask | None) -> tuple[Indices, Indices]:
+    """Return the first and the second cell of every pair, or of each pair with the control."""
+    if is_control is None:
+        first, second = np.triu_indices(len(cells), 1)
+    else:
+        first, second = np.nonzero(np.outer(is_control[cells], ~is_control[cells]))
+    return cells[first], cells[second]
+
+
+def _pairs(
+    full: UnpenalizedFit,
+    covariance: Covariance,
+    levels: Levels,
+    method: Method,
+    control: Any,
+    alpha: float,
+) -> pd.DataFrame:
+    """Return a row for each pair of cells, `first` and `second`, with NaN if it has no test.
+
+    Each level of `by=` is a family of its own.
+    """
+    contrasts = levels.profiles.contrasts
+    rank = (contrasts @ full.limit).argsort().argsort()
+    is_control = (
+        np.array([name == control for name in levels.names]) if method == "dunnett" else None
+    )
+    families = []
+    for cells in levels.panels().values():
+        first, second = _pairs_in(cells, is_control)
+        difference, root, df = _differences(full, covariance, contrasts, first, second)
+        family = pd.DataFrame({"first": first, "second": second, "difference": difference})
+        tested = np.flatnonzero(np.isfinite(difference + df))
+        if len(tested):
+            ranks = rank[np.array([first, second])[:, tested]]
+            tests = _test_pairs(difference[tested], root[tested], df[tested], ranks, method, alpha)
+            family = family.join(tests.set_axis(tested))
+        families.append(family)
+    pairs = pd.concat(families, ignore_index=True)
+    if "p" not in pairs:
+        raise FitError(
+            f"No two levels of {levels.profiles.index.names[0]!r} can be compared. They are "
+            "confounded with other terms, or have empty cells, or each lies in one cluster of rows."
+        )
+    return pairs if covariance.components or covariance.sandwich else pairs.drop(columns="df")
 
 
 def _contradictions(levels: list[Any], alike: Mask) -> list[tuple[Any, Any, Any]]:
@@ -123,58 +179,81 @@ def _contradictions(levels: list[Any], alike: Mask) -> list[tuple[Any, Any, Any]
     ]
 
 
+def _letters(
+    levels: Levels, values: Floats, pairs: pd.DataFrame
+) -> tuple[np.ndarray, list[tuple[Any, Any, Any]]]:
+    """Return each cell's letters, and the contradictory triples. An untested cell has no letter."""
+    tested = pairs.dropna(subset="p")
+    alike = np.ones((len(values), len(values)), bool)
+    alike[tested["first"], tested["second"]] = ~tested["differ"]
+    alike &= alike.T
+    letters = np.full(len(values), "", object)
+    contradictions = []
+    for panel in levels.panels().values():
+        cells = np.intersect1d(panel, tested[["first", "second"]])
+        own = alike[np.ix_(cells, cells)]
+        letters[cells] = compact_letters(values[cells], own)
+        contradictions += _contradictions(levels.profiles.index[cells].tolist(), own)
+    return letters, contradictions
+
+
+def _with_by(table: pd.DataFrame, levels: Levels, cells: Any) -> pd.DataFrame:
+    """Return the table after a column for each factor of `by=`. `cells` gives each row's cell."""
+    index = levels.profiles.index
+    for axis in reversed(levels.by_axes):
+        name = str(index.names[axis])
+        table.insert(0, f"{name}_" if name in table else name, index.get_level_values(axis)[cells])
+    return table
+
+
 def compare_levels(
-    fit: Fit, factor: str, method: Method, control: Any, alpha: float
+    fit: Fit, levels: Levels, method: Method | None, control: Any, alpha: float
 ) -> PairwiseComparisons:
     """Test pairs of a factor's levels in the unpenalized model, and tabulate the results.
 
-    The columns `cluster` and `same cluster` set the fused sets of `fit` beside the tests.
+    Without a `method`, the tests are Games and Howell's if the model gives the levels their own
+    variances, and otherwise Tukey's. The columns `cluster` and `same cluster` set the fused sets of `fit`
+    beside the tests.
     """
-    levels = Levels.of(fit, factor)
-    index = levels.profiles.index
-    names = index.tolist()
-    _check(fit, names, method, control, alpha)
+    _check(fit, levels, method, control, alpha)
     tests = TermTests(fit.design)
-    means = adjusted_means(tests.full, levels.profiles)
-    if np.isnan(means.values).any():
-        raise FitError(
-            f"The adjusted means of {factor!r} are not determined: it is confounded with other "
-            "terms, or an interaction has empty cells. Leave those terms out."
-        )
-    table = levels.counts(fit)
-    if np.isnan(means.df).any():
-        raise FitError(
-            f"A level of {factor!r} lies in one cluster of rows, so its mean has no standard error."
-        )
-    if method == "games-howell":
-        means = _with_own_variances(tests, levels, means)
-    first, second = np.triu_indices(len(names), 1)
-    if method == "dunnett":
-        second = np.delete(np.arange(len(names)), names.index(control))
-        first = np.full(len(second), names.index(control))
-    columns = _test_pairs(means, first, second, method, alpha)
-    differ = columns["p"] < alpha
-    pairs = pd.DataFrame({"level 1": index[first], "level 2": index[second], **columns})
-    pairs["differ"] = differ
+    full = tests.full
+    covariance = _covariance(full, levels, method)
+    notes = variance_notes(full)
+    if covariance is not full.covariance and notes:
+        notes = ["The ANOVA table and the clusters allow for unequal variances, by Welch's test."]
+    if method is None:
+        has_own = full.components and levels.term in full.components.factors
+        method = "games-howell" if has_own else "tukey"
+    pairs = _pairs(full, covariance, levels, method, control, alpha)
+    pairs["differ"] = pairs["p"] < alpha
+    if untested := int(pairs["p"].isna().sum()):
+        notes.append(f"{untested:,} of the pairs have no test, as when a level has an empty cell.")
 
+    means = adjusted_means(full, levels.profiles, covariance)
+    table = levels.counts(fit).set_axis(levels.names)
     table["mean"] = means.values
     table["std err"] = np.linalg.norm(means.root, axis=1)
-    if levels.term is not None:
-        fused_set = levels.set_letters(fit)
-        table["cluster"] = fused_set
-        pairs["same cluster"] = fused_set[first] == fused_set[second]
-    contradictions = []
+    first = pairs["first"].to_numpy()
+    second = pairs["second"].to_numpy()
+    ranks = cell_ranks(fit, levels, full)
+    if ranks.max() >= 0:
+        table["cluster"] = set_letters(ranks)
+        pairs["same cluster"] = (ranks[first] == ranks[second]) & (ranks[first] >= 0)
+    contradictions: list[tuple[Any, Any, Any]] = []
     if method != "dunnett":
-        alike = np.eye(len(names), dtype=bool)
-        alike[first, second] = ~differ
-        alike |= alike.T
-        table["letters"] = compact_letters(means.values, alike)
-        contradictions = _contradictions(names, alike)
+        table["letters"], contradictions = _letters(
+            levels, levels.profiles.contrasts @ full.limit, pairs
+        )
+    pairs = pairs.drop(columns=["first", "second"])
+    pairs.insert(0, "level 1", levels.names[first].tolist())
+    pairs.insert(1, "level 2", levels.names[second].tolist())
     return PairwiseComparisons(
+        method=method,
         anova=anova_with_squares(tests),
-        variances=equal_variances(tests.full, levels.profiles.cell_of_row),
-        means=table,
-        pairs=pairs,
+        variances=equal_variances(full, levels.profiles.cell_of_row),
+        means=_with_by(table, levels, slice(None)),
+        pairs=_with_by(pairs, levels, first),
         contradictions=contradictions,
-        notes=nesting_notes(tests),
+        notes=notes + nesting_notes(tests),
     )

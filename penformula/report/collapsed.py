@@ -15,8 +15,9 @@ from ..inference.anova import anova_table, nesting_notes, variance_notes
 from ..inference.grid import ReferenceGrid
 from ..inference.means import Levels
 from ..results.contrasts import choose_references
-from ..results.effects import effects_table
+from ..results.effects import effects_table, fused_sets
 from ..results.fit import Fit
+from .interactions import simple_effect_sections
 from .tables import Section
 
 
@@ -26,6 +27,7 @@ class AnovaSections(NamedTuple):
     sections: list[Section]  # the ANOVA table and any variance components, or nothing
     notes: list[str]
     aliased: set[int]  # the terms that have no test, because other terms span them
+    simple_effects: list[Section]  # the tables that lead the summary if an interaction is in
 
 
 def _variances_table(full: UnpenalizedFit) -> pd.DataFrame:
@@ -44,13 +46,13 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
     """
     covariance = fit.estimate.covariance
     if not (fit.training.anova or fit.estimate.alpha or (covariance and covariance.components)):
-        return AnovaSections([], [], set())
+        return AnovaSections([], [], set(), [])
     try:
         tests = TermTests(fit.design)
         table = anova_table(tests)
     except FitError as error:
         said = any(str(error) in note for note in fit.estimate.notes)
-        return AnovaSections([], [] if said else [f"There is no ANOVA table. {error}"], set())
+        return AnovaSections([], [] if said else [f"There is no ANOVA table. {error}"], set(), [])
     kind = "variance" if fit.design.outcome.family.least_squares else "deviance"
     aliased = {t for b in tests.aliased for t in fit.layout.blocks[b].terms}
     caption = f"Analysis of {kind} of the full model (type II, {table.columns.name})"
@@ -63,13 +65,14 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
     sections = [(caption, table)]
     if fit.design.outcome.error_strata:
         sections.append(("Variance components of the full model", _variances_table(tests.full)))
-    return AnovaSections(sections, notes, aliased)
+    simple_effects, pointers = simple_effect_sections(fit, tests.full)
+    return AnovaSections(sections, pointers + notes, aliased, simple_effects)
 
 
 def _levels_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
     """Return a collapsed factor's levels with their effects, fused sets and, if useful, means.
 
-    The levels are sorted by effect, unless the factor is ordered.
+    The levels are sorted by fused set and by effect, unless the factor is ordered.
     """
     outcome = fit.design.outcome
     family = outcome.family
@@ -85,7 +88,7 @@ def _levels_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
         if fit.training.anova or len(fit.layout.terms) == 1:
             table.insert(2, "fitted mean", levels.fitted_means(fit))
     if not fit.layout.is_ordered(term):
-        table = table.sort_values("effect", kind="stable")
+        table = table.iloc[np.lexsort((table["effect"], fused_sets(fit.predictor, term)))]
     return table.rename_axis("level")
 
 

@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from ..errors import OptionError
+from ..inference.grid import ReferenceGrid
+from ..inference.means import By, Levels
 from ..inference.table import effect_rows, printed_notes, row_labels
 from ..results.contrasts import choose_references, is_curve
 from ..results.fit import Fit
@@ -80,11 +83,12 @@ def _plot_forest(fit: Fit, terms: list[int], title: str, ax: Axes | None) -> Axe
 def _plot_factor(fit: Fit, term: int, ax: Axes | None) -> Axes:
     """Draw a factor's means if it is collapsed or in an `anova()`, and else its forest plot."""
     if fit.training.anova or fit.layout.is_collapsed(term):
-        return plot_levels(fit, term, ax)
+        grid = ReferenceGrid(fit.training)
+        return plot_levels(fit, Levels(grid.profiles([grid.of_term(term)]), term), ax)
     return _plot_forest(fit, [term], fit.estimate.method, ax)
 
 
-def plot_effects(fit: Fit, name: str | None, ax: Axes | None) -> Axes:
+def plot_effects(fit: Fit, name: str | None, by: By, ax: Axes | None) -> Axes:
     """Draw the effect of the column or term `name`, or for None, the plot that suits the fit.
 
     The default is the forest plot of the strongest terms, without splines and polynomials. A fit of
@@ -92,6 +96,10 @@ def plot_effects(fit: Fit, name: str | None, ax: Axes | None) -> Axes:
     """
     layout = fit.layout
     spec = fit.training.spec
+    if by is not None:
+        if name is None:
+            raise OptionError('by= needs a factor to plot, as in plot_effects("a", by="b").')
+        return plot_levels(fit, Levels.of(fit, name, by), ax)
     if name is not None:
         if column := curve_column(fit, str(name)):
             return plot_curve(fit, column, ax)

@@ -140,12 +140,13 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
             f"The levels of these terms were not saved, since they are not in: {names}."
         )
     groups, group_notes = group_sections(fit)
+    tested = tests_of_terms(fit)
     sections = [
         ("", _overview(fit)),
+        *tested.simple_effects,
         *groups,
         coefficient_section(fit, terms, with_ratios=not separate_effects),
     ]
-    tested = tests_of_terms(fit)
     sections += tested.sections
     if separate_effects and fit.without_rows.listed:
         sections.append(effect_section(fit, terms + collapsed))

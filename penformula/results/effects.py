@@ -42,8 +42,8 @@ def set_ranks(labels: Indices, values: Floats) -> Indices:
 
 
 def set_letters(ranks: Indices) -> list[str]:
-    """Return the letter of each level's fused set, given the sets' ranks."""
-    return [_letter(rank) for rank in ranks.tolist()]
+    """Return the letter of each level's fused set, given its rank, or "" for a rank of -1."""
+    return [_letter(rank) if rank >= 0 else "" for rank in ranks.tolist()]
 
 
 def fused_sets(predictor: Predictor, term: int) -> Indices:

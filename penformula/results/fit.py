@@ -13,6 +13,7 @@ from ..design.design import Design
 from ..design.layout import Layout
 from ..fitting.criteria import pearson_dispersion
 from ..fitting.estimate import Estimate, Procedure
+from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.reruns import Rerun, for_resamples
 from ..fitting.resampling.people import People, people_of
 from ..fitting.structure import Structure
@@ -100,6 +101,10 @@ class Fit(Frozen):
     def dispersion(self) -> float | None:
         """Pearson's estimate of the dispersion, or None for a Cox model."""
         return pearson_dispersion(self.design, self.eta, self.estimate.df)
+
+    def full_model(self) -> UnpenalizedFit:
+        """Return the unpenalized fit of every term, with no levels fused."""
+        return UnpenalizedFit(self.design, Structure.full(self.layout))
 
     def rerun(self, seed: int) -> Rerun:
         """Return what resampling tasks need to repeat this fit's procedure on part of the rows."""

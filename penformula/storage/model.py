@@ -114,7 +114,7 @@ def _encode_components(components: VarianceComponents, size: int, places: Indice
         "uncertainty": components.uncertainty.tolist(),
         "roots": components.roots.tolist(),
         "starts": components.starts.tolist(),
-        "factors": list(components.factors),
+        "of_strata": components.of_strata,
     }
 
 
@@ -128,7 +128,7 @@ def _decode_components(stored: Json | None, size: int) -> VarianceComponents | N
         uncertainty=finite_array(stored["uncertainty"]),
         roots=finite_array(stored["roots"]),
         starts=np.array(stored["starts"], np.int64),
-        factors=tuple(stored["factors"]),
+        of_strata=bool(stored["of_strata"]),
     )
 
 

@@ -7,6 +7,7 @@ from scipy import stats
 from support import clinic
 
 import penformula as pf
+from penformula.inference import pairwise
 
 CHICKS = pf.datasets.chickwts()
 SAMPLES = [rows.to_numpy() for _, rows in CHICKS.groupby("feed").weight]
@@ -69,9 +70,25 @@ def test_adjusted_means_and_type_two_table():
     np.testing.assert_allclose(additive.p[:3], np.minimum(6 * plain, 1))
 
 
+def test_an_empty_cell_costs_only_its_own_pairs():
+    data = clinic().query("f != 'p' or g != 'u'")
+    fit = pf.anova("y ~ f * g", data, equal_var=True).fit()
+    result = fit.posthoc("f")
+    assert result.pairs.p.isna().tolist() == [True] * 3 + [False] * 3
+    assert (result.means.letters == "").tolist() == [True, False, False, False]
+    means = data.groupby(["f", "g"]).y.mean().groupby("f").mean()
+    last = result.pairs.iloc[-1]
+    assert last.difference == pytest.approx(means["s"] - means["r"])
+    q = 2**0.5 * abs(last.difference) / last["std err"]
+    assert last.p == pytest.approx(stats.studentized_range.sf(q, 3, len(data) - 11))
+    assert fit.posthoc("f", by="g").pairs.p.isna().sum() == 3
+    assert sorted(itertools.chain(*fit.partition("f", by="g")["u"])) == ["q", "r", "s"]
+
+
 def test_confounded_means_are_refused():
+    data = clinic().query("(f != 'p' or g != 'u') and (f != 'q' or g != 'v') and f < 'r'")
     with pytest.raises(pf.FitError, match="confounded"):
-        pf.anova("y ~ f * g", clinic().query("f != 'p' or g != 'u'")).fit().posthoc("f")
+        pf.anova("y ~ f * g", data).fit().posthoc("f")
 
 
 @pytest.mark.parametrize("right", ["half + f", "half / f"])
@@ -98,10 +115,52 @@ def test_games_howell(fit):
         )
     critical = stats.studentized_range.isf(0.05, 6, welch.df) / 2**0.5
     assert row.upper == pytest.approx(row.difference * (1 + critical / welch.statistic))
-    with pytest.raises(pf.OptionError, match="one factor"):
-        pf.anova("y ~ f + g", clinic()).fit().posthoc("f", "games-howell")
-    with pytest.raises(pf.DataError, match="does not vary at 'horsebean'"):
-        pf.anova("weight ~ feed", CHICKS.iloc[9:]).fit().posthoc("feed", "games-howell")
+
+
+@pytest.mark.parametrize("method", [None, "games-howell"])
+def test_a_constant_level_leaves_the_other_pairs_as_they_were(fit, method):
+    data = CHICKS.assign(weight=CHICKS.weight.mask(CHICKS.feed == "sunflower", 300))
+    result = pf.anova("weight ~ feed", data).fit().posthoc("feed", method)
+    assert result.title.startswith("Games-Howell")
+    others = result.pairs["level 2"] != "sunflower"
+    want = fit.posthoc("feed", "games-howell").pairs
+    np.testing.assert_allclose(result.pairs.p[others], want.p[others])
+    assert result.pairs.p.notna().all()
+
+
+def test_tukey_by_name_pools_the_variances():
+    data = CHICKS.iloc[5:]
+    fit = pf.anova("weight ~ feed", data).fit()
+    assert fit.posthoc("feed").title.startswith("Games-Howell")
+    want = stats.tukey_hsd(*(rows for _, rows in data.groupby("feed").weight))
+    np.testing.assert_allclose(
+        fit.posthoc("feed", "tukey").pairs.p, want.pvalue[np.triu_indices(6, 1)], atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("df", [1, 2.5, 30, 5000])
+@pytest.mark.parametrize("means", [2, 7, 200])
+def test_the_studentized_range(means, df):
+    t = np.array([0.1, 1, 2.5, 4, 20])
+    found = pairwise.tukey(t, means, np.full(5, df), 0.05)
+    want = stats.studentized_range.sf(2**0.5 * np.append(t, found.critical[0]), means, df)
+    np.testing.assert_allclose([*found.p, 0.05], want, atol=1e-6)
+    if means == 2:  # far into the tail too
+        np.testing.assert_allclose(found.p, 2 * stats.t.sf(t, df), rtol=1e-5)
+
+
+def test_dunnett_with_many_levels_of_unequal_sizes():
+    data = pf.datasets.make_levels(np.arange(56) / 20, rows=6).sample(280, random_state=0)
+    fit = pf.anova("y ~ f1", data, equal_var=True).fit()
+    control, *samples = (rows for _, rows in data.groupby("f1", observed=True).y)
+    pairs = fit.posthoc("f1", "dunnett", 0).pairs
+    random = np.random.default_rng(0)
+    sizes = np.array([len(rows) for rows in [control, *samples]])
+    means = random.normal(size=(100_000, 56)) / np.sqrt(sizes)
+    z = (means[:, 1:] - means[:, :1]) / np.sqrt(1 / sizes[1:] + 1 / sizes[0])
+    largest = np.abs(z).max(axis=1) / np.sqrt(random.chisquare(224, len(z)) / 224)
+    want = [np.mean(largest > t) for t in (pairs.difference / pairs["std err"]).abs()]
+    np.testing.assert_allclose(pairs.p, want, atol=5e-3)
 
 
 def test_games_howell_with_many_pairs():

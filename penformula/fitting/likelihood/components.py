@@ -29,7 +29,8 @@ class VarianceComponents(Frozen):
     uncertainty: Floats  # the covariance matrix A of those estimates
     roots: Floats  # the matrices R_k, one below the other
     starts: Indices  # the first row of each R_k in `roots`
-    # The factors whose cells have variances of their own, by their terms. Empty for error strata.
+    of_strata: bool  # whether the variances are those of error strata, or else those of cells
+    # The terms of the factors whose cells have variances of their own, if the model chose them.
     factors: tuple[int, ...] = ()
     borrows: bool = False  # whether any cell's variance depends on the rows of other cells
     reveals_rows: bool = False  # whether some R_k sums so few rows that a file must not hold it
@@ -68,17 +69,18 @@ class VarianceComponents(Frozen):
         v is the variance of the estimate, and g is the gradient of v in the variances.
         """
         g = self._derivatives(directions)
-        return 2 * (self.variances @ g) ** 2 / (g * (self.uncertainty @ g)).sum(axis=0)
+        df = 2 * (self.variances @ g) ** 2 / (g * (self.uncertainty @ g)).sum(axis=0)
+        # Rounding removes the error of REML's numerical Hessian, so balanced strata have whole df.
+        return df.round(4) if self.of_strata else df
 
     def test(self, directions: Floats, coefficients: Floats) -> tuple[float, float]:
         """Return F and its denominator df, to test that the fit is 0 along orthonormal columns."""
         whitened = self.whitened(directions)
         f = float(np.mean((self.to_coordinates @ coefficients @ whitened) ** 2))
-        if self.factors:
-            inflation, df = self._welch(whitened)
-            return f / inflation, df
-        # Rounding removes the error of the numerical Hessian, so a balanced design has whole df.
-        return f, round(_fai_cornelius(self.satterthwaite(whitened)), 4)
+        if self.of_strata:
+            return f, _fai_cornelius(self.satterthwaite(whitened))
+        inflation, df = self._welch(whitened)
+        return f / inflation, df
 
     def _welch(self, whitened: Floats) -> tuple[float, float]:
         """Return the divisor of Wald's F and its denominator df, for independent variances.

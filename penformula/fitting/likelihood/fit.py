@@ -295,10 +295,15 @@ class UnpenalizedFit(Optimizer):
 
     @property
     def weighted_residuals(self) -> Floats:
-        """The residuals of the rows in use, multiplied by the square roots of their weights."""
+        """The residuals of the rows in use, multiplied by the square roots of their weights.
+
+        With error strata, the units' predicted effects are removed first.
+        """
         outcome = self.design.outcome
-        residuals = outcome.family.residuals(outcome, self.eta) * np.sqrt(outcome.weights)
-        return residuals[outcome.rows]
+        root = np.sqrt(outcome.weights[outcome.rows])
+        if outcome.error_strata:
+            return root * self.random_intercepts.residuals
+        return root * outcome.family.residuals(outcome, self.eta)[outcome.rows]
 
     @cached_property
     def components(self) -> VarianceComponents | None:

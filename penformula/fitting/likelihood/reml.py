@@ -212,7 +212,9 @@ class RandomIntercepts:
         x = design.matrix(np.arange(design.layout.size), np.flatnonzero(outcome.rows))
         to_coordinates = (self._data[:, :-1].T * self._weights) @ x.T / np.sqrt(outcome.nobs)
         uncertainty = jacobian @ self._uncertainty() @ jacobian.T
-        return VarianceComponents(basis, to_coordinates, variances, uncertainty, roots, starts)
+        return VarianceComponents(
+            basis, to_coordinates, variances, uncertainty, roots, starts, of_strata=True
+        )
 
 
 def at_predictor(outcome: Outcome, eta: Floats, with_constant: bool = False) -> RandomIntercepts:

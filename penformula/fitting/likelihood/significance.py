@@ -88,15 +88,29 @@ def _model_based_test(full: UnpenalizedFit, deviance: float, statistic: float, d
     return Test(deviance, statistic, df, df, float(denominator))
 
 
-def wald_test(fit: UnpenalizedFit, columns: Indices) -> Test:
-    """Return Wald's test that the coefficients at `columns` are zero, with classical errors."""
-    root = fit.covariance.root.dense(fit.design.layout.size)[columns]
-    statistic, directions = wald_statistic(fit.coefficients[columns], root)
-    df = len(directions)
+def _wald_test(fit: UnpenalizedFit, estimates: Floats, root: Floats) -> Test:
+    """Return Wald's test of estimates whose classical covariance is root @ root.T."""
+    statistic, directions = wald_statistic(estimates, root)
     deviance = statistic * fit.dispersion
     if fit.design.outcome.needs_overdispersion:
         statistic = deviance / fit.test_dispersion
-    return _model_based_test(fit, deviance, statistic, df)
+    return _model_based_test(fit, deviance, statistic, len(directions))
+
+
+def wald_test(fit: UnpenalizedFit, columns: Indices) -> Test:
+    """Return Wald's test that the coefficients at `columns` are zero, with classical errors."""
+    root = fit.covariance.root.dense(fit.design.layout.size)[columns]
+    return _wald_test(fit, fit.coefficients[columns], root)
+
+
+def contrasts_pvalue(fit: UnpenalizedFit, contrasts: Floats) -> float:
+    """Return the p-value of Wald's test that the contrasts, given as rows, are all zero.
+
+    Like the test of a term, it allows for any overdispersion, sandwich or several variances.
+    """
+    if fit.design.outcome.robust or fit.components:
+        return fit.covariance.joint_test(contrasts, fit.limit)
+    return _wald_test(fit, contrasts @ fit.limit, fit.covariance.contrast_root(contrasts)).pvalue
 
 
 def nested_test(

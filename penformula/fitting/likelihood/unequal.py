@@ -171,6 +171,7 @@ def variances_by_cell(
         uncertainty=np.diag(2 * variances**2 / np.where(has_df, df, df.sum())),
         roots=z / np.sqrt(design.outcome.total),
         starts=starts,
+        of_strata=False,
         factors=factors,
         borrows=bool(groups.max() < cells.max() or (variances != own).any()),
         reveals_rows=bool((sizes <= 1 + np.diff(starts, append=len(x))).any()),
