@@ -1,6 +1,6 @@
-"""Three small public data sets, and the seeded generators of the manual's simulation studies."""
+"""Four small public data sets, and the seeded generators of the manual's simulation studies."""
 
-from .classic import birthwt, chickwts, pbc
+from .classic import birthwt, chickwts, oats, pbc
 from .simulated import make_genes, make_grouped, make_levels
 
-__all__ = ["birthwt", "chickwts", "make_genes", "make_grouped", "make_levels", "pbc"]
+__all__ = ["birthwt", "chickwts", "make_genes", "make_grouped", "make_levels", "oats", "pbc"]

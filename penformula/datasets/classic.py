@@ -1,4 +1,4 @@
-"""Loaders for three classic data sets that R distributes. Each docstring credits the source."""
+"""Loaders for four classic data sets that R distributes. Each docstring credits the source."""
 
 from importlib.resources import files
 
@@ -104,3 +104,30 @@ def chickwts() -> pd.DataFrame:
     (71, 2)
     """
     return _read("chickwts")
+
+
+def oats() -> pd.DataFrame:
+    """Load the yields of oats in a split-plot experiment.
+
+    Each of six blocks had three whole plots, each sown with one variety. Each whole plot had four
+    sub-plots, with different amounts of manure. The data come from Yates (1935), through R's MASS
+    package.
+
+    Returns
+    -------
+    DataFrame
+        A row for each sub-plot, with its block `B`, its variety `V`, its manure `N` in
+        hundredweight per acre, and its yield `Y` in quarter pounds.
+
+    References
+    ----------
+    Yates, F. (1935). Complex experiments. *Supplement to the Journal of the Royal Statistical
+    Society* 2, 181–247.
+
+    Examples
+    --------
+    >>> import penformula as pf
+    >>> pf.datasets.oats().shape
+    (72, 4)
+    """
+    return _read("oats")
