@@ -21,7 +21,7 @@ from ..inference.means import By, Levels
 from ..inference.posthoc import Method
 from ..inference.simple_effects import means_table
 from ..inference.table import intervals_need_rows
-from ..report import forest, lam_plots
+from ..report import forest, lam_plots, residuals
 from ..report.posthoc import Posthoc, posthoc
 from ..report.summary import summarize
 from ..report.tables import Summary
@@ -829,3 +829,29 @@ class Results(BaseResults, Generic[ModelType]):
         """
         with running():
             return forest.plot_effects(self._fit, factor, by, ax)
+
+    def plot_residuals(self, term: str | None = None, ax: Sequence[Axes] | None = None) -> Any:
+        """Plot the residuals, to check the model's assumptions.
+
+        A `glm` or `anova` fit gets its Pearson residuals against the fitted values, and their
+        normal plot. With ``Error()``, the fitted values include the units' predicted effects.
+
+        A Cox model gets a plot for each hazard ratio, of the scaled Schoenfeld residuals over time.
+        Their trend estimates the log hazard ratio at each time, and is flat if the hazards are
+        proportional. As in `check_hazards`, they come from the unpenalized refit.
+
+        Parameters
+        ----------
+        term : str, optional
+            The term of a Cox model to plot. By default, the strongest terms are plotted. There are
+            at most 12 plots.
+        ax : list of matplotlib.axes.Axes, optional
+            The axes to draw on, one for each plot. By default, a new figure is made.
+
+        Returns
+        -------
+        ndarray of matplotlib.axes.Axes
+            The axes that hold the plots.
+        """
+        with running():
+            return residuals.plot_residuals(self._fit, term, ax)

@@ -42,6 +42,15 @@ def _means_at_risk(loss: Loss, derivatives: Derivatives, columns: Floats) -> Flo
     return at_risk[1:] * of_at_risk - tied[1:] * of_tied
 
 
+def schoenfeld_residuals(data: Observations, loss: Loss, eta: Floats, columns: Floats) -> Floats:
+    """Return each row's columns less their means over the risk set at the row's last event time.
+
+    `columns` and the result are columns by rows. For an event, that time is the row's own.
+    """
+    means = _means_at_risk(loss, derivatives_at(loss, eta), columns)
+    return columns - means[:, data.follow_up.leaves]
+
+
 class Cox(Family):
     """Cox's partial likelihood, with Efron's or Breslow's rule for tied event times."""
 
@@ -111,9 +120,8 @@ class Cox(Family):
     def scores(self, data: Observations, eta: Floats, columns: Floats) -> Floats:
         """Return the weighted score residuals of Lin and Wei (1989), divided by -W."""
         loss = self.loss(data)
-        derivatives = derivatives_at(loss, eta)
-        own = columns - _means_at_risk(loss, derivatives, columns)[:, data.follow_up.leaves]
-        return hessian_products(loss, derivatives, columns) - data.share * data.y * own
+        own = data.share * data.y * schoenfeld_residuals(data, loss, eta, columns)
+        return hessian_products(loss, derivatives_at(loss, eta), columns) - own
 
     def sandwich_factor(self, data: Observations, clusters: int, residual_df: float) -> float:
         return 1.0

@@ -1,4 +1,4 @@
-"""The score test of proportional hazards (Grambsch and Therneau 1994), as in R's cox.zph.
+"""The test of proportional hazards and its residuals (Grambsch and Therneau 1994), as in cox.zph.
 
 For each column x of the model, the test asks whether the time-varying covariate x g(t) should be
 added. The transform g is one minus the Kaplan-Meier curve of all rows.
@@ -10,12 +10,16 @@ from scipy.special import chdtrc
 
 from ..arrays import Floats, Indices, read_only
 from ..errors import FitError, OptionError
+from ..families.cox import schoenfeld_residuals
 from ..families.kaplan_meier import KaplanMeier
 from ..families.outcome import Outcome
+from ..fitting.likelihood.estimability import estimable
 from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import quadratic_form
+from ..results.contrasts import choose_references, is_curve, term_contrasts
 from ..results.fit import Fit
 from ..solver.losses.evaluate import derivatives_at, hessian_products
+from .table import level_label, term_label
 
 _NO_INFORMATION = 1e-9  # a direction with less relative information than this counts as aliased
 
@@ -58,6 +62,55 @@ def _score_and_information(
     return x @ (observed - derivatives.diagonal), x @ hessian_products(loss, derivatives, x).T
 
 
+def _refit(fit: Fit) -> tuple[UnpenalizedFit, Floats]:
+    """Return the unpenalized fit of the selected terms, and its coefficients kept finite."""
+    if not fit.nonzero_terms:
+        raise FitError("The fit selected nothing, so there are no hazard ratios to check.")
+    refit = UnpenalizedFit(fit.design, fit.structure)
+    return refit, refit.with_priors()[0]
+
+
+def _labelled_effects(fit: Fit, terms: list[int]) -> tuple[list[str], Floats]:
+    """Return the labels and the contrasts of these terms' effects, as `table()` defines them."""
+    spec = fit.training.spec
+    references = choose_references(fit.predictor)
+    labels = []
+    parts = []
+    for t in terms:
+        cells, contrasts, _ = term_contrasts(fit.without_rows, t, references)
+        parts.append(contrasts.toarray())
+        for k, cell in enumerate(cells, 1):
+            level = f"[{level_label(spec, t, cell)}]" if cell else ""
+            labels.append(term_label(spec, t) + level + (f" {k}" if is_curve(spec, t) else ""))
+    return labels, np.vstack(parts)
+
+
+def scaled_schoenfeld(fit: Fit, terms: list[int]) -> tuple[Floats, pd.Series, Floats]:
+    """Return the event times, these terms' log hazard ratios, and their scaled residuals.
+
+    A scaled residual is b + d V r, for the estimates b with covariance V, the d events, and an
+    event's Schoenfeld residual r. Its expectation is the log hazard ratio at that event's time. The
+    residuals are effects by events. An effect that is 0, infinite or a repeat is left out.
+    """
+    refit, coefficients = _refit(fit)
+    outcome = fit.design.outcome
+    basis = refit.basis
+    labels, contrasts = _labelled_effects(fit, terms)
+    estimates = pd.Series(contrasts @ coefficients, labels)
+    kept = (estimates != 0) & ~estimates.duplicated() & estimable(contrasts, refit.open_directions)
+    if not kept.any():
+        raise FitError("None of these hazard ratios is estimable.")
+    columns = fit.design.linear(basis) - outcome.offset
+    events = outcome.y > 0
+    r = schoenfeld_residuals(outcome, outcome.loss, fit.design.eta(coefficients), columns)[
+        :, events
+    ]
+    # V is B B' / W for the basis B, and d / W is the weighted share of rows with an event.
+    deviations = contrasts[kept][:, basis.rows] @ basis.values @ r * outcome.average
+    estimates = estimates[kept]
+    return outcome.follow_up.stop[events], estimates, estimates.to_numpy()[:, None] + deviations
+
+
 def check_hazards(fit: Fit) -> pd.DataFrame:
     """Return the test of proportional hazards for each term in the model, and the global test.
 
@@ -68,11 +121,8 @@ def check_hazards(fit: Fit) -> pd.DataFrame:
     outcome = design.outcome
     if not outcome.family.has_follow_up:
         raise OptionError("check_hazards() is for Cox models.")
+    eta = design.eta(_refit(fit)[1])
     x, terms = _columns(fit)
-    if not len(terms):
-        raise FitError("The fit selected nothing, so there are no hazard ratios to check.")
-    refit = UnpenalizedFit(design, fit.structure)
-    eta = design.eta(refit.with_priors()[0])
     x /= np.maximum(x.std(axis=1, keepdims=True), 1e-300)
     g = _transformed_times(outcome)
     constant_score, constant = _score_and_information(outcome, eta, x, np.ones(len(g)))

@@ -180,9 +180,10 @@ def _contradictions(levels: list[Any], alike: Mask) -> list[tuple[Any, Any, Any]
 
 
 def _letters(
-    levels: Levels, values: Floats, pairs: pd.DataFrame
+    full: UnpenalizedFit, levels: Levels, pairs: pd.DataFrame
 ) -> tuple[np.ndarray, list[tuple[Any, Any, Any]]]:
     """Return each cell's letters, and the contradictory triples. An untested cell has no letter."""
+    values = levels.profiles.contrasts @ full.limit
     tested = pairs.dropna(subset="p")
     alike = np.ones((len(values), len(values)), bool)
     alike[tested["first"], tested["second"]] = ~tested["differ"]
@@ -212,8 +213,8 @@ def compare_levels(
     """Test pairs of a factor's levels in the unpenalized model, and tabulate the results.
 
     Without a `method`, the tests are Games and Howell's if the model gives the levels their own
-    variances, and otherwise Tukey's. The columns `cluster` and `same cluster` set the fused sets of `fit`
-    beside the tests.
+    variances, and otherwise Tukey's. The columns `cluster` and `same cluster` set the fused sets of
+    `fit` beside the tests.
     """
     _check(fit, levels, method, control, alpha)
     tests = TermTests(fit.design)
@@ -242,9 +243,7 @@ def compare_levels(
         pairs["same cluster"] = (ranks[first] == ranks[second]) & (ranks[first] >= 0)
     contradictions: list[tuple[Any, Any, Any]] = []
     if method != "dunnett":
-        table["letters"], contradictions = _letters(
-            levels, levels.profiles.contrasts @ full.limit, pairs
-        )
+        table["letters"], contradictions = _letters(full, levels, pairs)
     pairs = pairs.drop(columns=["first", "second"])
     pairs.insert(0, "level 1", levels.names[first].tolist())
     pairs.insert(1, "level 2", levels.names[second].tolist())

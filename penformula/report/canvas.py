@@ -31,6 +31,12 @@ def axes(ax: Axes | None, rows: int = 0, width: float = 0) -> Axes:
     return ax
 
 
+def say_nothing_is_selected(ax: Axes) -> Axes:
+    """Write in the middle of empty axes that the fit has no terms to draw."""
+    ax.text(0.5, 0.5, "No term is selected.", ha="center", transform=ax.transAxes)
+    return ax
+
+
 def literal(*texts: Any) -> dict[str, Any]:
     """Return text properties that show `texts` as written: no mathtext, and suitable fonts."""
     return {"parse_math": False, "usetex": False, "family": fonts_for("".join(map(str, texts)))}

@@ -13,7 +13,7 @@ from ..inference.means import By, Levels
 from ..inference.table import effect_rows, printed_notes, row_labels
 from ..results.contrasts import choose_references, is_curve
 from ..results.fit import Fit
-from .canvas import axes, log_axis, name_ticks, short
+from .canvas import axes, log_axis, name_ticks, say_nothing_is_selected, short
 from .coefficients import strongest
 from .curves import curve_column, plot_curve
 from .level_plot import plot_levels
@@ -111,9 +111,7 @@ def plot_effects(fit: Fit, name: str | None, by: By, ax: Axes | None) -> Axes:
     if inside and not straight and (column := curve_column(fit, spec.columns_of(inside)[0])):
         return plot_curve(fit, column, ax)
     if not straight:
-        ax = axes(ax)
-        ax.text(0.5, 0.5, "No term is selected.", ha="center", transform=ax.transAxes)
-        return ax
+        return say_nothing_is_selected(axes(ax))
     terms = strongest(fit, straight, _MOST_ROWS)
     title = fit.estimate.method
     if len(terms) < len(straight):
