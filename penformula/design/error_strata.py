@@ -57,8 +57,8 @@ def with_error_strata(outcome: Outcome, terms: list[tuple[Variable, ...]], table
     if crossed := [own.name for own in inner if not determines(own.units, outermost.units)]:
         raise FormulaError(
             f"The units of {listing(crossed)} are crossed with those of {outermost.name}, and "
-            "crossed random effects are not supported. If their labels are used again in each "
-            f"{outermost.name}, write Error({outermost.name}/{crossed[0]}). If they are truly "
-            f"crossed, make one a term of the model, as in free(C({outermost.name}))."
+            "crossed random effects are not supported: one unit must contain all the others. If "
+            "the labels of plots are used again in each block, write Error(block/plot). If the "
+            "units are truly crossed, make one of them a factor of the model, in free()."
         )
     return replace(outcome.in_clusters(outermost.units), error_strata=(outermost, *inner))

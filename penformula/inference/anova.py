@@ -107,7 +107,8 @@ def _strata_notes(variances: dict[str, float]) -> list[str]:
     *names, _ = variances
     notes = [
         f"The units of {', '.join(names)} have random intercepts, fitted by REML. Tests and "
-        "intervals have Satterthwaite's degrees of freedom, and assume one variance per stratum."
+        "intervals have Satterthwaite's degrees of freedom. They assume one variance per stratum, "
+        "and so one correlation for all the rows of a unit."
     ]
     if zero := [name for name in names if variances[name] == 0]:
         notes.append(

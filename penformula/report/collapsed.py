@@ -62,7 +62,7 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
             "There are few events for so many parameters, so the tests divide each deviance by a "
             f"small-sample factor of up to {factor:.2f}."
         )
-    sections = [(caption, table)]
+    sections = [(caption, table)] if len(table) else []
     if fit.design.outcome.error_strata:
         sections.append(("Variance components of the full model", _variances_table(tests.full)))
     simple_effects, pointers = simple_effect_sections(fit, tests.full)

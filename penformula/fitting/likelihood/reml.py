@@ -62,7 +62,8 @@ class RandomIntercepts:
         pointers = np.arange(0, len(places) + 1, len(units))
         self._z = sparse.csr_array((np.ones(len(places)), places, pointers))
         weighted = self._z.T * self._weights
-        self._zwz = sparse.csc_array(weighted @ self._z)
+        self._zwz = sparse.csc_array(weighted @ self._z).sorted_indices()
+        self._m = self._zwz.copy()  # whose entries are replaced for each Gamma
         self._sums = weighted @ self._data
         entry_columns = np.repeat(np.arange(len(self._sums)), np.diff(self._zwz.indptr))
         self._identity = self._zwz.indices == entry_columns
@@ -89,9 +90,8 @@ class RandomIntercepts:
         """Return the diagonal of Gamma as a column, and the LU factorization of M."""
         gamma = np.repeat(self._ratios(t), self._counts)
         zwz = self._zwz
-        entries = self._identity + gamma[zwz.indices] * zwz.data
-        m = sparse.csc_array((entries, zwz.indices, zwz.indptr), zwz.shape)
-        return gamma[:, None], splu(m, permc_spec="NATURAL", diag_pivot_thresh=0.0)
+        self._m.data = self._identity + gamma[zwz.indices] * zwz.data
+        return gamma[:, None], splu(self._m, permc_spec="NATURAL", diag_pivot_thresh=0.0)
 
     def _parts(self, t: Floats) -> tuple[float, float]:
         """Return the deviance's log determinants, and the least value of r' V^-1 r."""

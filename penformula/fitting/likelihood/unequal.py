@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import fdtrc
 
 from ...arrays import Floats, Indices, renumbered, triangular_root
@@ -37,9 +38,7 @@ def brown_forsythe(residuals: Floats, groups: Indices) -> tuple[float, float]:
     if len(sizes) < 2:
         return np.nan, np.nan
     residuals = residuals[kept]
-    ordered = residuals[np.lexsort((residuals, groups))]
-    starts = np.cumsum(sizes) - sizes
-    medians = (ordered[starts + (sizes - 1) // 2] + ordered[starts + sizes // 2]) / 2
+    medians = pd.Series(residuals).groupby(groups).median().to_numpy()
     distances = np.abs(residuals - medians[groups])
     means = np.bincount(groups, distances) / sizes
     df = len(sizes) - 1
