@@ -212,6 +212,8 @@ class BaseResults(ABC):
     ) -> pd.Series:
         """Predict the outcome for new rows, or for the training rows.
 
+        With ``Error()``, the prediction is for an average unit, and uses no unit's own effect.
+
         Parameters
         ----------
         new : DataFrame or dict, optional

@@ -65,6 +65,8 @@ def glm(
         - ``offset(x)`` adds `x` to the linear predictor, with a coefficient of 1.
         - ``cluster(id)`` declares that the rows with one `id` are a cluster of correlated rows.
           Standard errors, tests and resampling then allow for the correlation.
+        - ``Error(block/plot)``, or ``(1 | id)``, gives the units of a gaussian model random
+          intercepts. See `anova`.
     data : DataFrame or dict
         The columns that the formula names, as a pandas frame, a polars frame or a dict. The data
         are never modified.
@@ -204,7 +206,8 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
     instead drops the factors that show no effect, and sorts the levels of each other factor into
     clusters of levels that never overlap. The levels in a cluster are *fused*: they share one
     effect. By default, `Model.fit` gives each factor the fewest clusters that a lack-of-fit F test
-    does not reject. ``fit(select="bic")`` gives the penalized method of Bondell and Reich (2009).
+    does not reject. The test is Welch's unless the design is near balance and the variances look
+    equal. ``fit(select="bic")`` gives the penalized method of Bondell and Reich (2009).
 
     Parameters
     ----------
@@ -212,7 +215,11 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
         An R-style formula for a linear model, written as for `glm`. Every factor is collapsed, as
         if it were inside ``collapse()``, and an ordered factor fuses only neighbouring levels.
         Numeric covariates are always kept, without a penalty. Each interaction is kept or dropped
-        as a whole.
+        as a whole, and keeps its margins in.
+
+        ``Error(block/plot)``, or ``(1 | block) + (1 | block:plot)``, declares error strata, as in a
+        split plot or with repeated measures. The units get random intercepts, fitted by REML, and
+        every test uses the right stratum. All units must lie within one outermost unit.
     data : DataFrame or dict
         The columns that the formula names, as a pandas frame, a polars frame or a dict. The data
         are never modified.

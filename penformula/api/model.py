@@ -156,8 +156,8 @@ class Model:
             - "ebic" minimizes the extended BIC of Chen and Chen (2008), which aims to find the true
               terms among many.
             - "test" keeps the blocks (terms, or groups of terms) whose tests reject at `alpha`, and
-              gives each collapsed factor the fewest clusters of levels that a lack-of-fit test
-              does not reject. This rule takes no `lam`.
+              the margins of their interactions. It gives each collapsed factor the fewest clusters
+              of levels that a lack-of-fit test does not reject. This rule takes no `lam`.
 
             "ebic" and "test" return the selected model without shrinkage.
         alpha : float, optional

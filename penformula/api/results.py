@@ -18,8 +18,8 @@ from ..inference import export, hazards, wald
 from ..inference.anova import anova
 from ..inference.infer import infer
 from ..inference.means import By, Levels
+from ..inference.means_table import means_table
 from ..inference.posthoc import Method
-from ..inference.simple_effects import means_table
 from ..inference.table import intervals_need_rows
 from ..report import forest, lam_plots, residuals
 from ..report.posthoc import Posthoc, posthoc
@@ -299,7 +299,8 @@ class Results(BaseResults, Generic[ModelType]):
 
         Logistic and Cox models get likelihood-ratio tests, which are corrected if there are few
         events for each parameter. A model with a dispersion, with possible overdispersion, or with
-        sandwich standard errors gets F tests.
+        sandwich standard errors gets F tests. Those are Welch's if the variances may be unequal,
+        and have Satterthwaite's degrees of freedom with ``Error()``.
 
         Returns
         -------
@@ -410,8 +411,9 @@ class Results(BaseResults, Generic[ModelType]):
         """Return the selected model as an unpenalized statsmodels fit, for its diagnostics.
 
         The exported model is that of `refit`, and has penformula's sandwich standard errors if the
-        model uses them. A weighted Cox model cannot be exported, nor can a model with a term that
-        predicts some rows perfectly.
+        model uses them. A weighted Cox model cannot be exported, nor can a model with ``Error()``
+        or with a term that predicts some rows perfectly. A linear model is exported with one
+        variance, even if its own tests are Welch's.
 
         Returns
         -------
@@ -645,10 +647,11 @@ class Results(BaseResults, Generic[ModelType]):
         """Estimate effects, with intervals and p-values that are valid after selection.
 
         If there are enough rows or events to trust the unpenalized model with every term, the
-        result is that of the full model, and `repeats` and `seed` have no effect. Otherwise the
-        penalized blocks (terms, or groups of terms) are selected on one half of the rows and tested
-        on the other, over many random splits. Each test then adjusts both for the predictors of
-        the outcome and for the predictors of the tested block, so that a confounder is not lost.
+        result is that of the full model, and `repeats` and `seed` have no effect. So it always is
+        with ``Error()``. Otherwise the penalized blocks (terms, or groups of terms) are selected on
+        one half of the rows and tested on the other, over many random splits. Each test then
+        adjusts both for the predictors of the outcome and for the predictors of the tested block,
+        so that a confounder is not lost.
 
         The p-values and intervals hold simultaneously for all penalized blocks, which costs power.
         A term in ``free()`` is tested on all rows, with no correction for multiple testing, so make

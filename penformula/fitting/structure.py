@@ -69,6 +69,10 @@ class Structure(Frozen):
         }
         return Structure(np.unique(np.concatenate([self.columns, *dense])), partitions)
 
+    def with_partitions(self, partitions: dict[int, Indices]) -> Structure:
+        """Return this structure with the partitions of these collapsed blocks replaced."""
+        return Structure(self.columns, self.partitions | partitions)
+
     def union(self, other: Structure) -> Structure:
         """Return the smallest structure that contains both. Levels stay fused if fused in both."""
         partitions: dict[int, Indices] = {

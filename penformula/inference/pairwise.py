@@ -128,8 +128,8 @@ def _loadings(correlation: Floats) -> Floats:
 def dunnett(t: Floats, correlation: Floats, df: Floats, alpha: float) -> PairwiseTests:
     """Return Dunnett's tests against a control. `correlation` is that of the statistics `t`.
 
-    The statistics are taken as independent given one common factor z (Hsu 1992). That is exact if
-    the means are independent, since z is then the error in the control's mean.
+    The statistics are taken as independent given one common factor z. That is exact if the means
+    are independent, since z is then the error in the control's mean.
     """
     step = (_TABULATED + 9) / _NODES
     z = np.outer(np.arange(_NODES) + 0.5, step)  # only z > 0, since the integrand is symmetric

@@ -6,19 +6,16 @@ A factor's *simple effects* are its effects within one level of a factor that it
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ..arrays import Floats, Indices, ranks_apart_from_rounding, renumbered
-from ..fitting.likelihood.covariance import critical_value
 from ..fitting.likelihood.fit import UnpenalizedFit
 from ..fitting.likelihood.significance import contrasts_pvalue
 from ..fitting.selection.by_tests import ALPHA
 from ..fitting.selection.partitions import Partitions
-from ..results.effects import fused_sets, levels_by_set, set_letters, set_ranks
+from ..results.effects import fused_sets, levels_by_set, set_ranks
 from ..results.fit import Fit
 from .means import By, Levels, Means, adjusted_means
 
@@ -84,30 +81,3 @@ def partitions_by(fit: Fit, factor: str, by: By) -> dict[Any, list[list[Any]]]:
     known = {label: cells[ranks[cells] >= 0] for label, cells in levels.panels().items()}
     names = levels.names
     return {label: levels_by_set(names[own].tolist(), ranks[own]) for label, own in known.items()}
-
-
-def _base_of_log(fit: Fit) -> float | None:
-    """Return the base of the logarithm if a linear model's response is the log of a column."""
-    spec = fit.training.spec
-    code = getattr(spec.response_variables[0], "code", "")
-    call = re.fullmatch(r"(?:np\.)?log(2|10)?\(\w+\)", code)
-    if not (call and spec.family.least_squares):
-        return None
-    return float(call[1] or np.e)
-
-
-def means_table(fit: Fit, levels: Levels, full: UnpenalizedFit) -> pd.DataFrame:
-    """Return the table of `means()`, whose `cluster` column names each cell's fused set."""
-    family = fit.design.outcome.family
-    means = adjusted_means(full, levels.profiles)
-    margin = critical_value(0.05, means.df) * np.linalg.norm(means.root, axis=1)
-    table = levels.counts(fit).assign(
-        raw=levels.raw_means(fit),
-        mean=family.mean(means.values),
-        lower=family.mean(means.values - margin),
-        upper=family.mean(means.values + margin),
-    )
-    if base := _base_of_log(fit):
-        geometric = base ** table[["mean", "lower", "upper"]].to_numpy()
-        table[["geometric", "geometric_lower", "geometric_upper"]] = geometric
-    return table.assign(cluster=set_letters(cell_ranks(fit, levels, full)))

@@ -57,6 +57,10 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
     aliased = {t for b in tests.aliased for t in fit.layout.blocks[b].terms}
     caption = f"Analysis of {kind} of the full model (type II, {table.columns.name})"
     notes = variance_notes(tests.full) + nesting_notes(tests)
+    if tests.are_exact and fit.design.codes:
+        notes.append(
+            "The F tests assume one variance for all rows, which plot_residuals() can check."
+        )
     if (factor := small_sample_factor(fit.design, tests.full.df)) > 1:
         notes.append(
             "There are few events for so many parameters, so the tests divide each deviance by a "

@@ -9,7 +9,7 @@ from ..fitting.likelihood.fit import UnpenalizedFit
 from ..formula.syntax import label_of
 from ..inference.grid import ReferenceGrid
 from ..inference.means import Levels
-from ..inference.simple_effects import means_table
+from ..inference.means_table import means_table
 from ..results.fit import Fit
 from .tables import Section
 

@@ -11,7 +11,8 @@ import pandas as pd
 
 from ..errors import FitError
 from ..inference.means import Levels
-from ..inference.simple_effects import cell_ranks, means_table
+from ..inference.means_table import means_table
+from ..inference.simple_effects import cell_ranks
 from ..results.contrasts import reference_level
 from ..results.effects import set_letters
 from ..results.fit import Fit
