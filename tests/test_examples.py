@@ -65,6 +65,14 @@ def test_cluster_errors_study(tmp_path):
 
 
 @pytest.mark.slow
+def test_experiments_study(tmp_path):
+    printed = run("experiments_study", "--repeats 2 --jobs 1", tmp_path)
+    shares = np.array([line.split()[-2:] for line in printed.splitlines()[1:]], float)
+    classical, default = shares.mean(axis=0)
+    assert default > max(classical, 0.8)
+
+
+@pytest.mark.slow
 def test_misgrouping_study(tmp_path):
     printed = run("misgrouping_study", "--repeats 1 --jobs 1 --figures .", tmp_path)
     real, idle, _, bias, variance, mse = rows(printed, "gaussian 0%")[0]
