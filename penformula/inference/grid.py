@@ -294,7 +294,11 @@ class ReferenceGrid:
             parent_codes = self._axes[parent].codes
             if not any(determines(self._axes[a].codes, parent_codes) for a in targets):
                 targets.append(parent)
-        cells = self._grid(self._with_parents(targets))[targets].drop_duplicates()
+        # A crossed factor, as in collapse(a:b), has no level for a cell without rows.
+        wanted = {self._keys[a] for a in targets}
+        keys = enumerate(self._keys)
+        crossed = [a for a, key in keys if isinstance(key, Cells) and wanted.issuperset(key.parts)]
+        cells = self._grid(self._with_parents(targets + crossed))[targets].drop_duplicates()
         cells = cells.sort_values(targets[::-1], ignore_index=True)
         contrasts = np.ones((len(cells), self._layout.size))
         for t in range(len(self._layout.terms)):

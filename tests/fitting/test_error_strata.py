@@ -83,6 +83,18 @@ def test_a_whole_plot_factor_is_clustered_as_its_plots_means_would_be():
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_variances_of_very_different_sizes_are_those_of_the_mean_squares(seed):
+    random = np.random.default_rng(seed)
+    block, plot, _ = np.indices((4, 3, 2)).reshape(3, -1)
+    effects = random.normal(size=4)[block] / 2 + random.normal(size=(4, 3))[block, plot]
+    data = pd.DataFrame({"B": block, "P": plot, "y": 1e3 * effects + random.normal(size=24)})
+    plots = data.groupby(["B", "P"]).y.mean()
+    between = plots.groupby("B").mean().var() - plots.groupby("B").var().mean() / 3
+    found = pf.glm("y ~ Error(B/P)", data).fit().variances
+    assert found["B"] == pytest.approx(max(between, 0), rel=0.01)
+
+
 def test_two_measurements_give_the_paired_t_test():
     data = OATS.query("N < '0.4'").assign(id=lambda d: d.B + d.V)
     row = pf.glm("Y ~ N + (1 | id)", data).fit_unpenalized().table().iloc[1]

@@ -103,3 +103,10 @@ def test_raw_means_are_at_the_same_offset(family, offset):
     data = clinic().assign(size=lambda d: d.w * np.where(d.f == "p", 10, 1))
     table = model(family, f"f + offset({offset})", data).fit(0).means("f")
     np.testing.assert_allclose(table["raw"], table["mean"])
+
+
+@pytest.mark.parametrize("empty", ["f != 'p' or g != 'u'", "f != 's' or g != 'w'"])
+def test_collapsed_cells_have_no_mean_for_a_cell_without_rows(empty):
+    data = clinic().query(empty)
+    means = pf.anova("y ~ collapse(f:g)", data).fit().means("f", by="g")["mean"]
+    assert means.to_dict() == pytest.approx(data.groupby(["f", "g"]).y.mean().to_dict())

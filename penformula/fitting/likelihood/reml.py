@@ -27,8 +27,9 @@ from .components import VarianceComponents, stacked
 # The search is over t = log(1 + m gamma) for each stratum, where m is the mean size of its units.
 # In a balanced design with one stratum, t is the log of a ratio of mean squares.
 _LARGEST_T = 20.0  # a search that reaches this bound has found no residual variance
+_DWARFED = 3.0  # a stratum is dwarfed by one inside it whose t is larger by this much
 _STEP = 1e-3  # the step of the differences that give the deviance's Hessian
-_FLAT = 1e-6  # the deviance is flat in a direction with less curvature than this
+_FLAT = 1e-6  # a smaller curvature of the deviance, or a smaller change in it, counts as none
 _SPANNED = 1e-9  # the model's terms determine a stratum's units if they leave less than this share
 
 
@@ -106,14 +107,11 @@ class RandomIntercepts:
         determinants, squares = self._parts(t)
         return determinants + self._df * np.log(squares)
 
-    def _search(self) -> Floats:
-        """Return the t that minimizes the deviance."""
+    def _descend(self, start: Floats) -> Floats:
+        """Return the t at which a descent of the deviance from `start` ends."""
         from scipy.optimize import minimize
 
-        between = np.add.reduceat(self._sums[:, -1] ** 2 / self._zwz.diagonal(), self._starts)
-        within = max(1 - between.max(), np.exp(-_LARGEST_T / 2))
-        start = np.log1p(between * self._sizes / within / len(between))
-        t = minimize(
+        return minimize(
             lambda t: self._deviance(t) / self._counts.max(),
             np.minimum(start, _LARGEST_T),
             method="L-BFGS-B",
@@ -121,11 +119,26 @@ class RandomIntercepts:
             bounds=[(0, _LARGEST_T)] * len(start),
             options={"ftol": 1e-14, "gtol": 1e-8},
         ).x
+
+    def _search(self) -> Floats:
+        """Return the t that minimizes the deviance."""
+        between = np.add.reduceat(self._sums[:, -1] ** 2 / self._zwz.diagonal(), self._starts)
+        within = max(1 - between.max(), np.exp(-_LARGEST_T / 2))
+        t = self._descend(np.log1p(between * self._sizes / within / len(between)))
         if t.max() > _LARGEST_T - 1:
             raise FitError(
                 f"The response does not vary within the units of Error({self._strata[0].name}), "
                 "beyond what the terms explain. Keep one row for each unit."
             )
+        # The deviance is almost flat in a variance that an inner one dwarfs. A descent can stall
+        # there, short of a larger value or short of 0.
+        largest_inside = np.maximum.accumulate(t)
+        if (t < largest_inside - _DWARFED).any():
+            t = min(t, self._descend(largest_inside), key=self._deviance)
+        for k in np.flatnonzero(t):
+            without = np.where(np.arange(len(t)) == k, 0.0, t)
+            if self._deviance(without) <= self._deviance(t) + _FLAT:
+                t = without
         return t
 
     @cached_property
