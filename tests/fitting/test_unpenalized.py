@@ -35,7 +35,7 @@ def same_inference(fit, other):
 
 @pytest.mark.parametrize("right", ["a + f*b", "0 + f + a", "0 + a + b", "collapse(f) + a", "1"])
 def test_least_squares(right):
-    fit = model("gaussian", right, DATA, weights="w").fit(0)
+    fit = model("gaussian", right, DATA, weights="w", equal_var=True).fit(0)
     other = sm.WLS(DATA.y, fit.model.exog, DATA.w).fit()
     same_inference(fit, other)
     assert fit.rsquared == pytest.approx(other.rsquared, abs=1e-12)
