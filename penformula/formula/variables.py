@@ -121,7 +121,10 @@ def cross(factors: list[Factor]) -> Factor:
     """
     if len(factors) == 1:
         return factors[0]
-    rows = np.column_stack([factor.codes for factor in factors])
-    cells, codes = np.unique(rows, axis=0, return_inverse=True)
+    codes = np.zeros(len(factors[0].codes), np.int64)
+    for factor in factors:
+        combined = codes * (len(factor.levels) + 1) + factor.codes  # a code can also be -1
+        _, firsts, codes = np.unique(combined, return_index=True, return_inverse=True)
+    cells = np.column_stack([factor.codes[firsts] for factor in factors]).tolist()
     levels = tuple(tuple(f.levels[k] for f, k in zip(factors, cell)) for cell in cells)
-    return Factor(codes.ravel().astype(np.int32), levels)
+    return Factor(codes.astype(np.int32), levels)

@@ -92,7 +92,9 @@ class RandomIntercepts:
         gamma = np.repeat(self._ratios(t), self._counts)
         zwz = self._zwz
         self._m.data = self._identity + gamma[zwz.indices] * zwz.data
-        return gamma[:, None], splu(self._m, permc_spec="NATURAL", diag_pivot_thresh=0.0)
+        # M has a few entries in each column, so grouping its columns into panels only costs time.
+        lu = splu(self._m, permc_spec="NATURAL", diag_pivot_thresh=0.0, relax=1, panel_size=1)
+        return gamma[:, None], lu
 
     def _parts(self, t: Floats) -> tuple[float, float]:
         """Return the deviance's log determinants, and the least value of r' V^-1 r."""
