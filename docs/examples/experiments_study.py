@@ -1,8 +1,8 @@
 """Measure how often collapsing ANOVA finds the true clusters, in experiments as they are run.
 
 The designs have unequal variances, plots within blocks, or an interaction. Each is analysed by the
-default, and by the classical F test of independent rows with one variance.
-docs/study-collapsing.md reports the results.
+default, and by two tests that take the rows as independent: the classical F test, and Welch's test
+with a variance for each cell, however small. docs/study-collapsing.md reports the results.
 
 Each design function takes a random generator, and returns the data and the formula. The data has
 the factor f whose clusters are wanted, and f's true effect in the column `truth`.
@@ -87,6 +87,7 @@ DESIGNS = {
         [0, 0, 1, 1, 6, 6], 25, [1] * 4 + [4] * 2
     ),
     "ten equal; 3 each; 1": levels(0, [3] * 10, 1),
+    "30 equal; 5 each; 1": levels(0, [5] * 30, 1),
     "0, 1.5, 3, four levels each; 10 each; 1": levels(np.repeat([0, 1.5, 3], 4), 10, 1),
     "0, 0, 1, 1; 6, 30, 30, 30; 1": levels([0, 0, 1, 1], [6, 30, 30, 30], 1),
     "equal; 2, 30, 30, 30; 3, 1, 1, 1": levels(0, [2, 30, 30, 30], [3, 1, 1, 1]),
@@ -112,12 +113,13 @@ DESIGNS = {
 
 
 def is_right(design, seed):
-    """Return whether the classical test, and the default, find exactly the true clusters of f."""
+    """Return whether the classical test, Welch's and the default find the true clusters of f."""
     data, formula = design(np.random.default_rng(seed))
     truth = sorted(sorted(own) for own in data.groupby("truth")["f"].unique())
     independent = re.sub(r" \+ (Error)?\(.*", "", formula)
+    models = [pf.anova(independent, data, equal_var=equal) for equal in (True, False)]
     right = []
-    for model in (pf.anova(independent, data, equal_var=True), pf.anova(formula, data)):
+    for model in [*models, pf.anova(formula, data)]:
         fit = model.fit()
         found = fit.partition("f", by="g")[0] if design is interacting else fit.partition("f")
         right.append(sorted(found) == truth)
@@ -129,8 +131,8 @@ if __name__ == "__main__":
     parser.add_argument("--repeats", type=int, default=1000)
     parser.add_argument("--jobs", type=int, default=-1)
     options = parser.parse_args()
-    print(f"{'':46} classical   default")
+    print(f"{'':46} classical     Welch   default")
     for name, design in DESIGNS.items():
         jobs = (delayed(is_right)(design, seed) for seed in range(options.repeats))
-        classical, default = np.mean(Parallel(options.jobs)(jobs), axis=0)
-        print(f"{name:46} {classical:9.3f} {default:9.3f}", flush=True)
+        classical, welch, default = np.mean(Parallel(options.jobs)(jobs), axis=0)
+        print(f"{name:46} {classical:9.3f} {welch:9.3f} {default:9.3f}", flush=True)
