@@ -39,7 +39,7 @@ def two_way(random, noisy):
     return data, "y ~ C(f) + C(g) + x"
 
 
-def split_plot(random, tested, blocks=4, plot_sd=1.0, lost=0.0, means=(0, 0, 0, 0)):
+def split_plot(random, tested, blocks=4, block_sd=1.0, plot_sd=1.0, lost=0.0, means=(0, 0, 0, 0)):
     """Draw blocks of four whole plots with four sub-plots each, and lose a share of the rows.
 
     `tested` says whether f is applied to the "whole" plots or to the "sub" plots.
@@ -48,7 +48,7 @@ def split_plot(random, tested, blocks=4, plot_sd=1.0, lost=0.0, means=(0, 0, 0, 
     f, g = (whole, sub) if tested == "whole" else (sub, whole)
     data = pd.DataFrame({"block": block, "plot": whole, "f": f, "g": g, "truth": np.take(means, f)})
     plots = plot_sd * random.normal(size=(blocks, 4))[block, whole]
-    noise = random.normal(size=blocks)[block] + plots + random.normal(size=len(data))
+    noise = block_sd * random.normal(size=blocks)[block] + plots + random.normal(size=len(data))
     data["y"] = data["truth"] + g / 2 + noise
     return data[random.random(len(data)) >= lost], "y ~ C(f) * C(g) + Error(block/plot)"
 
@@ -100,6 +100,13 @@ DESIGNS = {
     "whole plots": partial(split_plot, tested="whole"),
     "whole plots, a fifth lost": partial(split_plot, tested="whole", lost=0.2),
     "whole plots, 2 blocks, sd 0.5": partial(split_plot, tested="whole", blocks=2, plot_sd=0.5),
+    "whole plots, 2 blocks, sd 0.5, a fifth lost": partial(
+        split_plot, tested="whole", blocks=2, plot_sd=0.5, lost=0.2
+    ),
+    "whole plots, 3 like blocks": partial(split_plot, tested="whole", blocks=3, block_sd=0),
+    "whole plots, 3 like blocks, a fifth lost": partial(
+        split_plot, tested="whole", blocks=3, block_sd=0, lost=0.2
+    ),
     "sub-plots": partial(split_plot, tested="sub"),
     "sub-plots, a fifth lost": partial(split_plot, tested="sub", lost=0.2),
     "whole plots; 0, 0, 3, 3": partial(split_plot, tested="whole", lost=0.2, means=(0, 0, 3, 3)),

@@ -7,6 +7,7 @@ from ..arrays import Indices, as_counts
 from ..design.layout import Layout
 from ..errors import UnavailableError
 from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.reml import RandomIntercepts
 from ..fitting.likelihood.significance import Test, small_sample_factor
 from ..fitting.likelihood.term_tests import TermTests
 from ..fitting.likelihood.unequal import brown_forsythe
@@ -102,8 +103,9 @@ def nesting_notes(tests: TermTests) -> list[str]:
     ]
 
 
-def _strata_notes(variances: dict[str, float]) -> list[str]:
-    """Return notes on how error strata with these variances, the residual's last, were fitted."""
+def _strata_notes(strata: RandomIntercepts) -> list[str]:
+    """Return notes on how error strata were fitted and tested."""
+    variances = strata.variances
     *names, _ = variances
     notes = [
         f"The units of {', '.join(names)} have random intercepts, fitted by REML. Tests and "
@@ -111,17 +113,18 @@ def _strata_notes(variances: dict[str, float]) -> list[str]:
         "and so one correlation for all the rows of a unit."
     ]
     if zero := [name for name in names if variances[name] == 0]:
-        notes.append(
-            f"The variance of {', '.join(zero)} is estimated as 0, so the tests pool those units' "
-            "degrees of freedom with the next stratum's."
-        )
+        if strata.mean_squares:
+            tests = "The design is balanced, so the tests keep each stratum's own mean square."
+        else:
+            tests = "The tests pool those units' degrees of freedom with the next stratum's."
+        notes.append(f"The variance of {', '.join(zero)} is estimated as 0. {tests}")
     return notes
 
 
 def variance_notes(full: UnpenalizedFit) -> list[str]:
     """Return notes on any error strata or unequal variances that the tests allow for."""
     if full.design.outcome.error_strata:
-        return _strata_notes(full.random_intercepts.variances)
+        return _strata_notes(full.random_intercepts)
     components = full.components
     if components is None:
         return []

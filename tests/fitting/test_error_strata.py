@@ -95,6 +95,23 @@ def test_variances_of_very_different_sizes_are_those_of_the_mean_squares(seed):
     assert found["B"] == pytest.approx(max(between, 0), rel=0.01)
 
 
+def test_a_balanced_design_keeps_its_mean_squares_if_a_variance_is_estimated_as_zero(tmp_path):
+    data = OATS.assign(Y=OATS.Y - 0.9 * OATS.groupby("B").Y.transform("mean"))
+    fit = pf.anova(SPLIT_PLOT, data).fit_unpenalized()
+    assert fit.variances["B"] == 0
+    assert "own mean square" in " ".join(str(fit.summary()).split())
+    # Shrinking the blocks' means changes no comparison within blocks.
+    want = pf.anova(SPLIT_PLOT, OATS).fit_unpenalized()
+    found, expected = (own.posthoc("V", by="N").pairs for own in (fit, want))
+    pd.testing.assert_frame_equal(found, expected, rtol=1e-4)
+    # The intercept is the grand mean, whose interval is that of the blocks' means.
+    interval = stats.ttest_1samp(data.groupby("B").Y.mean(), 0).confidence_interval()
+    fit.save(tmp_path / "m")
+    for own in (fit, pf.load(tmp_path / "m")):
+        pd.testing.assert_frame_equal(own.table(), want.table(), rtol=1e-4)
+    np.testing.assert_allclose(fit.conf_int().loc["Intercept"], interval)
+
+
 def test_two_measurements_give_the_paired_t_test():
     data = OATS.query("N < '0.4'").assign(id=lambda d: d.B + d.V)
     row = pf.glm("Y ~ N + (1 | id)", data).fit_unpenalized().table().iloc[1]

@@ -18,6 +18,9 @@ people$arm <- c("one", "two")[1 + as.integer(people$id) %% 2]
 effect <- function(sd, ...) rnorm(72, sd = sd)[interaction(...)]
 people$Y <- round(with(people, effect(2, id) + effect(1.5, id, a) + effect(1.5, id, b)) + rnorm(72), 3)
 
+peas <- npk # in which N:P:K is confounded with the blocks
+for (name in c("N", "P", "K")) levels(peas[[name]]) <- c("no", "yes")
+
 mixed <- function(formula, data, factor, by = NULL, weights = NULL) {
   data$weight <- if (is.null(weights)) 1 else data[[weights]]
   control <- lmerControl(optimizer = "bobyqa", optCtrl = list(rhoend = 1e-10))
@@ -54,7 +57,12 @@ frozen <- list(
   aov = list(
     balanced("Y ~ V * N + Error(B/V)", oats),
     balanced("Y ~ V + Error(B/V)", oats),
-    balanced("Y ~ arm * a * b + Error(id/(a * b))", people)
+    balanced("Y ~ arm * a * b + Error(id/(a * b))", people),
+    # In the rest, REML estimates a variance as 0.
+    balanced("Y ~ N + Error(B/N)", oats),
+    balanced("Y ~ V * N + Error(B/V)", transform(oats, Y = Y - 0.9 * ave(Y, B))),
+    balanced("Y ~ arm * a * b + Error(id/(a * b))", transform(people, Y = Y - 0.9 * ave(Y, id, a))),
+    balanced("Y ~ N * P * K + Error(block)", transform(peas, Y = yield - 0.9 * ave(yield, block)))
   ),
   lmer = list(
     mixed("Y ~ V * N + (1 | B) + (1 | B:V)", oats, "V", by = "N"),

@@ -23,6 +23,7 @@ from ...design.design import Coefficients, Design
 from ...errors import FitError
 from ...families.outcome import Outcome
 from .components import VarianceComponents, stacked
+from .mean_squares import MeanSquares, mean_squares
 
 # The search is over t = log(1 + m gamma) for each stratum, where m is the mean size of its units.
 # In a balanced design with one stratum, t is the log of a ratio of mean squares.
@@ -56,6 +57,7 @@ class RandomIntercepts:
         # The smallest units come first, so that factoring M adds no entries if the units nest.
         self._strata = outcome.error_strata[::-1]
         units = [renumbered(stratum.units[rows]) for stratum in self._strata]
+        self._units = units
         self._counts = np.array([own.max() + 1 for own in units])
         self._starts = np.cumsum(self._counts) - self._counts
         self._sizes = outcome.nobs / self._counts
@@ -213,22 +215,41 @@ class RandomIntercepts:
         covariance[-1, -1] += 2 / self._df
         return covariance
 
-    def components(self, design: Design, basis: Coefficients) -> VarianceComponents:
-        """Return the estimates' covariance, given the design and the basis behind the columns."""
-        outcome = self._outcome
+    @cached_property
+    def mean_squares(self) -> MeanSquares | None:
+        """The mean squares that replace REML's variances in tests, or None if they do not.
+
+        In a balanced design the two agree, unless REML estimates a variance as 0. REML then pools
+        two strata because their mean squares are out of order, and its tests reject too often.
+        """
+        if self._t.all() or np.ptp(self._weights) > 0:
+            return None
+        return mean_squares(self._units[::-1], self._data)
+
+    def _by_reml(self) -> tuple[Floats, Floats, list[Floats]]:
+        """Return the `variances`, `uncertainty` and `roots` of VarianceComponents, by REML."""
         inverse, _, sigma2 = self._solution
         by_unit, by_row = (own[:, :-1] for own in self._whitening)
         parts = [*np.split(by_unit, self._starts[1:]), by_row * np.sqrt(self._weights)[:, None]]
-        roots, starts = stacked([triangular_root(part) @ inverse * self._rms for part in parts])
-
+        roots: list[Floats] = [triangular_root(part) @ inverse for part in parts]
         variances = sigma2 * np.append(self._ratios(self._t), 1)
         jacobian = np.diag(np.append(sigma2 * np.exp(self._t) / self._sizes, 0))
         jacobian[:, -1] = variances
+        return variances, jacobian @ self._uncertainty() @ jacobian.T, roots
+
+    def components(self, design: Design, basis: Coefficients) -> VarianceComponents:
+        """Return the estimates' covariance, given the design and the basis behind the columns."""
+        if self.mean_squares:
+            variances, df, parts = self.mean_squares
+            uncertainty: Floats = np.diag(2 * variances**2 / df)
+        else:
+            variances, uncertainty, parts = self._by_reml()
+        roots, starts = stacked(parts)
+        outcome = self._outcome
         x = design.matrix(np.arange(design.layout.size), np.flatnonzero(outcome.rows))
         to_coordinates = (self._data[:, :-1].T * self._weights) @ x.T / np.sqrt(outcome.nobs)
-        uncertainty = jacobian @ self._uncertainty() @ jacobian.T
         return VarianceComponents(
-            basis, to_coordinates, variances, uncertainty, roots, starts, of_strata=True
+            basis, to_coordinates, variances, uncertainty, roots * self._rms, starts, of_strata=True
         )
 
 
