@@ -100,8 +100,8 @@ DESIGNS = {
     "whole plots": partial(split_plot, tested="whole"),
     "whole plots, a fifth lost": partial(split_plot, tested="whole", lost=0.2),
     "whole plots, 2 blocks, sd 0.5": partial(split_plot, tested="whole", blocks=2, plot_sd=0.5),
-    "whole plots, 2 blocks, sd 0.5, a fifth lost": partial(
-        split_plot, tested="whole", blocks=2, plot_sd=0.5, lost=0.2
+    "whole plots, 2 blocks, sd 0.5, a tenth lost": partial(
+        split_plot, tested="whole", blocks=2, plot_sd=0.5, lost=0.1
     ),
     "whole plots, 3 like blocks": partial(split_plot, tested="whole", blocks=3, block_sd=0),
     "whole plots, 3 like blocks, a fifth lost": partial(
