@@ -41,6 +41,7 @@ def mean_squares(strata: list[Indices], data: Floats) -> MeanSquares | None:
         return None
     parts: list[Floats] = []
     ranks: list[int] = []
+    remainder = data
     for units in strata:
         rank = units.max() + 1
         for earlier, part, earlier_rank in zip(strata, parts, ranks):
@@ -48,18 +49,20 @@ def mean_squares(strata: list[Indices], data: Floats) -> MeanSquares | None:
                 rank -= earlier_rank
             elif np.abs(_unit_means(part, units)).max() > _ROUNDING:  # crossed, but not evenly
                 return None
-        parts.append(_unit_means(data - sum(parts), units))
+        parts.append(_unit_means(remainder, units))
         ranks.append(rank)
-    parts.append(data - sum(parts))
+        remainder = remainder - parts[-1]
+    parts.append(remainder)
     ranks.append(len(data) - sum(ranks))
 
     roots = [triangular_root(part[:, :-1]) for part in parts]
     # These are the shares of each effect's information that a stratum holds. All must be 0 or 1.
     efficiencies = np.array([np.linalg.svd(root, compute_uv=False) ** 2 for root in roots])
-    df = ranks - efficiencies.round().sum(axis=1)
-    squares = np.array([np.sum(part[:, -1] ** 2) for part in parts])
-    if np.abs(efficiencies - efficiencies.round()).max() > _ROUNDING:
+    in_stratum = efficiencies.round()
+    if np.abs(efficiencies - in_stratum).max() > _ROUNDING:
         return None
+    df = ranks - in_stratum.sum(axis=1)
+    squares = np.array([np.sum(part[:, -1] ** 2) for part in parts])
     if df.min() < 1 or squares.min() < _ROUNDING**2:
         return None
     return MeanSquares(squares / df, df, roots)

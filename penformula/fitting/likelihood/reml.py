@@ -56,13 +56,12 @@ class RandomIntercepts:
 
         # The smallest units come first, so that factoring M adds no entries if the units nest.
         self._strata = outcome.error_strata[::-1]
-        units = [renumbered(stratum.units[rows]) for stratum in self._strata]
-        self._units = units
-        self._counts = np.array([own.max() + 1 for own in units])
+        self._units = [renumbered(stratum.units[rows]) for stratum in self._strata]
+        self._counts = np.array([own.max() + 1 for own in self._units])
         self._starts = np.cumsum(self._counts) - self._counts
         self._sizes = outcome.nobs / self._counts
-        places = (np.column_stack(units) + self._starts).ravel()
-        pointers = np.arange(0, len(places) + 1, len(units))
+        places = (np.column_stack(self._units) + self._starts).ravel()
+        pointers = np.arange(0, len(places) + 1, len(self._units))
         self._z = sparse.csr_array((np.ones(len(places)), places, pointers))
         weighted = self._z.T * self._weights
         self._zwz = sparse.csc_array(weighted @ self._z).sorted_indices()
