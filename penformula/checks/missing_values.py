@@ -10,7 +10,9 @@ import numpy as np
 
 from ..arrays import Mask
 from ..data.table import Table
-from ..errors import DataError, listing
+from ..errors import DataError, PenformulaError, listing
+from ..formula.syntax import Variable
+from ..formula.variables import Reader
 
 
 class Gap(NamedTuple):
@@ -27,6 +29,14 @@ def find_gaps(table: Table, names: Iterable[str]) -> list[Gap]:
         with suppress(DataError):  # nested values are reported when the column is read
             gaps.append(Gap(name, table.missing(name)))
     return [gap for gap in gaps if gap.rows.any()]
+
+
+def gaps_left_by(variables: Iterable[Variable], table: Table, reader: Reader) -> list[Gap]:
+    """Return a Gap for each expression that handles missing values itself, but leaves some."""
+    with suppress(PenformulaError):  # a faulty column or expression is reported when it is read
+        left = reader.left_missing(variables, table)
+        return [Gap(name, rows) for name, rows in left.items() if rows.any()]
+    return []
 
 
 def count_by_column(gaps: list[Gap], most: int = 8) -> str:

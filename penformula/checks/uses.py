@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Columns, Floats, column
 from ..formula.operators import is_elementwise
+from ..formula.own_holes import required_columns
 from ..formula.syntax import Cells, Expression, Variable
 
 # The roles that a column can have:
@@ -38,6 +39,7 @@ class Uses:
     # The columns that the formula exempts from the check for codes. See `taken_as_they_are`.
     as_they_are: set[str] = field(default_factory=set)
     strings: set[str] = field(default_factory=set)  # the strings in the formula's expressions
+    variables: list[Variable] = field(default_factory=list)  # all that were passed to `add`
 
     def not_finite(self) -> Iterator[tuple[str, Floats]]:
         """Yield the name and all values of each column that may hold NaN or infinity.
@@ -51,11 +53,18 @@ class Uses:
             (self.plain[j], column(self.x, j)) for j in suspects if self.plain[j] not in self.roles
         )
 
+    @property
+    def required(self) -> list[str]:
+        """The columns with `roles` in which a row needs a value, since no expression handles it."""
+        needed = {*self.plain, *required_columns(self.variables)}
+        return [name for name in self.roles if name in needed]
+
     def add(self, variable: Variable, role: ColumnRole) -> None:
         """Record the roles of a variable's columns.
 
         `role` applies only if the variable is itself a column. An expression or Cells sets its own.
         """
+        self.variables.append(variable)
         if isinstance(variable, Cells):
             for part in variable.parts:
                 self.add(part, "levels")

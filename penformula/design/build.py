@@ -182,6 +182,7 @@ def _uses(
         uses.add(variable, "levels")
     if (name := weights_column(weights, table)) is not None:
         uses.roles[name].add("number")
+        uses.variables.append(name)
     return uses
 
 

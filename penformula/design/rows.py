@@ -10,7 +10,14 @@ import pandas as pd
 from ..arrays import Floats, Frozen, Mask
 from ..checks.audit import audit
 from ..checks.faults import Faults
-from ..checks.missing_values import Gap, count_by_column, find_gaps, incomplete_rows, too_many_gaps
+from ..checks.missing_values import (
+    Gap,
+    count_by_column,
+    find_gaps,
+    gaps_left_by,
+    incomplete_rows,
+    too_many_gaps,
+)
 from ..checks.uses import Uses
 from ..data.factors import Factor
 from ..data.table import Table, per_row
@@ -98,7 +105,7 @@ def choose_rows(
 
     If the data has faults, one error lists them all.
     """
-    gaps = find_gaps(table, uses.roles)
+    gaps = find_gaps(table, uses.required) + gaps_left_by(uses.variables, table, Reader())
     gaps += [Gap(name, rows) for name, x in uses.not_finite() if (rows := np.isnan(x)).any()]
     try:
         weights = read_weights(arguments.weights, table)

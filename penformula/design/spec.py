@@ -12,6 +12,7 @@ from ..data.factors import Factor
 from ..data.table import Table
 from ..families import Family
 from ..formula.expressions import Numbers
+from ..formula.own_holes import required_columns
 from ..formula.syntax import Cells, Variable, columns_of
 from .coding import Product, code_variable, term_columns, term_sum
 from .encoder import Encoder
@@ -38,12 +39,15 @@ class Spec:
     has_frequencies: bool  # whether the weights are frequency weights, which count people
 
     def _complete_rows(self, table: Table, variables: list[Variable]) -> Mask:
-        """Return for each row whether it has every column that these variables need.
+        """Return for each row whether it has every value that these variables need.
 
         An error is raised if a variable's value in one row depends on the other rows.
         """
         self.encoder.reader.require_by_row(variables)
-        return table.complete(name for variable in variables for name in columns_of(variable))
+        complete = table.complete(required_columns(variables))
+        for rows in self.encoder.reader.left_missing(variables, table).values():
+            complete &= ~rows
+        return complete
 
     def variables_of(self, terms: list[int]) -> list[Variable]:
         """Return the distinct variables of these terms."""

@@ -34,6 +34,7 @@ from ..errors import DataError, FormulaError, PenformulaError, listing
 from .functions import FUNCTIONS
 from .inputs import ColumnType, as_categorical
 from .operators import HELPERS, Arithmetic, is_by_row, is_elementwise
+from .own_holes import handled_placeholders
 from .spelling import check_known, check_spelling, compared_texts
 from .syntax import Expression, Module
 
@@ -237,7 +238,9 @@ def _count_flags(learnt: Learnt, table: Table, value: Numbers | Factor) -> Numbe
     numpy adds Booleans by logical OR. If reading the columns as 0 and 1 turns a Boolean result into
     one that exceeds 1, `learnt.types` is changed so that they are always read as numbers.
     """
+    handled = handled_placeholders(learnt.expression.code)
     flags = [name for name, own in learnt.types.items() if own.kind == "flag"]
+    flags = [name for name in flags if name not in handled]
     if not flags or isinstance(value, Factor) or value.values.dtype != bool:
         return value
     types = learnt.types | dict.fromkeys(flags, ColumnType("number"))
@@ -258,7 +261,8 @@ def _subsets(value: Numbers | Factor, inputs: list[pd.Series]) -> Iterator[Indic
     numeric inputs), a random sample, and the rows that rank highest on one variable.
     """
     keys = [value.codes] if isinstance(value, Factor) else list(value.values[:1])
-    keys += [column.to_numpy() for column in inputs if column.dtype.kind in "fb"]
+    numeric = (column for column in inputs if column.dtype.kind in "fb")
+    keys += [column.to_numpy(float, na_value=np.nan) for column in numeric]
     rows = len(keys[0])
     extremes = {int(pick(key)) for key in keys for pick in (np.argmin, np.argmax)}
     for row in sorted(extremes | {0, rows // 2, rows - 1}):
@@ -275,7 +279,8 @@ def _agree(whole: Numbers | Factor, part: Numbers | Factor, rows: Indices) -> bo
     if isinstance(whole, Factor) or isinstance(part, Factor) or whole.fields != part.fields:
         return False
     expected = whole.values[:, rows].astype(float)
-    return bool(np.allclose(part.values, expected, 1e-10, 1e-12 * np.abs(expected).max()))
+    size = np.abs(expected).max(initial=0.0, where=np.isfinite(expected))
+    return bool(np.allclose(part.values, expected, 1e-10, 1e-12 * size, equal_nan=True))
 
 
 def _goes_by_row(learnt: Learnt, table: Table, whole: Numbers | Factor, inputs: list[Any]) -> bool:

@@ -54,9 +54,12 @@ class ColumnType(NamedTuple):
         values = numbers_as_before(table.column(name), name)
         if self.kind == "duration":
             return pd.Series(pd.to_timedelta(values, "D"))
-        if self.kind == "flag" and not np.isin(values, (0, 1)).all():
+        if self.kind == "number":
+            return pd.Series(values, dtype=float, copy=True)
+        missing = np.isnan(values)
+        if not np.isin(values[~missing], (0, 1)).all():
             raise DataError(f"{name!r} was true or false in the fit, but holds other numbers.")
-        return pd.Series(values, dtype=bool if self.kind == "flag" else float, copy=True)
+        return pd.Series(values).astype("boolean" if missing.any() else bool)
 
     def _levels(self, factor: Factor, name: str) -> pd.Series:
         """Return the factor as text, or as a Categorical with the training levels first.

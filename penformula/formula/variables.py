@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..data.factors import Factor, as_factor, observed
 from ..data.table import Table
 from ..errors import DataError, FormulaError, listing
 from .expressions import Learnt, Numbers, learn
+from .own_holes import handled_columns, required_columns
 from .syntax import Cells, Expression, Variable, leaves_of
 
 
@@ -49,6 +50,26 @@ class Reader:
             return self.learnt[expression](table)
         self.learnt[expression], value = learn(expression, table)
         return value
+
+    def left_missing(self, variables: Iterable[Variable], table: Table) -> dict[str, Mask]:
+        """Mark the rows that stay missing in each expression that handles missing values itself.
+
+        For example, a.fillna(b) has no value where both columns are missing.
+        """
+        found = {}
+        for leaf in leaves_of(variables):
+            if not isinstance(leaf, Expression):
+                continue
+            has_holes = ~table.complete(handled_columns([leaf]))
+            if not has_holes.any():
+                continue
+            rows = np.flatnonzero(table.complete(required_columns([leaf])))
+            value = self._evaluate(leaf, table.take(rows)) if len(rows) else None
+            if isinstance(value, Numbers):
+                undefined = np.zeros(len(table), bool)
+                undefined[rows] = np.isnan(value.values).any(axis=0)
+                found[str(leaf)] = has_holes & undefined
+        return found
 
     def require_by_row(self, variables: Iterable[Variable]) -> None:
         """Refuse a variable whose value for a row depends on the other rows."""

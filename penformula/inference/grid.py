@@ -76,7 +76,12 @@ class ReferenceGrid:
         return self._keys.index(key)
 
     def _add_column(self, name: str) -> int:
-        return self._add(name, observed(self._table.factor(name)))
+        """Add a column's axis. Missing values, which an expression may handle, form a level."""
+        factor = observed(self._table.factor(name))
+        if (missing := factor.codes < 0).any():
+            codes = np.where(missing, len(factor.levels), factor.codes)
+            factor = Factor(codes, (*factor.levels, np.nan))
+        return self._add(name, factor)
 
     def _add_factor(self, variable: Variable) -> None:
         """Add an axis for a factor of the formula, and for each part of a crossed factor."""
@@ -93,7 +98,7 @@ class ReferenceGrid:
         if self._table.is_date(name):
             return False
         values = self._table.column(name)
-        if isinstance(values, Factor) or np.isin(values, (values.min(), values.max())).all():
+        if isinstance(values, Factor) or pd.Series(values).nunique() <= 2:
             return True
         return any(label_of(variable) == name for variable in self._spec.encoder.levels)
 
@@ -216,7 +221,7 @@ class ReferenceGrid:
             return table.given(name).iloc[examples[grid[a]]].reset_index(drop=True)
         if table.is_date(name) or table.is_duration(name):
             return pd.Series([table.times(name).mean()] * len(grid))
-        return pd.Series(np.full(len(grid), np.mean(np.asarray(table.column(name)))))
+        return pd.Series(np.full(len(grid), np.nanmean(np.asarray(table.column(name)))))
 
     def _values(self, variable: Variable, grid: pd.DataFrame) -> Numbers | Factor:
         """Return a variable of the formula, such as log(x), evaluated in each row of the grid."""

@@ -31,7 +31,7 @@ def _is_zero_one(value: Numbers) -> bool:
 
 def _median(values: Floats, weights: Floats) -> float:
     """Return the weighted median. A whole weight acts as that many repeats of its value."""
-    order = np.argsort(values)
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]  # NaN sorts last
     below = np.cumsum(weights[order])
     lower = np.searchsorted(below, below[-1] / 2, "left")
     upper = np.searchsorted(below, below[-1] / 2, "right")

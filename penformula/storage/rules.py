@@ -18,8 +18,8 @@ from ..formula.syntax import PLACEHOLDER, Module
 # The allowed names, which docs/saving.md lists. A later release may add a name, but must never
 # remove one, or existing files would stop loading.
 _OF_NUMPY = (
-    "abs arcsin arctan ceil clip cos digitize exp exp2 expm1 floor log log10 log1p log2 maximum "
-    "minimum power round sign sin sqrt square tanh where"
+    "abs arcsin arctan ceil clip cos digitize exp exp2 expm1 floor isnan log log10 log1p log2 "
+    "maximum minimum power round sign sin sqrt square tanh where"
 )
 _OF_FORMULAS = (
     "C I abs bs c cc center cr cs exp exp10 exp2 factor ifelse log log10 log1p log2 ns pmax pmin "
@@ -34,7 +34,8 @@ _FUNCTIONS = {
     *(f"np.{name}" for name in _OF_NUMPY.split()),
 }
 _VALUES = {*_CONTRASTS.split(), "bool", "float", "int", "str", "np.e", "np.inf", "np.pi"}
-_METHODS = {"abs", "astype", "between", "clip", "isin", "round"}
+_TESTS_OF_MISSING = ("isna", "isnull", "notna", "notnull")
+_METHODS = {"abs", "astype", "between", "clip", "fillna", "isin", "round", *_TESTS_OF_MISSING}
 _DATE_PARTS = {"day", "days", "dayofweek", "month", "year"}
 _OPERATORS = (
     *(ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr),
@@ -181,7 +182,8 @@ class _Costs:
     def _is_number(self, node: ast.AST) -> bool:
         """Return whether the node's value is sure to be numeric, and not text, levels or a list."""
         function = _called_name(node)
-        if isinstance(node, ast.Compare) or function in ("between", "digitize", "isin"):
+        is_test = function in ("between", "isin", *_TESTS_OF_MISSING)
+        if isinstance(node, ast.Compare) or is_test or function == "digitize":
             return True
         if function == "astype":
             return bool(re.fullmatch(_NUMERIC_TYPE, str(self._value(_operands(node)[-1]))))

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats
 from ..checks.audit import check_codes
 from ..checks.faults import Faults
-from ..checks.missing_values import count_by_column, find_gaps, incomplete_rows
+from ..checks.missing_values import count_by_column, find_gaps, gaps_left_by, incomplete_rows
 from ..checks.uses import Uses, taken_as_they_are
 from ..data.factors import Factor
 from ..data.table import Table
@@ -18,6 +18,7 @@ from ..design.rows import read_weights, usable_rows
 from ..errors import DataError
 from ..families.outcome import Outcome
 from ..fitting.resampling.people import People
+from ..formula.own_holes import required_columns
 from ..formula.responses import RESPONSE_FORMS
 from ..formula.syntax import columns_of
 from ..results.predictor import Predictor
@@ -65,14 +66,11 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     cluster = spec.cluster if spec.cluster in table.places else None
     form = RESPONSE_FORMS[spec.family.response]
     left = form(spec.response_variables, spec.response, spec.family, weights_name is not None)
-    asides = [*spec.offsets, *([spec.strata] if spec.strata else [])]
-    names = [
-        *sorted(left.columns),
-        *spec.columns_of(spec.layout.nonzero_terms(predictor.coefficients)),
-        *(name for variable in asides for name in columns_of(variable)),
-        *filter(None, [weights_name, cluster]),
-    ]
-    gaps = find_gaps(table, names)
+    predictors = spec.variables_of(spec.layout.nonzero_terms(predictor.coefficients))
+    asides = [*spec.offsets, *filter(None, [spec.strata, weights_name, cluster])]
+    variables = [*left.variables, *predictors, *asides]
+    names = [name for variable in variables for name in columns_of(variable)]
+    gaps = find_gaps(table, required_columns(variables)) + gaps_left_by(variables, table, reader)
     complete = ~incomplete_rows(gaps, len(table))
     if complete.sum() < max(len(table) / 2, 2):
         raise DataError(
