@@ -21,7 +21,7 @@ SOURCES = {path: ast.parse(path.read_bytes()) for path in sorted(PACKAGE.rglob("
 # A module may import only from its own stage, and from earlier ones.
 STAGES = [
     *("arrays", "collector", "errors", "limits", "version", "datasets"),
-    *("solver", "families", "data", "formula", "checks", "design", "penalties"),
+    *("solver", "families", "data", "formula", "checks", "imputation", "design", "penalties"),
     *("fitting.structure", "fitting.criteria", "fitting.problem", "fitting.separation"),
     *("fitting.likelihood", "fitting.estimate", "fitting.unpenalized", "fitting.resampling"),
     *(

@@ -245,7 +245,7 @@ class BaseResults(ABC):
         check_choice("unknown", unknown, get_args(Unknown))
         if new is None:
             fit = self._with_rows("predict() without new rows")
-            return self._predictor.on_scale(fit.eta, fit.index, which)
+            return self._predictor.on_scale(fit.predicted, fit.index, which)
         return self._predictor.predict(new, which, unknown)
 
     def predict_survival_function(

@@ -10,13 +10,15 @@ import numpy as np
 
 from .. import collector
 from ..design.build import build
-from ..design.rows import DataArguments
-from ..errors import OptionError, check_choice, nearest
+from ..design.rows import DataArguments, Missing
+from ..errors import OptionError, check_choice, check_count, nearest
 from ..families import GLM_FAMILIES, Cox, Family, Gaussian, Tweedie
 from ..families.cox import Ties
 from ..penalties.network import adjacency
 from ..penalties.options import PenaltyName, PenaltyOptions
 from .model import Model
+
+_IMPUTATIONS = 20  # the default number of draws behind intervals and tests
 
 
 class Options(TypedDict, total=False):
@@ -31,7 +33,8 @@ class Options(TypedDict, total=False):
     groups: Mapping[Any, Any] | None
     network: Any
     smoothing: float | Sequence[float] | None
-    missing: Literal["drop", "raise"]
+    missing: Missing
+    imputations: int
     robust: bool | None
     equal_var: bool | None
 
@@ -114,9 +117,15 @@ def glm(
     smoothing : float or list of float, optional
         The strength of the network's penalty. `Model.fit` tunes it over the list that you give,
         or by default over four values. A single number is used as it is.
-    missing : {"drop", "raise"}, default "drop"
-        Whether to drop the rows that have a missing value in a column that the model uses, or to
-        raise a `DataError`.
+    missing : {"drop", "raise", "impute"}, default "drop"
+        What to do with the rows that have a missing value in a column that the model uses: drop
+        them, raise a `DataError`, or impute the missing predictors. Selection and prediction then
+        use each value's expectation given the row's other predictors, and intervals and tests use
+        multiple imputation. A missing response, offset, weight, stratum or cluster still drops the
+        row.
+    imputations : int, default 20
+        With ``missing="impute"``, the number of completed tables over which intervals and tests
+        are pooled.
     robust : bool, optional
         Whether to use sandwich (robust) standard errors and tests even without ``cluster()``,
         which always uses them. Any `weights` are then sampling weights, and are scaled to a mean
@@ -176,7 +185,7 @@ def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Optio
         The approximation to the partial likelihood where several events have the same time.
     **common
         The options `penalty`, `gamma`, `l1_ratio`, `adaptive`, `standardize`, `weights`, `groups`,
-        `network`, `smoothing`, `missing` and `robust`, which `glm` describes.
+        `network`, `smoothing`, `missing`, `imputations` and `robust`, which `glm` describes.
 
     Returns
     -------
@@ -225,8 +234,8 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
         are never modified.
     **common
         The options `penalty`, `gamma`, `l1_ratio`, `adaptive`, `standardize`, `weights`, `groups`,
-        `network`, `smoothing`, `missing`, `robust` and `equal_var`, which `glm` describes.
-        `penalty`, `gamma` and `l1_ratio` do not apply to collapsed factors.
+        `network`, `smoothing`, `missing`, `imputations`, `robust` and `equal_var`, which `glm`
+        describes. `penalty`, `gamma` and `l1_ratio` do not apply to collapsed factors.
 
     Returns
     -------
@@ -297,12 +306,17 @@ def _model(formula: str, data: Any, given: Options, family: Family, anova: bool 
         if name not in known:
             raise OptionError(f"There is no option {name!r} here. {nearest(name, known)}")
     missing = given.get("missing", "drop")
-    check_choice("missing", missing, ("drop", "raise"))
+    check_choice("missing", missing, get_args(Missing))
+    imputations = given.get("imputations", _IMPUTATIONS)
+    check_count("imputations", imputations, 2)
+    if "imputations" in given and missing != "impute":
+        raise OptionError('imputations belongs to missing="impute".')
     robust = _checked_switch("robust", given.get("robust"))
     equal_var = _checked_switch("equal_var", given.get("equal_var"))
     caller = sys._getframe(2)  # the user's code, which called glm, cox or anova
     scope = ChainMap(caller.f_locals, caller.f_globals)
-    arguments = DataArguments(data, given.get("weights"), missing, scope, robust, equal_var)
+    weights = given.get("weights")
+    arguments = DataArguments(data, weights, missing, scope, robust, equal_var, int(imputations))
     # Pausing the garbage collector saves a third of the time on thousands of columns.
     with collector.resting():
         training = build(formula, family, arguments, given.get("groups"), anova)

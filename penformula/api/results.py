@@ -241,7 +241,7 @@ class Results(BaseResults, Generic[ModelType]):
         For a Cox model, these are the martingale residuals.
         """
         outcome = self._fit.design.outcome
-        return pd.Series(outcome.family.residuals(outcome, self._fit.eta), self._fit.index)
+        return pd.Series(outcome.family.residuals(outcome, self._fit.predicted), self._fit.index)
 
     @property
     def bse(self) -> pd.Series:

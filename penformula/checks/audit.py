@@ -219,7 +219,7 @@ def audit(table: Table, uses: Uses) -> Faults:
     check = _Audit(table, uses, faults)
     for name in sorted(uses.roles, key=table.place):
         check.column(name, uses.roles[name])
-    for name, numbers in uses.not_finite():
+    for name, numbers in uses.plain_with(np.isinf):
         check.numbers(name, numbers[table.rows])
     check.identifiers(uses.plain, uses.x)
     for name in sorted(uses.dotted & uses.roles.keys() - {*uses.plain, *faults.columns}):

@@ -87,10 +87,13 @@ def _columns_to_blame(gaps: list[Gap], classes: dict[str, Mask], rows: int) -> l
     return blamed
 
 
-def too_many_gaps(gaps: list[Gap], classes: dict[str, Mask], rows: int) -> list[str]:
+def too_many_gaps(
+    gaps: list[Gap], classes: dict[str, Mask], rows: int, imputable: set[str]
+) -> list[str]:
     """Return a list of one fault if most rows, or a whole outcome class, would be dropped.
 
     The list is otherwise empty. `classes` is from `LeftSide.classes`, and `rows` is the row count.
+    `imputable` holds the columns that missing="impute" would fill in.
     """
     incomplete = incomplete_rows(gaps, rows)
     if not _is_too_much(classes, incomplete):
@@ -101,9 +104,11 @@ def too_many_gaps(gaps: list[Gap], classes: dict[str, Mask], rows: int) -> list[
     loss = f"{incomplete.sum():,} of {rows:,} rows"
     remedy = "Fill them in"
     lost = _lost_class(classes, incomplete)
+    if names <= imputable and not any(_lost_class(classes, gap.rows) for gap in blamed):
+        remedy = 'Pass missing="impute"'
     if lost and not incomplete.all():
         loss = f"every {lost}"
-        if "censored" in lost:
+        if "censored" in lost and not names <= imputable:
             remedy += " (a censored row's time is its last follow-up)"
     return [
         f"Missing values would drop {loss}. Most are in {count_by_column(blamed, 40)}. {remedy}, "

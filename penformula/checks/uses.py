@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..arrays import Columns, Floats, column
+from ..arrays import Columns, Floats, column, dense
 from ..formula.operators import is_elementwise
 from ..formula.own_holes import required_columns
 from ..formula.syntax import Cells, Expression, Variable
@@ -40,15 +40,18 @@ class Uses:
     as_they_are: set[str] = field(default_factory=set)
     strings: set[str] = field(default_factory=set)  # the strings in the formula's expressions
     variables: list[Variable] = field(default_factory=list)  # all that were passed to `add`
+    # The columns whose missing values can be imputed, because only the terms need them.
+    imputable: set[str] = field(default_factory=set)
 
-    def not_finite(self) -> Iterator[tuple[str, Floats]]:
-        """Yield the name and all values of each column that may hold NaN or infinity.
+    def plain_with(self, test: np.ufunc) -> Iterator[tuple[str, Floats]]:
+        """Yield the name and all values of each `plain` column with NaN, or with infinity.
 
-        One pass finds these among the `plain` columns. Those that have `roles` too are left out.
+        `test` is np.isnan or np.isinf. The columns that have `roles` too are left out.
         """
         with np.errstate(all="ignore"):
             sums = np.ones(self.x.shape[0]) @ self.x
         suspects = np.flatnonzero(~np.isfinite(sums))
+        suspects = suspects[test(dense(self.x[:, suspects])).any(axis=0)]
         return (
             (self.plain[j], column(self.x, j)) for j in suspects if self.plain[j] not in self.roles
         )

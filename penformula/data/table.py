@@ -34,6 +34,11 @@ def quoted(name: str) -> str:
     return name if re.fullmatch(r"[^\W\d][\w.]*", name) else f"`{name}`"
 
 
+def given_name(name: str) -> str:
+    """Return the name under which an imputed column keeps a copy with its missing values."""
+    return f"{name} (as given)"
+
+
 def is_duration(value: Any) -> bool:
     """Return whether the value is a duration, or an array of durations."""
     kind = getattr(getattr(value, "dtype", None), "kind", None)
@@ -104,6 +109,10 @@ class Table:
                 f"The data has more than one column named {name!r}; rename or drop one."
             )
         return name
+
+    def as_given(self, name: str) -> str:
+        """Return the name of a column as it was before any of its values were imputed."""
+        return given_name(name) if given_name(name) in self.places else name
 
     def place(self, name: str) -> int:
         return self.places[self.name(name)]

@@ -20,6 +20,7 @@ from ..errors import DataError, FormulaError
 from ..families import Family
 from ..families.outcome import Outcome
 from ..formula.expressions import Numbers
+from ..formula.own_holes import required_columns
 from ..formula.responses import RESPONSE_FORMS, LeftSide
 from ..formula.syntax import (
     Cells,
@@ -39,6 +40,7 @@ from .columns import Values, check_levels, lay_out, term_names
 from .design import Design
 from .encoder import Encoder
 from .error_strata import with_error_strata
+from .imputing import can_be_imputed, impute_training
 from .layout import Block
 from .rows import DataArguments, Sample, choose_rows, weights_column
 from .sampling import with_sampling, with_variances
@@ -183,6 +185,11 @@ def _uses(
     if (name := weights_column(weights, table)) is not None:
         uses.roles[name].add("number")
         uses.variables.append(name)
+    asides = [*parsed.offsets, *parsed.strata, *parsed.clusters, *chain(*parsed.units)]
+    essential = {name, *required_columns([*parsed.left.variables, *asides])}
+    uses.imputable.update(plain)
+    uses.imputable.update(own for own in required_columns(others) if can_be_imputed(table, own))
+    uses.imputable -= essential
     return uses
 
 
@@ -315,32 +322,47 @@ def build(
     owner, x = table.numbers(plain_names)
     uses = _uses(parsed, table, plain_names, x, others, arguments.weights)
     sample, weights = choose_rows(table, uses, parsed.left, arguments)
+    whole = table
     table = table.select(sample.kept)
     if not sample.kept.all():
         x = x[sample.kept] if sparse.issparse(x) else x.T.compress(sample.kept, axis=1).T
 
     reader = Reader()
-    values = {v: reader.read(v, table, categorical=v in parsed.collapsed) for v in others}
+    cells = Cells(tuple(parsed.strata)) if parsed.strata else None
+    strata: dict[Variable, Factor] = {cells: reader.factor(cells, table)} if cells else {}
+    offset = reader.total(parsed.offsets, table, "The offset")
+    stratum = strata[cells] if cells else None
+    outcome, event = parsed.left.read_outcome(table, reader, weights, offset, stratum)
+    outcome = with_sampling(outcome, parsed.clusters, table, arguments.robust)
+    outcome = with_error_strata(outcome, parsed.units, table)
+
+    inputs = table.extract(name for v in others + parsed.offsets for name in columns_of(v))
+    first = None
+    completed = table
+    if arguments.missing == "impute":
+        given = Table(inputs.set_axis(sample.index))
+        classes = {name: rows[sample.kept] for name, rows in parsed.left.classes(whole).items()}
+        first = impute_training(given, plain_names, x, others, parsed.collapsed, outcome, classes)
+        x = first.plain
+        completed = first.inputs
+        inputs = completed.frame.reset_index(drop=True)
+
+    values = {v: reader.read(v, completed, categorical=v in parsed.collapsed) for v in others}
     factors = {variable: value for variable, value in values.items() if isinstance(value, Factor)}
     _check_factors(parsed, factors, plain_names, anova)
     names = term_names(terms)
     blocks = make_blocks(terms, names, parsed.right.annotations, factors, anova)
-    cells = Cells(tuple(parsed.strata)) if parsed.strata else None
-    strata: dict[Variable, Factor] = {cells: reader.factor(cells, table)} if cells else {}
     orders = _orders(variables, blocks, factors, table)
     encoder = _encoder(parsed, names, plain, values, strata, reader, anova, orders)
-
-    offset = reader.total(parsed.offsets, table, "The offset")
-    stratum = strata[cells] if cells else None
-    outcome, event = parsed.left.read_outcome(table, reader, weights, offset, stratum)
     predictors = [*plain_names, *others, *parsed.offsets, *parsed.strata]
     check_leaks(parsed.left.outcomes, predictors, reader)
-    outcome = with_sampling(outcome, parsed.clusters, table, arguments.robust)
-    outcome = with_error_strata(outcome, parsed.units, table)
+
     intercept = parsed.centred and family.has_intercept
     layout, x, codes = lay_out(
         terms, names, blocks, encoder, values, x, parsed.centred, intercept, outcome.people
     )
+    if first:
+        layout = first.counted_as_observed(layout, codes, outcome.people)
     outcome = with_variances(outcome, arguments.equal_var, bool(codes), bool(layout.collapsed))
     spec = Spec(
         formula=formula,
@@ -359,9 +381,10 @@ def build(
         event=event,
         borrowed=parsed.source.borrowed,
         has_frequencies=outcome.frequencies is not None,
+        imputer=first.imputer if first else None,
     )
     held_sparse = SparseVariables.of(layout, x, codes) if sparse.issparse(x) else None
     shared = bool(plain) and not held_sparse and np.may_share_memory(x, owner.iloc[:, 0].to_numpy())
-    design = Design(layout, x, codes, outcome, held_sparse).adapted_to_null()
-    inputs = table.extract(name for v in others + parsed.offsets for name in columns_of(v))
+    holes = first.holes(spec, values, arguments.imputations) if first else None
+    design = Design(layout, x, codes, outcome, held_sparse, holes).adapted_to_null()
     return Training(spec, design, sample, anova, inputs, owner if shared else None)

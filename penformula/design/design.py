@@ -12,6 +12,7 @@ from ..arrays import Columns, Floats, Frozen, Indices, Mask, dense
 from ..errors import LimitError
 from ..families.outcome import Outcome
 from ..limits import MAX_CELLS
+from .holes import Holes
 from .layout import Layout
 from .sparsity import SparseVariables
 
@@ -63,6 +64,7 @@ class Design(Frozen):
     codes: dict[int, Indices]  # for each term that is a factor, each row's level
     outcome: Outcome
     sparse_variables: SparseVariables | None = None  # the solver's form of x, if x is sparse
+    holes: Holes | None = None  # None unless some of the values behind x and `codes` are imputed
 
     @property
     def has_constant(self) -> bool:

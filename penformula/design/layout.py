@@ -38,7 +38,7 @@ class MainEffect(Frozen):
 
     levels: tuple[Any, ...]
     counts: Indices  # the number of training rows at each level
-    people: Floats  # the number of people that each level's rows stand for
+    people: Floats  # the number of people that were observed at each level
     coding: Floats  # a row for each level, and a column for each of the term's columns in `exog`
     sums_to_zero: bool  # whether the factor keeps the default, sum-to-zero contrasts
     label: str  # the data column's name if the factor has that column's levels, or else the term's

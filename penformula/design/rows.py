@@ -25,17 +25,20 @@ from ..errors import DataError, listing
 from ..formula.responses import LeftSide
 from ..formula.variables import Reader
 
+Missing = Literal["drop", "raise", "impute"]
+
 
 class DataArguments(NamedTuple):
     """The user's data, and the options that say how to read its rows."""
 
     data: Any
     weights: Any  # a column's name, a value for each row, or None
-    missing: Literal["drop", "raise"]
+    missing: Missing
     scope: Mapping[str, Any]  # the calling code's variables, which the formula may name
     # Whether to use sandwich standard errors. None lets cluster() and the weights decide.
     robust: bool | None = None
     equal_var: bool | None = None  # whether a linear model has one variance; None for the default
+    imputations: int = 0  # the number of draws behind intervals and tests, if `missing` imputes
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +49,7 @@ class Sample(Frozen):
     kept: Mask  # for each row of that frame, whether the model uses the row
     incomplete: int  # the number of rows that were dropped for missing values
     gaps: str  # the columns that made rows incomplete, in words
+    could_impute: bool  # whether missing="impute" would fill in any of those columns
     weighted_by: str | None  # the source of the weights, in words; None without weights
 
     @property
@@ -105,8 +109,12 @@ def choose_rows(
 
     If the data has faults, one error lists them all.
     """
-    gaps = find_gaps(table, uses.required) + gaps_left_by(uses.variables, table, Reader())
-    gaps += [Gap(name, rows) for name, x in uses.not_finite() if (rows := np.isnan(x)).any()]
+    imputes = arguments.missing == "impute"
+    gaps = find_gaps(table, (n for n in uses.required if not (imputes and n in uses.imputable)))
+    gaps += gaps_left_by(uses.variables, table, Reader())
+    if not imputes:
+        gaps += [Gap(name, np.isnan(x)) for name, x in uses.plain_with(np.isnan)]
+    could_impute = any(gap.column in uses.imputable for gap in gaps)
     try:
         weights = read_weights(arguments.weights, table)
     except DataError:
@@ -125,9 +133,12 @@ def choose_rows(
     if gaps and not faults.reasons and arguments.missing == "raise":
         raise DataError(
             f"Values are missing in {count_by_column(gaps)}: see {table.at(incomplete)}. "
-            'Fill them in, or pass missing="drop".'
+            + ('Pass missing="impute" or' if could_impute else "Fill them in, or pass")
+            + ' missing="drop".'
         )
-    missing_reasons = too_many_gaps(gaps, left.classes(table), len(table)) if gaps else []
+    missing_reasons = []
+    if gaps:
+        missing_reasons = too_many_gaps(gaps, left.classes(table), len(table), uses.imputable)
     if faults.reasons or missing_reasons:
         on_all_rows = faults if kept.all() else audit(table, uses)
         faults = on_all_rows if on_all_rows.reasons else faults
@@ -142,6 +153,7 @@ def choose_rows(
         kept=kept,
         incomplete=int(incomplete.sum()),
         gaps=count_by_column(gaps),
+        could_impute=could_impute,
         weighted_by=_weights_label(arguments.weights, table),
     )
     return sample, weights[kept]

@@ -14,9 +14,13 @@ from ..families import Family
 from ..formula.expressions import Numbers
 from ..formula.own_holes import required_columns
 from ..formula.syntax import Cells, Variable, columns_of
+from ..imputation.imputer import Imputer
 from .coding import Product, code_variable, term_columns, term_sum
 from .encoder import Encoder
 from .layout import Layout
+
+# In predictions for this many rows, a column without any value is an error, and is not imputed.
+_LEAST_COHORT = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,16 @@ class Spec:
     event: str | None  # what counts as an event, in words, if the response has events
     borrowed: dict[str, Any]  # values that the formula took from the calling code
     has_frequencies: bool  # whether the weights are frequency weights, which count people
+    imputer: Imputer | None = None  # fills in missing predictors, under missing="impute"
+
+    def completed(self, terms: list[int], table: Table, least_cohort: int = _LEAST_COHORT) -> Table:
+        """Return a table for these terms, with their missing values imputed if the model imputes.
+
+        `least_cohort` is as for `Imputer.fill`.
+        """
+        if self.imputer is None:
+            return table
+        return self.imputer.fill(table, self.variables_of(terms), least_cohort)
 
     def _complete_rows(self, table: Table, variables: list[Variable]) -> Mask:
         """Return for each row whether it has every value that these variables need.
@@ -86,16 +100,18 @@ class Spec:
     def linear_predictor(self, coefficients: Floats, table: Table, strict: bool = True) -> Floats:
         """Return each row's linear predictor, or NaN if the row lacks a value that is needed.
 
-        The offsets are included, and terms whose coefficients are all zero need no values. `strict`
-        is as for `Encoder.read`.
+        The offsets are included, and terms whose coefficients are all zero need no values. Missing
+        predictors are imputed first, if the model imputes. `strict` is as for `Encoder.read`.
         """
         terms = self.layout.nonzero_terms(coefficients)
-        complete = self._complete_rows(table, self.variables_of(terms) + self.offsets)
+        filled = self.completed(terms, table)
+        complete = self._complete_rows(filled, self.variables_of(terms))
+        complete &= self._complete_rows(table, self.offsets)
         eta = np.full(len(table), np.nan)
         if not complete.any():
             return eta
+        by_term = self._evaluate(terms, filled.select(complete), strict)
         rows = table.select(complete)
-        by_term = self._evaluate(terms, rows, strict)
         self.encoder.reader.check_levels(self.offsets, rows, strict)
         total = self.encoder.reader.total(self.offsets, rows, "The offset") + coefficients[-1]
         for t, products in by_term.items():

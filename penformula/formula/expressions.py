@@ -143,7 +143,10 @@ class Learnt:
         scope = FUNCTIONS | HELPERS | self.summaries
         for name, value in self.expression.constants.items():
             scope[name] = importlib.import_module(value) if isinstance(value, Module) else value
+        handled = handled_placeholders(self.expression.code)
         for placeholder, name in self.expression.columns.items():
+            if placeholder in handled:
+                name = table.as_given(name)
             if placeholder in self.types:
                 scope[placeholder] = self.types[placeholder].read(table, name)
             else:

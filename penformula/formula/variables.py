@@ -60,7 +60,7 @@ class Reader:
         for leaf in leaves_of(variables):
             if not isinstance(leaf, Expression):
                 continue
-            has_holes = ~table.complete(handled_columns([leaf]))
+            has_holes = ~table.complete(map(table.as_given, handled_columns([leaf])))
             if not has_holes.any():
                 continue
             rows = np.flatnonzero(table.complete(required_columns([leaf])))

@@ -199,9 +199,10 @@ def data_notes(fit: Fit, hidden: Set[int]) -> list[str]:
     if sample.weighted_by:
         notes.append(f"The rows are weighted by {sample.weighted_by}.")
     if sample.incomplete:
-        notes.append(
-            f"Rows dropped for missing values: {sample.incomplete:,}. They are in {sample.gaps}."
-        )
+        note = f"Rows dropped for missing values: {sample.incomplete:,}. They are in {sample.gaps}."
+        if sample.could_impute:
+            note += ' missing="impute" keeps the rows that lack only predictors.'
+        notes.append(note)
     if sample.weightless:
         notes.append(f"Rows dropped for a weight of 0: {sample.weightless:,}.")
     for name, value in spec.borrowed.items():

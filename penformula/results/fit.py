@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..arrays import Floats, Frozen, read_only
 from ..design.build import Training
+from ..design.completion import refilled
 from ..design.design import Design
 from ..design.layout import Layout
 from ..fitting.criteria import pearson_dispersion
@@ -18,6 +19,7 @@ from ..fitting.reruns import Rerun, for_resamples
 from ..fitting.resampling.people import People, people_of
 from ..fitting.structure import Structure
 from ..fitting.unpenalized import Refit, refit
+from ..imputation.imputer import Imputer
 from ..penalties.options import PenaltyOptions
 from .predictor import Predictor
 from .statistics import Statistics
@@ -84,10 +86,35 @@ class Fit(Frozen):
         return Statistics.of(self.design, self.eta, self.estimate.df)
 
     @cached_property
+    def _imputer(self) -> Imputer | None:
+        """The Imputer for new rows, which is the training rows' without any unselected factor.
+
+        A saved model must not hold the levels of such a factor, and must predict as the fit does.
+        """
+        spec = self.training.spec
+        if spec.imputer is None:
+            return None
+        terms = range(len(self.layout.terms)) if self.estimate.is_classical else self.nonzero_terms
+        return spec.imputer.for_columns(spec.columns_of(list(terms)))
+
+    @cached_property
+    def predicted(self) -> Floats:
+        """The linear predictor that `predictor` gives the training rows."""
+        design = self.training.design
+        imputer = self.training.spec.imputer
+        if not (design.holes and imputer and self._imputer):
+            return self.eta
+        unused = imputer.levels.keys() - self._imputer.levels.keys()
+        if not unused:
+            return self.eta
+        completed = imputer.complete(design.holes.predictors.without(unused))
+        return read_only(refilled(design, completed).eta(self.estimate.coefficients))
+
+    @cached_property
     def predictor(self) -> Predictor:
         outcome = self.design.outcome
         baseline = outcome.family.baseline(outcome, self.eta)
-        spec = replace(self.training.spec, family=outcome.family)
+        spec = replace(self.training.spec, family=outcome.family, imputer=self._imputer)
         estimate = self.estimate
         return Predictor(
             spec, estimate.coefficients, baseline, estimate.runaway, estimate.marginal_sets

@@ -64,15 +64,24 @@ class TermRows:
                 exposed &= value.values[0] == 1
         return exposed
 
+    def _imputed(self, term: int, values: list[Numbers | Factor]) -> Mask:
+        """Mark the rows in which one of the term's factors or 0/1 variables was imputed."""
+        if self._design.holes is None:
+            return np.zeros(len(self._table), bool)
+        pairs = zip(self._spec.layout.terms[term].variables, values)
+        counted = [v for v, own in pairs if isinstance(own, Factor) or _is_zero_one(own)]
+        return self._design.holes.imputed_rows(counted)
+
     def totals(self, term: int, by_row: Floats) -> Floats:
         """Return the sums of some quantities in each cell of the term's factors.
 
         `by_row` is quantities by training rows. Only rows in which all the term's 0/1 variables are
-        1 are summed. The result has an axis for each factor, and a last axis for the quantities.
+        1 are summed, and an imputed level or 0/1 value counts nowhere. The result has an axis for
+        each factor, and a last axis for the quantities.
         """
         values = self._values(term)
         factors = [value for value in values if isinstance(value, Factor)]
-        exposed = self._exposed(values)
+        exposed = self._exposed(values) & ~self._imputed(term, values)
         if not factors:
             return by_row.sum(axis=1, where=exposed)
         shape = [len(factor.levels) for factor in factors]

@@ -10,7 +10,7 @@ import numpy as np
 from ..arrays import Floats
 from ..checks.audit import check_codes
 from ..checks.faults import Faults
-from ..checks.missing_values import count_by_column, find_gaps, gaps_left_by, incomplete_rows
+from ..checks.missing_values import Gap, count_by_column, find_gaps, gaps_left_by, incomplete_rows
 from ..checks.uses import Uses, taken_as_they_are
 from ..data.factors import Factor
 from ..data.table import Table
@@ -20,7 +20,8 @@ from ..families.outcome import Outcome
 from ..fitting.resampling.people import People
 from ..formula.own_holes import required_columns
 from ..formula.responses import RESPONSE_FORMS
-from ..formula.syntax import columns_of
+from ..formula.syntax import Variable
+from ..formula.variables import Reader
 from ..results.predictor import Predictor
 
 
@@ -31,6 +32,7 @@ class Cohort(NamedTuple):
     eta: Floats  # the fit's linear predictor for each usable row
     rows: Table  # the data of the usable rows
     given: int  # the number of rows that the user gave, including any that were dropped
+    imputed: int  # the number of usable rows whose prediction rests on an imputed value
 
     def by_person(self) -> tuple[Outcome, Floats]:
         """Return the outcome and `eta`, with any table of frequencies split into its people."""
@@ -54,6 +56,11 @@ def _check_codes(predictor: Predictor, rows: Table) -> None:
         raise DataError(faults.message())
 
 
+def _gaps(variables: list[Variable], table: Table, reader: Reader) -> list[Gap]:
+    """Return the missing values that leave these variables without a value."""
+    return find_gaps(table, required_columns(variables)) + gaps_left_by(variables, table, reader)
+
+
 def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     """Return the cohort of the usable rows in `data`. At least half of the rows must be complete.
 
@@ -66,11 +73,11 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     cluster = spec.cluster if spec.cluster in table.places else None
     form = RESPONSE_FORMS[spec.family.response]
     left = form(spec.response_variables, spec.response, spec.family, weights_name is not None)
-    predictors = spec.variables_of(spec.layout.nonzero_terms(predictor.coefficients))
+    terms = spec.layout.nonzero_terms(predictor.coefficients)
+    predictors = spec.variables_of(terms)
     asides = [*spec.offsets, *filter(None, [spec.strata, weights_name, cluster])]
-    variables = [*left.variables, *predictors, *asides]
-    names = [name for variable in variables for name in columns_of(variable)]
-    gaps = find_gaps(table, required_columns(variables)) + gaps_left_by(variables, table, reader)
+    filled = spec.completed(terms, table, least_cohort=1)
+    gaps = _gaps([*left.variables, *asides], table, reader) + _gaps(predictors, filled, reader)
     complete = ~incomplete_rows(gaps, len(table))
     if complete.sum() < max(len(table) / 2, 2):
         raise DataError(
@@ -80,7 +87,7 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     weights = read_weights(weights_name, table)
     kept = usable_rows(table, complete, weights, left, reader)
 
-    rows = Table(table.select(kept).extract(names).set_axis(table.frame.index[kept]))
+    rows = Table(table.frame[kept])
     _check_codes(predictor, rows)
     reader.require_by_row(left.variables)
     reader.check_levels(left.variables, rows, strict=True)
@@ -92,4 +99,5 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     if cluster:
         outcome = outcome.in_clusters(rows.factor(cluster).codes)
     eta = spec.linear_predictor(predictor.coefficients, rows)
-    return Cohort(outcome, eta, rows, len(table))
+    imputed = ~rows.complete(required_columns(predictors))
+    return Cohort(outcome, eta, rows, len(table), int(imputed.sum()))

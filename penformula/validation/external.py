@@ -64,4 +64,7 @@ def validate_on(fitted: FitWithoutRows, data: Any, times: Any, seed: int) -> pd.
     table = pd.DataFrame({"estimate": estimate})
     table["lower"] = np.maximum(estimate - margin, least)
     table["upper"] = np.minimum(estimate + margin, most)
-    return table.rename_axis(columns=f"{len(cohort.rows):,} of {cohort.given:,} rows")
+    used = f"{len(cohort.rows):,} of {cohort.given:,} rows"
+    if cohort.imputed:
+        used += f", {cohort.imputed:,} imputed"
+    return table.rename_axis(columns=used)

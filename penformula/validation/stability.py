@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..design.completion import resampled
 from ..errors import OptionError, listing
 from ..fitting.reruns import Rerun
 from ..fitting.resampling.folds import half_sample
@@ -148,7 +149,7 @@ def _fit_half(rerun: Rerun, job: tuple[int, bool]) -> _Choices:
     design = rerun.design
     repeat, other_half = job
     half = design.outcome.rows & (half_sample(design, rerun.seed, repeat) != other_half)
-    estimate = rerun.procedure(design.take(half))
+    estimate = rerun.procedure(resampled(design, half))
     effects = {}
     for t in design.layout.collapsed.values():
         present = np.bincount(design.codes[t], half) > 0

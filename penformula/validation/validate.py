@@ -3,12 +3,14 @@
 A *split* is an array that assigns each row to a fold. Each repeat of a validation has its own.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
+from ..design.completion import resampled
 from ..design.design import Coefficients, Design
 from ..errors import FitError, listing
 from ..families.base import Predicted
@@ -29,7 +31,8 @@ def _predict_held_out(design: Design, procedure: Procedure, test: Mask) -> Predi
 
     A FitError is raised if the held-out deviance is infinite.
     """
-    training = design.take(~test)
+    training = resampled(design, ~test)
+    design = replace(training, outcome=design.outcome)  # all rows, as the training rows impute them
     estimate = for_resamples(procedure)(training)
     coefficients = estimate.coefficients
     eta = design.eta(coefficients)

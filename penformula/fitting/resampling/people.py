@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from ...arrays import Floats, Indices, ranks_apart_from_rounding
+from ...design.completion import on_rows
 from ...design.design import Design
-from ...design.sparsity import SparseVariables
 from ...families.outcome import Outcome
 
 _FEW_ROWS = 1_000  # data with more rows count as a table only if no two rows are alike
@@ -86,12 +85,7 @@ class People(NamedTuple):
 
     def design(self, table: Design) -> Design:
         """Return the design with a row for each part."""
-        codes = {term: levels[self.rows] for term, levels in table.codes.items()}
-        outcome = self.outcome(table.outcome)
-        if table.sparse_variables is None:
-            return Design(table.layout, np.asfortranarray(table.x[self.rows]), codes, outcome)
-        x = sparse.csc_array(table.x[self.rows])
-        return Design(table.layout, x, codes, outcome, SparseVariables.of(table.layout, x, codes))
+        return on_rows(table, self.rows, self.outcome(table.outcome))
 
 
 def people_of(design: Design) -> People | None:
