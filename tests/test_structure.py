@@ -23,7 +23,13 @@ STAGES = [
     *("arrays", "collector", "errors", "limits", "version", "datasets"),
     *("solver", "families", "data", "formula", "checks", "imputation", "design", "penalties"),
     *("fitting.structure", "fitting.criteria", "fitting.problem", "fitting.separation"),
-    *("fitting.likelihood", "fitting.estimate", "fitting.unpenalized", "fitting.resampling"),
+    *(
+        "fitting.likelihood",
+        "fitting.draws",
+        "fitting.estimate",
+        "fitting.unpenalized",
+        "fitting.resampling",
+    ),
     *(
         "fitting.penalized",
         "fitting.selection",

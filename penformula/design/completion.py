@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -92,6 +92,16 @@ def with_donors(design: Design, donors: Mapping[str, Indices]) -> Design:
     variables = holes.spec.variables_of(sorted(terms))
     values = {variable: holes.donated(variable, rows, donors) for variable in variables}
     return replace(_recoded(design, holes, terms, values), holes=None)
+
+
+def completed_tables(design: Design) -> Iterator[Design]:
+    """Yield each of the design's completed tables, or the design itself if it has no draws."""
+    if not (design.holes and design.has_draws):
+        yield design
+        return
+    donors = design.holes.donors
+    for own in zip(*donors.values()):
+        yield with_donors(design, dict(zip(donors, own)))
 
 
 def resampled(design: Design, rows: Mask) -> Design:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -70,6 +71,16 @@ class Design(Frozen):
     def has_constant(self) -> bool:
         """Whether the model fits a constant, as an intercept or through a term that spans one."""
         return self.layout.centred and self.outcome.family.has_intercept
+
+    @property
+    def has_draws(self) -> bool:
+        """Whether completed tables have been drawn, over which intervals and tests are pooled."""
+        return bool(self.holes and self.holes.donors)
+
+    def is_imputed(self, terms: Iterable[int]) -> bool:
+        """Return whether any of these terms rests on an imputed value."""
+        variables = (v for t in terms for v in self.layout.terms[t].variables)
+        return bool(self.holes and self.holes.imputed_columns(variables))
 
     def take(self, rows: Mask) -> Design:
         """Return a copy in which only the rows marked True keep their weights."""

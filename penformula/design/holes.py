@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -45,6 +45,9 @@ class Holes(Frozen):
     inputs: pd.DataFrame  # as in `Training`
     values: dict[Variable, Value]  # the variables of all terms but the plain numeric ones
     imputations: int  # the number of completed tables over which intervals and tests are pooled
+    # Once those tables are drawn: for each incomplete column, the row whose value each row takes,
+    # as tables by rows.
+    donors: dict[str, Indices] = field(default_factory=dict)
 
     def take(self, rows: Indices) -> Holes:
         """Return the holes of the rows at these positions, which may repeat."""
@@ -102,6 +105,17 @@ class Holes(Frozen):
         """Return `inputs` with the values of the `completed` predictors."""
         names = [name for name in self.inputs if name in self.predictors.counts]
         return completed.written_into(Table(self.inputs), names, handled_columns(self.values))
+
+    def at_means_of(self, donors: Mapping[str, Indices]) -> Predictors:
+        """Return the first imputation, but with each missing quantity at the mean of its draws."""
+        assert self.spec.imputer is not None
+        completed = self.spec.imputer.complete(self.predictors)
+        numbers = completed.numbers.copy(order="F")
+        for name, j in self.predictors.numeric.items():
+            if name in donors and not self.spec.imputer.scales["binary"][j]:
+                rows = np.flatnonzero(self.predictors.missing(name))
+                numbers[rows, j] = numbers[donors[name][:, rows], j].mean(axis=0)
+        return replace(completed, numbers=numbers)
 
     def donated(self, variable: Variable, rows: Indices, donors: Mapping[str, Indices]) -> Value:
         """Return a variable in these rows, if some columns take their values from other rows.

@@ -22,7 +22,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask
+from ..arrays import Floats, Indices, Mask
 from ..solver.losses.data import Loss
 from .baseline import BaselineHazard
 from .observations import Observations
@@ -269,6 +269,20 @@ class Family(ABC):
 
         A group's unadjusted mean, at an offset of 0, is the weighted sum of its numerators over the
         weighted sum of its denominators. The caller applies the weights.
+        """
+
+    def outcome_regressors(self, data: Observations) -> Floats:
+        """Return the functions of the outcome from which to impute a predictor, as rows."""
+        return data.y[None]
+
+    @abstractmethod
+    def row_deviances(
+        self, data: Observations, fitted: Floats, rows: Indices, eta: Floats
+    ) -> Floats:
+        """Return the unweighted deviance of each of `rows` at each of several linear predictors.
+
+        `eta` and the result have a row for each of `rows`. Anything besides eta that the deviance
+        needs, such as a baseline hazard, is estimated at the linear predictor `fitted`.
         """
 
     def response_columns(self, data: Observations) -> Floats:

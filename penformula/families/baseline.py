@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,6 +39,13 @@ class BaselineHazard(Frozen):
         log_cumulative = np.concatenate(by_stratum)
         return cls(
             edges, risk_sets.times, log_cumulative, follow_up, observed, float(observed.mean())
+        )
+
+    @classmethod
+    def mean(cls, each: list[BaselineHazard]) -> BaselineHazard:
+        """Return the baseline whose log H is the mean of several fits' to the same outcome."""
+        return replace(
+            each[0], log_cumulative=np.mean([own.log_cumulative for own in each], axis=0)
         )
 
     def _reached_by(self, times: Floats) -> Floats:

@@ -176,6 +176,18 @@ class Cox(Family):
         """Return the events observed, and those expected under the null, as in a log-rank test."""
         return data.y, data.y - self.residuals(data, data.offset)
 
+    def outcome_regressors(self, data: Observations) -> Floats:
+        """Return the event, and the Nelson-Aalen cumulative hazard (White and Royston 2009)."""
+        return np.array(self.raw_parts(data))
+
+    def row_deviances(
+        self, data: Observations, fitted: Floats, rows: Indices, eta: Floats
+    ) -> Floats:
+        """Return the Poisson deviances of the events, up to a constant for each row."""
+        expected = (data.y - self.residuals(data, fitted))[rows, None]
+        change = eta - fitted[rows, None]
+        return 2 * (expected * exp(change) - data.y[rows, None] * change)
+
     def response_columns(self, data: Observations) -> Floats:
         return np.column_stack([data.follow_up.stop, data.y])
 

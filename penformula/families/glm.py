@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Mask, read_only
+from ..arrays import Floats, Indices, Mask, read_only
 from ..solver.losses.data import SLOT, Loss
 from ..solver.losses.evaluate import derivatives_at, mean_loss
 from .base import Export, Family, HeldOutLoss, Predicted
@@ -111,6 +111,14 @@ class Glm(Family):
 
     def residuals(self, data: Observations, eta: Floats) -> Floats:
         return data.y - self.mean(eta)
+
+    def row_deviances(
+        self, data: Observations, fitted: Floats, rows: Indices, eta: Floats
+    ) -> Floats:
+        from statsmodels.genmod import families
+
+        y = np.broadcast_to(data.y[rows, None], eta.shape)
+        return self.statsmodels_family(families).resid_dev(y, self.mean(eta)) ** 2
 
     def observed_means(self, data: Observations, weights: Floats, times: Floats) -> Floats:
         return weights @ data.y / np.maximum(weights.sum(axis=1), 1e-300)

@@ -39,6 +39,10 @@ class LogLink(Glm):
             return True
         return leaves_enough(loss, self.null_loss(data), terms)
 
+    def outcome_regressors(self, data: Observations) -> Floats:
+        """Return the response and its logarithm, shifted by a tenth of the mean for any zeros."""
+        return np.array([data.y, np.log(data.y + data.average / 10)])
+
     def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
         """Return the response and the exposure, exp(offset)."""
         return data.y, exp(data.offset)

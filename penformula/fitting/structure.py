@@ -59,6 +59,25 @@ class Structure(Frozen):
         }
         return cls(np.unique(np.concatenate([layout.free_columns, *dense])), partitions)
 
+    def terms(self, layout: Layout) -> list[int]:
+        """Return the terms that have a coefficient in this structure."""
+        fused = [layout.collapsed[b] for b, labels in self.partitions.items() if np.ptp(labels)]
+        return sorted({*layout.term_at[self.columns].tolist(), *fused})
+
+    def contrasts_beyond(self, layout: Layout, smaller: Structure) -> Floats:
+        """Return, as rows, the contrasts that are free in this structure and 0 in a smaller one."""
+        first = np.setdiff1d(self.columns, smaller.columns)
+        contrasts = [np.eye(1, layout.size, j)[0] for j in first]
+        for b, labels in self.partitions.items():
+            places = layout.places(layout.collapsed[b])
+            leaders: dict[int, int] = {}  # the first level of each of the smaller's fused sets
+            for level in np.unique(labels, return_index=True)[1].tolist():
+                leader = leaders.setdefault(smaller.partitions[b][level], level)
+                if leader != level:
+                    contrasts.append(np.zeros(layout.size))
+                    contrasts[-1][places[[level, leader]]] = 1, -1
+        return np.array(contrasts)
+
     def plus(self, layout: Layout, terms: Iterable[int]) -> Structure:
         """Return this structure with the terms added. An added factor has no fused levels."""
         terms = set(terms)

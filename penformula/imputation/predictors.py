@@ -23,6 +23,9 @@ class Predictors(Frozen):
     numbers: Floats  # rows by numeric columns
     factors: dict[str, Factor]
 
+    def __contains__(self, name: str) -> bool:
+        return name in self.numeric or name in self.factors
+
     def take(self, rows: Indices | Mask) -> Predictors:
         """Return the predictors on some of the rows, which may repeat."""
         factors = {name: replace(own, codes=own.codes[rows]) for name, own in self.factors.items()}

@@ -112,10 +112,18 @@ class UnpenalizedFit(Optimizer):
         self.loss = self.solver.loss
         self._theta = self.solver.theta
 
+    @property
+    def each(self) -> list[UnpenalizedFit]:
+        """This fit alone, for code that also takes a `PooledFit` of several completed tables."""
+        return [self]
+
+    def with_structure(self, structure: Structure, adapt: bool = False) -> UnpenalizedFit:
+        """Return the fit of another structure to the same rows, by default at the same shape."""
+        return UnpenalizedFit(self.design, structure, self._scaling, adapt)
+
     def without(self, terms: Iterable[int]) -> UnpenalizedFit:
         """Return the fit without these terms, holding the family's shape fixed."""
-        structure = self.structure.without(self.design.layout, terms)
-        return UnpenalizedFit(self.design, structure, self._scaling, adapt=False)
+        return self.with_structure(self.structure.without(self.design.layout, terms))
 
     def with_shape_of(self, other: UnpenalizedFit) -> UnpenalizedFit:
         """Return this structure's fit at the family's shape in `other`, to compare deviances."""

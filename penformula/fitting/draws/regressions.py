@@ -1,0 +1,166 @@
+"""Random draws of one column from its regression on other columns, for many chains at once.
+
+An array's first axis is the chain. A matrix of regressors is chains by regressors by cases, and its
+first regressor is the constant. The others should be centred, and of about unit size.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from ...arrays import Floats, Indices
+
+_RIDGE = 1e-6  # relative to the total weight, so that a collinear regressor does no harm
+_FEWEST_NEIGHBOURS = 10  # the fewest cases among which a residual is drawn
+_TIE_BREAK = 1e-9  # the random shift that orders the cases with the same fitted value
+_PRIOR_SD = 2.5  # of each slope of a logistic regression, which keeps it finite under separation
+_MOST_NEWTON_STEPS = 30
+_LONGEST_STEP = 2.0
+_LAST_STEP = 0.25  # after a Newton step this short, the error is far below a standard error
+
+
+class Cases(NamedTuple):
+    """The cases from which a regression is learnt."""
+
+    regressors: Floats
+    codes: Indices  # each case's value or level, by its index; chains by cases
+    weights: Floats  # each case's weight, the same in every chain
+    # The standard deviation of each case's weighted error, relative to one person's. It is the
+    # weight itself for a sampling weight, and the weight's square root for a frequency.
+    noise: Floats
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    """Return each chain's matrix times its vector."""
+    return (matrices @ vectors[:, :, None])[:, :, 0]
+
+
+def _fitted(coefficients: Floats, regressors: Floats) -> Floats:
+    """Return each chain's linear predictor for each case."""
+    return (coefficients[:, None, :] @ regressors)[:, 0, :]
+
+
+def _gram(regressors: Floats, weights: Floats) -> Floats:
+    """Return each chain's X' W X. `weights` is by case, or chains by cases."""
+    scaled = regressors * np.sqrt(weights)[..., None, :]
+    return scaled @ scaled.transpose(0, 2, 1)
+
+
+def _neighbours(
+    fitted: Floats, wanted: Floats, weights: Floats, count: int, random: np.random.Generator
+) -> Indices:
+    """Draw `count` cases near each `wanted` fitted value, with chances in proportion to `weights`.
+
+    The cases are among the k nearest, for k the square root of their number. The result is chains
+    by wanted values by `count`.
+    """
+    chains, cases = fitted.shape
+    k = min(max(round(cases**0.5), _FEWEST_NEIGHBOURS), cases)
+    fitted = fitted + _TIE_BREAK * random.random(fitted.shape)
+    wanted = wanted + _TIE_BREAK * random.random(wanted.shape)
+    order = np.argsort(fitted, axis=1)
+    ordered = np.take_along_axis(fitted, order, 1)
+    # The k nearest cases are consecutive, and move up by one as each of these points is passed.
+    switches = (ordered[:, : cases - k] + ordered[:, k:]) / 2
+    first = np.array([own.searchsorted(at) for own, at in zip(switches, wanted)])[:, :, None]
+    first += cases * np.arange(chains)[:, None, None]
+    chances = random.random((*wanted.shape, count))
+    if np.ptp(weights) == 0:
+        return order.ravel()[first + (chances * k).astype(int)]
+    total = np.append(0.0, np.cumsum(weights[order]))
+    drawn = total.searchsorted(total[first] + chances * (total[first + k] - total[first])) - 1
+    return order.ravel()[np.clip(drawn, first, first + k - 1)]
+
+
+def _rounded(drawn: Floats, values: Floats, random: np.random.Generator) -> Indices:
+    """Round each number to one of the two `values` around it, at random so as to keep its mean."""
+    place = np.interp(drawn, values, np.arange(len(values)))
+    return np.minimum(place + random.random(drawn.shape), len(values) - 1).astype(int)
+
+
+def draw_numbers(
+    cases: Cases, values: Floats, new: Floats, count: int, random: np.random.Generator
+) -> Indices:
+    """Draw `count` of the ascending `values` for each `new` case, and return their indices.
+
+    A draw is a linear regression's prediction, at coefficients drawn from their sampling
+    distribution, plus the residual of a case with a similar fitted value. Those local residuals
+    carry any skewness, curvature or unequal spread (Schenker and Taylor 1996).
+    """
+    regressors, codes, weights, noise = cases
+    chains, size, _ = regressors.shape
+    y = values[codes]
+    inverse = np.linalg.inv(_gram(regressors, weights) + _RIDGE * weights.sum() * np.eye(size))
+    estimate = _times(inverse, _times(regressors, weights * y))
+    fitted = _fitted(estimate, regressors)
+
+    n = np.sum((weights / noise) ** 2)  # the number of people
+    df = max(n - size, 3)
+    residuals = (y - fitted) * np.sqrt(n / random.chisquare(df, (chains, 1)))
+    sd = np.sqrt(residuals**2 @ weights / weights.sum())
+    errors = sd[:, None] * noise * random.standard_normal(y.shape)
+    coefficients = estimate + _times(inverse, _times(regressors, errors))
+
+    donors = _neighbours(fitted, _fitted(estimate, new), weights, count, random)
+    own = np.take_along_axis(residuals[:, None, :], donors, 2)
+    return _rounded(_fitted(coefficients, new)[:, :, None] + own, values, random)
+
+
+def _logistic_coefficients(
+    regressors: Floats,
+    y: Floats,
+    weights: Floats,
+    noise: Floats,
+    estimate: Floats,
+    random: np.random.Generator,
+) -> Floats:
+    """Draw logistic coefficients from the normal approximation to their posterior.
+
+    Newton's method starts from `estimate`, and leaves the posterior mode there.
+    """
+    prior = np.full(estimate.shape[1], _PRIOR_SD**-2)
+    prior[0] /= 10  # the constant must be able to describe a rare level
+    for _ in range(_MOST_NEWTON_STEPS):
+        mean = expit(_fitted(estimate, regressors))
+        variance = mean * (1 - mean)
+        inverse = np.linalg.inv(_gram(regressors, weights * variance) + np.diag(prior))
+        step = _times(inverse, _times(regressors, weights * (y - mean)) - prior * estimate)
+        length = np.abs(step).max(axis=1, keepdims=True)
+        estimate += step / np.maximum(length / _LONGEST_STEP, 1)
+        if length.max() < _LAST_STEP:
+            break
+    errors = noise * np.sqrt(variance) * random.standard_normal(variance.shape)
+    from_prior = np.sqrt(prior) * random.standard_normal(estimate.shape)
+    return estimate + _times(inverse, _times(regressors, errors) + from_prior)
+
+
+def draw_levels(
+    cases: Cases, estimates: Floats, new: Floats, count: int, random: np.random.Generator
+) -> Indices:
+    """Draw `count` levels for each `new` case, and return their indices.
+
+    Each level but the last has a logistic regression for being that level, and not a later one.
+    `estimates` has a row of starting coefficients for each of those, and is updated.
+    """
+    regressors, codes, weights, noise = cases
+    drawn = np.zeros((len(new), new.shape[2], count), int)
+    for level, start in enumerate(estimates):
+        is_open = codes >= level
+        own = np.flatnonzero(is_open.any(axis=0))
+        is_open = is_open[:, own]
+        estimate = np.tile(start, (len(new), 1))
+        coefficients = _logistic_coefficients(
+            regressors.take(own, axis=2) if level else regressors,
+            1.0 * (codes[:, own] == level),
+            weights[own] * is_open,
+            noise[own] * is_open,
+            estimate,
+            random,
+        )
+        start[:] = estimate.mean(axis=0)
+        chance = expit(_fitted(coefficients, new))[:, :, None]
+        drawn += (drawn == level) & (random.random(drawn.shape) >= chance)
+    return drawn
