@@ -175,7 +175,8 @@ class Model:
             and tables of 2,000 rows or more get one. Methods that fit again on resamples, such as
             `Results.validate`, use one repeat in each resample unless you give a number here.
         seed : int, default 0
-            The seed for the random assignment of rows to folds.
+            The seed for the random assignment of rows to folds, and for the draws of any imputed
+            values.
         n_jobs : int, optional
             The number of parallel workers, or -1 for all cores. The default is 1, unless
             ``joblib.parallel_config`` sets another. The result does not depend on the number.
@@ -218,9 +219,9 @@ class Model:
                 )
         one_lam = lam is not None and np.ndim(lam) == 0
         if (one_lam and lam == 0) or not self._training.spec.layout.n_selectable:
-            procedure: Procedure = Unpenalized()
+            procedure: Procedure = Unpenalized(seed)
         elif select == "test":
-            procedure = SelectionByTests(options, alpha or ALPHA)
+            procedure = SelectionByTests(options, alpha or ALPHA, seed)
         elif one_lam and len(options.settings(curvature=1.0)) == 1:
             procedure = Penalized(options, lams, None)
         else:
@@ -294,7 +295,7 @@ class Model:
         with running():
             return Path(design.layout, fit_path(design, options, setting, _descending(lam)))
 
-    def fit_unpenalized(self) -> Results[Model]:
+    def fit_unpenalized(self, *, seed: int = 0) -> Results[Model]:
         """Fit every term by maximum likelihood, with standard errors, intervals and p-values.
 
         Use this fit for a model that was specified in advance. It is the same as ``fit(0)``.
@@ -303,6 +304,14 @@ class Model:
         in `params` and NaN in `bse`. If some rows are predicted perfectly (*separation*), as when
         a level has no events, the coefficients that this leaves without an estimate are NaN, and
         the others are estimated as usual.
+
+        With ``missing="impute"``, the fit is pooled over the model's `imputations` by Rubin's
+        rules, and `Results.fmi` gives each coefficient's fraction of missing information.
+
+        Parameters
+        ----------
+        seed : int, default 0
+            The seed for the draws of any imputed values.
 
         Returns
         -------
@@ -322,8 +331,9 @@ class Model:
         >>> print(round(fit.pvalues["lwt"], 4))
         0.0105
         """
+        check_count("seed", seed, 0)
         with running():
-            return self._run(Unpenalized())
+            return self._run(Unpenalized(seed))
 
     def fit_stepwise(
         self, criterion: StepRule = "pvalue", *, enter: float = 0.05, remove: float = 0.10

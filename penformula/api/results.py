@@ -260,6 +260,15 @@ class Results(BaseResults, Generic[ModelType]):
         """
         return wald.params_table(self._fit)["p"].rename(None)
 
+    @property
+    def fmi(self) -> pd.Series:
+        """The fraction of the information on each of `params` that the missing values have cost.
+
+        A fit from `Model.fit_unpenalized` has this attribute. It is 0 if no value was imputed.
+        """
+        table = wald.params_table(self._fit)
+        return table.get("fmi", 0 * table["std err"]).rename(None)
+
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the Wald confidence intervals of `params`, for a fit from `Model.fit_unpenalized`.
 

@@ -26,6 +26,14 @@ class CoefficientPath(Frozen):
 
 
 @dataclass(frozen=True, eq=False)
+class Pooling(Frozen):
+    """The completed tables whose fits were pooled into an estimate."""
+
+    design: Design  # the design with the draws
+    etas: Floats  # each table's own linear predictor, as tables by that design's rows
+
+
+@dataclass(frozen=True, eq=False)
 class Estimate(Frozen):
     """The coefficients that a procedure fitted, with a record of how the model was chosen.
 
@@ -62,6 +70,7 @@ class Estimate(Frozen):
     marginal_sets: dict[int, Indices] = field(default_factory=dict, repr=False)
     # A linear model's variances by name, in the model with every term, if that model was fitted.
     variances: dict[str, float] | None = None
+    pooling: Pooling | None = field(default=None, repr=False)  # None unless the fit is pooled
 
     @property
     def setting(self) -> Setting:

@@ -1,16 +1,22 @@
 """The maximum-likelihood procedures: the fit of the full model, and the refit of a selection."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Floats
+from ..design.completion import completed_tables
 from ..design.design import Design
 from ..errors import listing
-from .estimate import Estimate, Procedure
+from .draws.draw import with_draws
+from .estimate import Estimate, Pooling, Procedure
+from .likelihood.covariance import Covariance
 from .likelihood.estimability import null_vectors
 from .likelihood.fit import UnpenalizedFit
+from .likelihood.pooled import mean_variances, pooled_runaway, shared_aliasing
+from .likelihood.rubin import PooledCovariance, complete_df, for_pooling
 from .likelihood.runaway import recentred
 from .structure import Structure
 
@@ -46,13 +52,50 @@ def estimate_of(fit: UnpenalizedFit, method: str, classical: bool = False) -> Es
     )
 
 
+def _pooled(design: Design, procedure: Procedure) -> Estimate:
+    """Return a procedure's estimate, pooled over the design's completed tables if it has any.
+
+    The procedure must fit the same structure to every table. The tables are fitted one at a time,
+    to save memory.
+    """
+    if not design.has_draws:
+        return procedure(design)
+    each = []
+    etas = []
+    covariances: list[Covariance] = []
+    for table in completed_tables(design):
+        estimate = procedure(table)
+        etas.append(table.eta(estimate.coefficients))
+        each.append(replace(estimate, covariance=None))
+        if estimate.covariance:
+            covariances.append(for_pooling(estimate.covariance, len(covariances)))
+    vectors = [own.coefficients for own in each]
+    df = complete_df(design, each[0].df)
+    return replace(
+        each[0],
+        coefficients=np.mean(vectors, axis=0),
+        aliased=shared_aliasing(design.layout, [own.aliased for own in each]),
+        separating=tuple(sorted({t for own in each for t in own.separating})),
+        runaway=pooled_runaway(own.runaway for own in each),
+        covariance=PooledCovariance.of(vectors, covariances, df) if covariances else None,
+        variances=mean_variances([own.variances for own in each]),
+        pooling=Pooling(design, np.array(etas)),
+    )
+
+
+def _full_estimate(design: Design) -> Estimate:
+    fit = UnpenalizedFit(design, Structure.full(design.layout))
+    return estimate_of(fit, "unpenalized", classical=True)
+
+
 @dataclass(frozen=True)
 class Unpenalized:
     """The procedure that fits the full model by maximum likelihood, with standard errors."""
 
+    seed: int = 0  # of the draws of any missing predictors
+
     def __call__(self, design: Design) -> Estimate:
-        fit = UnpenalizedFit(design, Structure.full(design.layout))
-        return estimate_of(fit, "unpenalized", classical=True)
+        return _pooled(with_draws(design, self.seed), _full_estimate)
 
 
 def _with_least_interactions(design: Design, structure: Structure, coefficients: Floats) -> Floats:
@@ -86,7 +129,12 @@ def _with_least_interactions(design: Design, structure: Structure, coefficients:
 
 
 def fit_structure(design: Design, structure: Structure, method: str) -> Estimate:
-    """Return the maximum-likelihood estimate of a structure that the data chose.
+    """Return the estimate of a structure that the data chose, pooled if the design has draws."""
+    return _pooled(design, partial(_fit_chosen, structure=structure, method=method))
+
+
+def _fit_chosen(design: Design, structure: Structure, method: str) -> Estimate:
+    """Return the maximum-likelihood estimate of a chosen structure in one table.
 
     An interaction with empty cells spans part of its main effects. If the model has a collapsed
     factor, that part is given to the main effects, so that the fused sets have a meaning.
@@ -113,7 +161,7 @@ def refit(design: Design, selection: Estimate) -> Estimate:
     if selection.shrunken or selection.path is None:
         method = f"refit after {method}"
     return replace(
-        fit_structure(design, structure, method),
+        fit_structure(selection.pooling.design if selection.pooling else design, structure, method),
         active=selection.active,
         marginal_sets=selection.marginal_sets,
         variances=selection.variances,

@@ -6,7 +6,7 @@ import pandas as pd
 from ..arrays import Indices, as_counts
 from ..design.layout import Layout
 from ..errors import UnavailableError
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import Maximized
 from ..fitting.likelihood.reml import RandomIntercepts
 from ..fitting.likelihood.significance import Test, small_sample_factor
 from ..fitting.likelihood.term_tests import TermTests
@@ -30,7 +30,11 @@ def _test_name(tests: TermTests) -> str:
         name = "Satterthwaite's F"
     elif tests.full.components:
         name = "Welch's F"
-    return f"corrected {name}" if small_sample_factor(design, tests.full.df) > 1 else name
+    if small_sample_factor(design, tests.full.df) > 1:
+        name = f"corrected {name}"
+    if len(tests.full.each) > 1:  # a pooled test is always an F test
+        name = "pooled " + name.replace("chi-squared", "F")
+    return name
 
 
 def _table(tests: TermTests, results: list[Test]) -> pd.DataFrame:
@@ -88,7 +92,7 @@ def anova(fit: Fit) -> pd.DataFrame:
             "Ordinary tests of terms are not valid after selection or shrinkage. "
             "Use infer(), or the model's fit_unpenalized().anova()."
         )
-    return anova_table(TermTests(fit.design))
+    return anova_table(TermTests(fit.drawn))
 
 
 def nesting_notes(tests: TermTests) -> list[str]:
@@ -121,10 +125,10 @@ def _strata_notes(strata: RandomIntercepts) -> list[str]:
     return notes
 
 
-def variance_notes(full: UnpenalizedFit) -> list[str]:
+def variance_notes(full: Maximized) -> list[str]:
     """Return notes on any error strata or unequal variances that the tests allow for."""
     if full.design.outcome.error_strata:
-        return _strata_notes(full.random_intercepts)
+        return _strata_notes(full.each[0].random_intercepts)
     components = full.components
     if components is None:
         return []
@@ -139,7 +143,13 @@ def variance_notes(full: UnpenalizedFit) -> list[str]:
     return [note]
 
 
-def equal_variances(full: UnpenalizedFit, cells: Indices) -> pd.DataFrame:
-    """Return the Brown-Forsythe test that the residuals have the same variance in every cell."""
-    result = brown_forsythe(full.weighted_residuals, cells)
+def equal_variances(fit: Fit, full: Maximized, cells: Indices) -> pd.DataFrame:
+    """Return the Brown-Forsythe test that the residuals have the same variance in every cell.
+
+    Rows with an imputed value are left out.
+    """
+    holes = fit.design.holes
+    rows = ~holes.predictors.incomplete(holes.predictors.counts) if holes else slice(None)
+    residuals = sum(own.weighted_residuals[rows] for own in full.each) / len(full.each)
+    result = brown_forsythe(np.asarray(residuals), cells[rows])
     return pd.DataFrame([result], ["Brown-Forsythe"], ["F", "p"])

@@ -16,7 +16,7 @@ from ..design.layout import Layout
 from ..errors import FitError
 from ..fitting.likelihood.covariance import critical_value, two_sided
 from ..fitting.likelihood.estimability import estimable
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import Maximized
 from ..fitting.likelihood.significance import nested_test
 from ..fitting.problem import SATURATION
 from ..fitting.structure import Structure
@@ -100,7 +100,7 @@ def without_interactions_of(structure: Structure, layout: Layout, block: int) ->
     return structure.without(layout, above) if above else structure
 
 
-def _wald(full: UnpenalizedFit, contrasts: Floats, inflation: float) -> list[Evidence]:
+def _wald(full: Maximized, contrasts: Floats, inflation: float) -> list[Evidence]:
     """Return Wald's test of each contrast, with its variance multiplied by `inflation`."""
     errors = full.covariance.errors(contrasts, cautious=True)
     estimates = contrasts @ full.limit
@@ -122,7 +122,7 @@ def _is_nearly_quadratic(design: Design, block: int, error: float) -> bool:
 
 
 def _estimable_effects(
-    full: UnpenalizedFit, block: int, reference: int, contrasts: Floats, df: int
+    full: Maximized, block: int, reference: int, contrasts: Floats, df: int
 ) -> Mask:
     """Mark the block's effects that these rows determine, given the `df` of the block's test."""
     design = full.design
@@ -146,19 +146,21 @@ def _estimable_effects(
 
 
 def block_evidence(
-    full: UnpenalizedFit, block: int, reference: int, inflation: float = 1.0, least_t: float = 0.0
+    full: Maximized, block: int, reference: int, inflation: float = 1.0, least_t: float = 0.0
 ) -> BlockEvidence:
     """Test a block of the fit `full` by the fall in deviance, and estimate the block's effects.
 
     `reference` is a factor's reference level. `inflation` is the small-sample factor, which divides
     the statistic and multiplies the variance. A single effect gets Wald's test, which needs no
-    refit, if that gives the same answer, or if its statistic is below `least_t`.
+    refit, if that gives the same answer, or if its statistic is below `least_t`. So does a
+    pooled effect, whose deviance near 0 is too uncertain to shape an interval.
     """
     layout = full.design.layout
     contrasts = effect_contrasts(layout, block, reference)
+    is_pooled = len(full.each) > 1
     if len(contrasts) == 1 and not (full.separation or full.aliased() or block in layout.collapsed):
         (wald,) = _wald(full, contrasts, inflation)
-        if wald.t < least_t or _is_nearly_quadratic(full.design, block, wald.error):
+        if is_pooled or wald.t < least_t or _is_nearly_quadratic(full.design, block, wald.error):
             return BlockEvidence(wald, [])
 
     rest = full.without(layout.blocks[block].terms)
@@ -172,6 +174,8 @@ def block_evidence(
             effects[k] = evidence
     if len(effects) != 1:
         return BlockEvidence(Evidence(test.pvalue), effects)
+    if is_pooled and len(known):
+        return BlockEvidence(effects[0], [])
     pvalue = test.pvalue
     if full.separation and test.df and not len(known):
         # The chi-squared tail is far too small for a rare flag whose rows all have one outcome. The

@@ -48,6 +48,11 @@ def _exog(fit: Fit, refit: UnpenalizedFit) -> pd.DataFrame:
 
 def _refit(fit: Fit) -> UnpenalizedFit:
     """Return the unpenalized fit of the selected structure. Any separation is an error."""
+    if fit.design.is_imputed(fit.structure.terms(fit.layout)):
+        raise OptionError(
+            "A model with imputed values cannot be exported: the other library would take them as "
+            'observed. For its diagnostics, fit the complete rows, with missing="drop".'
+        )
     refit = UnpenalizedFit(fit.design, fit.structure)
     if refit.partly_separated_by:
         names = listing(fit.layout.term_names(refit.partly_separated_by))

@@ -7,12 +7,11 @@ import numpy as np
 from ..arrays import Floats
 from ..design.design import Design
 from ..errors import FitError
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.draws.draw import with_draws
+from ..fitting.likelihood.pooled import Maximized, fit_of
 from ..fitting.likelihood.sandwich import cluster_sums
 from ..fitting.likelihood.significance import small_sample_factor
 from ..fitting.resampling.parallel import with_progress
-from ..fitting.structure import Structure
-from ..penalties.scaling import Scaling
 from .evidence import block_evidence, for_testing, without_interactions_of
 from .findings import Finding, separate_finding, simultaneous_finding
 
@@ -61,28 +60,30 @@ def _has_enough_rows(design: Design) -> bool:
     return bool(_shares_between_clusters(design).sum() <= outcome.n_independent / 2)
 
 
-def trusted_full_model(design: Design) -> UnpenalizedFit | None:
-    """Return the fit of every term, or None if it does not exist or has too few rows."""
+def trusted_full_model(design: Design, seed: int) -> Maximized | None:
+    """Return the fit of every term, or None if it does not exist or has too few rows.
+
+    `seed` is for the draws of any missing predictors.
+    """
     if design.outcome.error_strata:  # every fit of such a model rests on the full model
-        return UnpenalizedFit(design, Structure.full(design.layout))
+        return fit_of(with_draws(design, seed))
     if not _has_enough_rows(design):
         return None
     try:
-        full = UnpenalizedFit(for_testing(design), Structure.full(design.layout))
+        full = fit_of(for_testing(with_draws(design, seed)))
         _ = full.runaway  # raises an error unless any separation is partial
     except FitError:
         return None
     return full
 
 
-def full_model_findings(full: UnpenalizedFit, references: dict[int, int]) -> dict[int, Finding]:
+def full_model_findings(full: Maximized, references: dict[int, int]) -> dict[int, Finding]:
     """Test every block in the full model, with Bonferroni's correction for the penalized blocks.
 
     `references` holds the reference level of each block that is a factor.
     """
     design = full.design
     layout = design.layout
-    scaling = Scaling(design)
     factor = np.array([layout.n_selectable], float)
     few_clusters = _few_clusters_factor(design)
     findings = {}
@@ -91,7 +92,7 @@ def full_model_findings(full: UnpenalizedFit, references: dict[int, int]) -> dic
         fit = full
         method = "full model"
         if structure != full.structure:
-            fit = UnpenalizedFit(design, structure, scaling)
+            fit = full.with_structure(structure, adapt=True)
             method = "full model, without its interactions"
         reference = references.get(b, 0)
         inflation = small_sample_factor(design, fit.df)

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Floats, Indices, column
+from ..arrays import Floats, Indices, Mask, column
 from ..data.factors import Factor, determines, observed
 from ..data.table import Table
 from ..design.build import Training
@@ -37,6 +37,7 @@ class Profiles(NamedTuple):
     index: pd.Index  # the cells' labels
     first: Indices  # for each cell, the level of the factor whose means were asked for
     cell_of_row: Indices  # for each training row, the position of its cell
+    imputed: Mask  # marks the training rows whose cell was imputed
     contrasts: Floats  # cells by coefficients
     offset: Floats  # for each cell, the model's offset averaged over the grid
 
@@ -309,10 +310,13 @@ class ReferenceGrid:
         for t in range(len(self._layout.terms)):
             contrasts[:, self._layout.span(t)] = self._term_means(t, cells)
         rows = pd.DataFrame({a: self._axes[a].codes for a in targets})
+        holes = self._design.holes
+        imputed = holes.imputed_rows(wanted) if holes else np.zeros(len(rows), bool)
         return Profiles(
             index=self._index(cells),
             first=cells[axes[0]].to_numpy(),
             cell_of_row=_positions(cells, rows),
+            imputed=imputed,
             contrasts=contrasts,
             offset=self._offset(cells),
         )

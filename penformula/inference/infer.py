@@ -60,13 +60,13 @@ def _table(
 def infer(fit: Fit, repeats: int, seed: int) -> pd.DataFrame:
     """Return the table of `infer()`, from the full model if that can be trusted."""
     layout = fit.layout
-    full = trusted_full_model(fit.by_person)
+    full = trusted_full_model(fit.by_person, seed)
     references = _references(fit, full.runaway if full else None)
     if full:
         return _table(layout, full_model_findings(full, references), references)
     findings: dict[int, Finding] = {}
     if layout.blocks_with_role("free"):
-        findings |= free_findings(fit.by_person, references)
+        findings |= free_findings(fit.by_person, references, seed)
     if layout.n_selectable:
         findings |= split_findings(fit, references, repeats, seed)
     return _table(layout, findings, references)

@@ -10,7 +10,7 @@ from ..arrays import Floats, Indices, as_counts
 from ..errors import FitError, OptionError, listing
 from ..fitting.likelihood.covariance import Covariance
 from ..fitting.likelihood.estimability import estimable
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import Maximized
 from ..results.fit import Fit
 from .grid import Profiles, ReferenceGrid
 
@@ -26,7 +26,7 @@ class Means(NamedTuple):
 
 
 def adjusted_means(
-    full: UnpenalizedFit, profiles: Profiles, covariance: Covariance | None = None
+    full: Maximized, profiles: Profiles, covariance: Covariance | None = None
 ) -> Means:
     """Return the cells' adjusted (estimated marginal) means in the unpenalized fit `full`.
 
@@ -61,7 +61,7 @@ class Levels(NamedTuple):
 
         A Cox model has no intercept, so its means are taken relative to the average row.
         """
-        grid = ReferenceGrid(fit.training)
+        grid = ReferenceGrid(fit.typical)
         axis = grid.find(factor)
         names = by if isinstance(by, list | tuple) else [] if by is None else [by]
         others = list(dict.fromkeys(grid.find(name, numeric=True) for name in names))
@@ -120,7 +120,8 @@ class Levels(NamedTuple):
         return self._against(shares / shares.sum())
 
     def _sums(self, by_row: Floats) -> Floats:
-        """Return the sum of `by_row` over the training rows of each cell."""
+        """Return the sum of `by_row` over the training rows that were observed in each cell."""
+        by_row = by_row * ~self.profiles.imputed
         cells = self.profiles.cell_of_row
         return np.bincount(cells, by_row, len(self.profiles.index)).astype(float)
 

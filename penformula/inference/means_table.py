@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..fitting.likelihood.covariance import critical_value
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import Maximized
 from ..results.effects import set_letters
 from ..results.fit import Fit
 from .means import Levels, adjusted_means
@@ -25,7 +25,7 @@ def _base_of_log(fit: Fit) -> float | None:
     return float(call[1] or np.e)
 
 
-def means_table(fit: Fit, levels: Levels, full: UnpenalizedFit) -> pd.DataFrame:
+def means_table(fit: Fit, levels: Levels, full: Maximized) -> pd.DataFrame:
     """Return the table of `means()`, whose `cluster` column names each cell's fused set."""
     family = fit.design.outcome.family
     means = adjusted_means(full, levels.profiles)

@@ -13,6 +13,7 @@ from ..fitting.criteria import residual_df
 from ..fitting.likelihood.covariance import Covariance
 from ..fitting.likelihood.estimability import estimable
 from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import Maximized, PooledFit
 from ..fitting.likelihood.term_tests import TermTests
 from ..fitting.likelihood.unequal import variances_by_cell
 from ..fitting.structure import Structure
@@ -66,12 +67,21 @@ def _check(fit: Fit, levels: Levels, method: Method | None, control: Any, alpha:
         raise OptionError('The Games-Howell test cannot allow for Error(); use "tukey".')
 
 
-def _covariance(full: UnpenalizedFit, levels: Levels, method: Method | None) -> Covariance:
+def _covariance(full: Maximized, levels: Levels, method: Method | None) -> Covariance:
     """Return the covariance that a method uses, which is the model's own unless its name says not.
 
     Tukey's test pools the variances of the levels, and Games and Howell's keeps them apart.
     """
     design = full.design
+    if isinstance(full, PooledFit):
+        has_own = full.components and levels.term in full.components.factors
+        is_welch = design.outcome.is_ordinary_linear and full.components
+        if (method == "games-howell" and not has_own) or (method == "tukey" and is_welch):
+            raise OptionError(
+                f'With imputed values, method="{method}" must agree with the model\'s variances. '
+                f"Give the model equal_var={method == 'tukey'}, or leave method out."
+            )
+        return full.covariance
     if method == "games-howell":
         cells = renumbered(levels.profiles.cell_of_row)
         components = variances_by_cell(design, full.basis, full.weighted_residuals, (), cells)
@@ -83,7 +93,7 @@ def _covariance(full: UnpenalizedFit, levels: Levels, method: Method | None) -> 
 
 
 def _differences(
-    full: UnpenalizedFit, covariance: Covariance, contrasts: Floats, first: Indices, second: Indices
+    full: Maximized, covariance: Covariance, contrasts: Floats, first: Indices, second: Indices
 ) -> tuple[Floats, Floats, Floats]:
     """Return each pair's difference, the root of the differences' covariance, and their df.
 
@@ -92,7 +102,7 @@ def _differences(
     differences = contrasts[second] - contrasts[first]
     differences[~estimable(differences, full.open_directions)] = np.nan
     values = differences @ full.limit
-    if covariance.sandwich is None:
+    if not full.design.outcome.robust:
         df = covariance.errors(differences).df
         return values, covariance.contrast_root(differences), df
     # The correction for few clusters is too slow for each of many pairs, so the means' serve.
@@ -134,7 +144,7 @@ def _pairs_in(cells: Indices, is_control: Mask | None) -> tuple[Indices, Indices
 
 
 def _pairs(
-    full: UnpenalizedFit,
+    full: Maximized,
     covariance: Covariance,
     levels: Levels,
     method: Method,
@@ -167,7 +177,8 @@ def _pairs(
             f"No two levels of {levels.profiles.index.names[0]!r} can be compared. They are "
             "confounded with other terms, or have empty cells, or each lies in one cluster of rows."
         )
-    return pairs if covariance.components or covariance.sandwich else pairs.drop(columns="df")
+    has_own_df = covariance.components or covariance.sandwich or isinstance(full, PooledFit)
+    return pairs if has_own_df else pairs.drop(columns="df")
 
 
 def _contradictions(levels: list[Any], alike: Mask) -> list[tuple[Any, Any, Any]]:
@@ -180,7 +191,7 @@ def _contradictions(levels: list[Any], alike: Mask) -> list[tuple[Any, Any, Any]
 
 
 def _letters(
-    full: UnpenalizedFit, levels: Levels, pairs: pd.DataFrame
+    full: Maximized, levels: Levels, pairs: pd.DataFrame
 ) -> tuple[np.ndarray, list[tuple[Any, Any, Any]]]:
     """Return each cell's letters, and the contradictory triples. An untested cell has no letter."""
     values = levels.profiles.contrasts @ full.limit
@@ -217,7 +228,7 @@ def compare_levels(
     `fit` beside the tests.
     """
     _check(fit, levels, method, control, alpha)
-    tests = TermTests(fit.design)
+    tests = TermTests(fit.drawn)
     full = tests.full
     covariance = _covariance(full, levels, method)
     notes = variance_notes(full)
@@ -226,6 +237,11 @@ def compare_levels(
     if method is None:
         has_own = full.components and levels.term in full.components.factors
         method = "games-howell" if has_own else "tukey"
+    if isinstance(full, PooledFit):
+        notes.append(
+            f"The tests are pooled over {len(full.each)} imputations. The test of equal variances "
+            "uses only the complete rows."
+        )
     pairs = _pairs(full, covariance, levels, method, control, alpha)
     pairs["differ"] = pairs["p"] < alpha
     if untested := int(pairs["p"].isna().sum()):
@@ -250,7 +266,7 @@ def compare_levels(
     return PairwiseComparisons(
         method=method,
         anova=anova_with_squares(tests),
-        variances=equal_variances(full, levels.profiles.cell_of_row),
+        variances=equal_variances(fit, full, levels.profiles.cell_of_row),
         means=_with_by(table, levels, slice(None)),
         pairs=_with_by(pairs, levels, first),
         contradictions=contradictions,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats, Indices, ranks_apart_from_rounding, renumbered
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import Maximized
 from ..fitting.likelihood.significance import contrasts_pvalue
 from ..fitting.selection.by_tests import ALPHA
 from ..fitting.selection.partitions import Partitions
@@ -21,7 +21,7 @@ from .means import By, Levels, Means, adjusted_means
 
 
 def _fewest_sets(
-    full: UnpenalizedFit, contrasts: Floats, means: Means, ordered: bool, alpha: float
+    full: Maximized, contrasts: Floats, means: Means, ordered: bool, alpha: float
 ) -> Indices:
     """Return the partition of some means into the fewest sets that Wald's test does not reject."""
     count = len(means.values)
@@ -31,7 +31,7 @@ def _fewest_sets(
     whitening = np.linalg.pinv(centring @ means.root, rcond=1e-10) @ centring
     information = whitening.T @ whitening
     weights = np.maximum(information.diagonal(), 1e-300)
-    partitions = Partitions(centring @ means.values, np.zeros(count), information, weights, ordered)
+    partitions = Partitions(information @ centring @ means.values, information, weights, ordered)
     for k in range(1, count):
         labels = partitions.best(k)
         leaders = np.unique(labels, return_index=True)[1][labels]
@@ -41,7 +41,7 @@ def _fewest_sets(
     return np.arange(count)
 
 
-def _tested_ranks(fit: Fit, levels: Levels, full: UnpenalizedFit) -> Indices:
+def _tested_ranks(fit: Fit, levels: Levels, full: Maximized) -> Indices:
     """Return the rank of each cell's fused set within its panel, or -1 for a cell with no mean."""
     means = adjusted_means(full, levels.profiles)
     ordered = levels.term is not None and fit.layout.is_ordered(levels.term)
@@ -56,7 +56,7 @@ def _tested_ranks(fit: Fit, levels: Levels, full: UnpenalizedFit) -> Indices:
     return ranks
 
 
-def cell_ranks(fit: Fit, levels: Levels, full: UnpenalizedFit | None) -> Indices:
+def cell_ranks(fit: Fit, levels: Levels, full: Maximized | None) -> Indices:
     """Return the rank of each cell's fused set, from 0 for the lowest, or -1 if it has none.
 
     If the factor interacts with `by=`, tests in the full model `full` find the sets within each

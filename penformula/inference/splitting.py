@@ -9,20 +9,24 @@ Free terms were not chosen by the data, so they are tested once, on all rows.
 """
 
 from collections import Counter
+from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from ..design.completion import resampled
 from ..design.design import Design
 from ..errors import FitError
+from ..fitting.draws.draw import with_draws
 from ..fitting.estimate import Estimate
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import fit_of
 from ..fitting.likelihood.significance import small_sample_factor
 from ..fitting.reruns import Rerun, for_screening
 from ..fitting.resampling.folds import half_sample
 from ..fitting.resampling.parallel import resample, successes
 from ..fitting.selection.stepwise import Stepwise
-from ..penalties.scaling import Scaling
+from ..fitting.structure import Structure
 from ..results.fit import Fit
 from .confounders import Confounders, entry_level, most_parameters
 from .evidence import BlockEvidence, block_evidence, for_testing
@@ -65,7 +69,8 @@ def _testable(selecting: Design, testing: Design, estimate: Estimate) -> list[in
 def _halves(rerun: Rerun, repeat: int) -> tuple[Design, Design]:
     """Return the rows that select and the rows that test, in the split numbered `repeat`."""
     half = half_sample(rerun.design, rerun.seed, repeat)
-    return rerun.design.take(half), for_testing(rerun.design.take(~half))
+    selecting = resampled(rerun.design, half)
+    return selecting, for_testing(replace(selecting, outcome=rerun.design.outcome.take(~half)))
 
 
 def _select(rerun: Rerun, repeat: int) -> list[int]:
@@ -105,17 +110,23 @@ def _test(shared: _Testing, job: tuple[int, list[int]]) -> _Split:
     repeat, selected = job
     selecting, testing = _halves(shared.rerun, repeat)
     confounders = Confounders(selecting, testing, selected)
-    scaling = Scaling(testing)
+    own = [b for b in shared.blocks if b in selected]
+    structures = {
+        b: confounders.structure_for(b) for b in own + sorted(shared.estimated.difference(own))
+    }
+    if testing.holes and structures:
+        widest = reduce(Structure.union, structures.values())
+        testing = with_draws(testing, shared.rerun.seed + repeat, widest)
     evidence = {}
     full = None
     failure = None
-    own = [b for b in shared.blocks if b in selected]
-    for b in own + sorted(shared.estimated.difference(own)):
-        structure = confounders.structure_for(b)
+    for b, structure in structures.items():
         least_t = 0.0 if b in selected else _HOPELESS_T
         try:
-            if full is None or full.structure != structure:
-                full = UnpenalizedFit(testing, structure, scaling)
+            if full is None:
+                full = fit_of(testing, structure)
+            elif full.structure != structure:
+                full = full.with_structure(structure, adapt=True)
             evidence[b] = block_evidence(full, b, shared.references.get(b, 0), least_t=least_t)
         except FitError as error:
             failure = error
@@ -160,7 +171,7 @@ def split_findings(
     }
 
 
-def free_findings(design: Design, references: dict[int, int]) -> dict[int, Finding]:
+def free_findings(design: Design, references: dict[int, int], seed: int) -> dict[int, Finding]:
     """Return the finding of every free block, from one test on all rows.
 
     The test adjusts for the predictors of the outcome, and for the predictors of the block.
@@ -172,7 +183,8 @@ def free_findings(design: Design, references: dict[int, int]) -> dict[int, Findi
     confounders = Confounders(design, testing, blocks)
     findings = {}
     for b in layout.blocks_with_role("free"):
-        full = UnpenalizedFit(testing, confounders.structure_for(b))
+        structure = confounders.structure_for(b)
+        full = fit_of(for_testing(with_draws(design, seed, structure)), structure)
         inflation = small_sample_factor(design, full.df)
         evidence = block_evidence(full, b, references.get(b, 0), inflation)
         findings[b] = separate_finding("double selection", evidence)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,8 @@ def estimates(fitted: FitWithoutRows, contrasts: Any, alpha: float = 0.05) -> pd
 
     Estimates and limits are exponentiated if the family reports ratios. Limits and p-values are NaN
     unless the fit is unpenalized, and a contrast that is not estimable is NaN throughout. A `df`
-    column is added if any contrast has degrees of freedom of its own.
+    column is added if any contrast has degrees of freedom of its own, and `fmi` if the fit is
+    pooled over imputations.
     """
     family = fitted.predictor.spec.family
     values = contrasts @ fitted.predictor.coefficients + 0.0  # adding 0.0 turns -0.0 into 0.0
@@ -38,7 +40,7 @@ def estimates(fitted: FitWithoutRows, contrasts: Any, alpha: float = 0.05) -> pd
     if fitted.covariance is not None:
         contrasts = sparse.csr_array(contrasts).toarray()
         wald = wald_table(family, fitted.covariance, values, contrasts, alpha)
-        table = table.assign(**wald.filter(["lower", "upper", "p", "df"]))
+        table = table.assign(**wald.filter(["lower", "upper", "p", "df", "fmi"]))
         aliased = wald["std err"].isna() & contrasts.any(axis=1)
         finite = fitted.predictor.is_finite(contrasts)
         table.loc[aliased | ~finite | ~estimable(contrasts, fitted.null)] = np.nan
@@ -58,7 +60,7 @@ def _joint_pvalue(fitted: FitWithoutRows, term: int, contrasts: sparse.csr_array
         contrasts = sparse.eye_array(layout.size, format="csr")[layout.places(term)]
     if fitted.covariance is None or not predictor.is_finite(contrasts).all():
         return np.nan
-    return fitted.covariance.joint_test(contrasts.toarray(), predictor.coefficients)
+    return fitted.covariance.joint(contrasts.toarray(), predictor.coefficients).pvalue
 
 
 def term_label(spec: Spec, term: int) -> str:
@@ -118,15 +120,18 @@ def intervals_need_rows(fitted: FitWithoutRows) -> bool:
 
     That is so with the correction for few clusters, and if a very small cell has its own variance.
     """
-    if fitted.covariance and fitted.covariance.components:
-        return fitted.covariance.components.reveals_rows
-    references = choose_references(fitted.predictor)
-    sandwich = fitted.covariance.sandwich if fitted.covariance else None
-    if sandwich is None:
+    sources = fitted.covariance.sources if fitted.covariance else ()
+    if any(source.components and source.components.reveals_rows for source in sources):
+        return True
+    if not (sources and sources[0].sandwich):
         return False
-    return sandwich.clusters < FEW_CLUSTERS or "df" in effect_rows(
-        fitted, fitted.listed, references
+    if sources[0].sandwich.clusters < FEW_CLUSTERS:
+        return True
+    references = choose_references(fitted.predictor)
+    tables = (
+        effect_rows(replace(fitted, covariance=own), fitted.listed, references) for own in sources
     )
+    return any("df" in table for table in tables)
 
 
 def row_counts(fitted: FitWithoutRows, rows: pd.DataFrame) -> pd.DataFrame:

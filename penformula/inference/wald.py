@@ -7,6 +7,7 @@ from ..arrays import Floats
 from ..errors import UnavailableError
 from ..families import Family
 from ..fitting.likelihood.covariance import Covariance, critical_value, two_sided
+from ..fitting.likelihood.rubin import PooledCovariance
 from ..results.fit import Fit
 
 
@@ -35,9 +36,11 @@ def wald_table(
 
     `values` holds the contrasts' estimates. As in statsmodels, the statistic is t for least squares
     and z otherwise. A contrast that is aliased, or whose value is NaN, gets NaN. With few
-    clusters or several variances, a contrast uses t on its own df, in an extra column `df`.
+    clusters or several variances, a contrast uses t on its own df, in an extra column `df`. So does
+    a pooled fit's, which also gets `fmi`, its fraction of missing information.
     """
-    errors = covariance.errors(np.where(np.isnan(values)[:, None], 0.0, contrasts))
+    contrasts = np.where(np.isnan(values)[:, None], 0.0, contrasts)
+    errors = covariance.errors(contrasts)
     by_t = errors.corrected | family.least_squares
     df = np.where(by_t, errors.df, np.inf)
     statistic = values / errors.tested
@@ -45,7 +48,10 @@ def wald_table(
     table = pd.DataFrame({"std err": errors.plain, "t" if by_t.any() else "z": statistic})
     if errors.corrected.any():
         table["df"] = np.where(errors.corrected, df, np.nan)
-    return table.assign(p=two_sided(statistic, df), lower=values - margin, upper=values + margin)
+    table = table.assign(p=two_sided(statistic, df), lower=values - margin, upper=values + margin)
+    if isinstance(covariance, PooledCovariance):
+        table["fmi"] = covariance.missing_information(contrasts)
+    return table
 
 
 def params_table(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:

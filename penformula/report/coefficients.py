@@ -123,7 +123,9 @@ def has_table_of_effects(fit: Fit, terms: list[int]) -> bool:
 
 def _estimates(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
     """Return the columns of `effect_rows` to print, with `estimate` renamed for the family."""
-    shown = ["estimate", "lower", "upper", "df", "p"] if fit.estimate.is_classical else ["estimate"]
+    shown = ["estimate"]
+    if fit.estimate.is_classical:
+        shown += ["lower", "upper", "df", "p", "fmi"]
     name = fit.design.outcome.family.ratio or "difference"
     return rows.filter(shown).rename(columns={"estimate": name})
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..errors import FitError
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import Maximized
 from ..fitting.likelihood.significance import small_sample_factor
 from ..fitting.likelihood.term_tests import TermTests
 from ..inference.anova import anova_table, nesting_notes, variance_notes
@@ -30,7 +30,7 @@ class AnovaSections(NamedTuple):
     simple_effects: list[Section]  # the tables that lead the summary if an interaction is in
 
 
-def _variances_table(full: UnpenalizedFit) -> pd.DataFrame:
+def _variances_table(full: Maximized) -> pd.DataFrame:
     """Return the units, the variance and the sd of each error stratum, and of the residual."""
     outcome = full.design.outcome
     variances = pd.Series(full.variances)
@@ -45,10 +45,10 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
     The table is for an `anova()`, a fit that tests selected, or a fit with several variances.
     """
     covariance = fit.estimate.covariance
-    if not (fit.training.anova or fit.estimate.alpha or (covariance and covariance.components)):
+    if not (fit.training.anova or fit.estimate.alpha or (covariance and covariance.has_components)):
         return AnovaSections([], [], set(), [])
     try:
-        tests = TermTests(fit.design)
+        tests = TermTests(fit.drawn)
         table = anova_table(tests)
     except FitError as error:
         said = any(str(error) in note for note in fit.estimate.notes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from ..errors import FitError
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import Maximized
 from ..formula.syntax import label_of
 from ..inference.grid import ReferenceGrid
 from ..inference.means import Levels
@@ -40,7 +40,7 @@ def _factor_and_by(fit: Fit, grid: ReferenceGrid, term: int) -> list[str]:
     return [label_of(first), *(label_of(v) for v in variables if v != first)]
 
 
-def simple_effect_sections(fit: Fit, full: UnpenalizedFit) -> tuple[list[Section], list[str]]:
+def simple_effect_sections(fit: Fit, full: Maximized) -> tuple[list[Section], list[str]]:
     """Return a table of means and fused sets for each interaction of factors, and notes on them."""
     sections: list[Section] = []
     notes = []

@@ -199,10 +199,11 @@ def data_notes(fit: Fit, hidden: Set[int]) -> list[str]:
     if sample.weighted_by:
         notes.append(f"The rows are weighted by {sample.weighted_by}.")
     if sample.incomplete:
-        note = f"Rows dropped for missing values: {sample.incomplete:,}. They are in {sample.gaps}."
-        if sample.could_impute:
-            note += ' missing="impute" keeps the rows that lack only predictors.'
-        notes.append(note)
+        notes.append(
+            f"Rows dropped for missing values: {sample.incomplete:,}. They are in {sample.gaps}."
+        )
+    if sample.could_impute:
+        notes.append('To keep the rows that lack only predictors, pass missing="impute".')
     if sample.weightless:
         notes.append(f"Rows dropped for a weight of 0: {sample.weightless:,}.")
     for name, value in spec.borrowed.items():

@@ -9,12 +9,14 @@ import pandas as pd
 
 from ..errors import listing
 from ..fitting.criteria import residual_df
+from ..inference.table import intervals_need_rows
 from ..results.fit import Fit
 from ..results.statistics import deviance_explained
 from .cells import number
 from .coefficients import coefficient_section, effect_section, has_table_of_effects, strongest
 from .collapsed import collapsed_sections, tests_of_terms
 from .groups import group_sections, selected_groups
+from .imputed import imputation_notes, imputed_entries, imputed_sections
 from .notes import coding_notes, collapsed_notes, data_notes, separation_notes
 from .tables import Summary
 from .uncertainty import uncertainty_notes
@@ -29,6 +31,7 @@ def _data_entries(fit: Fit) -> dict[str, str]:
     spec = fit.training.spec
     outcome = fit.design.outcome
     entries = {"Rows used": f"{outcome.nobs:,}"}
+    entries |= imputed_entries(fit)
     if outcome.frequencies is not None:
         entries["Weighted n"] = f"{outcome.people.sum():,.0f}"
     if spec.event:
@@ -84,7 +87,7 @@ def _overview(fit: Fit) -> pd.DataFrame:
         entries["Nagelkerke"] = f"{statistics.rsquared_nagelkerke:.4f}"
     outcome = fit.design.outcome
     if outcome.family.explains_deviance:
-        explained = deviance_explained(fit.design, fit.eta) if fit.estimate.df else 0.0
+        explained = fit.mean_over_tables(deviance_explained) if fit.estimate.df else 0.0
         entries["Deviance explained"] = f"{explained:.4f}"
     if outcome.family.shape_parameters:
         entries["theta"] = number(outcome.family.shape)
@@ -151,8 +154,11 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
     if separate_effects and fit.without_rows.listed:
         sections.append(effect_section(fit, terms + collapsed))
     sections += collapsed_sections(fit, collapsed, tested.aliased)
-    # A table has both `df` and an interval only if it is corrected for few clusters.
+    # A table has both `df` and an interval only if it is pooled, or corrected for few clusters.
     corrected = any({"df", "lower"} <= set(table) for _, table in sections)
+    if estimate.pooling:
+        corrected = intervals_need_rows(fit.without_rows)
+    sections += imputed_sections(fit)
     if estimate.steps is not None and len(estimate.steps):
         sections.append(("Steps", estimate.steps))
 
@@ -162,5 +168,6 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
     if collapsed:
         notes += collapsed_notes(fit)
     notes += data_notes(fit, hidden)
+    notes += imputation_notes(fit, tested=bool(tested.sections))
     notes += uncertainty_notes(fit, corrected, tested=bool(tested.sections))
     return Summary(_title(fit), sections, notes)

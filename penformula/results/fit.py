@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Frozen, read_only
@@ -12,9 +14,12 @@ from ..design.build import Training
 from ..design.completion import refilled
 from ..design.design import Design
 from ..design.layout import Layout
+from ..errors import FitError
+from ..families.baseline import BaselineHazard
 from ..fitting.criteria import pearson_dispersion
+from ..fitting.draws.draw import with_draws
 from ..fitting.estimate import Estimate, Procedure
-from ..fitting.likelihood.fit import UnpenalizedFit
+from ..fitting.likelihood.pooled import Maximized, fit_of
 from ..fitting.reruns import Rerun, for_resamples
 from ..fitting.resampling.people import People, people_of
 from ..fitting.structure import Structure
@@ -40,9 +45,51 @@ class Fit(Frozen):
 
     @cached_property
     def design(self) -> Design:
-        """The training design, with the family's shape, such as theta, estimated at this fit."""
+        """The training design, with the family's shape, such as theta, estimated at this fit.
+
+        A pooled fit has the median of its tables' shapes.
+        """
         design = self.training.design
-        return design.adapted(self.eta) if design.outcome.family.shape_parameters else design
+        if not design.outcome.family.shape_parameters:
+            return design
+        families = [own.adapted(eta).outcome.family for own, eta in self._tables()]
+        families.sort(key=lambda family: family.shape)
+        return design.with_outcome(family=families[len(families) // 2])
+
+    def _tables(self) -> list[tuple[Design, Floats]]:
+        """Return the design with the fit's linear predictor, or with that of each pooled fit."""
+        if pooling := self.estimate.pooling:
+            return [(pooling.design, eta) for eta in pooling.etas]
+        return [(self.training.design, self.eta)]
+
+    def mean_over_tables(self, statistic: Callable[[Design, Floats], float]) -> float:
+        """Return a statistic of a design and a linear predictor, averaged if the fit is pooled."""
+        return float(np.mean([statistic(own.adapted(eta), eta) for own, eta in self._tables()]))
+
+    @cached_property
+    def drawn(self) -> Design:
+        """The design for intervals and tests, which has draws of any missing predictors."""
+        if pooling := self.estimate.pooling:
+            return pooling.design
+        return with_draws(self.design, seed=0)
+
+    @cached_property
+    def typical(self) -> Training:
+        """The training rows with each missing number at the mean of its draws, for adjusted means.
+
+        The columns then have the means of the completed tables.
+        """
+        holes = self.design.holes
+        if holes is None:
+            return self.training
+        try:
+            drawn = self.drawn.holes
+        except FitError:  # there is no full model, and so there are no adjusted means
+            return self.training
+        assert drawn is not None
+        completed = holes.at_means_of(drawn.donors)
+        inputs = holes.inputs_from(completed).frame
+        return replace(self.training, design=refilled(self.design, completed), inputs=inputs)
 
     @cached_property
     def people(self) -> People | None:
@@ -83,7 +130,7 @@ class Fit(Frozen):
 
     @cached_property
     def statistics(self) -> Statistics:
-        return Statistics.of(self.design, self.eta, self.estimate.df)
+        return Statistics.mean([Statistics.of(*own, self.estimate.df) for own in self._tables()])
 
     @cached_property
     def _imputer(self) -> Imputer | None:
@@ -113,7 +160,8 @@ class Fit(Frozen):
     @cached_property
     def predictor(self) -> Predictor:
         outcome = self.design.outcome
-        baseline = outcome.family.baseline(outcome, self.eta)
+        baselines = [outcome.family.baseline(own.outcome, eta) for own, eta in self._tables()]
+        baseline = baselines[0] and BaselineHazard.mean(list(filter(None, baselines)))
         spec = replace(self.training.spec, family=outcome.family, imputer=self._imputer)
         estimate = self.estimate
         return Predictor(
@@ -127,11 +175,13 @@ class Fit(Frozen):
     @cached_property
     def dispersion(self) -> float | None:
         """Pearson's estimate of the dispersion, or None for a Cox model."""
-        return pearson_dispersion(self.design, self.eta, self.estimate.df)
+        tables = self._tables()
+        each = [pearson_dispersion(own.adapted(eta), eta, self.estimate.df) for own, eta in tables]
+        return None if each[0] is None else float(np.array(each).mean())
 
-    def full_model(self) -> UnpenalizedFit:
-        """Return the unpenalized fit of every term, with no levels fused."""
-        return UnpenalizedFit(self.design, Structure.full(self.layout))
+    def full_model(self) -> Maximized:
+        """Return the unpenalized fit of every term, with no levels fused, pooled over any draws."""
+        return fit_of(self.drawn)
 
     def rerun(self, seed: int) -> Rerun:
         """Return what resampling tasks need to repeat this fit's procedure on part of the rows."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,13 @@ class Statistics:
         llnull = at_predictor(outcome, outcome.offset, design.has_constant).loglike
         aic, bic = information_criteria(design, llf, df)
         return replace(statistics, llf=llf, llnull=llnull, aic=float(aic), bic=float(bic))
+
+    @classmethod
+    def mean(cls, each: list[Statistics]) -> Statistics:
+        """Return the means of the statistics of several completed tables."""
+        columns = zip(*(vars(own).values() for own in each))
+        means: list[Any] = [None if None in own else float(np.mean(own)) for own in columns]
+        return cls(*means)
 
     @classmethod
     def of_loglike(cls, design: Design, llf: float, df: float) -> Statistics:

@@ -31,7 +31,8 @@ def _is_zero_one(value: Numbers) -> bool:
 
 def _median(values: Floats, weights: Floats) -> float:
     """Return the weighted median. A whole weight acts as that many repeats of its value."""
-    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]  # NaN sorts last
+    order = np.argsort(values)
+    order = order[(weights[order] > 0) & ~np.isnan(values[order])]
     below = np.cumsum(weights[order])
     lower = np.searchsorted(below, below[-1] / 2, "left")
     upper = np.searchsorted(below, below[-1] / 2, "right")
@@ -64,11 +65,11 @@ class TermRows:
                 exposed &= value.values[0] == 1
         return exposed
 
-    def _imputed(self, term: int, values: list[Numbers | Factor]) -> Mask:
+    def imputed(self, term: int) -> Mask:
         """Mark the rows in which one of the term's factors or 0/1 variables was imputed."""
         if self._design.holes is None:
             return np.zeros(len(self._table), bool)
-        pairs = zip(self._spec.layout.terms[term].variables, values)
+        pairs = zip(self._spec.layout.terms[term].variables, self._values(term))
         counted = [v for v, own in pairs if isinstance(own, Factor) or _is_zero_one(own)]
         return self._design.holes.imputed_rows(counted)
 
@@ -81,7 +82,7 @@ class TermRows:
         """
         values = self._values(term)
         factors = [value for value in values if isinstance(value, Factor)]
-        exposed = self._exposed(values) & ~self._imputed(term, values)
+        exposed = self._exposed(values) & ~self.imputed(term)
         if not factors:
             return by_row.sum(axis=1, where=exposed)
         shape = [len(factor.levels) for factor in factors]
@@ -111,6 +112,8 @@ class TermRows:
             return HeldValue(np.zeros(1), f"{variable} = 0")
         encoder = self._spec.encoder
         people = self._design.outcome.people
+        if holes := self._design.holes:  # the median is that of the observed values
+            people = people * ~holes.imputed_rows([variable])
         name, *others = set(columns_of(variable))
         if not others and self._table.is_numeric(name):
             median = _median(np.asarray(self._table.column(name)), people)

@@ -19,6 +19,8 @@ from ..design.spec import Spec
 from ..errors import DataError, FormulaError
 from ..families.baseline import BaselineHazard
 from ..fitting.likelihood.components import VarianceComponents
+from ..fitting.likelihood.covariance import Covariance
+from ..fitting.likelihood.rubin import PooledCovariance
 from ..formula.expressions import Numbers
 from ..formula.responses import RESPONSE_FORMS
 from ..formula.syntax import Cells, Expression, Variable
@@ -146,6 +148,17 @@ def _check_components(components: VarianceComponents, size: int) -> None:
     require(components.variances.ndim == 1 and components.variances.min() >= 0, "a bad variance")
 
 
+def _check_covariance(covariance: Covariance, size: int) -> None:
+    require(_has_rows(covariance.root.values, size), "the covariance is amiss")
+    if covariance.components:
+        _check_components(covariance.components, size)
+    if isinstance(covariance, PooledCovariance):
+        columns = covariance.root.values.shape[1]
+        require(1 < covariance.imputations <= columns, "the imputations are amiss")
+        for part in covariance.parts:
+            _check_covariance(part, size)
+
+
 def _are_texts(*values: Any) -> bool:
     return all(isinstance(value, str) for value in values)
 
@@ -176,10 +189,8 @@ def check_consistency(fitted: FitWithoutRows) -> None:
     if predictor.baseline:
         strata = len(spec.encoder.levels[spec.strata]) if spec.strata else 1
         _check_baseline(predictor.baseline, strata)
-    if covariance := fitted.covariance:
-        require(_has_rows(covariance.root.values, size), "the covariance is amiss")
-        if covariance.components:
-            _check_components(covariance.components, size)
+    if fitted.covariance:
+        _check_covariance(fitted.covariance, size)
     require(_has_rows(fitted.null, size), "the null space is amiss")
     for t, labels in predictor.marginal_sets.items():
         require(labels.shape == (len(layout.factors[t].levels),), "the clusters are amiss")

@@ -21,6 +21,7 @@ from ..families.cox import Ties
 from ..fitting.likelihood.components import VarianceComponents
 from ..fitting.likelihood.covariance import Covariance
 from ..fitting.likelihood.estimability import Runaway
+from ..fitting.likelihood.rubin import PooledCovariance
 from ..formula.syntax import Cells, Variable
 from ..inference.table import labelled
 from ..report.tables import Summary
@@ -28,6 +29,7 @@ from ..results.predictor import Predictor
 from ..results.tallies import HeldValue
 from ..results.without_rows import FitWithoutRows
 from .consistency import check_consistency
+from .imputer import decode_imputer, encode_imputer
 from .privacy import kept_terms, without_censoring_times
 from .terms import VariableWriter, decode_terms, decode_variables, encode_term
 from .values import Json, decode, decode_frame, encode, encode_frame, finite_array, require
@@ -132,30 +134,28 @@ def _decode_components(stored: Json | None, size: int) -> VarianceComponents | N
     )
 
 
-def _encode_covariance(fitted: FitWithoutRows, places: Indices) -> Json | None:
-    """Return the stored form of the covariance and null space, for the coefficients at `places`."""
-    covariance = fitted.covariance
-    if covariance is None:
-        return None
-    size = fitted.predictor.spec.layout.size
+def _encode_covariance(covariance: Covariance, size: int, places: Indices) -> Json:
+    """Return the stored form of a covariance, for the coefficients at `places` of `size`."""
     stored = {
         "root": covariance.root.dense(size)[places].tolist(),
         "df": encode(float(covariance.df)),
-        "null_space": fitted.null[places].tolist(),
     }
     if covariance.components:
         stored["components"] = _encode_components(covariance.components, size, places)
+    if isinstance(covariance, PooledCovariance):
+        parts = [part for part in covariance.parts if part.components]
+        stored["imputations"] = covariance.imputations
+        stored["parts"] = [_encode_covariance(part, size, places) for part in parts]
     return stored
 
 
-def _decode_covariance(stored: Json | None, size: int) -> tuple[Covariance | None, Floats]:
-    """Return the covariance, if one is stored, and the null space, for `size` coefficients."""
-    if stored is None:
-        return None, np.empty((size, 0))
+def _decode_covariance(stored: Json, size: int) -> Covariance:
     root = Coefficients(np.arange(size), np.array(stored["root"], float))
-    components = _decode_components(stored.get("components"), size)
-    covariance = Covariance(root, float(decode(stored["df"])), components=components)
-    return covariance, np.array(stored["null_space"], float)
+    df = float(decode(stored["df"]))
+    if "imputations" not in stored:
+        return Covariance(root, df, components=_decode_components(stored.get("components"), size))
+    parts = tuple(_decode_covariance(part, size) for part in stored["parts"])
+    return PooledCovariance(root, df, imputations=int(stored["imputations"]), parts=parts)
 
 
 def _encode_runaway(runaway: Runaway | None, kept: list[int], places: Indices) -> Json | None:
@@ -212,6 +212,10 @@ def encode_model(saved: Saved) -> Json:
     kept = kept_terms(fitted)
     place_of = VariableWriter(spec.encoder)
     places = np.concatenate([*map(layout.places, kept), [layout.size - 1]])
+    covariance = None
+    if fitted.covariance:
+        covariance = _encode_covariance(fitted.covariance, layout.size, places)
+        covariance["null_space"] = fitted.null[places].tolist()
     return {
         "formula": spec.formula,
         "family": _encode_family(spec.family),
@@ -232,9 +236,10 @@ def encode_model(saved: Saved) -> Json:
         "columns": spec.columns,
         "held": _encode_held(fitted.held, place_of),
         "variables": place_of.stored,
+        "imputer": encode_imputer(spec.imputer),
         "baseline": _encode_baseline(predictor.baseline),
         "cutoff": encode(fitted.cutoff),
-        "covariance": _encode_covariance(fitted, places),
+        "covariance": covariance,
         "marginal_sets": [
             [kept.index(t), labels.tolist()] for t, labels in predictor.marginal_sets.items()
         ],
@@ -274,9 +279,14 @@ def _decode_fit(stored: Json) -> FitWithoutRows:
         event=stored["response"]["event"],
         borrowed={},
         has_frequencies=bool(stored["frequencies"]),
+        imputer=decode_imputer(stored.get("imputer")),
     )
     baseline = _decode_baseline(stored["baseline"])
-    covariance, null = _decode_covariance(stored["covariance"], terms.layout.size)
+    covariance = None
+    null: Floats = np.empty((terms.layout.size, 0))
+    if stored["covariance"] is not None:
+        covariance = _decode_covariance(stored["covariance"], terms.layout.size)
+        null = np.array(stored["covariance"]["null_space"], float)
     runaway = _decode_runaway(stored["runaway"])
     marginal_sets: dict[int, Indices] = {
         t: np.array(labels, np.int64) for t, labels in stored.get("marginal_sets", [])

@@ -64,8 +64,9 @@ def _small_in_terms(fit: Fit) -> Iterator[tuple[str, int]]:
         counts = rows.totals(t, np.ones((1, nobs)))[..., 0].astype(int)
         label = term_label(spec, t)
         if not factors_of(spec, t):
+            counted = nobs - int(rows.imputed(t).sum())
             yield f"{label} = 1", int(counts)
-            yield f"{label} = 0", nobs - int(counts)
+            yield f"{label} = 0", counted - int(counts)
             continue
         for cell in np.argwhere(counts < FEWEST_IN_LEVEL):
             yield f"{label} = {level_label(spec, t, tuple(cell))}", counts[tuple(cell)]

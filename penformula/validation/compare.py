@@ -88,6 +88,8 @@ def _row(rival: _Rival, splits: _Splits) -> Row:
             statistics = Statistics.of(design, design.eta(estimate.coefficients), estimate.df)
         row = asdict(statistics) | {"terms": len(estimate.active), "df": estimate.df}
         notes = list(estimate.notes) if isinstance(rival.procedure, Stepwise) else []
+        if estimate.pooling:
+            notes.append("In sample, as for every row here, imputations ignore the outcome.")
         if splits.labels:
             metrics, more = _held_out(rival, splits)
             row |= metrics

@@ -40,14 +40,27 @@ def f_tail(f: Floats | float, numerator: Floats | float, denominator: Floats | f
 def wald_statistic(estimates: Floats, root: Floats) -> tuple[float, Floats]:
     """Return b' V^+ b for estimates b with covariance V = root @ root.T, and the directions tested.
 
-    The directions are orthonormal rows, and their number is the statistic's degrees of freedom.
+    The directions are orthonormal rows, and their number is the statistic's degrees of freedom. If
+    `estimates` has a column for each of several vectors b, their statistics are summed.
     """
     errors = np.linalg.norm(root, axis=1)
     errors[errors == 0] = np.inf
     left, values, directions = np.linalg.svd(root / errors[:, None], full_matrices=False)
     kept = values > _RANK_TOLERANCE
-    whitened = (estimates / errors) @ left[:, kept] / values[kept]
+    whitened = (estimates.T / errors) @ left[:, kept] / values[kept]
     return float((whitened**2).sum()), directions[kept]
+
+
+class JointTest(NamedTuple):
+    """An F test that several contrasts are all zero. It is NaN if there is nothing to test."""
+
+    f: float
+    numerator_df: float
+    denominator_df: float  # infinite for a chi-squared test
+
+    @property
+    def pvalue(self) -> float:
+        return float(f_tail(self.f, self.numerator_df, self.denominator_df))
 
 
 class ContrastErrors(NamedTuple):
@@ -83,6 +96,15 @@ class Covariance(Frozen):
         df = min(residual_df, sandwich.clusters - 1) if outcome.family.has_dispersion else np.inf
         return cls(Coefficients(sandwich.basis.rows, sandwich.basis.values @ meat), df, sandwich)
 
+    @property
+    def sources(self) -> tuple[Covariance, ...]:
+        """The covariances whose sandwich or several variances correct this one's errors."""
+        return (self,)
+
+    @property
+    def has_components(self) -> bool:
+        return any(source.components for source in self.sources)
+
     def contrast_root(self, contrasts: Floats) -> Floats:
         """Return R such that R @ R.T is the covariance of the contrasts, given as rows."""
         return contrasts[:, self.root.rows] @ self.root.values
@@ -117,11 +139,8 @@ class Covariance(Frozen):
                 errors.corrected[k] = True
         return errors
 
-    def joint_test(self, contrasts: Floats, coefficients: Floats) -> float:
-        """Return the p-value of Wald's test that all the contrasts, given as rows, are zero.
-
-        The p-value is NaN if there is nothing to test, as when every contrast is aliased.
-        """
+    def joint(self, contrasts: Floats, coefficients: Floats) -> JointTest:
+        """Return Wald's test that all the contrasts, given as rows, are zero."""
         sandwich = self.sandwich
         few = sandwich is not None and sandwich.clusters < FEW_CLUSTERS
         root = sandwich.basis if sandwich and few else self.root
@@ -131,11 +150,11 @@ class Covariance(Frozen):
         statistic, directions = wald_statistic(contrasts @ coefficients, contrast_root)
         count = len(directions)
         if not count:
-            return np.nan
+            return JointTest(np.nan, 0, np.nan)
         if self.components:
             f, df = self.components.test(directions.T, coefficients)
-            return float(f_tail(f, count, df))
+            return JointTest(f, count, df)
         if sandwich and few:
             spread = sandwich.spread(directions.T, floor=False)
-            return float(fdtrc(spread.numerator_df, spread.df, statistic / count / spread.variance))
-        return float(f_tail(statistic / count, count, self.df))
+            return JointTest(statistic / count / spread.variance, spread.numerator_df, spread.df)
+        return JointTest(statistic / count, count, self.df)

@@ -10,8 +10,10 @@ from ...arrays import Floats, Indices
 from ...design.design import Design
 from ...solver.losses.evaluate import derivatives_at, hessian_products
 from ..criteria import residual_df
-from .covariance import f_tail, wald_statistic
+from .covariance import JointTest, f_tail, wald_statistic
 from .fit import UnpenalizedFit
+from .pooled import Maximized, PooledFit
+from .rubin import pooled_mean_test
 from .sandwich import cluster_sums, variance_floor
 
 _NO_INFORMATION = 1e-9  # a score's variance counts as zero below this share of the null curvature
@@ -68,18 +70,22 @@ def small_sample_factor(design: Design, df: float) -> float:
 class Test(NamedTuple):
     """The result of testing that some coefficients are all zero."""
 
-    deviance: float  # the fall in deviance; for least squares, the sum of squares
+    deviance: float  # the fall in deviance; for least squares, the sum of squares; NaN if pooled
     statistic: float  # the chi-squared statistic, or F times `df`
     df: int  # the number of parameters tested
     numerator_df: float  # equals `df`, unless a sandwich gives the tested effects unequal variances
     denominator_df: float  # infinite for a chi-squared test; NaN if too few clusters allow no test
 
     @property
+    def as_f(self) -> JointTest:
+        return JointTest(self.statistic / max(self.df, 1), self.numerator_df, self.denominator_df)
+
+    @property
     def pvalue(self) -> float:
         """The p-value, which is 1 if there is no test."""
         if not self.df or np.isnan(self.denominator_df):
             return 1.0
-        return float(f_tail(self.statistic / self.df, self.numerator_df, self.denominator_df))
+        return self.as_f.pvalue
 
 
 def _model_based_test(full: UnpenalizedFit, deviance: float, statistic: float, df: int) -> Test:
@@ -97,36 +103,78 @@ def _wald_test(fit: UnpenalizedFit, estimates: Floats, root: Floats) -> Test:
     return _model_based_test(fit, deviance, statistic, len(directions))
 
 
-def wald_test(fit: UnpenalizedFit, columns: Indices) -> Test:
+def wald_test(fit: Maximized, columns: Indices) -> Test:
     """Return Wald's test that the coefficients at `columns` are zero, with classical errors."""
+    if isinstance(fit, PooledFit):
+        contrasts = 1.0 * (columns[:, None] == np.arange(fit.design.layout.size))
+        f, k, denominator = fit.covariance.joint(contrasts, fit.limit)
+        return Test(np.nan, f * k, int(k), k, denominator)
     root = fit.covariance.root.dense(fit.design.layout.size)[columns]
     return _wald_test(fit, fit.coefficients[columns], root)
 
 
-def contrasts_pvalue(fit: UnpenalizedFit, contrasts: Floats) -> float:
+def _relative_increase(fit: PooledFit, contrasts: Floats) -> float:
+    """Return r, the mean relative increase in the contrasts' variances from the missing values.
+
+    The directions are weighted by the model-based covariance, because a sandwich of few clusters
+    may be singular.
+    """
+    first = fit.each[0]
+    weighting = contrasts[:, first.basis.rows] @ first.basis.values
+    roots = fit.covariance.split_root(contrasts)
+    within, between = (wald_statistic(root, weighting)[0] for root in roots)
+    if first.design.outcome.needs_overdispersion and not first.design.outcome.robust:
+        within *= np.mean([own.test_dispersion / own.dispersion for own in fit.each])
+    return between / within if within else 0.0
+
+
+def _joint_test(fit: Maximized, contrasts: Floats) -> JointTest:
+    """Return Wald's test of the contrasts. Only a single fit's allows for overdispersion."""
+    if isinstance(fit, PooledFit) or fit.design.outcome.robust or fit.components:
+        return fit.covariance.joint(contrasts, fit.limit)
+    return _wald_test(fit, contrasts @ fit.limit, fit.covariance.contrast_root(contrasts)).as_f
+
+
+def contrasts_pvalue(fit: Maximized, contrasts: Floats) -> float:
     """Return the p-value of Wald's test that the contrasts, given as rows, are all zero.
 
     Like the test of a term, it allows for any overdispersion, sandwich or several variances.
     """
-    if fit.design.outcome.robust or fit.components:
-        return fit.covariance.joint_test(contrasts, fit.limit)
-    return _wald_test(fit, contrasts @ fit.limit, fit.covariance.contrast_root(contrasts)).pvalue
+    if isinstance(fit, PooledFit) and fit.design.outcome.needs_overdispersion:
+        tests = [_joint_test(own, contrasts) for own in fit.each]
+        increase = _relative_increase(fit, contrasts)
+        k = np.linalg.matrix_rank(contrasts)
+        return pooled_mean_test(tests, increase, k, fit.covariance.df).pvalue
+    return _joint_test(fit, contrasts).pvalue
 
 
 def nested_test(
-    smaller: UnpenalizedFit,
-    larger: UnpenalizedFit,
-    full: UnpenalizedFit | None = None,
-    inflation: float = 1.0,
+    smaller: Maximized, larger: Maximized, full: Maximized | None = None, inflation: float = 1.0
+) -> Test:
+    """Return the test between nested fits, as in `_deviance_test`, pooled over any imputations."""
+    full = full or larger
+    tests = [_deviance_test(*fits, inflation) for fits in zip(smaller.each, larger.each, full.each)]
+    k = tests[0].df
+    measured = full if full.components else larger  # the fit whose covariance the tests use
+    if not (isinstance(measured, PooledFit) and k):
+        return tests[0]
+    contrasts = larger.structure.contrasts_beyond(larger.design.layout, smaller.structure)
+    increase = _relative_increase(measured, contrasts) / inflation
+    each = [test.as_f for test in tests]
+    f, numerator, denominator = pooled_mean_test(each, increase, k, measured.covariance.df)
+    return Test(np.nan, f * k, k, numerator, denominator)
+
+
+def _deviance_test(
+    smaller: UnpenalizedFit, larger: UnpenalizedFit, full: UnpenalizedFit, inflation: float
 ) -> Test:
     """Return the test of the fall in deviance between nested fits: a likelihood-ratio or F test.
 
-    The fall is divided by `inflation`, and by the dispersion of `full`, which defaults to `larger`.
+    The fall is divided by `inflation`, and by the dispersion of `full`, a model that holds both.
     With a sandwich, the mean variance of the tested effects replaces the dispersion (Rao and Scott
     1984). If `full` has several variances, the test is Wald's, of the effects that `larger` adds. A
     separated fit contributes the bound that its deviance approaches.
     """
-    full = full or larger
     design = larger.design
     outcome = design.outcome
     df = larger.df - smaller.df

@@ -9,10 +9,10 @@ import numpy as np
 from ...data.factors import determines
 from ...design.design import Design
 from ...errors import FitError
-from ...penalties.scaling import Scaling
 from ..criteria import residual_df
 from ..structure import Structure
-from .fit import EXACT_FIT, UnpenalizedFit
+from .fit import EXACT_FIT
+from .pooled import Maximized, fit_of
 from .significance import MOST_PARAMETERS, Test, nested_test, small_sample_factor, wald_test
 
 
@@ -20,7 +20,7 @@ class TermTests:
     """The full model's fit, from which each block's type II test can be computed.
 
     The constructor raises a FitError if the full model has no fit, leaves no residual variance, or
-    has too few events.
+    has too few events. If the design has draws, every fit and test is pooled over them.
 
     `aliased` lists the selectable blocks that other blocks span wholly, and that therefore have no
     test. `structure` is the full structure without those blocks, except that a block stays if
@@ -29,9 +29,8 @@ class TermTests:
 
     def __init__(self, design: Design) -> None:
         self._layout = design.layout
-        self._scaling = Scaling(design)
         self.structure = Structure.full(design.layout)
-        self.full = UnpenalizedFit(design, self.structure, self._scaling)
+        self.full = fit_of(design)
         self.design = self.full.design  # every other fit keeps this design's family shape
         self.full.require(allow_partial=True)
         outcome = design.outcome
@@ -43,15 +42,16 @@ class TermTests:
         if outcome.has_f_tests and self.residual_df < 1:
             raise FitError("The model has a parameter for each row, and none for the dispersion.")
         # Whether the tests are the classical F tests of a linear model, with one variance.
-        self.are_exact = self.full.components is None and outcome.is_ordinary_linear
-        self._wald_is_exact = self.are_exact and not self.full.aliased()
+        is_classical = self.full.components is None and outcome.is_ordinary_linear
+        self.are_exact = is_classical and not design.has_draws
+        self._wald_is_exact = is_classical and not self.full.aliased()
         self.aliased: list[int] = []
         if self.full.aliased():
             self._leave_out_aliased()
 
-    def fit(self, structure: Structure) -> UnpenalizedFit:
+    def fit(self, structure: Structure) -> Maximized:
         """Return the fit of a structure, with the family's shape held at the full model's."""
-        return UnpenalizedFit(self.design, structure, self._scaling, adapt=False)
+        return self.full.with_structure(structure)
 
     @cached_property
     def nested(self) -> dict[int, set[int]]:
@@ -109,7 +109,7 @@ class TermTests:
         """Return the type II test of each block."""
         return [self.test(b) for b in range(len(self._layout.blocks))]
 
-    def compare(self, smaller: UnpenalizedFit, larger: UnpenalizedFit, noise: float = 1.0) -> Test:
+    def compare(self, smaller: Maximized, larger: Maximized, noise: float = 1.0) -> Test:
         """Return the test of two nested fits, using the full model's dispersion times `noise`.
 
         The statistic is corrected by the small-sample factor if events are few.

@@ -15,6 +15,7 @@ from ...design.design import Design
 from ...design.layout import Layout
 from ...errors import FitError
 from ...penalties.options import PenaltyOptions
+from ..draws.draw import with_draws
 from ..estimate import CoefficientPath, Estimate
 from ..likelihood.term_tests import TermTests
 from ..penalized.preparation import Preparation
@@ -180,10 +181,12 @@ class SelectionByTests:
 
     options: PenaltyOptions
     alpha: float = ALPHA
+    seed: int = 0  # of the draws of any missing predictors
 
     def __call__(self, design: Design) -> Estimate:
         try:
-            tests = TermTests(design)
+            drawn = with_draws(design, self.seed)
+            tests = TermTests(drawn)
         except FitError as error:
             if design.outcome.error_strata:
                 raise
@@ -195,11 +198,14 @@ class SelectionByTests:
             return replace(estimate, notes=(note, *estimate.notes))
         selection = _TestedModel(tests, self.alpha)
         method = "fewest clusters" if design.layout.collapsed else "selection by tests"
-        design = tests.design
-        estimate = fit_structure(design, selection.structure, method)
+        if not drawn.has_draws:
+            drawn = design = tests.design  # which has the full model's shape
+        estimate = fit_structure(drawn, selection.structure, method)
         kind = "F" if design.outcome.has_f_tests else "LR"
         if design.outcome.is_ordinary_linear and tests.full.components:
             kind = "Welch"
+        if drawn.has_draws:
+            kind = f"pooled {kind}"
         estimate = replace(
             estimate,
             active=selection.active,

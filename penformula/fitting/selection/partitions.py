@@ -59,22 +59,19 @@ class Partitions:
     The *misfit* of a partition is the least (b - c)' S (b - c) over effects c that are equal within
     its fused sets. Here b minimizes the loss with all levels separate, and S is `information`, the
     Hessian after profiling out the model's other terms. `weights` is the Hessian's diagonal before
-    the profiling. The loss has the given `gradient` at `effects`, which need not be b.
+    the profiling. `target` is S b.
     """
 
-    def __init__(
-        self, effects: Floats, gradient: Floats, information: Floats, weights: Floats, ordered: bool
-    ) -> None:
+    def __init__(self, target: Floats, information: Floats, weights: Floats, ordered: bool) -> None:
         # S is singular along the constant. Every partition can fit a constant, so adding
         # information in that direction makes S invertible and changes no misfit.
         constant = np.outer(weights, weights) / weights.sum()
         self._information = information + constant + np.diag(_RIDGE * weights)
         root = np.sqrt(weights)
         scaled = self._information / root / root[:, None]
-        target = information @ effects - gradient
         self._effects = solve(scaled, target / root, assume_a="sym") / root
         self._ordered = ordered
-        self._order = np.arange(len(effects))
+        self._order = np.arange(len(target))
         if not ordered:
             self._order = np.argsort(self._effects, kind="stable")
         self._runs = Runs(self._effects[self._order], weights[self._order])

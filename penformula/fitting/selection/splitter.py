@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...arrays import Indices
+from ...arrays import Floats, Indices
 from ...solver.losses.evaluate import derivatives_at
 from ..likelihood.components import VarianceComponents
 from ..likelihood.fit import UnpenalizedFit
+from ..likelihood.pooled import Maximized
 from ..likelihood.significance import Test, small_sample_factor, tail
 from ..likelihood.term_tests import TermTests
 from ..structure import Structure
@@ -26,6 +27,14 @@ class _Candidate(NamedTuple):
 
     labels: Indices  # the partition of the levels that occur in the rows in use
     test: Test
+
+
+class _LevelLoss(NamedTuple):
+    """The loss b' S b / 2 - t' b, in the effects b of a factor's levels."""
+
+    target: Floats  # t
+    information: Floats  # S
+    weights: Floats  # as in `Partitions`
 
 
 class Splitter:
@@ -47,43 +56,51 @@ class Splitter:
         self._noise = 1.0
         if pooled:  # differences hidden within other factors' fused sets act as more noise
             self._noise = max(self._separate.dispersion / tests.full.dispersion, 1.0)
-        components = tests.full.components
-        self._partitions = self._wald(components) if components else self._expand(self._separate)
+        self._partitions = self._expand(self._separate)
         self.tried: dict[int, _Candidate] = {}
 
-    def _expand(self, fit: UnpenalizedFit) -> Partitions:
-        """Return the quadratic approximation at `fit` to the loss in the factor's effects."""
-        design = fit.design
-        layout = design.layout
-        eta = fit.eta
-        by_row = derivatives_at(design.outcome.loss, eta).gradient
-        gradient = np.bincount(design.codes[self._term], by_row)[self._present].astype(float)
-        information, weights = self._separate.level_information(self._term, eta)
+    def _expand(self, fit: Maximized) -> Partitions:
+        """Return the quadratic approximation at `fit` to the loss in the factor's effects.
+
+        With several variances, that is Wald's statistic. A pooled fit has its tables' mean.
+        """
+        tests = self._tests
+        fits = zip(fit.each, self._separate.each, tests.full.each)
+        each = [
+            self._wald(separate, full, full.components)
+            if full.components
+            else self._taylor(own, separate)
+            for own, separate, full in fits
+        ]
+        target, information, weights = (np.mean(own, axis=0) for own in zip(*each))
         return Partitions(
-            effects=fit.limit[layout.span(self._term)][self._present],
-            gradient=gradient,
+            target=target,
             information=information,
             weights=np.maximum(weights, _LEAST_WEIGHT * weights.max()),
-            ordered=layout.blocks[self._block].ordered,
+            ordered=tests.design.layout.blocks[self._block].ordered,
         )
 
-    def _wald(self, components: VarianceComponents) -> Partitions:
-        """Return Wald's statistic for the factor's effects, as a quadratic loss in them."""
-        tests = self._tests
-        layout = tests.design.layout
-        without = tests.fit(self._structure.without(layout, [self._term]))
-        whitened = components.whitened(components.beyond(without.basis, self._separate.basis))
+    def _taylor(self, fit: UnpenalizedFit, separate: UnpenalizedFit) -> _LevelLoss:
+        """Return Taylor's expansion of the loss at `fit`, where `separate` has unfused levels."""
+        design = fit.design
+        eta = fit.eta
+        by_row = derivatives_at(design.outcome.loss, eta).gradient
+        gradient = np.bincount(design.codes[self._term], by_row)[self._present]
+        information, weights = separate.level_information(self._term, eta)
+        effects = fit.limit[design.layout.span(self._term)][self._present]
+        return _LevelLoss(information @ effects - gradient, information, weights)
+
+    def _wald(
+        self, separate: UnpenalizedFit, full: UnpenalizedFit, components: VarianceComponents
+    ) -> _LevelLoss:
+        """Return Wald's statistic for the factor's effects, from the `components` of `full`."""
+        without = separate.with_structure(self._structure.without(full.design.layout, [self._term]))
+        whitened = components.whitened(components.beyond(without.basis, separate.basis))
         by_coefficient = whitened.T @ components.to_coordinates
-        by_level = by_coefficient[:, layout.places(self._term)[self._present]]
+        by_level = by_coefficient[:, full.design.layout.places(self._term)[self._present]]
         information = by_level.T @ by_level
-        weights = information.diagonal()
-        return Partitions(
-            effects=np.zeros(len(self._present)),
-            gradient=-(by_coefficient @ tests.full.limit) @ by_level,
-            information=information,
-            weights=np.maximum(weights, _LEAST_WEIGHT * weights.max()),
-            ordered=layout.blocks[self._block].ordered,
-        )
+        target = (by_coefficient @ full.limit) @ by_level
+        return _LevelLoss(target, information, information.diagonal())
 
     def labels(self, k: int) -> Indices:
         """Return the partition of all levels into k fused sets, for a k that has been tried."""
@@ -95,7 +112,7 @@ class Splitter:
         every[self._present] = pd.factorize(labels)[0]
         return every
 
-    def _refit(self, labels: Indices) -> UnpenalizedFit:
+    def _refit(self, labels: Indices) -> Maximized:
         partitions = {self._block: self._of_all_levels(labels)}
         return self._tests.fit(self._structure.with_partitions(partitions))
 
@@ -127,7 +144,7 @@ class Splitter:
         levels = len(self._present)
         if tests.design.outcome.robust:  # each sandwich test needs a refit to find its variance
             return 2
-        to_statistic = tests.design.outcome.total / tests.full.test_dispersion / self._noise
+        to_statistic = tests.design.outcome.total / tests.full.each[0].test_dispersion / self._noise
         to_statistic /= small_sample_factor(tests.design, self._separate.df)
         if tests.full.components:  # the misfit is then Wald's statistic itself
             to_statistic = 1 / self._noise
