@@ -30,6 +30,12 @@ _SKEWED = 1.0  # a positive column with a larger skewness may be modelled on the
 SCALE = np.dtype([("low", float), ("high", float), ("binary", bool), ("logged", bool)])
 
 
+def suits_log_scale(values: Floats) -> bool:
+    """Return whether the values are positive, and skewed to the right."""
+    third_moment = np.mean((values - values.mean()) ** 3)
+    return bool(values.min() > 0 and third_moment > _SKEWED * values.std() ** 3)
+
+
 def _scales(numbers: Floats, may_log: Mask) -> Records:
     """Return the SCALE of each numeric column. A column that hardly varies has low == high.
 
@@ -47,9 +53,8 @@ def _scales(numbers: Floats, may_log: Mask) -> Records:
     for name, end in (("low", lowest), ("high", highest)):
         limit = np.where(end[0] == end[-1], end[0], end.mean(axis=0))
         scales[name] = np.where(varies, limit, median)
-    for j in np.flatnonzero(may_log & varies & ~scales["binary"] & (lowest[0] > 0)):
-        values = ordered[: last[j] + 1, j]
-        scales["logged"][j] = np.mean((values - values.mean()) ** 3) > _SKEWED * values.std() ** 3
+    for j in np.flatnonzero(may_log & varies & ~scales["binary"]):
+        scales["logged"][j] = suits_log_scale(ordered[: last[j] + 1, j])
     return scales
 
 

@@ -16,9 +16,9 @@ from ...design.design import Design
 from ...design.holes import Holes, Value
 from ...errors import FitError, LimitError
 from ...families.outcome import Outcome
-from ...formula.expressions import Numbers
 from ...formula.own_holes import required_columns
 from ...formula.syntax import Variable, columns_of
+from ...imputation.imputer import suits_log_scale
 from ...limits import MAX_IMPUTED_LEVELS
 
 # A column is taken to be constant within clusters of rows if at least so many rows confirm that.
@@ -74,16 +74,6 @@ def _own_variable(holes: Holes, name: str, terms: list[int]) -> Variable | None:
     return variable if isinstance(value, Factor) or len(value.values) == 1 else None
 
 
-def _raw_value(holes: Holes, name: str) -> Value:
-    """Return a column as it stands, or its logarithm if the model's Imputer takes that."""
-    if name in holes.predictors.factors:
-        return holes.predictors.factors[name]
-    assert holes.spec.imputer is not None
-    place = holes.predictors.numeric[name]
-    values = holes.predictors.numbers[None, :, place]
-    return Numbers(np.log(values) if holes.spec.imputer.scales["logged"][place] else values, None)
-
-
 def groupings(outcome: Outcome) -> list[Indices]:
     """Return each row's unit in every grouping of correlated rows, the widest first."""
     every: list[Indices | None] = [stratum.units for stratum in outcome.error_strata] or [
@@ -106,7 +96,12 @@ def _constant_within(outcome: Outcome, codes: Indices) -> Indices | None:
 def _chain_column(design: Design, holes: Holes, name: str, terms: list[int]) -> ChainColumn:
     """Return the ChainColumn of a data column, which these terms read."""
     variable = _own_variable(holes, name, terms)
-    value = _raw_value(holes, name) if variable is None else holes.first_value(variable)
+    if variable is None and name in holes.predictors.factors:
+        value: Value = holes.predictors.factors[name]
+    else:
+        value = holes.first_value(name if variable is None else variable)
+    is_main_effect = len(terms) == 1 and len(design.layout.terms[terms[0]].variables) == 1
+    is_additive = is_main_effect and variable is not None
     is_known = ~holes.predictors.missing(name) & design.outcome.rows
     known = np.flatnonzero(is_known)
     if not len(known):
@@ -125,11 +120,12 @@ def _chain_column(design: Design, holes: Holes, name: str, terms: list[int]) -> 
         own = order.argsort()[own]
         regressors = np.eye(len(distinct))[1:] - np.bincount(own)[1:, None] / len(own)
     else:
-        regressors = (distinct[None] - keys.mean()) / keys.std()
+        # Only an additive column needs the scale of its term. Any other gets one that suits it.
+        values = np.log(distinct) if not is_additive and suits_log_scale(1.0 * keys) else distinct
+        regressors = (values[None] - values[own].mean()) / values[own].std()
     codes = np.full(len(is_known), -1)
     codes[known] = own
     codes = codes[design.outcome.rows]
-    is_main_effect = len(terms) == 1 and len(design.layout.terms[terms[0]].variables) == 1
     return ChainColumn(
         name=name,
         codes=codes,
@@ -137,7 +133,7 @@ def _chain_column(design: Design, holes: Holes, name: str, terms: list[int]) -> 
         regressors=regressors,
         has_levels=has_levels,
         terms=terms,
-        is_additive=is_main_effect and variable is not None,
+        is_additive=is_additive,
         units=_constant_within(design.outcome, codes),
     )
 

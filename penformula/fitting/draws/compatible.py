@@ -17,6 +17,7 @@ from ...design.coding import term_sum
 from ...design.completion import with_donors
 from ...design.design import Design
 from ...design.holes import Holes
+from ..criteria import pearson_dispersion
 from ..likelihood.fit import UnpenalizedFit
 from ..structure import Structure
 from .chains import Chains
@@ -50,7 +51,10 @@ class _DrawnModel:
         precision = outcome.weights / np.maximum(outcome.copies, 1)
         if outcome.robust and outcome.trials is None:  # a sampling weight is no precision
             precision = np.full(len(weights), outcome.total / outcome.nobs)
-        self._precision = precision / max(fit.test_dispersion, 1e-300)
+        dispersion = fit.dispersion
+        if outcome.family.may_be_overdispersed(outcome):
+            dispersion = max(pearson_dispersion(fit.design, self._fitted, fit.df) or 1.0, 1.0)
+        self._precision = precision / max(dispersion, 1e-300)
 
     def pick(
         self,
