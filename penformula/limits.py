@@ -8,3 +8,4 @@ MAX_ACTIVE = 10_000  # the most columns active at once, or in one term; their He
 MAX_BASIS = 1_000  # the most columns of a spline
 MAX_DEGREE = 50  # the highest degree of a polynomial, or of a spline's pieces
 MAX_IMPUTED_LEVELS = 100  # the most levels of a factor whose missing values are drawn for tests
+MAX_IMPUTATIONS = 1_000  # the most completed tables

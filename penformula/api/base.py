@@ -95,7 +95,8 @@ class BaseResults(ABC):
         DataFrame
             A table indexed by `term` and `level`, with these columns:
 
-            - `n` is the number of people. For a 0/1 variable, it counts those with the value 1.
+            - `n` is the number of people. For a 0/1 variable, it counts those with the value 1. A
+              level or a 0/1 value that was imputed is not counted.
             - `events` is their number of events, if the response has events or counts.
             - `exposure` is their total exposure, for counts with an offset.
             - `estimate` is the difference in a linear model, and otherwise the ratio of odds,
@@ -218,8 +219,9 @@ class BaseResults(ABC):
         ----------
         new : DataFrame or dict, optional
             The rows to predict, which need only the columns of the terms in the fitted model and
-            of any offset. A row with a missing value in one of those columns gets NaN. The default
-            is the training rows, which a loaded model does not have.
+            of any offset. A row with a missing value in one of those columns gets NaN, unless the
+            model has ``missing="impute"``. A missing predictor is then imputed from the row's
+            other predictors. The default is the training rows, which a loaded model does not have.
         which : {"mean", "linear"}, default "mean"
             The scale of the predictions. "mean" is the expected response, such as a probability,
             or for a Cox model the hazard ratio relative to the average training row. "linear" is
@@ -320,7 +322,7 @@ class BaseResults(ABC):
             unless `folds` is a number.
         data : DataFrame or dict, optional
             An external cohort, with the response and the predictors. Its incomplete rows are
-            dropped. A loaded model can be validated only in this way.
+            dropped, unless the model imputes what they lack. A loaded model can be validated only in this way.
         times : float or list of float, optional
             For a Cox model, the times at which to add the Brier score and the AUC.
         seed : int, default 0

@@ -11,9 +11,10 @@ import numpy as np
 from .. import collector
 from ..design.build import build
 from ..design.rows import DataArguments, Missing
-from ..errors import OptionError, check_choice, check_count, nearest
+from ..errors import LimitError, OptionError, check_choice, check_count, nearest
 from ..families import GLM_FAMILIES, Cox, Family, Gaussian, Tweedie
 from ..families.cox import Ties
+from ..limits import MAX_IMPUTATIONS
 from ..penalties.network import adjacency
 from ..penalties.options import PenaltyName, PenaltyOptions
 from .model import Model
@@ -309,6 +310,8 @@ def _model(formula: str, data: Any, given: Options, family: Family, anova: bool 
     check_choice("missing", missing, get_args(Missing))
     imputations = given.get("imputations", _IMPUTATIONS)
     check_count("imputations", imputations, 2)
+    if imputations > MAX_IMPUTATIONS:
+        raise LimitError(f"imputations is limited to {MAX_IMPUTATIONS:,}, not {imputations:,}.")
     if "imputations" in given and missing != "impute":
         raise OptionError('imputations belongs to missing="impute".')
     robust = _checked_switch("robust", given.get("robust"))

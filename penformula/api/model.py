@@ -111,7 +111,8 @@ class Model:
     def exog(self) -> pd.DataFrame:
         """The design matrix, as a DataFrame with the index of the rows that the model uses.
 
-        Factors have sum-to-zero contrasts, unless the formula gives them others.
+        Factors have sum-to-zero contrasts, unless the formula gives them others. Any imputed values
+        are those that selection and prediction use.
         """
         design = self._training.design
         return pd.DataFrame(design.exog(), self._training.sample.index, design.layout.names)

@@ -51,6 +51,9 @@ class Results(BaseResults, Generic[ModelType]):
 
     A *block* is a term, or a group of terms, that enters or leaves the model as a whole.
 
+    With imputed values, an unpenalized fit and one from ``select="test"`` are pooled over the
+    imputations. Their `llf`, `aic`, `bic` and `rsquared` are then means over the imputations.
+
     Attributes
     ----------
     model : Model
@@ -309,7 +312,8 @@ class Results(BaseResults, Generic[ModelType]):
         Logistic and Cox models get likelihood-ratio tests, which are corrected if there are few
         events for each parameter. A model with a dispersion, with possible overdispersion, or with
         sandwich standard errors gets F tests. Those are Welch's if the variances may be unequal,
-        and have Satterthwaite's degrees of freedom with ``Error()``.
+        and have Satterthwaite's degrees of freedom with ``Error()``. With imputed values, the tests
+        are pooled over the imputations, and are all F tests.
 
         Returns
         -------
@@ -420,9 +424,9 @@ class Results(BaseResults, Generic[ModelType]):
         """Return the selected model as an unpenalized statsmodels fit, for its diagnostics.
 
         The exported model is that of `refit`, and has penformula's sandwich standard errors if the
-        model uses them. A weighted Cox model cannot be exported, nor can a model with ``Error()``
-        or with a term that predicts some rows perfectly. A linear model is exported with one
-        variance, even if its own tests are Welch's.
+        model uses them. A weighted Cox model cannot be exported, nor can a model with ``Error()``,
+        with imputed values, or with a term that predicts some rows perfectly. A linear model is
+        exported with one variance, even if its own tests are Welch's.
 
         Returns
         -------
@@ -438,7 +442,8 @@ class Results(BaseResults, Generic[ModelType]):
 
         The exported model is that of `refit`, and has penformula's sandwich standard errors if the
         model uses them. lifelines must be installed. A model cannot be exported if it has an
-        offset, Breslow's method with tied events, or a term that predicts some rows perfectly.
+        offset, imputed values, Breslow's method with tied events, or a term that predicts some rows
+        perfectly.
 
         Returns
         -------
@@ -656,8 +661,8 @@ class Results(BaseResults, Generic[ModelType]):
         """Estimate effects, with intervals and p-values that are valid after selection.
 
         If there are enough rows or events to trust the unpenalized model with every term, the
-        result is that of the full model, and `repeats` and `seed` have no effect. So it always is
-        with ``Error()``. Otherwise the penalized blocks (terms, or groups of terms) are selected on
+        result is that of the full model, and `repeats` has no effect. So it always is with
+        ``Error()``. Otherwise the penalized blocks (terms, or groups of terms) are selected on
         one half of the rows and tested on the other, over many random splits. Each test then
         adjusts both for the predictors of the outcome and for the predictors of the tested block,
         so that a confounder is not lost.
@@ -671,7 +676,7 @@ class Results(BaseResults, Generic[ModelType]):
         repeats : int, default 50
             The number of random splits of the rows.
         seed : int, default 0
-            The seed for drawing the splits.
+            The seed for drawing the splits, and any imputed values.
         n_jobs : int, optional
             The number of parallel workers, or -1 for all cores. The default is 1, unless
             ``joblib.parallel_config`` sets another. The result does not depend on the number.

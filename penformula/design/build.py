@@ -58,7 +58,7 @@ class Training:
     anova: bool  # whether `anova()` made the model
     # The data columns behind the offsets and the terms, apart from the plain numeric terms.
     inputs: pd.DataFrame
-    # The frame whose memory `design.x` shares, or None. While this frame lives, pandas copies
+    # The frame whose memory the design shares, or None. While this frame lives, pandas copies
     # before any write to the user's frame, so the design cannot change.
     owner: pd.DataFrame | None
 
@@ -387,4 +387,4 @@ def build(
     shared = bool(plain) and not held_sparse and np.may_share_memory(x, owner.iloc[:, 0].to_numpy())
     holes = first.holes(spec, values, arguments.imputations) if first else None
     design = Design(layout, x, codes, outcome, held_sparse, holes).adapted_to_null()
-    return Training(spec, design, sample, anova, inputs, owner if shared else None)
+    return Training(spec, design, sample, anova, inputs, owner if shared or holes else None)

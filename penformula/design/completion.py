@@ -111,7 +111,7 @@ def resampled(design: Design, rows: Mask) -> Design:
     fills in the other rows, which have weight 0, as it would fill in new rows.
 
     A resampling method averages over many fits, so each needs fewer draws for its tests: one for
-    each per cent of its least complete column.
+    each per cent that is missing in the average incomplete column.
     """
     design = design.take(rows)
     holes = design.holes
@@ -119,7 +119,7 @@ def resampled(design: Design, rows: Mask) -> Design:
         return design
     outcome = design.outcome
     imputer = Imputer.learn(holes.predictors, outcome.weights, outcome.n_copies, holes.may_log)
-    percent = math.ceil(100 * max(holes.predictors.counts.values()) / len(rows))
+    percent = math.ceil(100 * np.mean(list(holes.predictors.counts.values())) / len(rows))
     imputations = min(holes.imputations, max(percent, _FEWEST_IMPUTATIONS))
     design = refilled(design, imputer.complete(holes.predictors))
     return replace(design, holes=replace(holes, imputations=imputations))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -41,6 +40,7 @@ class Holes(Frozen):
     # The design's column for each of the first numeric predictors. These are terms by themselves,
     # and are part of no other term.
     places: Indices
+    terms_of: dict[str, list[int]]  # the terms that read each column with imputed values
     may_log: Mask  # marks the numeric predictors that are no term by themselves
     inputs: pd.DataFrame  # as in `Training`
     values: dict[Variable, Value]  # the variables of all terms but the plain numeric ones
@@ -64,16 +64,7 @@ class Holes(Frozen):
 
     def imputed_rows(self, variables: Iterable[Variable]) -> Mask:
         """Mark the rows in which any of these variables rests on an imputed value."""
-        return self.predictors.incomplete(required_columns(variables))
-
-    @cached_property
-    def terms_of(self) -> dict[str, list[int]]:
-        """The terms that read each column with imputed values."""
-        terms: dict[str, list[int]] = {}
-        for t, term in enumerate(self.spec.layout.terms):
-            for name in self.imputed_columns(term.variables):
-                terms.setdefault(name, []).append(t)
-        return terms
+        return self.predictors.lacking(required_columns(variables))
 
     def first_value(self, variable: Variable) -> Value:
         """Return a variable on all rows. Its value is arbitrary in its `imputed_rows`."""

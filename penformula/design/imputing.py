@@ -44,7 +44,7 @@ class FirstImputation(NamedTuple):
         """Return the layout in which the people at a factor's level are those observed there."""
         factors = {}
         for t, main in layout.factors.items():
-            imputed = self.predictors.incomplete(required_columns(layout.terms[t].variables))
+            imputed = self.predictors.lacking(required_columns(layout.terms[t].variables))
             counts = np.bincount(codes[t], people * ~imputed, len(main.levels))
             factors[t] = replace(main, people=counts.astype(float))
         return replace(layout, factors=factors)
@@ -53,11 +53,23 @@ class FirstImputation(NamedTuple):
         """Return the Holes for the model's Design, or None if no training value was missing."""
         if not self.predictors.counts:
             return None
-        terms = enumerate(spec.layout.terms)
-        place = {own.variables[0]: own.start for t, own in terms if t not in spec.encoder.parts}
-        places = np.array([place[name] for name in self.bare], np.int64)
-        inputs = self.inputs.frame.reset_index(drop=True)
-        return Holes(spec, self.predictors, places, self.may_log, inputs, values, imputations)
+        place = {}
+        terms_of: dict[str, list[int]] = {}
+        for t, term in enumerate(spec.layout.terms):
+            if t not in spec.encoder.parts:
+                place[term.variables[0]] = term.start
+            for name in self.predictors.counts.keys() & required_columns(term.variables):
+                terms_of.setdefault(name, []).append(t)
+        return Holes(
+            spec=spec,
+            predictors=self.predictors,
+            places=np.array([place[name] for name in self.bare], np.int64),
+            terms_of=terms_of,
+            may_log=self.may_log,
+            inputs=self.inputs.frame.reset_index(drop=True),
+            values=values,
+            imputations=imputations,
+        )
 
 
 def can_be_imputed(table: Table, name: str) -> bool:

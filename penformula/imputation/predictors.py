@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Frozen, Indices, Mask
+from ..arrays import Floats, Frozen, Indices, Mask, read_only
 from ..data.factors import Factor
 from ..data.table import Table, given_name
 from ..formula.inputs import as_categorical
@@ -50,12 +50,17 @@ class Predictors(Frozen):
             return self.factors[name].codes < 0
         return np.isnan(self.numbers[:, self.numeric[name]])
 
-    def incomplete(self, names: Iterable[str]) -> Mask:
+    def lacking(self, names: Iterable[str]) -> Mask:
         """Mark the rows that lack a value in any of these columns. Other names are ignored."""
-        incomplete = np.zeros(len(self.numbers), bool)
+        lacking = np.zeros(len(self.numbers), bool)
         for name in self.counts.keys() & names:
-            incomplete |= self.missing(name)
-        return incomplete
+            lacking |= self.missing(name)
+        return lacking
+
+    @cached_property
+    def incomplete(self) -> Mask:
+        """A mask of the rows that lack any value."""
+        return read_only(np.isnan(self.numbers).any(axis=1) | self.lacking(self.factors))
 
     def _series(self, name: str, table: Table) -> pd.Series:
         """Return a complete column, with the kind of values that it has in `table`."""

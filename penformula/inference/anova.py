@@ -149,7 +149,7 @@ def equal_variances(fit: Fit, full: Maximized, cells: Indices) -> pd.DataFrame:
     Rows with an imputed value are left out.
     """
     holes = fit.design.holes
-    rows = ~holes.predictors.incomplete(holes.predictors.counts) if holes else slice(None)
+    rows = ~holes.predictors.incomplete if holes else slice(None)
     residuals = sum(own.weighted_residuals[rows] for own in full.each) / len(full.each)
     result = brown_forsythe(np.asarray(residuals), cells[rows])
     return pd.DataFrame([result], ["Brown-Forsythe"], ["F", "p"])

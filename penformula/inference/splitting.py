@@ -10,7 +10,6 @@ Free terms were not chosen by the data, so they are tested once, on all rows.
 
 from collections import Counter
 from dataclasses import replace
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +25,7 @@ from ..fitting.reruns import Rerun, for_screening
 from ..fitting.resampling.folds import half_sample
 from ..fitting.resampling.parallel import resample, successes
 from ..fitting.selection.stepwise import Stepwise
-from ..fitting.structure import Structure
+from ..penalties.scaling import Scaling
 from ..results.fit import Fit
 from .confounders import Confounders, entry_level, most_parameters
 from .evidence import BlockEvidence, block_evidence, for_testing
@@ -110,23 +109,18 @@ def _test(shared: _Testing, job: tuple[int, list[int]]) -> _Split:
     repeat, selected = job
     selecting, testing = _halves(shared.rerun, repeat)
     confounders = Confounders(selecting, testing, selected)
-    own = [b for b in shared.blocks if b in selected]
-    structures = {
-        b: confounders.structure_for(b) for b in own + sorted(shared.estimated.difference(own))
-    }
-    if testing.holes and structures:
-        widest = reduce(Structure.union, structures.values())
-        testing = with_draws(testing, shared.rerun.seed + repeat, widest)
+    scaling = Scaling(testing)
     evidence = {}
     full = None
     failure = None
-    for b, structure in structures.items():
+    own = [b for b in shared.blocks if b in selected]
+    for b in own + sorted(shared.estimated.difference(own)):
+        structure = confounders.structure_for(b)
         least_t = 0.0 if b in selected else _HOPELESS_T
         try:
-            if full is None:
-                full = fit_of(testing, structure)
-            elif full.structure != structure:
-                full = full.with_structure(structure, adapt=True)
+            if full is None or full.structure != structure:
+                drawn = with_draws(testing, shared.rerun.seed + repeat, structure)
+                full = fit_of(drawn, structure, scaling)
             evidence[b] = block_evidence(full, b, shared.references.get(b, 0), least_t=least_t)
         except FitError as error:
             failure = error

@@ -64,7 +64,10 @@ def plot_curve(fit: Fit, name: str, ax: Axes | None) -> Axes:
     spec = fit.training.spec
     fitted = fit.without_rows
     x = np.asarray(Table(fit.training.columns([name])).column(name))
-    x = x[~np.isnan(x)]  # an expression may handle missing values itself
+    is_observed = ~np.isnan(x)  # an expression may handle missing values itself
+    if holes := fit.design.holes:
+        is_observed &= ~holes.imputed_rows([name])
+    x = x[is_observed]
     median = float(np.quantile(x, 0.5, method="lower"))
     grid = np.unique(x)
     if len(grid) > 2:

@@ -17,7 +17,7 @@ def imputed_entries(fit: Fit) -> dict[str, str]:
     holes = fit.training.design.holes
     if holes is None:
         return {}
-    incomplete = holes.predictors.incomplete(holes.predictors.counts)
+    incomplete = holes.predictors.incomplete
     entries = {"Rows imputed": f"{incomplete.sum():,}"}
     if fit.estimate.pooling:
         entries["Imputations"] = f"{holes.imputations:,}"

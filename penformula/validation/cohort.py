@@ -77,12 +77,16 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     predictors = spec.variables_of(terms)
     asides = [*spec.offsets, *filter(None, [spec.strata, weights_name, cluster])]
     filled = spec.completed(terms, table, least_cohort=1)
-    gaps = _gaps([*left.variables, *asides], table, reader) + _gaps(predictors, filled, reader)
+    in_predictors = _gaps(predictors, filled, reader)
+    gaps = _gaps([*left.variables, *asides], table, reader) + in_predictors
     complete = ~incomplete_rows(gaps, len(table))
     if complete.sum() < max(len(table) / 2, 2):
+        advice = ""
+        if in_predictors and spec.imputer is None:
+            advice = ' A model with missing="impute" takes rows that lack predictors.'
         raise DataError(
             f"Only {complete.sum():,} of {len(table):,} rows are complete. "
-            f"Values are missing in {count_by_column(gaps) or 'no column'}."
+            f"Values are missing in {count_by_column(gaps) or 'no column'}.{advice}"
         )
     weights = read_weights(weights_name, table)
     kept = usable_rows(table, complete, weights, left, reader)

@@ -9,16 +9,19 @@ from ...arrays import Floats, Indices, Mask
 from ...design.design import Design
 from ...design.holes import Holes
 from .columns import (
-    ChainColumn,
     chain_columns,
     complete_regressors,
     groupings,
     outcome_regressors,
     varying,
 )
-from .regressions import Cases, draw_levels, draw_numbers
+from .regressions import Regression, draw_levels, draw_numbers, gram_of
 
 _CASES_PER_REGRESSOR = 2  # with fewer cases, only the most correlated regressors are used
+_SWEEPS = 5
+# If no more than this share of the rows lack several values, the columns hardly depend on each
+# other's draws, and two sweeps are enough.
+_FEW_TOGETHER = 0.1
 
 
 def _unit_means(x: Floats, units: Indices) -> Floats:
@@ -28,16 +31,18 @@ def _unit_means(x: Floats, units: Indices) -> Floats:
     return (averaging @ x.reshape(-1, len(units)).T).T.reshape(*x.shape[:-1], averaging.shape[0])
 
 
-def _strongest(regressors: Floats, target: Floats, count: int, first: int) -> Indices:
-    """Return the `first` regressors, and the others most correlated with any row of `target`.
+def _strongest(regression: Regression, target: Floats, count: int, first: int) -> Indices:
+    """Return `count` of the regressors: the `first`, and those most correlated with the target.
 
-    Both arrays have a column for each case. There are `count` regressors in all.
+    `target` has a row for each of a column's own regressors, and a column for each code.
     """
-    centred = regressors - regressors.mean(axis=1, keepdims=True)
-    sizes = np.maximum(np.linalg.norm(centred, axis=1), 1e-300)
-    strength = np.linalg.norm(centred @ target.T, axis=1) / sizes
-    strength[:first] = np.inf
-    return np.sort(np.argsort(-strength, kind="stable")[:count])
+    known = np.flatnonzero(regression.weights)
+    x = regression.regressors[0][np.ix_(regression.used, known)]
+    x -= x.mean(axis=1, keepdims=True)
+    strength = np.linalg.norm(x @ target[:, regression.codes[0, known]].T, axis=1)
+    strength /= np.maximum(np.linalg.norm(x, axis=1), 1e-300)
+    strength[regression.used < first] = np.inf
+    return np.sort(regression.used[np.argsort(-strength, kind="stable")[:count]])
 
 
 class ChainedEquations:
@@ -56,7 +61,7 @@ class ChainedEquations:
             sums = np.array([np.bincount(self.units, own) for own in self.outcome], float)
             self.totals = varying(sums[:, self.units])
         self.weights = outcome.share[outcome.rows] * outcome.n_copies
-        self.noise = self.weights / np.sqrt(outcome.copies[outcome.rows])
+        self.people = outcome.copies[outcome.rows]
         # The latest logistic coefficients for each column and set of regressors, to start from.
         self.estimates: dict[tuple[int, int], Floats] = {}
 
@@ -73,10 +78,17 @@ class ChainedEquations:
         return size * len(self.weights)
 
     @property
-    def is_monotone(self) -> bool:
-        """Whether a row that lacks a column lacks all later ones, so that one sweep is exact."""
+    def sweeps(self) -> int:
+        """The number of sweeps that a chain needs.
+
+        One is exact if the pattern is monotone: a row that lacks a column lacks all later ones.
+        """
+        if self.units is not None:
+            return _SWEEPS
         missing = np.array([column.missing for column in self.columns])
-        return self.units is None and bool((missing[:-1] <= missing[1:]).all())
+        if (missing[:-1] <= missing[1:]).all():
+            return 1
+        return 2 if np.mean(missing.sum(axis=0) > 1) <= _FEW_TOGETHER else _SWEEPS
 
 
 class Chains:
@@ -97,6 +109,7 @@ class Chains:
         own = [column.regressors[:, column.codes] for column in columns]
         self._starts = np.cumsum([sum(map(len, fixed)), *map(len, own)])
         self._regressors = np.tile(np.vstack(fixed + own), (count, 1, 1))
+        self._gram = gram_of(self._regressors, equations.weights)  # kept up to date, for speed
         self._drawn = 0  # the columns before this one have values in every row
 
     def _span(self, j: int) -> slice:
@@ -108,6 +121,10 @@ class Chains:
         rows = np.flatnonzero(column.missing)
         self.codes[j][:, rows] = drawn
         self._regressors[:, self._span(j), rows] = column.regressors[:, drawn].transpose(1, 0, 2)
+        weighted = self._regressors[:, self._span(j)] * self.equations.weights
+        cross = self._regressors @ weighted.transpose(0, 2, 1)
+        self._gram[:, :, self._span(j)] = cross
+        self._gram[:, self._span(j)] = cross.transpose(0, 2, 1)
         self._drawn = max(self._drawn, j + 1)
 
     def _products(self, j: int, others: list[int]) -> list[Floats]:
@@ -120,85 +137,90 @@ class Chains:
         outcome = self.equations.outcome
         return [self._regressors[:, self._span(k)] * own for k in partners for own in outcome]
 
-    def _regressors_for(self, j: int, with_outcome: bool) -> Floats:
-        """Return the regressors of column j: all that have values in every row, but its own.
+    def _within_units(self, j: int, regressors: Floats, units: Indices) -> list[Floats]:
+        """Return the means in each unit of the regressors that vary within units.
 
-        With correlated rows, the regressors' means in each unit are added, and so is the column's
-        own mean in the unit's other rows.
+        Column j's own mean in the unit's other rows is added too, once it has been drawn.
         """
+        means = _unit_means(regressors, units)[:, :, units]
+        parts = [means[:, ~np.isclose(means[0], regressors[0]).all(axis=1)]]
+        if j < self._drawn:
+            own = self._regressors[:, self._span(j)]
+            sizes = np.bincount(units)[units]
+            sums = _unit_means(own, units)[:, :, units] * sizes
+            parts.append((sums - own) / np.maximum(sizes - 1, 1))
+        return parts
+
+    def _regression(self, j: int, with_outcome: bool) -> Regression:
+        """Return column j's regression on all the regressors that have values, in all rows."""
         equations = self.equations
         column = equations.columns[j]
-        others = [k for k in range(max(self._drawn, j)) if k != j]
-        used = np.arange(self._starts[max(self._drawn, j)]) >= 0
-        used[self._span(j)] = False
-        used[1 : 1 + len(equations.outcome)] = with_outcome
-        parts = [self._regressors.take(np.flatnonzero(used), axis=1)]
+        ready = max(self._drawn, j)
+        is_used = np.arange(self._starts[-1]) < self._starts[ready]
+        is_used[self._span(j)] = False
+        is_used[1 : 1 + len(equations.outcome)] = with_outcome
+        added = []
         if with_outcome and not column.is_additive:
-            parts += self._products(j, others)
-        units = equations.units
-        if units is not None and column.units is None:
-            means = _unit_means(np.concatenate(parts, axis=1), units)[:, :, units]
-            differs = np.abs(means[0] - np.vstack([part[0] for part in parts])).max(axis=1) > 1e-9
-            parts.append(means[:, differs])
-            if j < self._drawn:
-                own = self._regressors[:, self._span(j)]
-                sizes = np.bincount(units)[units]
-                sums = _unit_means(own, units)[:, :, units] * sizes
-                parts.append((sums - own) / np.maximum(sizes - 1, 1))
-        elif units is not None and with_outcome:
-            parts.append(np.tile(equations.totals, (len(parts[0]), 1, 1)))
-        return np.concatenate(parts, axis=1) if len(parts) > 1 else parts[0]
+            added += self._products(j, [k for k in range(ready) if k != j])
+        if equations.units is not None and column.units is None:
+            own = np.concatenate([self._regressors[:, is_used], *added], axis=1)
+            added += self._within_units(j, own, equations.units)
+        elif equations.units is not None:
+            added.append(np.tile(equations.totals, (len(self._regressors), 1, 1)))
+        regressors = self._regressors
+        if added:
+            regressors = np.concatenate([regressors, *added], axis=1)
+        used = np.append(np.flatnonzero(is_used), np.arange(len(is_used), regressors.shape[1]))
+        return Regression(regressors, used, self.codes[j], equations.weights, equations.people)
 
-    def _draw(self, j: int, cases: Cases, new: Floats, count: int) -> Indices:
-        """Return `count` codes of column j for each `new` case, from a regression on the cases."""
+    def _gram_of(self, regression: Regression) -> Floats:
+        """Return a regression's X' W X, if possible from that of all rows."""
+        if regression.regressors is not self._regressors:
+            return gram_of(regression.regressors, regression.weights)
+        left_out = np.flatnonzero(regression.weights == 0)
+        weights = self.equations.weights[left_out]
+        return self._gram - gram_of(self._regressors.take(left_out, axis=2), weights)
+
+    def _draw(self, j: int, regression: Regression, new: Mask, count: int) -> Indices:
+        """Return `count` codes of column j for each `new` case of the regression."""
         equations = self.equations
         column = equations.columns[j]
-        people = np.sum((cases.weights / cases.noise) ** 2)
-        most = max(int(people // _CASES_PER_REGRESSOR), 2)
-        if new.shape[1] > most:
-            target = column.regressors[:, cases.codes[0]]
-            kept = _strongest(cases.regressors[0], target, most, 1 + len(equations.outcome))
-            cases = cases._replace(regressors=cases.regressors[:, kept])
-            new = new[:, kept]
+        most = max(int(regression.size // _CASES_PER_REGRESSOR), 2)
+        if len(regression.used) > most:
+            used = _strongest(regression, column.regressors, most, 1 + len(equations.outcome))
+            regression = regression._replace(used=used)
+        cases = np.flatnonzero(new)
         if not column.has_levels:
-            return draw_numbers(cases, column.regressors[0], new, count, self.random)
-        start = np.zeros((len(column.regressors), new.shape[1]))
-        estimates = equations.estimates.setdefault((j, new.shape[1]), start)
-        return draw_levels(cases, estimates, new, count, self.random)
+            gram = self._gram_of(regression)
+            return draw_numbers(regression, gram, column.regressors[0], cases, count, self.random)
+        start = np.zeros((len(column.regressors), len(regression.used)))
+        estimates = equations.estimates.setdefault((j, len(regression.used)), start)
+        return draw_levels(regression, estimates, cases, count, self.random)
 
-    def _cases(self, j: int, regressors: Floats, rows: Mask) -> Cases:
-        """Return the marked rows as the cases of column j's regression."""
-        weights = self.equations.weights[rows]
-        noise = self.equations.noise[rows]
-        return Cases(regressors.compress(rows, axis=2), self.codes[j][:, rows], weights, noise)
-
-    def _draw_by_unit(self, j: int, column: ChainColumn, regressors: Floats) -> Indices:
+    def _draw_by_unit(self, j: int, by_row: Regression, units: Indices) -> Indices:
         """Return a code for each missing row of a column that has one value in each unit."""
-        units = column.units
-        assert units is not None
+        column = self.equations.columns[j]
         observed = np.full(units.max() + 1, -1)
         np.maximum.at(observed, units, column.codes)
-        known = observed >= 0
-        codes = np.tile(observed, (len(regressors), 1))
-        if not known.all():
-            means = _unit_means(regressors, units)
-            weights = _unit_means(self.equations.weights, units)[known]
-            weights /= weights.mean()
-            cases = Cases(means[:, :, known], codes[:, known], weights, weights)
-            codes[:, ~known] = self._draw(j, cases, means[:, :, ~known], 1)[:, :, 0]
+        unknown = observed < 0
+        codes = np.tile(observed, (len(by_row.codes), 1))
+        if unknown.any():
+            weights = _unit_means(by_row.weights, units)
+            weights *= ~unknown / weights.mean()
+            means = _unit_means(by_row.regressors, units)
+            by_unit = Regression(means, by_row.used, codes, weights, np.ones(len(weights)))
+            codes[:, unknown] = self._draw(j, by_unit, unknown, 1)[:, :, 0]
         return codes[:, units[column.missing]]
 
     def redraw(self, j: int) -> None:
         """Draw column j again, from its regression on the outcome and on the other columns."""
         column = self.equations.columns[j]
-        regressors = self._regressors_for(j, with_outcome=True)
+        regression = self._regression(j, with_outcome=True)
         if column.units is not None:
-            self.assign(j, self._draw_by_unit(j, column, regressors))
+            self.assign(j, self._draw_by_unit(j, regression, column.units))
             return
-        cases = self._cases(j, regressors, ~column.missing)
-        self.assign(
-            j, self._draw(j, cases, regressors.compress(column.missing, axis=2), 1)[:, :, 0]
-        )
+        observed = regression._replace(weights=regression.weights * ~column.missing)
+        self.assign(j, self._draw(j, observed, column.missing, 1)[:, :, 0])
 
     def candidates(self, j: int, count: int) -> Indices:
         """Return `count` codes of column j for each missing row, given the other columns alone.
@@ -207,9 +229,7 @@ class Chains:
         so the regression is learnt from all rows, with their current values.
         """
         missing = self.equations.columns[j].missing
-        regressors = self._regressors_for(j, with_outcome=False)
-        cases = self._cases(j, regressors, np.ones(len(missing), bool))
-        return self._draw(j, cases, regressors.compress(missing, axis=2), count)
+        return self._draw(j, self._regression(j, with_outcome=False), missing, count)
 
     def donors(self, design: Design) -> dict[str, Indices]:
         """Return the donor of each of the design's rows, as chains by rows, for each column.

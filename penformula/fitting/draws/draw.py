@@ -16,7 +16,7 @@ from ..structure import Structure
 from .chains import ChainedEquations, Chains
 from .compatible import compatible_sweep
 
-_SWEEPS = 5  # of each kind, unless one is exact
+_COMPATIBLE_SWEEPS = 5
 _BATCH_CELLS = 1_000_000  # chains run together until they hold about this many numbers
 _MOST_ADDED_ROWS = 20_000  # the most rows that splitting the frequencies may add
 
@@ -30,7 +30,7 @@ def _one_person_per_hole(design: Design) -> Design:
     holes = design.holes
     assert holes is not None
     outcome = design.outcome
-    incomplete = holes.predictors.incomplete(holes.predictors.counts)
+    incomplete = holes.predictors.incomplete
     most = 1 + _MOST_ADDED_ROWS // incomplete.sum()
     parts = np.where(incomplete, np.clip(outcome.copies, 1, most), 1).astype(int)
     if parts.max() == 1:
@@ -58,10 +58,10 @@ def _run(
     needs_model = not design.outcome.error_strata and any(
         column.units is None and not column.is_additive for column in incomplete
     )
-    for _ in range(1 if equations.is_monotone else _SWEEPS):
+    for _ in range(equations.sweeps):
         for j in equations.incomplete:
             chains.redraw(j)
-    for _ in range(_SWEEPS if needs_model else 0):
+    for _ in range(_COMPATIBLE_SWEEPS if needs_model else 0):
         # If the model has no fit, that is reported when the completed tables are fitted.
         with suppress(FitError):
             compatible_sweep(chains, design, structure)

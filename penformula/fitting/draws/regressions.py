@@ -22,15 +22,20 @@ _LONGEST_STEP = 2.0
 _LAST_STEP = 0.25  # after a Newton step this short, the error is far below a standard error
 
 
-class Cases(NamedTuple):
-    """The cases from which a regression is learnt."""
+class Regression(NamedTuple):
+    """One column's regression. A case of weight 0 can get a draw, but teaches nothing."""
 
     regressors: Floats
+    used: Indices  # the regressors that this regression has
     codes: Indices  # each case's value or level, by its index; chains by cases
     weights: Floats  # each case's weight, the same in every chain
-    # The standard deviation of each case's weighted error, relative to one person's. It is the
-    # weight itself for a sampling weight, and the weight's square root for a frequency.
-    noise: Floats
+    # The number of people that each case stands for. Any more weight is a sampling weight.
+    people: Floats
+
+    @property
+    def size(self) -> float:
+        """The number of people from whom the regression is learnt."""
+        return float(self.people @ (self.weights > 0))
 
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:
@@ -43,7 +48,7 @@ def _fitted(coefficients: Floats, regressors: Floats) -> Floats:
     return (coefficients[:, None, :] @ regressors)[:, 0, :]
 
 
-def _gram(regressors: Floats, weights: Floats) -> Floats:
+def gram_of(regressors: Floats, weights: Floats) -> Floats:
     """Return each chain's X' W X. `weights` is by case, or chains by cases."""
     scaled = regressors * np.sqrt(weights)[..., None, :]
     return scaled @ scaled.transpose(0, 2, 1)
@@ -82,38 +87,45 @@ def _rounded(drawn: Floats, values: Floats, random: np.random.Generator) -> Indi
 
 
 def draw_numbers(
-    cases: Cases, values: Floats, new: Floats, count: int, random: np.random.Generator
+    regression: Regression,
+    gram: Floats,
+    values: Floats,
+    new: Indices,
+    count: int,
+    random: np.random.Generator,
 ) -> Indices:
     """Draw `count` of the ascending `values` for each `new` case, and return their indices.
 
     A draw is a linear regression's prediction, at coefficients drawn from their sampling
     distribution, plus the residual of a case with a similar fitted value. Those local residuals
-    carry any skewness, curvature or unequal spread (Schenker and Taylor 1996).
+    carry any skewness, curvature or unequal spread (Schenker and Taylor 1996). `gram` is X' W X.
     """
-    regressors, codes, weights, noise = cases
-    chains, size, _ = regressors.shape
+    regressors, used, codes, weights, people = regression
     y = values[codes]
-    inverse = np.linalg.inv(_gram(regressors, weights) + _RIDGE * weights.sum() * np.eye(size))
-    estimate = _times(inverse, _times(regressors, weights * y))
-    fitted = _fitted(estimate, regressors)
+    # The regression of unit noise on X has the estimate's sampling distribution, per unit of sd.
+    noise = random.standard_normal(y.shape) / np.sqrt(people)
+    sides = np.stack([y * weights, noise * weights], axis=1) @ regressors.transpose(0, 2, 1)
+    system = gram[:, used[:, None], used] + _RIDGE * weights.sum() * np.eye(len(used))
+    solved = np.zeros(sides.shape)
+    solved[:, :, used] = np.linalg.solve(system, sides[:, :, used].swapaxes(1, 2)).swapaxes(1, 2)
+    fitted, errors = (solved @ regressors).swapaxes(0, 1)
 
-    n = np.sum((weights / noise) ** 2)  # the number of people
-    df = max(n - size, 3)
-    residuals = (y - fitted) * np.sqrt(n / random.chisquare(df, (chains, 1)))
-    sd = np.sqrt(residuals**2 @ weights / weights.sum())
-    errors = sd[:, None] * noise * random.standard_normal(y.shape)
-    coefficients = estimate + _times(inverse, _times(regressors, errors))
-
-    donors = _neighbours(fitted, _fitted(estimate, new), weights, count, random)
-    own = np.take_along_axis(residuals[:, None, :], donors, 2)
-    return _rounded(_fitted(coefficients, new)[:, :, None] + own, values, random)
+    known = np.flatnonzero(weights)
+    df = max(regression.size - len(used), 3)
+    inflation = np.sqrt(regression.size / random.chisquare(df, (len(y), 1)))
+    residuals = (y - fitted).take(known, axis=1) * inflation
+    sd = np.sqrt(residuals**2 @ weights[known] / weights.sum())
+    predicted = fitted[:, new] + sd[:, None] * errors[:, new]
+    near = _neighbours(fitted.take(known, axis=1), fitted[:, new], weights[known], count, random)
+    local = np.take_along_axis(residuals[:, None, :], near, 2)
+    return _rounded(predicted[:, :, None] + local, values, random)
 
 
 def _logistic_coefficients(
     regressors: Floats,
     y: Floats,
     weights: Floats,
-    noise: Floats,
+    people: Floats,
     estimate: Floats,
     random: np.random.Generator,
 ) -> Floats:
@@ -126,41 +138,42 @@ def _logistic_coefficients(
     for _ in range(_MOST_NEWTON_STEPS):
         mean = expit(_fitted(estimate, regressors))
         variance = mean * (1 - mean)
-        inverse = np.linalg.inv(_gram(regressors, weights * variance) + np.diag(prior))
+        inverse = np.linalg.inv(gram_of(regressors, weights * variance) + np.diag(prior))
         step = _times(inverse, _times(regressors, weights * (y - mean)) - prior * estimate)
         length = np.abs(step).max(axis=1, keepdims=True)
         estimate += step / np.maximum(length / _LONGEST_STEP, 1)
         if length.max() < _LAST_STEP:
             break
-    errors = noise * np.sqrt(variance) * random.standard_normal(variance.shape)
+    errors = weights * np.sqrt(variance / people) * random.standard_normal(variance.shape)
     from_prior = np.sqrt(prior) * random.standard_normal(estimate.shape)
     return estimate + _times(inverse, _times(regressors, errors) + from_prior)
 
 
 def draw_levels(
-    cases: Cases, estimates: Floats, new: Floats, count: int, random: np.random.Generator
+    regression: Regression, estimates: Floats, new: Indices, count: int, random: np.random.Generator
 ) -> Indices:
     """Draw `count` levels for each `new` case, and return their indices.
 
     Each level but the last has a logistic regression for being that level, and not a later one.
     `estimates` has a row of starting coefficients for each of those, and is updated.
     """
-    regressors, codes, weights, noise = cases
-    drawn = np.zeros((len(new), new.shape[2], count), int)
+    regressors, used, codes, weights, people = regression
+    regressors = regressors.take(used, axis=1)
+    of_new = regressors.take(new, axis=2)
+    drawn = np.zeros((len(codes), len(new), count), int)
     for level, start in enumerate(estimates):
-        is_open = codes >= level
-        own = np.flatnonzero(is_open.any(axis=0))
-        is_open = is_open[:, own]
-        estimate = np.tile(start, (len(new), 1))
+        open_weights = weights * (codes >= level)
+        cases = np.flatnonzero(open_weights.any(axis=0))
+        estimate = np.tile(start, (len(codes), 1))
         coefficients = _logistic_coefficients(
-            regressors.take(own, axis=2) if level else regressors,
-            1.0 * (codes[:, own] == level),
-            weights[own] * is_open,
-            noise[own] * is_open,
+            regressors.take(cases, axis=2),
+            1.0 * (codes[:, cases] == level),
+            open_weights[:, cases],
+            people[cases],
             estimate,
             random,
         )
         start[:] = estimate.mean(axis=0)
-        chance = expit(_fitted(coefficients, new))[:, :, None]
+        chance = expit(_fitted(coefficients, of_new))[:, :, None]
         drawn += (drawn == level) & (random.random(drawn.shape) >= chance)
     return drawn

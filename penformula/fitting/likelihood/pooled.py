@@ -9,9 +9,11 @@ import numpy as np
 
 from ...arrays import Floats, Mask
 from ...design.completion import completed_tables
-from ...design.design import Design, check_cells
+from ...design.design import Design
 from ...design.layout import Layout
-from ...errors import FitError, listing
+from ...errors import FitError, LimitError, listing
+from ...limits import MAX_CELLS
+from ...penalties.scaling import Scaling
 from ..separation import Separation
 from ..structure import Structure
 from .components import VarianceComponents
@@ -127,11 +129,21 @@ class PooledFit:
 Maximized = UnpenalizedFit | PooledFit
 
 
-def fit_of(design: Design, structure: Structure | None = None) -> Maximized:
-    """Return the fit of a structure, by default the full one, pooled if the design has draws."""
+def fit_of(
+    design: Design, structure: Structure | None = None, scaling: Scaling | None = None
+) -> Maximized:
+    """Return the fit of a structure, by default the full one, pooled if the design has draws.
+
+    `scaling` is as for `UnpenalizedFit`, and does not apply to completed tables.
+    """
     structure = structure or Structure.full(design.layout)
     if not design.has_draws:
-        return UnpenalizedFit(design, structure)
+        return UnpenalizedFit(design, structure, scaling)
     assert design.holes is not None
-    check_cells(len(design.outcome.y), design.holes.imputations * len(structure.columns))
+    cells = design.holes.imputations * len(design.outcome.y) * len(structure.columns)
+    if cells > MAX_CELLS:
+        raise LimitError(
+            f"This needs all {design.holes.imputations} completed tables at once, which have "
+            f"{cells:,} cells; the limit is {MAX_CELLS:,}. Use fewer imputations."
+        )
     return PooledFit([UnpenalizedFit(table, structure) for table in completed_tables(design)])

@@ -73,11 +73,12 @@ class PooledCovariance(Covariance):
         `df` is from `complete_df`.
         """
         m = len(vectors)
-        roots = [own.root.dense(len(vectors[0])) for own in covariances]
         parts = [own for own in covariances[:_MOST_PARTS] if own.sandwich or own.components]
+        rows = np.unique(np.concatenate([own.root.rows for own in covariances]))
+        roots = [own.root.dense(len(vectors[0]))[rows] for own in covariances]
         within = triangular_root(np.hstack(roots).T).T / np.sqrt(m)
-        between = (vectors - np.mean(vectors, axis=0)).T * np.sqrt((1 + 1 / m) / (m - 1))
-        root = Coefficients(np.arange(len(within)), np.hstack([within, between]))
+        deviations = (vectors - np.mean(vectors, axis=0)).T[rows]
+        root = Coefficients(rows, np.hstack([within, deviations * np.sqrt((1 + 1 / m) / (m - 1))]))
         return cls(root, min(covariances[0].df, df), imputations=m, parts=tuple(parts))
 
     @property
