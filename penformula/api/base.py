@@ -322,7 +322,8 @@ class BaseResults(ABC):
             unless `folds` is a number.
         data : DataFrame or dict, optional
             An external cohort, with the response and the predictors. Its incomplete rows are
-            dropped, unless the model imputes what they lack. A loaded model can be validated only in this way.
+            dropped, unless the model imputes what they lack. A loaded model can be validated only
+            in this way.
         times : float or list of float, optional
             For a Cox model, the times at which to add the Brier score and the AUC.
         seed : int, default 0

@@ -48,13 +48,16 @@ def _strongest(regression: Regression, target: Floats, count: int, first: int) -
 class ChainedEquations:
     """The regressions by which the missing values of some of a design's terms are drawn.
 
-    `columns` are the `chain_columns`. All arrays cover only the rows in use.
+    `columns` are the `chain_columns`, and `unequal` is as for `outcome_regressors`. All
+    arrays cover only the rows in use.
     """
 
-    def __init__(self, design: Design, holes: Holes, terms: list[int]) -> None:
+    def __init__(
+        self, design: Design, holes: Holes, terms: list[int], unequal: tuple[int, ...]
+    ) -> None:
         outcome = design.outcome
         self.columns = chain_columns(design, holes, terms)
-        self.outcome = outcome_regressors(outcome)
+        self.outcome = outcome_regressors(design, unequal)
         self.complete = complete_regressors(design, holes, terms, self.columns)
         self.units = next(reversed(groupings(outcome)), None)  # the finest sets of correlated rows
         if self.units is not None:  # a patient's events and hazard add up over the patient's rows

@@ -180,9 +180,18 @@ def complete_regressors(
     return varying(np.vstack([*parts, outcome.offset[rows]]))
 
 
-def outcome_regressors(outcome: Outcome) -> Floats:
-    """Return the regressors that carry the outcome, and any weights that are not frequencies."""
+def outcome_regressors(design: Design, unequal: tuple[int, ...]) -> Floats:
+    """Return the regressors that carry the outcome, and any weights that are not frequencies.
+
+    `unequal` are the terms of factors whose levels have their own variances. The outcome says less
+    of a predictor where it is noisier, so it gets a slope for each level of any complete one.
+    """
+    outcome = design.outcome
     with np.errstate(all="ignore"):  # a row that is not in use may have no value
-        regressors = outcome.family.outcome_regressors(outcome)
-    weights = outcome.weights / np.maximum(outcome.copies, 1)
-    return varying(np.vstack([regressors, weights])[:, outcome.rows])
+        regressors = varying(outcome.family.outcome_regressors(outcome)[:, outcome.rows])
+    parts = [regressors, (outcome.weights / np.maximum(outcome.copies, 1))[outcome.rows]]
+    for t in unequal:
+        if not design.is_imputed([t]):
+            codes = design.codes[t][outcome.rows]
+            parts += [regressors * (codes == level) for level in np.unique(codes)[1:]]
+    return varying(np.vstack(parts))

@@ -17,6 +17,7 @@ from ...design.coding import term_sum
 from ...design.completion import with_donors
 from ...design.design import Design
 from ...design.holes import Holes
+from ...solver.losses.evaluate import mean_loss
 from ..criteria import pearson_dispersion
 from ..likelihood.fit import UnpenalizedFit
 from ..structure import Structure
@@ -24,6 +25,8 @@ from .chains import Chains
 from .columns import ChainColumn
 
 _CANDIDATES = 20  # for each missing value, besides its current one
+_PATIENCE = 3  # the chains have settled when so many sweeps have failed to lower the loss
+_MOST_SWEEPS = 50
 
 
 class _DrawnModel:
@@ -47,6 +50,7 @@ class _DrawnModel:
         self._coefficients = fit.with_priors()[0]
         self._outcome = fit.design.outcome
         self._fitted = fit.design.eta(self._coefficients)
+        self.loss = mean_loss(outcome.loss, self._fitted)
         self._eta = self._fitted.copy()  # follows the chain's current values
         precision = outcome.weights / np.maximum(outcome.copies, 1)
         if outcome.robust and outcome.trials is None:  # a sampling weight is no precision
@@ -93,11 +97,12 @@ class _DrawnModel:
         return options[every, picked]
 
 
-def compatible_sweep(chains: Chains, design: Design, structure: Structure) -> None:
+def _sweep(chains: Chains, design: Design, structure: Structure) -> float:
     """Draw the parameters of the model `structure` for each chain, and then each column again.
 
-    A column with one value in each cluster of rows is drawn by regression, because the likelihood
-    takes a cluster's rows as independent.
+    The result is the model's mean loss in the tables that the sweep began with. A column with one
+    value in each cluster of rows is drawn by regression, because the likelihood takes a cluster's
+    rows as independent.
     """
     holes = design.holes
     assert holes is not None
@@ -123,3 +128,19 @@ def compatible_sweep(chains: Chains, design: Design, structure: Structure) -> No
         )
         chains.assign(j, picked)
         donors[column.name][:, rows] = column.donors[picked]
+    return float(np.mean([model.loss for model in models]))
+
+
+def make_compatible(chains: Chains, design: Design, structure: Structure) -> None:
+    """Sweep until the chains' values agree with the model `structure`.
+
+    The loss falls while the interactions and curves that regressions had flattened come back.
+    """
+    least = np.inf
+    failures = 0
+    for _ in range(_MOST_SWEEPS):
+        loss = _sweep(chains, design, structure)
+        failures += loss >= least
+        least = min(loss, least)
+        if failures == _PATIENCE:
+            return

@@ -14,9 +14,8 @@ from ...errors import FitError
 from ..likelihood.fit import UnpenalizedFit
 from ..structure import Structure
 from .chains import ChainedEquations, Chains
-from .compatible import compatible_sweep
+from .compatible import make_compatible
 
-_COMPATIBLE_SWEEPS = 5
 _BATCH_CELLS = 1_000_000  # chains run together until they hold about this many numbers
 _MOST_ADDED_ROWS = 20_000  # the most rows that splitting the frequencies may add
 
@@ -45,6 +44,16 @@ def _one_person_per_hole(design: Design) -> Design:
     return on_rows(design, rows, replace(split, weights=weights, frequencies=people))
 
 
+def _with_own_variances(design: Design, structure: Structure) -> tuple[int, ...]:
+    """Return the terms of the factors whose levels the model gives variances of their own."""
+    if design.outcome.equal_variances:
+        return ()
+    with suppress(FitError):
+        components = UnpenalizedFit(design, structure).components
+        return components.factors if components else ()
+    return ()
+
+
 def _run(
     equations: ChainedEquations,
     design: Design,
@@ -61,10 +70,10 @@ def _run(
     for _ in range(equations.sweeps):
         for j in equations.incomplete:
             chains.redraw(j)
-    for _ in range(_COMPATIBLE_SWEEPS if needs_model else 0):
+    if needs_model:
         # If the model has no fit, that is reported when the completed tables are fitted.
         with suppress(FitError):
-            compatible_sweep(chains, design, structure)
+            make_compatible(chains, design, structure)
     return chains.donors(design)
 
 
@@ -88,7 +97,7 @@ def with_draws(design: Design, seed: int, structure: Structure | None = None) ->
     design = _one_person_per_hole(design)
     holes = design.holes
     assert holes is not None
-    equations = ChainedEquations(design, holes, terms)
+    equations = ChainedEquations(design, holes, terms, _with_own_variances(design, structure))
     random = np.random.default_rng(seed)
     size = max(_BATCH_CELLS // equations.cells, 1)
     counts = np.diff([*range(0, holes.imputations, size), holes.imputations])
