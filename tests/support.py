@@ -148,3 +148,11 @@ class Convex:
         )
         want = self.eta.value - (self.share @ self.eta.value if self.family == "cox" else 0)
         np.testing.assert_allclose(fit.predict(self.data, "linear"), want, atol=tolerance)
+
+
+def with_holes(data, names, share=0.2, seed=0):
+    """The data with about this share of the values of each named column missing at random."""
+    random = np.random.default_rng(seed)
+    return data.assign(
+        **{name: data[name].mask(random.random(len(data)) < share) for name in names}
+    )
