@@ -90,30 +90,30 @@ class PooledCovariance(Covariance):
         root = self.contrast_root(contrasts)
         return root[:, : -self.imputations], root[:, -self.imputations :]
 
-    def _increase(self, contrasts: Floats, cautious: bool) -> tuple[Floats, Floats, Floats]:
-        """Return each contrast's U after any correction, its r, and its pooled df."""
+    def _variances(self, contrasts: Floats) -> tuple[Floats, Floats]:
+        """Return each contrast's U, which is NaN if it is aliased, and its (1 + 1/m) B."""
         within, between = ((own**2).sum(axis=1) for own in self.split_root(contrasts))
-        within[within == 0] = np.nan
+        return np.where(within > 0, within, np.nan), between
+
+    def errors(self, contrasts: Floats, cautious: bool = False) -> ContrastErrors:
+        within, between = self._variances(contrasts)
+        plain = np.sqrt(within + between)
         complete: Floats | float = self.df
         if self.parts:
             errors = [part.errors(contrasts, cautious) for part in self.parts]
             within *= np.mean([(own.tested / own.plain) ** 2 for own in errors], axis=0)
-            corrected = np.any([own.corrected for own in errors], axis=0)
-            complete = np.where(corrected, harmonic_mean(own.df for own in errors), self.df)
-            complete = np.minimum(complete, self.df)
-        r = between / within
-        return within, r, pooled_df(r, self.imputations, complete)
-
-    def errors(self, contrasts: Floats, cautious: bool = False) -> ContrastErrors:
-        within, r, df = self._increase(contrasts, cautious)
-        plain = np.linalg.norm(self.contrast_root(contrasts), axis=1)
-        plain[plain == 0] = np.nan
-        return ContrastErrors(plain, np.sqrt(within * (1 + r)), df, plain > 0)
+            complete = np.minimum(harmonic_mean(own.df for own in errors), self.df)
+        df = pooled_df(between / within, self.imputations, complete)
+        return ContrastErrors(plain, np.sqrt(within + between), df, plain > 0)
 
     def missing_information(self, contrasts: Floats) -> Floats:
-        """Return each contrast's fraction of missing information, (r + 2 / (df + 3)) / (1 + r)."""
-        _, r, df = self._increase(contrasts, cautious=False)
-        return (r + 2 / (df + 3)) / (1 + r)
+        """Return each contrast's fraction of missing information, (r + 2 / (df + 3)) / (1 + r).
+
+        df is that of the draws alone, so that few rows or clusters do not count as missing values.
+        """
+        within, between = self._variances(contrasts)
+        r = between / within
+        return (r + 2 / (pooled_df(r, self.imputations, np.inf) + 3)) / (1 + r)
 
     def joint(self, contrasts: Floats, coefficients: Floats) -> JointTest:
         """Return the pooled Wald test, D1 of Li, Raghunathan and Rubin (1991)."""
