@@ -73,6 +73,15 @@ def test_experiments_study(tmp_path):
 
 
 @pytest.mark.slow
+def test_imputation_study(tmp_path):
+    printed = run("imputation_study", "--repeats 4 --jobs 1 --families gaussian", tmp_path)
+    shares = np.array([line.split()[-6:] for line in printed.splitlines()[2:9]], float)
+    complete_cases, imputed = shares[:, [0, 3]].mean(axis=0)
+    assert imputed > max(complete_cases, 0.85)
+    assert max(rows(printed, "gaussian, no effect")[0]) <= 0.25
+
+
+@pytest.mark.slow
 def test_misgrouping_study(tmp_path):
     printed = run("misgrouping_study", "--repeats 1 --jobs 1 --figures .", tmp_path)
     real, idle, _, bias, variance, mse = rows(printed, "gaussian 0%")[0]

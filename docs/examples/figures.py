@@ -17,8 +17,9 @@ groups = pf.glm(formula, pf.datasets.birthwt(), family="binomial", penalty="mcp"
 genes = pf.cox("Surv(time, event) ~ .", pf.datasets.make_genes()).fit()
 chicks = pf.anova("weight ~ feed", pf.datasets.chickwts()).fit()
 pbc = pf.datasets.pbc()
-liver = "Surv(time, status == 2) ~ age + sex + ns(bili, df=3) + albumin + C(edema)"
-prognosis = pf.cox(liver, pbc[:312]).fit_unpenalized()
+terms = "age + sex + ns(bili, df=3) + albumin + C(edema) + protime + log(platelet)"
+liver = f"Surv(time, status == 2) ~ {terms}"
+prognosis = pf.cox(liver, pbc[:312], missing="impute").fit_unpenalized()
 plots = {
     "birthwt_path": groups.plot_path,
     "genes_tuning": genes.plot_tuning,
