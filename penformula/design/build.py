@@ -3,45 +3,41 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import chain, combinations
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Columns, column
+from ..arrays import Floats, column
 from ..checks.audit import why_not_a_factor
 from ..checks.leaks import check_leaks
 from ..checks.missing_values import check_sparse_fill
-from ..checks.uses import Uses
 from ..data.factors import Factor
 from ..data.table import Table, quoted
 from ..errors import DataError, FormulaError
 from ..families import Family
 from ..families.outcome import Outcome
 from ..formula.expressions import Numbers
-from ..formula.own_holes import required_columns
-from ..formula.responses import RESPONSE_FORMS, LeftSide
 from ..formula.syntax import (
     Cells,
     Expression,
-    Source,
     Variable,
     columns_of,
     is_stratum,
-    split_outside_brackets,
 )
-from ..formula.terms import RightSide, Terms, read_right_side, single
+from ..formula.terms import Terms, single
 from ..formula.unseen import declared_order
 from ..formula.variables import Reader
-from .blocks import add_groups, make_blocks
+from .blocks import make_blocks
 from .coding import Part, code_variable, find_parts
 from .columns import Values, check_levels, lay_out, term_names
 from .design import Design
 from .encoder import Encoder
 from .error_strata import with_error_strata
-from .imputing import can_be_imputed, impute_training
+from .imputing import impute_training
 from .layout import Block
+from .parsed import Parsed, column_uses, not_plain, parse_formula, plain_terms
 from .rows import DataArguments, Sample, choose_rows, weights_column
 from .sampling import with_sampling, with_variances
 from .sparsity import SparseVariables
@@ -73,128 +69,8 @@ class Training:
         return pd.concat([self.inputs, pd.DataFrame(plain)], axis=1)[names]
 
 
-class _Parsed(NamedTuple):
-    """The parts of a formula, as parsed before any row is read."""
-
-    source: Source
-    left: LeftSide
-    right: RightSide
-    terms: Terms  # the terms, without the intercept
-    centred: bool  # whether the formula keeps its intercept, or the family needs none
-    offsets: list[Variable]
-    strata: list[Variable]
-    collapsed: set[Variable]  # the variables inside collapse()
-    clusters: list[Variable]  # the variable inside cluster(), if there is one
-    units: list[tuple[Variable, ...]]  # the terms inside Error()
-
-
-def _terms_in(side: RightSide, kind: str) -> list[tuple[Variable, ...]]:
-    """Return the distinct terms inside the annotations of one kind, such as "Error"."""
-    notes = (note for note in side.annotations if note.kind == kind)
-    return list(dict.fromkeys(term for note in notes for term in note.terms.values()))
-
-
-def _variables_in(side: RightSide, kind: str) -> list[Variable]:
-    """Return the distinct variables inside the annotations of one kind, such as "offset"."""
-    return list(dict.fromkeys(term[0] for term in _terms_in(side, kind)))
-
-
-def _parse(
-    formula: str, table: Table, family: Family, arguments: DataArguments, groups: Any
-) -> _Parsed:
-    """Parse a formula and the option `groups=`, and raise an error if their parts conflict."""
-    source = Source(formula, table, arguments.scope) if isinstance(formula, str) else None
-    sides = split_outside_brackets(source.text, "~") if source else []
-    if source is None or len(sides) != 2:
-        raise FormulaError(
-            f'A formula is text with one ~ and paired brackets, like "y ~ a + b", not {formula!r}.'
-        )
-    form = RESPONSE_FORMS[family.response]
-    written = source.unmask(sides[0]).strip()
-    left = form(form.parse(source, sides[0]), written, family, arguments.weights is not None)
-    weights = weights_column(arguments.weights, table)
-    taken = left.columns if weights is None else left.columns | {weights}
-    terms, right = read_right_side(source, sides[1], taken)
-    centred = terms.pop(frozenset(), None) is not None or not family.has_intercept
-    if groups is not None:
-        terms = add_groups(groups, terms, right, taken)
-    strata = _variables_in(right, "strata")
-    if strata and not family.takes_strata:
-        raise FormulaError(
-            "strata() belongs in a Cox model. To adjust for a factor, use free(C(f))."
-        )
-    if not terms and not centred:
-        raise FormulaError("The formula has neither terms nor an intercept.")
-    for variable in left.barred_terms:
-        if frozenset([variable]) in terms:
-            raise FormulaError(f"The response {str(variable)!r} is also a term; remove it.")
-    offsets = _variables_in(right, "offset")
-    collapsed = set(_variables_in(right, "collapse"))
-    clusters = _variables_in(right, "cluster")
-    if len(clusters) > 1:
-        raise FormulaError(
-            "A formula takes one cluster(), of one column. If one kind of cluster lies within "
-            "another, as patients within hospitals, name the wider one."
-        )
-    units = _terms_in(right, "Error")
-    return _Parsed(source, left, right, terms, centred, offsets, strata, collapsed, clusters, units)
-
-
-def _plain_terms(parsed: _Parsed, table: Table) -> dict[int, str]:
-    """Return the column name of each *plain* term, by the term's index.
-
-    A plain term is a numeric column as it stands. Plain terms need no coding, so they are all read
-    from the frame in one slice.
-    """
-    numeric = table.numeric_names() - parsed.collapsed
-    return {
-        t: str(term[0])
-        for t, term in enumerate(parsed.terms.values())
-        if len(term) == 1 and term[0] in numeric
-    }
-
-
-def _not_plain(parsed: _Parsed, plain: dict[int, str]) -> list[int]:
-    """Return the indices of the terms that are not plain numeric columns, in order."""
-    return sorted(range(len(parsed.terms)) - plain.keys())
-
-
-def _uses(
-    parsed: _Parsed,
-    table: Table,
-    plain: list[str],
-    x: Columns,
-    others: list[Variable],
-    weights: Any,
-) -> Uses:
-    """Return which columns the model reads and in what roles, for the checks of the data.
-
-    `x` holds the values of the `plain` columns, and `others` are the variables of all other terms.
-    """
-    dotted = set(parsed.right.dot) - parsed.right.named - set(parsed.source.columns.values())
-    uses = Uses(plain, x, dotted, parsed.left.event_template)
-    event = parsed.left.event(table)
-    for variable in parsed.left.variables:
-        uses.add(variable, "event" if variable is event else "number")
-    for variable in others:
-        uses.add(variable, "levels" if variable in parsed.collapsed else "term")
-    for variable in parsed.offsets:
-        uses.add(variable, "number")
-    for variable in chain(parsed.strata, parsed.clusters, *parsed.units):
-        uses.add(variable, "levels")
-    if (name := weights_column(weights, table)) is not None:
-        uses.roles[name].add("number")
-        uses.variables.append(name)
-    asides = [*parsed.offsets, *parsed.strata, *parsed.clusters, *chain(*parsed.units)]
-    essential = {name, *required_columns([*parsed.left.variables, *asides])}
-    uses.imputable.update(plain)
-    uses.imputable.update(own for own in required_columns(others) if can_be_imputed(table, own))
-    uses.imputable -= essential
-    return uses
-
-
 def _check_factors(
-    parsed: _Parsed, factors: dict[Variable, Factor], plain: list[str], anova: bool
+    parsed: Parsed, factors: dict[Variable, Factor], plain: list[str], anova: bool
 ) -> None:
     """Raise an error if a factor looks unintended or has too many levels, or anova() has none."""
     for variable, factor in factors.items():
@@ -210,7 +86,7 @@ def _check_factors(
         )
 
 
-def _to_centre(parsed: _Parsed, values: Values, anova: bool) -> dict[int, list[Variable]]:
+def _to_centre(parsed: Parsed, values: Values, anova: bool) -> dict[int, list[Variable]]:
     """Return the numeric variables to centre in each interaction, by the interaction's index.
 
     This applies to interactions with a collapsed factor, and to all interactions in `anova()`, so
@@ -250,11 +126,11 @@ def _orders(
 
 
 def _encoder(
-    parsed: _Parsed,
+    parsed: Parsed,
     names: list[str],
     plain: dict[int, str],
     values: Values,
-    strata: Mapping[Variable, Factor],
+    strata: Mapping[Cells, Factor],
     reader: Reader,
     anova: bool,
     orders: dict[Variable, tuple[Any, ...]],
@@ -273,7 +149,7 @@ def _encoder(
     parts: dict[int, list[Part]] = {}
     labels = {}  # a variable that is a term has that term's name, backticks and all
     keys = list(parsed.terms)
-    for t in _not_plain(parsed, plain):
+    for t in not_plain(parsed, plain):
         term = parsed.terms[keys[t]]
         parts[t] = with_factors.get(keys[t], [[(variable, False) for variable in term]])
         if len(term) == 1:
@@ -284,7 +160,7 @@ def _encoder(
         codings[variable, reduced] = code_variable(label, values[variable], reduced)
     return Encoder(
         reader=reader,
-        levels={variable: factor.levels for variable, factor in {**factors, **strata}.items()},
+        levels={v: factor.levels for v, factor in chain(factors.items(), strata.items())},
         parts=parts,
         codings=codings,
         means={v: own.values.mean(axis=1) for v, own in values.items() if isinstance(own, Numbers)},
@@ -293,11 +169,26 @@ def _encoder(
     )
 
 
-def _cluster_name(parsed: _Parsed, outcome: Outcome) -> str | None:
+def _cluster_name(parsed: Parsed, outcome: Outcome) -> str | None:
     """Return the variable of cluster() as written, or the outermost unit of Error(), or None."""
     if outcome.error_strata:
         return outcome.error_strata[0].name
     return str(parsed.clusters[0]) if parsed.clusters else None
+
+
+def _read_outcome(
+    parsed: Parsed, table: Table, reader: Reader, weights: Floats, robust: bool | None
+) -> tuple[Outcome, str | None, dict[Cells, Factor]]:
+    """Return the outcome, what counts as an event, and the crossed factor of any strata()."""
+    strata = {}
+    if parsed.strata:
+        cells = Cells(tuple(parsed.strata))
+        strata[cells] = reader.factor(cells, table)
+    offset = reader.total(parsed.offsets, table, "The offset")
+    stratum = next(iter(strata.values()), None)
+    outcome, event = parsed.left.read_outcome(table, reader, weights, offset, stratum)
+    outcome = with_sampling(outcome, parsed.clusters, table, robust)
+    return with_error_strata(outcome, parsed.units, table), event, strata
 
 
 def build(
@@ -311,37 +202,31 @@ def build(
     table = Table(arguments.data)
     if not len(table):
         raise DataError("The data has no rows.")
-    parsed = _parse(formula, table, family, arguments, groups)
+    parsed = parse_formula(formula, table, family, arguments, groups)
     terms = parsed.terms
 
-    plain = _plain_terms(parsed, table)
+    plain = plain_terms(parsed, table)
     plain_names = list(plain.values())
     variables = list(terms.values())
-    others = list(dict.fromkeys(v for t in _not_plain(parsed, plain) for v in variables[t]))
+    others = list(dict.fromkeys(v for t in not_plain(parsed, plain) for v in variables[t]))
     check_sparse_fill(table, plain_names)
     owner, x = table.numbers(plain_names)
-    uses = _uses(parsed, table, plain_names, x, others, arguments.weights)
+    uses = column_uses(parsed, table, plain_names, x, others, arguments.weights)
     sample, weights = choose_rows(table, uses, parsed.left, arguments)
-    whole = table
+    classes = parsed.left.classes(table) if arguments.missing == "impute" else {}
     table = table.select(sample.kept)
     if not sample.kept.all():
         x = x[sample.kept] if sparse.issparse(x) else x.T.compress(sample.kept, axis=1).T
 
     reader = Reader()
-    cells = Cells(tuple(parsed.strata)) if parsed.strata else None
-    strata: dict[Variable, Factor] = {cells: reader.factor(cells, table)} if cells else {}
-    offset = reader.total(parsed.offsets, table, "The offset")
-    stratum = strata[cells] if cells else None
-    outcome, event = parsed.left.read_outcome(table, reader, weights, offset, stratum)
-    outcome = with_sampling(outcome, parsed.clusters, table, arguments.robust)
-    outcome = with_error_strata(outcome, parsed.units, table)
+    outcome, event, strata = _read_outcome(parsed, table, reader, weights, arguments.robust)
 
     inputs = table.extract(name for v in others + parsed.offsets for name in columns_of(v))
     first = None
     completed = table
     if arguments.missing == "impute":
         given = Table(inputs.set_axis(sample.index))
-        classes = {name: rows[sample.kept] for name, rows in parsed.left.classes(whole).items()}
+        classes = {name: rows[sample.kept] for name, rows in classes.items()}
         first = impute_training(given, plain_names, x, others, parsed.collapsed, outcome, classes)
         x = first.plain
         completed = first.inputs
@@ -370,7 +255,7 @@ def build(
         layout=layout,
         encoder=encoder,
         offsets=parsed.offsets,
-        strata=cells,
+        strata=next(iter(strata), None),
         cluster=_cluster_name(parsed, outcome),
         weights=weights_column(arguments.weights, table),
         columns=list(
