@@ -13,7 +13,7 @@ from ..data.factors import Factor
 from ..data.table import Table
 from ..formula.expressions import Numbers
 from ..formula.own_holes import handled_columns, required_columns
-from ..formula.syntax import Variable, columns_of
+from ..formula.syntax import Expression, Variable, columns_of
 from ..imputation.predictors import Predictors
 from .spec import Spec
 
@@ -78,15 +78,24 @@ class Holes(Frozen):
     def _evaluate(self, variable: Variable, table: Table, rows: Indices) -> Value:
         """Return a variable on a table whose rows are completed versions of the training `rows`.
 
-        Imputed columns can combine into a level that the model lacks, such as an empty cell of
-        collapse(a:b). Such a row keeps the level of its first imputation.
+        Imputed columns can combine into something impossible, such as an empty cell of
+        collapse(a:b), or a negative argument in log(a - b). Such a row keeps the value of its first
+        imputation.
         """
-        value = self.spec.encoder.read(variable, table, strict=False)
-        if isinstance(value, Numbers):
-            return value
-        first = self.values[variable]
-        assert isinstance(first, Factor)
-        return replace(value, codes=np.where(value.codes < 0, first.codes[rows], value.codes))
+        encoder = self.spec.encoder
+        first = self.first_value(variable)
+        if isinstance(first, Factor):
+            factor = encoder.read(variable, table, strict=False)
+            assert isinstance(factor, Factor)
+            return replace(
+                factor, codes=np.where(factor.codes < 0, first.codes[rows], factor.codes)
+            )
+        if not isinstance(variable, Expression):
+            return encoder.read(variable, table)
+        numbers = encoder.reader.learnt[variable](table)
+        assert isinstance(numbers, Numbers)
+        is_defined = np.isfinite(numbers.values).all(axis=0)
+        return Numbers(np.where(is_defined, numbers.values, first.values[:, rows]), first.fields)
 
     def value_in(self, variable: Variable, table: Table) -> Value:
         """Return a variable on `table`, which is a version of `inputs` with other imputations."""

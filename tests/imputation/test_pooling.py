@@ -195,3 +195,10 @@ def test_what_cannot_be_pooled_is_refused():
     empty_cell = WHOLE.assign(f=WHOLE["f"].mask((WHOLE["f"] == "p") & (WHOLE["g"] == "u")))
     with pytest.raises(pf.FitError, match="only imputed values bear on part of 'f:g'"):
         imputing(right="f * g", data=empty_cell[:80], imputations=50).fit_unpenalized()
+
+
+def test_draws_that_leave_a_term_undefined_are_not_used():
+    data = DATA.assign(high=WHOLE["a"] + 2 * WHOLE["w"])
+    fit = imputing(right="log(high - a) + b", data=data).fit_unpenalized()
+    whole = model("gaussian", "log(2 * w) + b", WHOLE).fit_unpenalized()
+    assert (np.abs(fit.params - whole.params.to_numpy()) < 2 * fit.bse).all()

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ...arrays import Indices
 from ...design.completion import on_rows
@@ -17,14 +18,14 @@ from .chains import ChainedEquations, Chains
 from .compatible import make_compatible
 
 _BATCH_CELLS = 1_000_000  # chains run together until they hold about this many numbers
-_MOST_ADDED_ROWS = 20_000  # the most rows that splitting the frequencies may add
+_MOST_ADDED_ROWS = 200_000  # the most rows that splitting the frequencies may add
 
 
 def _one_person_per_hole(design: Design) -> Design:
     """Return the design with each incomplete row that has a frequency split into its people.
 
     Each person then gets a draw of their own. The added rows come last. If there are very many
-    people, a row is split into fewer parts, which makes the intervals slightly too wide.
+    people, a row is split into fewer parts, which makes the intervals too wide.
     """
     holes = design.holes
     assert holes is not None
@@ -36,9 +37,9 @@ def _one_person_per_hole(design: Design) -> Design:
         return design
     every = np.arange(len(parts))
     rows = np.append(every, np.repeat(every, parts - 1))
-    # The added rows share the people equally, and the row itself keeps the rest.
-    each = outcome.copies // parts
-    people = np.append(outcome.copies - each * (parts - 1), np.repeat(each, parts - 1))
+    # The parts share the people as equally as whole numbers allow.
+    part_number = pd.Series(rows).groupby(rows).cumcount().to_numpy()
+    people = (outcome.copies[rows] + part_number) // parts[rows]
     split = outcome.subset(rows)
     weights = split.weights * people / np.maximum(outcome.copies[rows], 1)
     return on_rows(design, rows, replace(split, weights=weights, frequencies=people))

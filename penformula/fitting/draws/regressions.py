@@ -19,7 +19,7 @@ _TIE_BREAK = 1e-9  # the random shift that orders the cases with the same fitted
 _PRIOR_SD = 2.5  # of each slope of a logistic regression, which keeps it finite under separation
 _MOST_NEWTON_STEPS = 30
 _LONGEST_STEP = 2.0
-_LAST_STEP = 0.25  # after a Newton step this short, the error is far below a standard error
+_LAST_STEP = 0.25  # Newton's method does not stop before its step is this short
 
 
 class Regression(NamedTuple):
@@ -135,6 +135,8 @@ def _logistic_coefficients(
     """
     prior = np.full(estimate.shape[1], _PRIOR_SD**-2)
     prior[0] /= 10  # the constant must be able to describe a rare level
+    # The error after a step is of the order of its square, and a standard error of 1 / sqrt(n).
+    last_step = min(_LAST_STEP, 1.5 * (people.sum() + 1) ** -0.25)
     for _ in range(_MOST_NEWTON_STEPS):
         mean = expit(_fitted(estimate, regressors))
         variance = mean * (1 - mean)
@@ -142,7 +144,7 @@ def _logistic_coefficients(
         step = _times(inverse, _times(regressors, weights * (y - mean)) - prior * estimate)
         length = np.abs(step).max(axis=1, keepdims=True)
         estimate += step / np.maximum(length / _LONGEST_STEP, 1)
-        if length.max() < _LAST_STEP:
+        if length.max() < last_step:
             break
     errors = weights * np.sqrt(variance / people) * random.standard_normal(variance.shape)
     from_prior = np.sqrt(prior) * random.standard_normal(estimate.shape)

@@ -27,8 +27,8 @@ def shared_aliasing(layout: Layout, aliased: list[tuple[int, ...]]) -> tuple[int
     if differing := set().union(*aliased).difference(set(aliased[0]).intersection(*aliased)):
         names = listing(layout.term_names(sorted({layout.term_at[j] for j in differing})))
         raise FitError(
-            f"The fits cannot be pooled: only imputed values bear on part of {names}, as in a cell "
-            "that is empty in some imputations. Merge rare levels, or leave that term out."
+            f"The fits cannot be pooled: only imputed values bear on part of {names}, as with an "
+            "empty cell or a nested factor. Merge rare levels, or leave that term out."
         )
     return aliased[0]
 
