@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import pandas as pd  # noqa: F401 (a formula calls it)
 import pytest
-from support import clinic
+from support import clinic, with_holes
 
 import penformula as pf
 
@@ -44,6 +44,7 @@ def load_edited(whole, path):
         "np.where(x > 0, 9 ** 99, 2) ** 999999999",
         "np.square(np.where(x > 0, 4294967296 * 4294967296, 2))",
         "x.astype(str) * 999999999",
+        "x.fillna(t) * 999999999",
         "x.astype(wide)",
         "np.abs(x, dtype=wide)",
         "x + t * 999999999",
@@ -99,11 +100,16 @@ EDITS = 150
         ("binomial", "poly(a, 2) + C(f, Treatment('q')) + center(b):g + pd.cut(c, [-9, 0, 9])"),
     ],
 )
-def test_any_edit_works_or_is_refused(family, right, tmp_path):
+@pytest.mark.parametrize("missing", ["drop", "impute"])
+def test_any_edit_works_or_is_refused(family, right, missing, tmp_path):
     data = DATA.assign(ill=DATA.ill * (DATA.f != "p"))
+    if missing == "impute":
+        data = with_holes(data, ["b", "c"], 0.1)
     left = {"cox": "Surv(time, event)", "binomial": "ill"}[family]
     options = {"family": family} if family == "binomial" else {}
-    fit = (pf.glm if options else pf.cox)(f"{left} ~ {right}", data, **options).fit(0)
+    fit = (pf.glm if options else pf.cox)(
+        f"{left} ~ {right}", data, missing=missing, **options
+    ).fit(0)
     original = stored(fit, tmp_path / "m")
     draw = random.Random(0)
     refused = 0

@@ -183,6 +183,14 @@ def test_files_of_each_version_open_whole(version, name):
         np.testing.assert_allclose(curves.iloc[0], want["survival"], rtol=1e-12)
 
 
+def test_a_stored_model_that_imputes_opens_whole():
+    kept = Path(__file__).parent / "version2"
+    loaded = pf.load(kept / "imputed.json")
+    want = json.loads((kept / "answers.json").read_text(encoding="utf-8"))["imputed"]
+    np.testing.assert_allclose(loaded.predict(pf.datasets.pbc()[312:322]), want["predict"], 1e-10)
+    np.testing.assert_allclose(loaded.table()["upper"].dropna(), want["upper"], 1e-9)
+
+
 def test_a_level_without_an_estimate(tmp_path):
     data = DATA.assign(ill=DATA.ill * (DATA.f != "p"))
     fit = model("binomial", "a * g + f", data).fit(0)
