@@ -41,7 +41,7 @@ class Holes(Frozen):
     # and are part of no other term.
     places: Indices
     terms_of: dict[str, list[int]]  # the terms that read each column with imputed values
-    may_log: Mask  # marks the numeric predictors that are no term by themselves
+    may_log: Mask  # marks the numeric predictors that enter only through expressions
     inputs: pd.DataFrame  # as in `Training`
     values: dict[Variable, Value]  # the variables of all terms but the plain numeric ones
     imputations: int  # the number of completed tables over which intervals and tests are pooled

@@ -155,7 +155,8 @@ def impute_training(
     predictors = Predictors(dict(zip(names, range(len(names)))), numbers, factors)
     _check_observed(predictors, classes)
 
-    may_log = ~pd.Index(names, dtype=object).isin(plain)
+    as_they_stand = {*plain, *others}
+    may_log = np.array([name not in as_they_stand for name in names], bool)
     imputer = Imputer.learn(predictors, outcome.weights, outcome.n_copies, may_log)
     if not predictors.counts:
         return FirstImputation(predictors, imputer, bare, may_log, x, table)

@@ -96,6 +96,13 @@ def test_imputations_do_not_depend_on_units_order_or_dtypes():
     )
 
 
+def test_numbers_written_as_text_are_imputed_as_numbers():
+    text = DATA.assign(dose=DATA["dose"].map(repr).replace("nan", " "))
+    pd.testing.assert_frame_equal(
+        imputing(right="a + dose", data=text).exog, imputing(right="a + dose").exog
+    )
+
+
 def test_terms_are_computed_from_the_imputed_columns():
     exog = imputing(right="a * b + I(a**2) + I(a.isna())").exog
     np.testing.assert_allclose(exog["a:b"], exog["a"] * exog["b"])
