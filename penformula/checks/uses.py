@@ -10,8 +10,9 @@ from numbers import Real
 from typing import Literal
 
 import numpy as np
+from scipy import sparse
 
-from ..arrays import Columns, Floats, column, dense
+from ..arrays import Columns, Floats, column
 from ..formula.operators import is_elementwise
 from ..formula.own_holes import required_columns
 from ..formula.syntax import Cells, Expression, Variable
@@ -48,13 +49,15 @@ class Uses:
 
         `test` is np.isnan or np.isinf. The columns that have `roles` too are left out.
         """
-        with np.errstate(all="ignore"):
-            sums = np.ones(self.x.shape[0]) @ self.x
-        suspects = np.flatnonzero(~np.isfinite(sums))
-        suspects = suspects[test(dense(self.x[:, suspects])).any(axis=0)]
-        return (
-            (self.plain[j], column(self.x, j)) for j in suspects if self.plain[j] not in self.roles
-        )
+        x = self.x
+        if sparse.issparse(x):
+            entries = np.flatnonzero(test(x.data))
+            found = np.unique(np.searchsorted(x.indptr, entries, "right") - 1)
+        else:
+            with np.errstate(all="ignore"):
+                suspects = np.flatnonzero(~np.isfinite(np.ones(len(x)) @ x))
+            found = suspects[test(x[:, suspects]).any(axis=0)]
+        return ((self.plain[j], column(x, j)) for j in found if self.plain[j] not in self.roles)
 
     @property
     def required(self) -> list[str]:

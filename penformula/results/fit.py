@@ -52,19 +52,20 @@ class Fit(Frozen):
         design = self.training.design
         if not design.outcome.family.shape_parameters:
             return design
-        families = [own.adapted(eta).outcome.family for own, eta in self._tables()]
+        families = [own.outcome.family for own, _ in self._tables]
         families.sort(key=lambda family: family.shape)
         return design.with_outcome(family=families[len(families) // 2])
 
+    @cached_property
     def _tables(self) -> list[tuple[Design, Floats]]:
-        """Return the design with the fit's linear predictor, or with that of each pooled fit."""
+        """The fit's linear predictor, or each pooled fit's, with the design at its own shape."""
         if pooling := self.estimate.pooling:
-            return [(pooling.design, eta) for eta in pooling.etas]
-        return [(self.training.design, self.eta)]
+            return [(pooling.design.adapted(eta), eta) for eta in pooling.etas]
+        return [(self.training.design.adapted(self.eta), self.eta)]
 
     def mean_over_tables(self, statistic: Callable[[Design, Floats], float]) -> float:
         """Return a statistic of a design and a linear predictor, averaged if the fit is pooled."""
-        return float(np.mean([statistic(own.adapted(eta), eta) for own, eta in self._tables()]))
+        return float(np.mean([statistic(*own) for own in self._tables]))
 
     @cached_property
     def drawn(self) -> Design:
@@ -130,7 +131,7 @@ class Fit(Frozen):
 
     @cached_property
     def statistics(self) -> Statistics:
-        return Statistics.mean([Statistics.of(*own, self.estimate.df) for own in self._tables()])
+        return Statistics.mean([Statistics.of(*own, self.estimate.df) for own in self._tables])
 
     @cached_property
     def _imputer(self) -> Imputer | None:
@@ -160,7 +161,7 @@ class Fit(Frozen):
     @cached_property
     def predictor(self) -> Predictor:
         outcome = self.design.outcome
-        baselines = [outcome.family.baseline(own.outcome, eta) for own, eta in self._tables()]
+        baselines = [outcome.family.baseline(own.outcome, eta) for own, eta in self._tables]
         baseline = baselines[0] and BaselineHazard.mean(list(filter(None, baselines)))
         spec = replace(self.training.spec, family=outcome.family, imputer=self._imputer)
         estimate = self.estimate
@@ -175,8 +176,7 @@ class Fit(Frozen):
     @cached_property
     def dispersion(self) -> float | None:
         """Pearson's estimate of the dispersion, or None for a Cox model."""
-        tables = self._tables()
-        each = [pearson_dispersion(own.adapted(eta), eta, self.estimate.df) for own, eta in tables]
+        each = [pearson_dispersion(*own, self.estimate.df) for own in self._tables]
         return None if each[0] is None else float(np.array(each).mean())
 
     def full_model(self) -> Maximized:

@@ -20,7 +20,7 @@ from ..families.outcome import Outcome
 from ..fitting.resampling.people import People
 from ..formula.own_holes import required_columns
 from ..formula.responses import RESPONSE_FORMS
-from ..formula.syntax import Variable
+from ..formula.syntax import Variable, columns_of
 from ..formula.variables import Reader
 from ..results.predictor import Predictor
 
@@ -91,7 +91,11 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     weights = read_weights(weights_name, table)
     kept = usable_rows(table, complete, weights, left, reader)
 
-    rows = Table(table.frame[kept])
+    if spec.imputer:  # any other predictor may help to fill in a value
+        rows = Table(table.frame[kept])
+    else:
+        names = (name for v in [*left.variables, *predictors, *asides] for name in columns_of(v))
+        rows = Table(table.select(kept).extract(names).set_axis(table.frame.index[kept]))
     _check_codes(predictor, rows)
     reader.require_by_row(left.variables)
     reader.check_levels(left.variables, rows, strict=True)
