@@ -94,14 +94,18 @@ def with_donors(design: Design, donors: Mapping[str, Indices]) -> Design:
     return replace(_recoded(design, holes, terms, values), holes=None)
 
 
+def by_table(donors: Mapping[str, Indices]) -> list[dict[str, Indices]]:
+    """Return each table's own donors, as views of arrays that are tables by rows."""
+    return [dict(zip(donors, own)) for own in zip(*donors.values())]
+
+
 def completed_tables(design: Design) -> Iterator[Design]:
     """Yield each of the design's completed tables, or the design itself if it has no draws."""
     if not (design.holes and design.has_draws):
         yield design
         return
-    donors = design.holes.donors
-    for own in zip(*donors.values()):
-        yield with_donors(design, dict(zip(donors, own)))
+    for donors in by_table(design.holes.donors):
+        yield with_donors(design, donors)
 
 
 def resampled(design: Design, rows: Mask) -> Design:

@@ -67,6 +67,11 @@ def _check(fit: Fit, levels: Levels, method: Method | None, control: Any, alpha:
         raise OptionError('The Games-Howell test cannot allow for Error(); use "tukey".')
 
 
+def _has_own_variances(full: Maximized, levels: Levels) -> bool:
+    """Return whether the model gives each of the compared levels a variance of its own."""
+    return bool(full.components and levels.term in full.components.factors)
+
+
 def _covariance(full: Maximized, levels: Levels, method: Method | None) -> Covariance:
     """Return the covariance that a method uses, which is the model's own unless its name says not.
 
@@ -74,7 +79,7 @@ def _covariance(full: Maximized, levels: Levels, method: Method | None) -> Covar
     """
     design = full.design
     if isinstance(full, PooledFit):
-        has_own = full.components and levels.term in full.components.factors
+        has_own = _has_own_variances(full, levels)
         is_welch = design.outcome.is_ordinary_linear and full.components
         if (method == "games-howell" and not has_own) or (method == "tukey" and is_welch):
             raise OptionError(
@@ -235,8 +240,7 @@ def compare_levels(
     if covariance is not full.covariance and notes:
         notes = ["The ANOVA table and the clusters allow for unequal variances, by Welch's test."]
     if method is None:
-        has_own = full.components and levels.term in full.components.factors
-        method = "games-howell" if has_own else "tukey"
+        method = "games-howell" if _has_own_variances(full, levels) else "tukey"
     if isinstance(full, PooledFit):
         notes.append(
             f"The tests are pooled over {len(full.each)} imputations. The test of equal variances "

@@ -58,7 +58,7 @@ class ChainedEquations:
         outcome = design.outcome
         self.columns = chain_columns(design, holes, terms)
         self.outcome = outcome_regressors(design, unequal)
-        self.complete = complete_regressors(design, holes, terms, self.columns)
+        self.complete = complete_regressors(design, terms, self.columns)
         self.units = next(reversed(groupings(outcome)), None)  # the finest sets of correlated rows
         if self.units is not None:  # a patient's events and hazard add up over the patient's rows
             sums = np.array([np.bincount(self.units, own) for own in self.outcome], float)

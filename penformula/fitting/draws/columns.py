@@ -6,6 +6,7 @@ Arrays here cover only the rows in use, unless they say otherwise.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -25,8 +26,12 @@ from ...limits import MAX_IMPUTED_LEVELS
 _FEWEST_REPEATS = 5
 
 
-def standardized(x: Floats) -> Floats:
-    """Return each row of x centred, and divided by its sd, or by its range if it has two values."""
+def varying(x: Floats) -> Floats:
+    """Return the rows of x that are not constant, centred and scaled.
+
+    A row is divided by its sd, or by its range if it has two values.
+    """
+    x = x[np.ptp(x, axis=1) > 0]
     x = x - x.mean(axis=1, keepdims=True)
     low = x.min(axis=1, keepdims=True)
     high = x.max(axis=1, keepdims=True)
@@ -35,16 +40,12 @@ def standardized(x: Floats) -> Floats:
     return x / np.where(scale > 0, scale, np.inf)
 
 
-def varying(x: Floats) -> Floats:
-    """Return the rows of x that are not constant, `standardized`."""
-    return standardized(x[np.ptp(x, axis=1) > 0])
-
-
 @dataclass(frozen=True, eq=False)
 class ChainColumn:
     """A data column as the chains see it: a code in each row, for one of its observed values."""
 
     name: str
+    variable: Variable | None  # its `_own_variable`, if it has one
     codes: Indices  # -1 where the value is missing; numbers ascend, and levels get rarer
     donors: Indices  # for each code, one of all the design's rows that has it
     regressors: Floats  # the column's regressors for other columns, as regressors by codes
@@ -56,7 +57,7 @@ class ChainColumn:
     # Each row's unit, if the column is constant within clusters of rows or error strata.
     units: Indices | None
 
-    @property
+    @cached_property
     def missing(self) -> Mask:
         return self.codes < 0
 
@@ -128,6 +129,7 @@ def _chain_column(design: Design, holes: Holes, name: str, terms: list[int]) -> 
     codes = codes[design.outcome.rows]
     return ChainColumn(
         name=name,
+        variable=variable,
         codes=codes,
         donors=known[firsts],
         regressors=regressors,
@@ -156,21 +158,18 @@ def chain_columns(design: Design, holes: Holes, terms: list[int]) -> list[ChainC
     return sorted(columns, key=lambda column: column.missing.sum())
 
 
-def complete_regressors(
-    design: Design, holes: Holes, terms: list[int], columns: list[ChainColumn]
-) -> Floats:
+def complete_regressors(design: Design, terms: list[int], columns: list[ChainColumn]) -> Floats:
     """Return the regressors from the strata, and from those of these terms that have no holes.
 
     A term is left out if one of the `columns` gives the same regressors.
     """
     layout = design.layout
     outcome = design.outcome
-    covered = {frozenset([_own_variable(holes, own.name, own.terms)]) for own in columns}
+    covered = {frozenset([own.variable]) for own in columns}
     complete = [
         t
         for t in terms
-        if not holes.imputed_columns(layout.terms[t].variables)
-        and frozenset(layout.terms[t].variables) not in covered
+        if not design.is_imputed([t]) and frozenset(layout.terms[t].variables) not in covered
     ]
     rows = np.flatnonzero(outcome.rows)
     strata = outcome.strata[rows]

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...arrays import Indices
 from ...design.coding import term_sum
-from ...design.completion import with_donors
+from ...design.completion import by_table, with_donors
 from ...design.design import Design
 from ...design.holes import Holes
 from ...solver.losses.evaluate import mean_loss
@@ -112,7 +112,7 @@ def _sweep(chains: Chains, design: Design, structure: Structure) -> float:
     for j in sorted(set(chains.equations.incomplete).difference(by_row)):
         chains.redraw(j)
     donors = chains.donors(design)
-    by_chain = [dict(zip(donors, own)) for own in zip(*donors.values())]
+    by_chain = by_table(donors)
     models = [_DrawnModel(with_donors(design, own), structure, random) for own in by_chain]
     used = np.flatnonzero(design.outcome.rows)
     for j in by_row:

@@ -50,6 +50,16 @@ def null_space(design: Design) -> Floats:
     return np.where(np.abs(null) > 1e-8, null, 0.0) / np.where(x.any(axis=1), norms, 1.0)[:, None]
 
 
+def undetermined(design: Design, is_aliased: bool, runaway: Runaway | None) -> Floats:
+    """Return the directions, as columns, that aliasing or separation leaves undetermined."""
+    parts: list[Floats] = [np.empty((design.layout.size, 0))]
+    if is_aliased:
+        parts.append(null_space(design))
+    if runaway:
+        parts.append(runaway.directions)
+    return np.hstack(parts)
+
+
 def estimable(contrasts: Floats, directions: Floats) -> Mask:
     """Mark the rows of `contrasts`, dense or sparse, that are orthogonal to all `directions`."""
     size = abs(contrasts) @ np.abs(directions)

@@ -25,7 +25,7 @@ from ..separation import find_separation
 from ..structure import Structure
 from .components import VarianceComponents
 from .covariance import Covariance
-from .estimability import Runaway, null_space
+from .estimability import Runaway, undetermined
 from .overdispersion import overdispersion
 from .reml import RandomIntercepts
 from .runaway import find_runaway
@@ -284,12 +284,7 @@ class UnpenalizedFit(Optimizer):
     @cached_property
     def open_directions(self) -> Floats:
         """The directions, as columns, that aliasing or separation leaves undetermined."""
-        parts: list[Floats] = [np.empty((self.design.layout.size, 0))]
-        if self.aliased():
-            parts.append(null_space(self.design))
-        if self.runaway:
-            parts.append(self.runaway.directions)
-        return np.hstack(parts)
+        return undetermined(self.design, bool(self.aliased()), self.runaway)
 
     @cached_property
     def sandwich(self) -> Sandwich:

@@ -17,7 +17,7 @@ from ...penalties.scaling import Scaling
 from ..separation import Separation
 from ..structure import Structure
 from .components import VarianceComponents
-from .estimability import Runaway, null_space
+from .estimability import Runaway, undetermined
 from .fit import UnpenalizedFit
 from .rubin import PooledCovariance, complete_df
 
@@ -116,8 +116,7 @@ class PooledFit:
 
     @cached_property
     def open_directions(self) -> Floats:
-        parts = [null_space(self.design) if self._aliased else np.empty((len(self.limit), 0))]
-        return np.hstack([*parts, self.runaway.directions] if self.runaway else parts)
+        return undetermined(self.design, bool(self._aliased), self.runaway)
 
     @cached_property
     def covariance(self) -> PooledCovariance:
