@@ -65,7 +65,7 @@ def test_weighted_stratified_efron():
 
 
 def test_survival_curves():
-    fit = pf.cox("Surv(month, status == 2) ~ age + bili", PBC).fit(0)
+    fit = pf.cox("Surv(month, status == 2, censored=[0, 1]) ~ age + bili", PBC).fit(0)
     np.testing.assert_allclose(
         fit.predict_survival_function(PBC.head(2), [12, 60, 120]), R["survival"], rtol=1e-6
     )

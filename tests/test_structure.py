@@ -33,6 +33,7 @@ STAGES = [
     *(
         "fitting.penalized",
         "fitting.selection",
+        "fitting.causes",
         "fitting.reruns",
         "fitting.defaults",
         "fitting.__init__",

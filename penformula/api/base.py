@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -43,6 +44,11 @@ class BaseResults(ABC):
     @property
     @abstractmethod
     def _without_rows(self) -> FitWithoutRows: ...
+
+    @property
+    @abstractmethod
+    def _risk_predictor(self) -> Predictor:
+        """The `_predictor` with any competing causes, which are fitted when first needed."""
 
     @abstractmethod
     def _with_rows(self, purpose: str) -> Fit:
@@ -255,10 +261,13 @@ class BaseResults(ABC):
     ) -> pd.DataFrame:
         """Predict a survival curve for each new row, from a Cox model.
 
+        The curve is 1 minus `predict_risk`. With competing events it is therefore the chance of
+        not having had this event, which includes the chance of having had a competing one.
+
         Parameters
         ----------
         new : DataFrame or dict
-            The subjects, one in each row, with the columns that `predict` needs and any strata.
+            The subjects, one in each row, with the predictors, any offset and any strata.
         times : float or list of float, optional
             The times at which to evaluate the curves. Durations (timedeltas) are read as days. The
             default is every follow-up time of the training rows, or for a loaded model every event
@@ -280,10 +289,50 @@ class BaseResults(ABC):
         >>> fit.predict_survival_function({"age": [40, 60]}, times=[365, 1825]).round(2)
                    0     1
         365.0   0.96  0.91
-        1825.0  0.80  0.62
+        1825.0  0.81  0.62
         """
         check_choice("unknown", unknown, get_args(Unknown))
-        return self._predictor.survival_function(new, times, unknown)
+        with running():
+            return self._risk_predictor.survival_function(new, times, unknown)
+
+    def predict_risk(self, new: Any, times: Any = None, unknown: Unknown = "error") -> pd.DataFrame:
+        """Predict each new row's absolute risk of the event by given times, from a Cox model.
+
+        The risk allows for competing events: a patient who dies first does not have the event. A
+        cause-specific fit needs a model of each competing cause for that, and fits them by its own
+        procedure when a risk is first asked for. They may select other predictors.
+
+        Parameters
+        ----------
+        new : DataFrame or dict
+            The subjects, one in each row, with the predictors, any offset and any strata.
+        times : float or list of float, optional
+            The times, as in `predict_survival_function`.
+        unknown : {"error", "average"}, default "error"
+            How to treat a level that was not in the training data, as in `predict`.
+
+        Returns
+        -------
+        DataFrame
+            The risks, with a row for each time and a column for each subject. A risk is NaN past
+            the longest follow-up in the subject's stratum.
+
+        References
+        ----------
+        Benichou, J. and Gail, M. H. (1990). Estimates of absolute cause-specific risk in cohort
+        studies. *Biometrics* 46, 813–826.
+
+        Examples
+        --------
+        The risk of a transplant (status 1), with which death (status 2) competes:
+
+        >>> import penformula as pf
+        >>> fit = pf.cox("Surv(time, status == 1) ~ age", pf.datasets.pbc()).fit_unpenalized()
+        >>> fit.predict_risk({"age": [40, 60]}, times=3650).round(2)
+                   0     1
+        3650.0  0.15  0.02
+        """
+        return 1 - self.predict_survival_function(new, times, unknown)
 
     def validate(
         self,
@@ -360,9 +409,14 @@ class BaseResults(ABC):
             raise OptionError("To validate on another cohort, write validate(data=...).")
         with running(n_jobs, progress):
             if data is not None:
-                return validate_on(self._without_rows, data, times, seed)
+                return validate_on(self._for_cohort(times), data, times, seed)
             fit = self._with_rows("validate() without data")
             return validate(fit, folds, repeats, seed, times)
+
+    def _for_cohort(self, times: Any) -> FitWithoutRows:
+        """Return the fit without its rows, with any competing causes if there are `times`."""
+        predictor = self._predictor if times is None else self._risk_predictor
+        return replace(self._without_rows, predictor=predictor)
 
     def plot_calibration(self, data: Any = None, time: Any = None, ax: Axes | None = None) -> Axes:
         """Plot observed against predicted outcomes, for rows that the fit has not seen.
@@ -416,7 +470,9 @@ class BaseResults(ABC):
 
     def _source(self, data: Any, purpose: str) -> Fit | Predictor:
         """Return what a validation plot needs: the fit to cross-validate, or `data`'s predictor."""
-        return self._with_rows(f"{purpose}() without data") if data is None else self._predictor
+        return (
+            self._with_rows(f"{purpose}() without data") if data is None else self._risk_predictor
+        )
 
     def save(self, path: str | os.PathLike[str], *, small_cells: bool = False) -> None:
         """Save the fitted model as one JSON file, which `penformula.load` opens.

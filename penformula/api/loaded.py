@@ -5,12 +5,14 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import pandas as pd
 
 from ..errors import UnavailableError
 from ..report.tables import Summary
+from ..results.predictor import Predictor
 from ..results.without_rows import FitWithoutRows
 from ..storage import file
 from ..storage.model import SOMETIMES, Saved
@@ -75,7 +77,7 @@ class LoadedResults(BaseResults):
 
     def __init__(self, saved: Saved) -> None:
         self._stored = saved
-        self._predictor = saved.without_rows.predictor
+        self._predictor = replace(self._risk_predictor, causes=None)
         self.formula = self._predictor.spec.formula
         self.family = self._predictor.spec.family.name
         self.params = saved.params.copy()
@@ -96,6 +98,10 @@ class LoadedResults(BaseResults):
     @property
     def _without_rows(self) -> FitWithoutRows:
         return self._stored.without_rows
+
+    @property
+    def _risk_predictor(self) -> Predictor:
+        return self._stored.without_rows.predictor
 
     def _with_intervals(self) -> FitWithoutRows:
         # A stored table replaces the covariance if the intervals' degrees of freedom need the rows.

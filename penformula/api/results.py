@@ -26,6 +26,7 @@ from ..report.posthoc import Posthoc, posthoc
 from ..report.summary import summarize
 from ..report.tables import Summary
 from ..results.fit import Fit
+from ..results.predictor import Predictor
 from ..results.without_rows import FitWithoutRows
 from ..storage import privacy
 from ..storage.model import ALWAYS, SOMETIMES, Saved
@@ -153,12 +154,16 @@ class Results(BaseResults, Generic[ModelType]):
     def _without_rows(self) -> FitWithoutRows:
         return self._fit.without_rows
 
+    @property
+    def _risk_predictor(self) -> Predictor:
+        return self._fit.risk_predictor
+
     def _with_rows(self, purpose: str) -> Fit:
         return self._fit
 
     def _saved(self) -> Saved:
         """Collect what a saved file holds, without the factors that were not selected."""
-        fitted = self._without_rows
+        fitted = replace(self._without_rows, predictor=self._risk_predictor)
         table = None
         # If the intervals' degrees of freedom need the rows, the file gets the finished table in
         # place of the covariance, whose intervals would be too narrow.
@@ -173,7 +178,7 @@ class Results(BaseResults, Generic[ModelType]):
             attributes={name: getattr(self, name) for name in names},
             summary=summarize(self._fit, left_out),
             table=table,
-            small_cells=privacy.small_cells(self._fit),
+            small_cells=privacy.small_cells(self._fit, fitted),
         )
 
     @cached_property

@@ -19,6 +19,7 @@ from ..errors import DataError, FormulaError
 from ..families import Family
 from ..families.outcome import Outcome
 from ..formula.expressions import Numbers
+from ..formula.responses.base import ReadOutcome
 from ..formula.syntax import (
     Cells,
     Expression,
@@ -178,17 +179,17 @@ def _cluster_name(parsed: Parsed, outcome: Outcome) -> str | None:
 
 def _read_outcome(
     parsed: Parsed, table: Table, reader: Reader, weights: Floats, robust: bool | None
-) -> tuple[Outcome, str | None, dict[Cells, Factor]]:
-    """Return the outcome, what counts as an event, and the crossed factor of any strata()."""
+) -> tuple[ReadOutcome, dict[Cells, Factor]]:
+    """Return the outcome with its meaning, and the crossed factor of any strata()."""
     strata = {}
     if parsed.strata:
         cells = Cells(tuple(parsed.strata))
         strata[cells] = reader.factor(cells, table)
     offset = reader.total(parsed.offsets, table, "The offset")
     stratum = next(iter(strata.values()), None)
-    outcome, event = parsed.left.read_outcome(table, reader, weights, offset, stratum)
-    outcome = with_sampling(outcome, parsed.clusters, table, robust)
-    return with_error_strata(outcome, parsed.units, table), event, strata
+    read = parsed.left.read_outcome(table, reader, weights, offset, stratum)
+    outcome = with_sampling(read.outcome, parsed.clusters, table, robust)
+    return read._replace(outcome=with_error_strata(outcome, parsed.units, table)), strata
 
 
 def build(
@@ -219,7 +220,9 @@ def build(
         x = x[sample.kept] if sparse.issparse(x) else x.T.compress(sample.kept, axis=1).T
 
     reader = Reader()
-    outcome, event, strata = _read_outcome(parsed, table, reader, weights, arguments.robust)
+    (outcome, event, status), strata = _read_outcome(
+        parsed, table, reader, weights, arguments.robust
+    )
 
     inputs = table.extract(name for v in others + parsed.offsets for name in columns_of(v))
     first = None
@@ -267,6 +270,7 @@ def build(
         borrowed=parsed.source.borrowed,
         has_frequencies=outcome.frequencies is not None,
         imputer=first.imputer if first else None,
+        status=status,
     )
     held_sparse = SparseVariables.of(layout, x, codes) if sparse.issparse(x) else None
     shared = bool(plain) and not held_sparse and np.may_share_memory(x, owner.iloc[:, 0].to_numpy())

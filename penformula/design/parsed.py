@@ -58,8 +58,7 @@ def parse_formula(
             f'A formula is text with one ~ and paired brackets, like "y ~ a + b", not {formula!r}.'
         )
     form = RESPONSE_FORMS[family.response]
-    written = source.unmask(sides[0]).strip()
-    left = form(form.parse(source, sides[0]), written, family, arguments.weights is not None)
+    left = form.parse(source, sides[0], family, arguments.weights is not None)
     weights = weights_column(arguments.weights, table)
     taken = left.columns if weights is None else left.columns | {weights}
     terms, right = read_right_side(source, sides[1], taken)

@@ -13,6 +13,7 @@ from ..data.table import Table
 from ..families import Family
 from ..formula.expressions import Numbers
 from ..formula.own_holes import required_columns
+from ..formula.responses.status import Status
 from ..formula.syntax import Cells, Variable, columns_of
 from ..imputation.imputer import Imputer
 from .coding import Product, code_variable, term_columns, term_sum
@@ -42,6 +43,14 @@ class Spec:
     borrowed: dict[str, Any]  # values that the formula took from the calling code
     has_frequencies: bool  # whether the weights are frequency weights, which count people
     imputer: Imputer | None = None  # fills in missing predictors, under missing="impute"
+    # The censoring and competing codes of a survival response. If None, every row without the event
+    # is censored.
+    status: Status | None = None
+
+    @property
+    def needs_causes(self) -> bool:
+        """Whether an absolute risk needs the hazards of competing causes too."""
+        return bool(self.status and self.status.competing)
 
     def completed(self, terms: list[int], table: Table, least_cohort: int = _LEAST_COHORT) -> Table:
         """Return a table for these terms, with their missing values imputed if the model imputes.

@@ -48,17 +48,17 @@ class BaselineHazard(Frozen):
             each[0], log_cumulative=np.mean([own.log_cumulative for own in each], axis=0)
         )
 
-    def _reached_by(self, times: Floats) -> Floats:
+    def reached_by(self, times: Floats) -> Floats:
         """Return each time plus its tolerance, so that rounding error cannot miss a step."""
         return times + time_tolerance(times, self.mean_time)
 
     def is_past_follow_up(self, time: float) -> Mask:
         """Return, for each stratum, whether `time` is beyond the stratum's longest follow-up."""
-        return time > self._reached_by(self.follow_up)
+        return time > self.reached_by(self.follow_up)
 
     def log_cumulative_at(self, times: Floats, strata: Indices) -> Floats:
         """Return log H as times by strata. Beyond a stratum's follow-up, its last value is used."""
-        reached = self._reached_by(times)
+        reached = self.reached_by(times)
         hazards = np.empty((len(times), len(strata)))
         for k, s in enumerate(strata):
             own = slice(self.edges[s], self.edges[s + 1])
@@ -79,7 +79,7 @@ class BaselineHazard(Frozen):
             )
         strata, place = np.unique(stratum, return_inverse=True)
         hazards = self.log_cumulative_at(times, np.maximum(strata, 0))
-        hazards[times[:, None] > self._reached_by(self.follow_up[strata])] = np.nan
+        hazards[times[:, None] > self.reached_by(self.follow_up[strata])] = np.nan
         hazards[:, strata < 0] = np.nan
         curves = hazards.take(place, axis=1)
         curves += eta  # in place, since the result may be large

@@ -1,6 +1,7 @@
 """The family of Cox's proportional hazards model. risk_sets.py defines its *slots*."""
 
-from typing import Any, Literal
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,32 +15,60 @@ from ..solver.losses.evaluate import derivatives_at, hessian_products, mean_loss
 from .base import Export, Family, HeldOutLoss, LogLikelihood, Predicted, leaves_enough
 from .baseline import BaselineHazard
 from .glm import ROWS_PER_PARAMETER, exp
-from .kaplan_meier import KaplanMeier
+from .kaplan_meier import aalen_johansen
 from .observations import Observations
 from .ranking import concordance
 
 Ties = Literal["efron", "breslow"]
 
 
-def _means_at_risk(loss: Loss, derivatives: Derivatives, columns: Floats) -> Floats:
-    """Return each column's mean over each slot's risk set, with weights w exp(eta).
+class TieSteps(NamedTuple):
+    """The steps in which the events leave the risk sets, with an element for each step.
 
-    `columns` is columns by rows, and the result is columns by slots. Under Efron's rule, a slot
-    with d tied events averages d means, from which 0, 1/d, ..., (d - 1)/d of those events' weight
-    is removed.
+    Under Efron's rule, a slot with d tied events has d steps, before which 0, 1/d, ..., (d - 1)/d
+    of those events' weight has left. Under Breslow's rule, a slot with events has one step.
     """
-    vectors = np.vstack([np.ones(columns.shape[1]), columns])
-    sums = np.empty((len(vectors), 2 * len(loss.slots)))
-    risk_set_sums(loss.cells, derivatives, np.ascontiguousarray(vectors), sums)
-    at_risk = sums[:, 0::2]
-    tied = sums[:, 1::2]
+
+    slot: Indices
+    gone: Floats  # the share of the tied events' weight that has left
+    at_risk: Floats  # the sum of w exp(eta) over what is left of the risk set, divided by exp(top)
+    derivatives: Derivatives
+
+    @property
+    def log_at_risk(self) -> Floats:
+        return np.log(self.at_risk) + self.derivatives.sums["top"][self.slot]
+
+
+def _slot_sums(loss: Loss, derivatives: Derivatives, columns: Floats) -> tuple[Floats, Floats]:
+    """Return the sums of w exp(eta) times each column over each slot's risk set, and its events."""
+    sums = np.empty((len(columns), len(derivatives.cells)))
+    risk_set_sums(loss.cells, derivatives, np.require(columns, float, ["C", "W"]), sums)
+    slots = len(loss.slots)
+    return sums[:, 0 : 2 * slots : 2], sums[:, 1 : 2 * slots : 2]
+
+
+def tie_steps(loss: Loss, eta: Floats) -> TieSteps:
+    """Return the steps of the partial likelihood `loss` at a linear predictor."""
+    derivatives = derivatives_at(loss, eta)
+    (at_risk,), (tied,) = _slot_sums(loss, derivatives, np.ones((1, len(eta))))
     steps = loss.slots["events"] if loss.efron else np.minimum(loss.slots["events"], 1)
     slot = np.repeat(np.arange(len(steps)), steps)
     gone = (np.arange(len(slot)) - (np.cumsum(steps) - steps)[slot]) / steps[slot]
-    share = 1 / (at_risk[0, slot] - gone * tied[0, slot]) / steps[slot]
-    of_at_risk = np.bincount(slot, share, len(steps))
-    of_tied = np.bincount(slot, gone * share, len(steps))
-    return at_risk[1:] * of_at_risk - tied[1:] * of_tied
+    return TieSteps(slot, gone, at_risk[slot] - gone * tied[slot], derivatives)
+
+
+def means_at_risk(loss: Loss, eta: Floats, columns: Floats) -> Floats:
+    """Return each column's mean over each slot's risk set, with weights w exp(eta).
+
+    `columns` is columns by rows, and the result is columns by slots. A slot's mean is the average
+    over its `TieSteps`.
+    """
+    slot, gone, left, derivatives = tie_steps(loss, eta)
+    at_risk, tied = _slot_sums(loss, derivatives, columns)
+    share = 1 / left / np.bincount(slot)[slot]
+    of_at_risk = np.bincount(slot, share, len(loss.slots))
+    of_tied = np.bincount(slot, gone * share, len(loss.slots))
+    return at_risk * of_at_risk - tied * of_tied
 
 
 def schoenfeld_residuals(data: Observations, loss: Loss, eta: Floats, columns: Floats) -> Floats:
@@ -47,8 +76,7 @@ def schoenfeld_residuals(data: Observations, loss: Loss, eta: Floats, columns: F
 
     `columns` and the result are columns by rows. For an event, that time is the row's own.
     """
-    means = _means_at_risk(loss, derivatives_at(loss, eta), columns)
-    return columns - means[:, data.follow_up.leaves]
+    return columns - means_at_risk(loss, eta, columns)[:, data.follow_up.leaves]
 
 
 class Cox(Family):
@@ -177,8 +205,15 @@ class Cox(Family):
         return data.y, data.y - self.residuals(data, data.offset)
 
     def outcome_regressors(self, data: Observations) -> Floats:
-        """Return the event, and the Nelson-Aalen cumulative hazard (White and Royston 2009)."""
-        return np.array(self.raw_parts(data))
+        """Return the event, and the Nelson-Aalen cumulative hazard (White and Royston 2009).
+
+        Any competing events, taken together, add their own two (Bartlett and Taylor 2016).
+        """
+        causes = [data]
+        if data.competing is not None:
+            others = data.with_events(1.0 * (data.competing > 0))
+            causes.append(replace(others, offset=0 * data.offset))
+        return np.vstack([self.raw_parts(own) for own in causes])
 
     def row_deviances(
         self, data: Observations, fitted: Floats, rows: Indices, eta: Floats
@@ -192,8 +227,8 @@ class Cox(Family):
         return np.column_stack([data.follow_up.stop, data.y])
 
     def observed_means(self, data: Observations, weights: Floats, times: Floats) -> Floats:
-        """Return each group's Kaplan-Meier risk of an event by the one time in `times`."""
-        return np.array([1 - KaplanMeier.of(data, own).at(times)[0] for own in weights])
+        """Return each group's Aalen-Johansen risk of the event by the one time in `times`."""
+        return np.array([aalen_johansen(data, own).at(times)[0] for own in weights])
 
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard:
         """Return the baseline hazard by Breslow's or Efron's estimator, according to `ties`."""

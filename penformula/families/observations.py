@@ -38,6 +38,9 @@ class Observations(Frozen):
     # `weights` already includes these numbers.
     frequencies: Floats | None = None
     risk_sets: RiskSets | None = None  # None unless the response is a survival time
+    # Each row's competing cause, numbered from 1, or 0 if the row is censored or has the event.
+    # None unless there are competing events.
+    competing: Indices | None = None
     robust: bool = False  # whether standard errors and tests use the sandwich
     clusters: Indices | None = None  # each row's cluster, or None if all rows are independent
     # Whether a linear model's rows have one variance. False gives the levels of its factors their
@@ -77,10 +80,36 @@ class Observations(Frozen):
             trials=None if self.trials is None else self.trials[rows],
             frequencies=None if self.frequencies is None else self.frequencies[rows],
             risk_sets=risk_sets,
+            competing=None if self.competing is None else self.competing[rows],
             clusters=None,
             error_strata=(),
             resampling_units=None,
         )
+
+    def with_events(self, y: Floats) -> Self:
+        """Return a copy of survival data in which `y` marks the events, and no event competes."""
+        own = self.follow_up
+        risk_sets = RiskSets.of(own.start, own.stop, y, own.stratum)
+        return replace(self, y=y, risk_sets=risk_sets, competing=None)
+
+    def has_continued_rows(self) -> bool:
+        """Return whether a row may continue another's follow-up, as when covariates change.
+
+        Such a row starts when a censored row stops, in the same cluster if there are clusters.
+        """
+        risk_sets = self.follow_up
+        if risk_sets.start is None:
+            return False
+        owners = np.zeros(len(self.y), int) if self.clusters is None else self.clusters
+        starts = pd.MultiIndex.from_arrays([owners, risk_sets.start])
+        stops = pd.MultiIndex.from_arrays([owners, risk_sets.stop])
+        return bool(starts.isin(stops[self.censored]).any())
+
+    @cached_property
+    def censored(self) -> Mask:
+        """A mask of the rows whose follow-up ends with no event of any cause."""
+        has_competing_event = False if self.competing is None else self.competing > 0
+        return read_only(~((self.y > 0) | has_competing_event))
 
     @property
     def follow_up(self) -> RiskSets:

@@ -13,7 +13,7 @@ from ..design.completion import completed_tables
 from ..design.design import Design
 from ..errors import FitError, OptionError
 from ..families.cox import schoenfeld_residuals
-from ..families.kaplan_meier import KaplanMeier
+from ..families.kaplan_meier import kaplan_meier
 from ..families.outcome import Outcome
 from ..fitting.draws.draw import with_draws
 from ..fitting.likelihood.covariance import f_tail
@@ -32,7 +32,7 @@ _NO_INFORMATION = 1e-9  # a direction with less relative information than this c
 
 def _transformed_times(outcome: Outcome) -> Floats:
     """Return g just before the event time of each risk-set slot, centred over the events."""
-    g = 1 - KaplanMeier.of(outcome, np.ones(len(outcome.y))).at(outcome.follow_up.times, "left")
+    g = 1 - kaplan_meier(outcome, np.ones(len(outcome.y))).at(outcome.follow_up.times, "left")
     return g - np.average(g, weights=outcome.loss.slots["events"])
 
 

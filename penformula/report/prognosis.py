@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices
-from ..families.kaplan_meier import KaplanMeier, at_risk
+from ..families.kaplan_meier import aalen_johansen, at_risk
 from ..families.outcome import Outcome
 from .canvas import axes, literal, rug, short
 
@@ -69,6 +69,7 @@ def plot_risk_groups(
     """
     stop = outcome.follow_up.stop
     start = outcome.follow_up.start
+    competes = outcome.competing is not None
     count = int(group.max()) + 1
     names = _NAMES.get(count) or ["lowest", *map(str, range(2, count)), "highest"]
     ax = axes(ax, rows=16 + count)
@@ -81,16 +82,23 @@ def plot_risk_groups(
     _write_under(ax, "at risk", None, 0, "black")
     for g, name in enumerate(names):
         own = group == g
-        curve = KaplanMeier.of(outcome, outcome.weights * own)
+        curve = aalen_johansen(outcome, outcome.weights * own)
         times = np.concatenate([[first], curve.times, [stop[own].max()]])
-        survival = np.append(curve.survival, curve.survival[-1])
+        risk = np.append(curve.values, curve.values[-1])
         style = _LINES[g % len(_LINES)]
-        ax.step(times, survival, where="post", color=f"C{g}", linestyle=style, label=name)
+        ax.step(
+            times,
+            risk if competes else 1 - risk,
+            where="post",
+            color=f"C{g}",
+            linestyle=style,
+            label=name,
+        )
         _write_under(ax, name, None, g + 1, f"C{g}")
         for tick, number in zip(ticks, at_risk(outcome, own * outcome.people, counted)):
             _write_under(ax, f"{number:.0f}", tick, g + 1, f"C{g}")
     ax.legend(title="predicted risk", fontsize=8, title_fontsize=8, frameon=False, loc="best")
     ax.set_xlabel(short(time), **literal(time))
-    ax.set_ylabel("survival (Kaplan-Meier)")
+    ax.set_ylabel("risk (Aalen-Johansen)" if competes else "survival (Kaplan-Meier)")
     ax.set_title(f"Risk groups: {origin}", fontsize=10)
     return ax

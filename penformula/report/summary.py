@@ -15,6 +15,7 @@ from ..results.statistics import deviance_explained
 from .cells import number
 from .coefficients import coefficient_section, effect_section, has_table_of_effects, strongest
 from .collapsed import collapsed_sections, tests_of_terms
+from .competing import competing_notes, status_entries
 from .groups import group_sections, selected_groups
 from .imputed import imputation_notes, imputed_entries, imputed_sections
 from .notes import coding_notes, collapsed_notes, data_notes, separation_notes
@@ -38,6 +39,7 @@ def _data_entries(fit: Fit) -> dict[str, str]:
         entries["Event"] = spec.event
         if outcome.trials is not None or np.isin(outcome.y, (0, 1)).all():
             entries["Events"] = f"{outcome.y @ outcome.people:,.0f}"
+    entries |= status_entries(fit)
     if spec.strata:
         entries["Strata"] = f"{len(spec.encoder.levels[spec.strata]):,}"
     if outcome.error_strata:
@@ -163,6 +165,7 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
         sections.append(("Steps", estimate.steps))
 
     notes = [*estimate.notes, *group_notes, *left_out, *tested.notes]
+    notes += competing_notes(fit)
     notes += coding_notes(fit, terms)
     notes += separation_notes(fit)
     if collapsed:

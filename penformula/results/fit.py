@@ -16,6 +16,8 @@ from ..design.design import Design
 from ..design.layout import Layout
 from ..errors import FitError
 from ..families.baseline import BaselineHazard
+from ..families.incidence import CauseHazards
+from ..fitting.causes import fit_causes
 from ..fitting.criteria import pearson_dispersion
 from ..fitting.draws.draw import with_draws
 from ..fitting.estimate import Estimate, Procedure
@@ -26,7 +28,7 @@ from ..fitting.structure import Structure
 from ..fitting.unpenalized import Refit, refit
 from ..imputation.imputer import Imputer
 from ..penalties.options import PenaltyOptions
-from .predictor import Predictor
+from .predictor import CauseModel, Causes, Predictor
 from .statistics import Statistics
 from .without_rows import FitWithoutRows
 
@@ -168,6 +170,35 @@ class Fit(Frozen):
         return Predictor(
             spec, estimate.coefficients, baseline, estimate.runaway, estimate.marginal_sets
         )
+
+    @cached_property
+    def causes(self) -> list[Fit]:
+        """The same procedure's fit to each competing cause, if an absolute risk needs them."""
+        spec = self.training.spec
+        if not spec.needs_causes:
+            return []
+        shared = replace(self.training, spec=replace(spec, offsets=[], status=None))
+        return [
+            replace(self, training=replace(shared, design=design), estimate=estimate)
+            for design, estimate in fit_causes(self.design, self.procedure)
+        ]
+
+    @cached_property
+    def risk_predictor(self) -> Predictor:
+        """The `predictor` with any competing causes, unless no absolute risk is defined."""
+        spec = self.training.spec
+        outcome = self.design.outcome
+        if not spec.needs_causes or (spec.status and spec.status.is_unclear):
+            return self.predictor
+        if outcome.has_continued_rows():
+            return self.predictor
+        fits = [self, *self.causes]
+        events = [fit.design.outcome.y for fit in fits]
+        # A pooled fit may have added rows, after the training rows.
+        etas = [np.array([eta[: len(outcome.y)] for _, eta in fit._tables]) for fit in fits]
+        models = [CauseModel(fit.estimate.coefficients, fit._imputer) for fit in self.causes]
+        causes = Causes(models, CauseHazards.of(outcome, events, etas))
+        return replace(self.predictor, causes=causes)
 
     @cached_property
     def without_rows(self) -> FitWithoutRows:

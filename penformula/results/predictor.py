@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Any, Literal
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,31 @@ import pandas as pd
 from ..arrays import Floats, Frozen, Indices, Mask
 from ..data.table import Table, in_days
 from ..design.spec import Spec
-from ..errors import OptionError
+from ..errors import DataError, OptionError, listing
 from ..families.baseline import BaselineHazard
+from ..families.incidence import CauseHazards, one_minus_risk
 from ..fitting.likelihood.estimability import Runaway, estimable
+from ..imputation.imputer import Imputer
 
 Scale = Literal["mean", "linear"]  # whether to predict the inverse link of eta, or eta itself
 # How to treat a level that the training rows lacked: raise an error, or give it the factor's
 # average effect (in an ordered factor, the nearest level's effect).
 Unknown = Literal["error", "average"]
+
+
+@dataclass(frozen=True, eq=False)
+class CauseModel(Frozen):
+    """The model of a competing cause, which shares the event's Spec but has no offset."""
+
+    coefficients: Floats
+    imputer: Imputer | None  # for this model's own terms
+
+
+class Causes(NamedTuple):
+    """What a cause-specific Cox fit needs, besides its own model, to predict absolute risks."""
+
+    models: list[CauseModel]
+    hazards: CauseHazards  # those of the event, and then of each of the `models`
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +50,8 @@ class Predictor(Frozen):
     # `coefficients` then stand for infinite ones.
     runaway: Runaway | None = None
     marginal_sets: dict[int, Indices] = field(default_factory=dict)  # as in `Estimate`
+    # The competing causes, if `spec.needs_causes` and the absolute risks have been asked for.
+    causes: Causes | None = None
 
     def is_finite(self, contrasts: Floats) -> Mask:
         """Return, for each row of `contrasts`, whether separation leaves the contrast finite."""
@@ -62,14 +82,62 @@ class Predictor(Frozen):
         eta = self.spec.linear_predictor(self.coefficients, table, strict=unknown == "error")
         return self.on_scale(eta, table.frame.index, which)
 
-    def survival_function(self, new: Any, times: Any, unknown: Unknown) -> pd.DataFrame:
-        """Return survival probabilities as times by rows of `new`. None means the default times."""
+    def require_risks(self) -> BaselineHazard:
+        """Return the baseline hazard, or raise an error that says why no risk is defined."""
         if self.baseline is None:
-            raise OptionError("Survival curves need a Cox model.")
+            raise OptionError("A risk by a given time needs a Cox model.")
+        if self.spec.status:
+            self.spec.status.require_clear()
+        if self.spec.needs_causes and self.causes is None:
+            raise OptionError(
+                "With competing events, no absolute risk is defined for covariates that change "
+                "over time, and here some rows start when others stop. If each row is a different "
+                "patient, who entered late, add cluster(id) with the patients' ids."
+            )
+        return self.baseline
+
+    @property
+    def models(self) -> list[tuple[Spec, Floats]]:
+        """The Spec and the coefficients of the event's own model, and then of any `causes`."""
+        models = [(self.spec, self.coefficients)]
+        for own in self.causes.models if self.causes else ():
+            models.append((replace(self.spec, offsets=[], imputer=own.imputer), own.coefficients))
+        return models
+
+    @property
+    def terms(self) -> list[int]:
+        """The terms that are in any of the `models`."""
+        return sorted({t for spec, own in self.models for t in spec.layout.nonzero_terms(own)})
+
+    def require_columns(self, table: Table) -> None:
+        """Raise an error if the table lacks a column that only a competing cause's model uses."""
+        own, *others = (
+            spec.columns_of(spec.layout.nonzero_terms(coefficients))
+            for spec, coefficients in self.models
+        )
+        if absent := set(chain(*others)).difference(own, table.places):
+            raise DataError(
+                f"The data has no column {listing(sorted(absent))}. An absolute risk needs the "
+                "predictors that were selected for the competing events too."
+            )
+
+    def linear_predictors(self, table: Table, strict: bool = True) -> Floats:
+        """Return `Spec.linear_predictor` for each of the `models`, as models by rows."""
+        self.require_columns(table)
+        return np.array([spec.linear_predictor(own, table, strict) for spec, own in self.models])
+
+    def survival(self, etas: Floats, stratum: Indices, times: Floats) -> Floats:
+        """Return 1 minus the risk of the event, as times by rows, from the `linear_predictors`."""
+        hazards = self.causes.hazards if self.causes else None
+        return one_minus_risk(self.require_risks(), hazards, etas, stratum, times)
+
+    def survival_function(self, new: Any, times: Any, unknown: Unknown) -> pd.DataFrame:
+        """Return `survival` for the rows of `new`, at `times` or else at the default times."""
+        baseline = self.require_risks()
         table = Table(new)
-        eta = self.spec.linear_predictor(self.coefficients, table, strict=unknown == "error")
-        times = self.baseline.default_times if times is None else read_times(times)
-        curves = self.baseline.survival(eta, self.spec.stratum(table), times)
+        etas = self.linear_predictors(table, strict=unknown == "error")
+        times = baseline.default_times if times is None else read_times(times)
+        curves = self.survival(etas, self.spec.stratum(table), times)
         return pd.DataFrame(curves, times, table.frame.index, copy=False)
 
 

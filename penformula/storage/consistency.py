@@ -25,6 +25,7 @@ from ..formula.expressions import Numbers
 from ..formula.responses import RESPONSE_FORMS
 from ..formula.syntax import Cells, Expression, Variable
 from ..results.contrasts import factors_of, variable_width
+from ..results.predictor import Causes
 from ..results.without_rows import COUNTS, FitWithoutRows
 from .values import require
 
@@ -132,6 +133,15 @@ def _check_baseline(baseline: BaselineHazard, strata: int) -> None:
     require(baseline.default_times.ndim == 1, "the times are amiss")
 
 
+def _check_causes(causes: Causes, strata: int, size: int) -> None:
+    """Check the competing causes' coefficients, and that each stratum has one run of steps."""
+    require(all(_is_finite(own.coefficients, (size,)) for own in causes.models), "a cause is amiss")
+    edges = causes.hazards.edges
+    steps = causes.hazards.times.shape
+    require(edges.shape == (strata + 1,) and steps == (edges[-1],), "the causes' steps are amiss")
+    require(edges[0] == 0 and (np.diff(edges) >= 0).all(), "strata overlap")
+
+
 def _check_components(components: VarianceComponents, size: int) -> None:
     """Check that the matrices of several variances have shapes that fit together."""
     count = len(components.variances)
@@ -189,6 +199,9 @@ def check_consistency(fitted: FitWithoutRows) -> None:
     if predictor.baseline:
         strata = len(spec.encoder.levels[spec.strata]) if spec.strata else 1
         _check_baseline(predictor.baseline, strata)
+    if predictor.causes:
+        require(predictor.baseline and spec.needs_causes, "the causes do not suit the model")
+        _check_causes(predictor.causes, strata, size)
     if fitted.covariance:
         _check_covariance(fitted.covariance, size)
     require(_has_rows(fitted.null, size), "the null space is amiss")

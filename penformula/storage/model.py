@@ -28,6 +28,7 @@ from ..report.tables import Summary
 from ..results.predictor import Predictor
 from ..results.tallies import HeldValue
 from ..results.without_rows import FitWithoutRows
+from .causes import decode_causes, decode_status, encode_causes, encode_status
 from .consistency import check_consistency
 from .imputer import decode_imputer, encode_imputer
 from .privacy import kept_terms, without_censoring_times
@@ -229,6 +230,7 @@ def encode_model(saved: Saved) -> Json:
             "written": spec.response,
             "variables": [place_of(variable) for variable in spec.response_variables],
             "event": spec.event,
+            "status": encode_status(spec.status),
         },
         "weights": spec.weights,
         "frequencies": spec.has_frequencies,
@@ -238,6 +240,7 @@ def encode_model(saved: Saved) -> Json:
         "variables": place_of.stored,
         "imputer": encode_imputer(spec.imputer),
         "baseline": _encode_baseline(predictor.baseline),
+        "causes": encode_causes(predictor.causes, places),
         "cutoff": encode(fitted.cutoff),
         "covariance": covariance,
         "marginal_sets": [
@@ -280,6 +283,7 @@ def _decode_fit(stored: Json) -> FitWithoutRows:
         borrowed={},
         has_frequencies=bool(stored["frequencies"]),
         imputer=decode_imputer(stored.get("imputer")),
+        status=decode_status(stored["response"].get("status")),
     )
     baseline = _decode_baseline(stored["baseline"])
     covariance = None
@@ -291,7 +295,8 @@ def _decode_fit(stored: Json) -> FitWithoutRows:
     marginal_sets: dict[int, Indices] = {
         t: np.array(labels, np.int64) for t, labels in stored.get("marginal_sets", [])
     }
-    predictor = Predictor(spec, terms.coefficients, baseline, runaway, marginal_sets)
+    causes = decode_causes(stored.get("causes"))
+    predictor = Predictor(spec, terms.coefficients, baseline, runaway, marginal_sets, causes)
     held = _decode_held(stored["held"], variables)
     cutoff = float(decode(stored["cutoff"]))
     variances = decode(stored.get("variances"))

@@ -25,9 +25,9 @@ _ROUND_UP = Context(prec=3, rounding=ROUND_CEILING)
 
 
 def kept_terms(fitted: FitWithoutRows) -> list[int]:
-    """Return the terms that a file holds: the listed terms and all their margins."""
-    layout = fitted.predictor.spec.layout
-    return sorted({*fitted.listed, *layout.margins_of(fitted.listed)})
+    """Return the terms that a file holds: those listed or of competing causes, and margins."""
+    terms = sorted({*fitted.listed, *fitted.predictor.terms})
+    return sorted({*terms, *fitted.predictor.spec.layout.margins_of(terms)})
 
 
 def left_out_factors(fitted: FitWithoutRows) -> set[int]:
@@ -52,15 +52,15 @@ def without_censoring_times(baseline: BaselineHazard) -> BaselineHazard:
     )
 
 
-def _small_in_terms(fit: Fit) -> Iterator[tuple[str, int]]:
+def _small_in_terms(fit: Fit, kept: list[int]) -> Iterator[tuple[str, int]]:
     """Yield a label and a row count for each level, cell or 0/1 value that may be too small.
 
-    Only kept terms are searched. The caller drops the counts that are zero or large enough.
+    Only the `kept` terms are searched. The caller drops the counts that are zero or large enough.
     """
     spec = fit.training.spec
     rows = TermRows(fit.training)
     nobs = fit.design.outcome.nobs
-    for t in kept_terms(fit.without_rows):
+    for t in kept:
         counts = rows.totals(t, np.ones((1, nobs)))[..., 0].astype(int)
         label = term_label(spec, t)
         if not factors_of(spec, t):
@@ -72,11 +72,11 @@ def _small_in_terms(fit: Fit) -> Iterator[tuple[str, int]]:
             yield f"{label} = {level_label(spec, t, tuple(cell))}", counts[tuple(cell)]
 
 
-def _small_in_expressions(fit: Fit) -> Iterator[tuple[str, int]]:
+def _small_in_expressions(fit: Fit, kept: list[int]) -> Iterator[tuple[str, int]]:
     """Yield a label and a row count for each level of a column that a saved expression stores."""
     spec = fit.training.spec
     variables: list[Variable] = [*spec.offsets, *spec.response_variables]
-    variables += [v for t in kept_terms(fit.without_rows) for v in fit.layout.terms[t].variables]
+    variables += [v for t in kept for v in fit.layout.terms[t].variables]
     variables += [spec.strata] if spec.strata else []
     for variable in reversed(list(leaves_of(variables))):
         if isinstance(variable, Expression):
@@ -84,10 +84,14 @@ def _small_in_expressions(fit: Fit) -> Iterator[tuple[str, int]]:
                 yield f"{name} = {level}", count
 
 
-def small_cells(fit: Fit) -> list[str]:
-    """Return a description of each level or stratum too small to save without small_cells=True."""
+def small_cells(fit: Fit, fitted: FitWithoutRows) -> list[str]:
+    """Return a description of each level or stratum too small to save without small_cells=True.
+
+    `fitted` is the part of the fit that is saved.
+    """
+    kept = kept_terms(fitted)
     spec = fit.training.spec
-    levels = dict([*_small_in_terms(fit), *_small_in_expressions(fit)])
+    levels = dict([*_small_in_terms(fit, kept), *_small_in_expressions(fit, kept)])
     small = {name: count for name, count in levels.items() if 0 < count < FEWEST_IN_LEVEL}
     if spec.strata:
         counts = np.bincount(fit.design.outcome.strata)

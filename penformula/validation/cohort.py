@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Floats, Mask
 from ..checks.audit import check_codes
 from ..checks.faults import Faults
 from ..checks.missing_values import Gap, count_by_column, find_gaps, gaps_left_by, incomplete_rows
@@ -20,6 +20,7 @@ from ..families.outcome import Outcome
 from ..fitting.resampling.people import People
 from ..formula.own_holes import required_columns
 from ..formula.responses import RESPONSE_FORMS
+from ..formula.responses.status import Status
 from ..formula.syntax import Variable, columns_of
 from ..formula.variables import Reader
 from ..results.predictor import Predictor
@@ -29,23 +30,29 @@ class Cohort(NamedTuple):
     """The usable rows of another cohort, with their outcomes and a fit's predictions for them."""
 
     outcome: Outcome
-    eta: Floats  # the fit's linear predictor for each usable row
+    etas: Floats  # the fit's `linear_predictors` for the usable rows
     rows: Table  # the data of the usable rows
-    given: int  # the number of rows that the user gave, including any that were dropped
-    imputed: int  # the number of usable rows whose prediction rests on an imputed value
+    kept: Mask  # for each row that the user gave, whether it is usable
+    imputed: Mask  # marks the usable rows whose prediction rests on an imputed value
+    status: Status | None  # the meaning of this cohort's own codes
 
     def by_person(self) -> tuple[Outcome, Floats]:
-        """Return the outcome and `eta`, with any table of frequencies split into its people."""
-        if people := People.of(self.outcome, self.eta):
-            return people.outcome(self.outcome), self.eta[people.rows]
-        return self.outcome, self.eta
+        """Return the outcome and `etas`, with any table of frequencies split into its people."""
+        if people := People.of(self.outcome, self.etas[0]):
+            return people.outcome(self.outcome), self.etas[:, people.rows]
+        return self.outcome, self.etas
+
+    def require_observed_risks(self) -> None:
+        """Raise an error if it is not known which of the cohort's rows are censored."""
+        if self.status:
+            self.status.require_clear()
 
 
 def _check_codes(predictor: Predictor, rows: Table) -> None:
     """Refuse missing-value codes in the columns that the fit reads, as for the training data."""
     spec = predictor.spec
     uses = Uses([], np.empty((len(rows), 0)), set(), "")
-    variables = spec.variables_of(spec.layout.nonzero_terms(predictor.coefficients))
+    variables = spec.variables_of(predictor.terms)
     for variable in [*variables, *spec.offsets, *spec.response_variables]:
         uses.add(variable, "levels" if variable in spec.encoder.levels else "number")
     for expression in spec.encoder.reader.learnt:  # unselected terms' expressions count too
@@ -61,6 +68,18 @@ def _gaps(variables: list[Variable], table: Table, reader: Reader) -> list[Gap]:
     return find_gaps(table, required_columns(variables)) + gaps_left_by(variables, table, reader)
 
 
+def _gaps_in_predictors(predictor: Predictor, table: Table) -> list[Gap]:
+    """Return the missing values that leave a row without a prediction, after any imputation."""
+    predictor.require_columns(table)
+    gaps: dict[str | None, Gap] = {}
+    for spec, coefficients in predictor.models:
+        terms = spec.layout.nonzero_terms(coefficients)
+        filled = spec.completed(terms, table, least_cohort=1)
+        own = _gaps(spec.variables_of(terms), filled, spec.encoder.reader)
+        gaps |= {gap.column: gap for gap in own}
+    return list(gaps.values())
+
+
 def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     """Return the cohort of the usable rows in `data`. At least half of the rows must be complete.
 
@@ -72,12 +91,11 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     weights_name = spec.weights if spec.weights in table.places else None
     cluster = spec.cluster if spec.cluster in table.places else None
     form = RESPONSE_FORMS[spec.family.response]
-    left = form(spec.response_variables, spec.response, spec.family, weights_name is not None)
-    terms = spec.layout.nonzero_terms(predictor.coefficients)
-    predictors = spec.variables_of(terms)
+    is_weighted = weights_name is not None
+    left = form(spec.response_variables, spec.response, spec.family, is_weighted, spec.status)
+    predictors = spec.variables_of(predictor.terms)
     asides = [*spec.offsets, *filter(None, [spec.strata, weights_name, cluster])]
-    filled = spec.completed(terms, table, least_cohort=1)
-    in_predictors = _gaps(predictors, filled, reader)
+    in_predictors = _gaps_in_predictors(predictor, table)
     gaps = _gaps([*left.variables, *asides], table, reader) + in_predictors
     complete = ~incomplete_rows(gaps, len(table))
     if complete.sum() < max(len(table) / 2, 2):
@@ -101,11 +119,10 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     reader.check_levels(left.variables, rows, strict=True)
     strata = Factor(spec.stratum(rows), ()) if spec.strata else None
     offset = reader.total(spec.offsets, rows, "The offset")
-    outcome, _ = left.read_outcome(rows, reader, weights[kept], offset, strata)
+    outcome, _, status = left.read_outcome(rows, reader, weights[kept], offset, strata)
     if not spec.has_frequencies:
         outcome = replace(outcome, frequencies=None)
     if cluster:
         outcome = outcome.in_clusters(rows.factor(cluster).codes)
-    eta = spec.linear_predictor(predictor.coefficients, rows)
     imputed = ~rows.complete(required_columns(predictors))
-    return Cohort(outcome, eta, rows, len(table), int(imputed.sum()))
+    return Cohort(outcome, predictor.linear_predictors(rows), rows, kept, imputed, status)

@@ -60,10 +60,11 @@ def _predictions(source: Fit | Predictor, data: Any, time: Any, at_a_time: bool)
         fits = held_out_predictions(source, _time(outcome, source.predictor, time, at_a_time))
         return _Predictions(outcome, fits, "held-out predictions")
     cohort = read_cohort(source, data)
-    outcome, eta = cohort.by_person()
-    risks = Risks.of(source.baseline, eta, outcome, _time(outcome, source, time, at_a_time))
+    cohort.require_observed_risks()
+    outcome, etas = cohort.by_person()
+    risks = Risks.of(source, etas, outcome, _time(outcome, source, time, at_a_time))
     origin = f"{len(cohort.rows):,} new rows"
-    return _Predictions(outcome, [Scored(outcome.rows, eta, risks)], origin)
+    return _Predictions(outcome, [Scored(outcome.rows, etas[0], risks)], origin)
 
 
 def _wilson(share: Floats, errors: Floats, rows: Indices) -> tuple[Floats, Floats]:

@@ -28,7 +28,9 @@ def _check_runaway(predictor: Predictor, cohort: Cohort) -> None:
     spec = predictor.spec
     outcome = cohort.outcome
     further = spec.linear_predictor(predictor.coefficients + predictor.runaway.drift, cohort.rows)
-    before, after = (outcome.total * mean_loss(outcome.loss, eta) for eta in (cohort.eta, further))
+    before, after = (
+        outcome.total * mean_loss(outcome.loss, eta) for eta in (cohort.etas[0], further)
+    )
     if loss_diverges(before, after, outcome):
         names = listing(spec.layout.term_names(predictor.runaway.terms))
         raise FitError(
@@ -41,10 +43,11 @@ def validate_on(fitted: FitWithoutRows, data: Any, times: Any, seed: int) -> pd.
     """Return the fit's metrics on the cohort in `data`, with 95% jackknife intervals."""
     cohort = read_cohort(fitted.predictor, data)
     _check_runaway(fitted.predictor, cohort)
-    outcome, eta = cohort.by_person()
-    risks = Risks.of(
-        fitted.predictor.baseline, eta, outcome, check_times(times, outcome, fitted.predictor)
-    )
+    outcome, etas = cohort.by_person()
+    eta = etas[0]
+    if times is not None:
+        cohort.require_observed_risks()
+    risks = Risks.of(fitted.predictor, etas, outcome, check_times(times, outcome, fitted.predictor))
 
     def metrics(rows: Mask) -> Metrics:
         own = outcome.take(rows)
@@ -64,7 +67,7 @@ def validate_on(fitted: FitWithoutRows, data: Any, times: Any, seed: int) -> pd.
     table = pd.DataFrame({"estimate": estimate})
     table["lower"] = np.maximum(estimate - margin, least)
     table["upper"] = np.minimum(estimate + margin, most)
-    used = f"{len(cohort.rows):,} of {cohort.given:,} rows"
-    if cohort.imputed:
-        used += f", {cohort.imputed:,} imputed"
+    used = f"{len(cohort.rows):,} of {len(cohort.kept):,} rows"
+    if cohort.imputed.any():
+        used += f", {cohort.imputed.sum():,} imputed"
     return table.rename_axis(columns=used)

@@ -8,8 +8,7 @@ import numpy as np
 
 from ..arrays import Floats, Indices, Mask
 from ..errors import OptionError, listing
-from ..families.baseline import BaselineHazard
-from ..families.kaplan_meier import KaplanMeier
+from ..families.kaplan_meier import uncensored
 from ..families.outcome import Outcome
 from ..families.ranking import auc, ratio
 from ..fitting.likelihood.regression import regress
@@ -82,6 +81,8 @@ def check_times(times: Any, outcome: Outcome, predictor: Predictor) -> Floats:
             "With Surv(start, stop, event), a row is not a patient followed from time 0, so it has "
             "no risk by a given time."
         )
+    if predictor.spec.status:
+        predictor.spec.status.require_clear()
     values = read_times(times)
     last = outcome.follow_up.stop.max()
     if not ((values > 0) & (values <= last)).all():
@@ -99,19 +100,21 @@ def check_times(times: Any, outcome: Outcome, predictor: Predictor) -> Floats:
 
 
 class Risks(NamedTuple):
-    """Each row's predicted probability of an event by each of some times."""
+    """Each row's predicted probability of the event by each of some times."""
 
     times: Floats
     values: Floats  # times by rows
 
     @classmethod
-    def of(
-        cls, baseline: BaselineHazard | None, eta: Floats, outcome: Outcome, times: Floats
-    ) -> Risks:
-        """Return the risks 1 - S(t), which are empty if there is no baseline or no time."""
-        if baseline is None or not len(times):
-            return cls(times, np.empty((0, len(eta))))
-        return cls(times, 1 - baseline.survival(eta, outcome.strata, times))
+    def none(cls, rows: int) -> Risks:
+        return cls(np.empty(0), np.empty((0, rows)))
+
+    @classmethod
+    def of(cls, predictor: Predictor, etas: Floats, outcome: Outcome, times: Floats) -> Risks:
+        """Return the risks of the outcome's rows, whose `linear_predictors` are `etas`."""
+        if not len(times):
+            return cls.none(len(outcome.y))
+        return cls(times, 1 - predictor.survival(etas, outcome.strata, times))
 
 
 def _follow_up_closes(outcome: Outcome, time: float) -> bool:
@@ -121,32 +124,41 @@ def _follow_up_closes(outcome: Outcome, time: float) -> bool:
     rows that are followed for longer.
     """
     stop = outcome.follow_up.stop
-    censored = (stop == time) & (outcome.y == 0)
+    censored = (stop == time) & outcome.censored
     return bool(outcome.weights @ censored > outcome.weights @ (stop > time))
 
 
-def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
-    """Return the Brier score and the AUC of the `test` rows, at each time in `risks`.
+def outcome_by(outcome: Outcome, time: float) -> tuple[Mask, Floats]:
+    """Return which rows have had the event by `time`, and their inverse-probability weights.
 
-    Rows have inverse probability of censoring weights, from the Kaplan-Meier estimate on all rows
-    of `outcome` (Gerds and Schumacher 2006; Blanche, Dartigues and Jacqmin-Gadda 2013).
+    A row whose outcome is known is weighted by the inverse of its Kaplan-Meier probability of
+    remaining uncensored, times its own weight. A row with a competing event is known not to have
+    the event. A row that is censored earlier has weight 0.
+    """
+    curve = uncensored(outcome, outcome.weights)
+    stop = outcome.follow_up.stop
+    ended = (stop <= time) & ~outcome.censored
+    closes = _follow_up_closes(outcome, time)
+    chance = np.where(ended, curve.at(stop, "left"), curve.at(time, "left" if closes else "right"))
+    known = outcome.rows & (ended | (stop >= time if closes else stop > time))
+    weights = np.divide(outcome.weights, chance, out=np.zeros(len(stop)), where=known)
+    return ended & (outcome.y > 0), weights
+
+
+def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
+    """Return the Brier score, the AUC and observed over expected risk of the `test` rows.
+
+    There is one of each for each time in `risks`. The censoring is estimated from all rows of
+    `outcome` (Gerds and Schumacher 2006; Blanche, Dartigues and Jacqmin-Gadda 2013).
     """
     metrics: Metrics = {}
-    if not len(risks.times):
-        return metrics
-    uncensored = KaplanMeier.of(outcome, outcome.weights, censoring=True)
-    stop = outcome.follow_up.stop[test]
     weights = outcome.weights[test]
     for time, risk in zip(risks.times, risks.values[:, test]):
-        case = (stop <= time) & (outcome.y[test] > 0)
-        closes = _follow_up_closes(outcome, time)
-        to_time = uncensored.at(time, "left" if closes else "right")
-        chance = np.where(case, uncensored.at(stop, "left"), to_time)
-        known = case | (stop >= time if closes else stop > time)
-        inverse = np.divide(weights, chance, out=np.zeros(len(stop)), where=known)
+        cases, inverse_weights = outcome_by(outcome, time)
+        case = cases[test].astype(float)
+        inverse = inverse_weights[test]
         label = f"{time:.10g}"
         metrics[f"brier({label})"] = ratio(inverse @ (case - risk) ** 2, weights.sum())
-        metrics[f"auc({label})"] = (
-            np.nan if np.isnan(risk).any() else auc(risk, case.astype(float), inverse)
-        )
+        metrics[f"auc({label})"] = np.nan if np.isnan(risk).any() else auc(risk, case, inverse)
+        metrics[f"observed_expected({label})"] = ratio(inverse @ case, weights @ risk)
     return metrics

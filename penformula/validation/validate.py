@@ -14,7 +14,8 @@ from ..design.completion import resampled
 from ..design.design import Coefficients, Design
 from ..errors import FitError, listing
 from ..families.base import Predicted
-from ..families.outcome import Outcome
+from ..families.incidence import CauseHazards, one_minus_risk
+from ..fitting.causes import fit_causes
 from ..fitting.estimate import Procedure
 from ..fitting.penalized.crossval import held_out_loss
 from ..fitting.reruns import for_resamples
@@ -26,14 +27,17 @@ from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times
 _PLOT_FOLDS = 5  # the number of folds behind the calibration and risk-group plots
 
 
-def _predict_held_out(design: Design, procedure: Procedure, test: Mask) -> Predicted:
+def _predict_held_out(
+    design: Design, procedure: Procedure, test: Mask, times: Floats | None = None
+) -> tuple[Predicted, Risks]:
     """Run the procedure without the `test` rows, and return its predictions for all rows.
 
-    A FitError is raised if the held-out deviance is infinite.
+    The risks are those by any `times`. A FitError is raised if the held-out deviance is infinite.
     """
     training = resampled(design, ~test)
     design = replace(training, outcome=design.outcome)  # all rows, as the training rows impute them
-    estimate = for_resamples(procedure)(training)
+    procedure = for_resamples(procedure)
+    estimate = procedure(training)
     coefficients = estimate.coefficients
     eta = design.eta(coefficients)
     loss = float(held_out_loss(design, training, Coefficients.of(coefficients))[0])
@@ -47,20 +51,32 @@ def _predict_held_out(design: Design, procedure: Procedure, test: Mask) -> Predi
                 f"The held-out deviance is infinite: {names} separates the training rows, so the "
                 "fit rules out an outcome that a held-out row has."
             )
-    return Predicted(eta, test, loss, design.outcome.family.cutoff(training.outcome, eta))
+    predicted = Predicted(eta, test, loss, design.outcome.family.cutoff(training.outcome, eta))
+    if times is None or not len(times):
+        return predicted, Risks.none(len(eta))
+    return predicted, _risks(training, procedure, eta, times)
 
 
-def _risks(outcome: Outcome, held_out: Predicted, times: Floats) -> Risks:
-    """Return the risks by `times`, using a baseline hazard from the fold's training rows alone."""
-    baseline = None
-    if len(times):
-        baseline = outcome.family.baseline(outcome.take(~held_out.test), held_out.eta)
-    return Risks.of(baseline, held_out.eta, outcome, times)
+def _risks(training: Design, procedure: Procedure, eta: Floats, times: Floats) -> Risks:
+    """Return all rows' risks, with baselines and any competing causes from the training rows."""
+    outcome = training.outcome
+    baseline = outcome.family.baseline(outcome, eta)
+    assert baseline is not None
+    etas = [eta]
+    hazards = None
+    if outcome.competing is not None:
+        causes = fit_causes(training, procedure)
+        etas += [design.eta(estimate.coefficients) for design, estimate in causes]
+        events = [outcome.y, *(design.outcome.y for design, _ in causes)]
+        hazards = CauseHazards.of(outcome, events, [own[None] for own in etas])
+    survival = one_minus_risk(baseline, hazards, np.array(etas), outcome.strata, times)
+    return Risks(times, 1 - survival)
 
 
 def held_out_metrics(design: Design, procedure: Procedure, test: Mask) -> Metrics:
     """Return the family's metrics on the `test` rows, for the procedure's fit to the other rows."""
-    return design.outcome.family.score(design.outcome, _predict_held_out(design, procedure, test))
+    held_out, _ = _predict_held_out(design, procedure, test)
+    return design.outcome.family.score(design.outcome, held_out)
 
 
 class _Validation(NamedTuple):
@@ -77,13 +93,13 @@ def _score_fold(validation: _Validation, job: tuple[int, int]) -> Metrics:
     design, procedure, splits, times = validation
     repeat, fold = job
     outcome = design.outcome
-    held_out = _predict_held_out(design, procedure, splits[repeat] == fold)
+    held_out, risks = _predict_held_out(design, procedure, splits[repeat] == fold, times)
     metrics = outcome.family.score(outcome, held_out)
     if "cvl" in metrics:  # the CVL is a sum over folds, but the table reports means
         metrics["cvl"] *= splits[repeat].max() + 1
     if times is not None:
         metrics |= calibration(outcome, held_out.eta, held_out.test)
-        metrics |= accuracy_at_times(outcome, _risks(outcome, held_out, times), held_out.test)
+        metrics |= accuracy_at_times(outcome, risks, held_out.test)
     return metrics
 
 
@@ -125,10 +141,6 @@ def validate(fit: Fit, folds: Any, repeats: int, seed: int, times: Any) -> pd.Da
     return pd.DataFrame(columns)
 
 
-def _predict_fold(validation: _Validation, fold: int) -> Predicted:
-    return _predict_held_out(validation.design, validation.procedure, validation.splits[0] == fold)
-
-
 class Scored(NamedTuple):
     """One fit's predictions for all rows, with a mask `test` of the rows that it did not see."""
 
@@ -137,14 +149,18 @@ class Scored(NamedTuple):
     risks: Risks
 
 
+def _predict_fold(validation: _Validation, fold: int) -> Scored:
+    design, procedure, (labels,), times = validation
+    held_out, risks = _predict_held_out(design, procedure, labels == fold, times)
+    return Scored(held_out.test, held_out.eta, risks)
+
+
 def held_out_predictions(fit: Fit, times: Floats) -> list[Scored]:
     """Return, for each fold, the predictions of the procedure's fit without that fold."""
     splits = draw_splits(fit, _PLOT_FOLDS, 1, seed=0)
     validation = _Validation(fit.by_person, fit.procedure, splits, times)
-    scored = []
-    for held_out in resample(_predict_fold, validation, range(splits[0].max() + 1), "validation"):
-        if isinstance(held_out, FitError):
-            raise FitError(f"A fold has no fit, so its rows have no predictions. {held_out}")
-        risks = _risks(fit.by_person.outcome, held_out, times)
-        scored.append(Scored(held_out.test, held_out.eta, risks))
+    results = resample(_predict_fold, validation, range(splits[0].max() + 1), "validation")
+    scored, failures = successes(results, "folds")
+    if failures:
+        raise FitError(f"A fold has no fit, so its rows have no predictions. {failures[0]}")
     return scored

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ...families import Family
 from ...families.outcome import Outcome
 from ..syntax import Source, Variable, columns_of, split_outside_brackets
 from ..variables import Reader
+from .status import Status, read_status
 
 
 def refuse_rows(faults: Mask, what: str, table: Table) -> None:
@@ -36,6 +37,14 @@ def _frequencies(outcome: Outcome) -> Floats | None:
     return np.round(frequencies) if is_whole else None
 
 
+class ReadOutcome(NamedTuple):
+    """The outcome of some rows, with the meaning of their response."""
+
+    outcome: Outcome
+    event: str | None  # what counts as an event, in words
+    status: Status | None  # as in `LeftSide`, with the competing codes of these rows
+
+
 @dataclass(frozen=True)
 class LeftSide:
     """The left side of a formula. This class reads one numeric column; subclasses read others."""
@@ -44,13 +53,14 @@ class LeftSide:
     written: str  # the left side as the user wrote it
     family: Family
     weighted: bool  # the user gave weights
+    status: Status | None = None  # a survival response's column of codes, if it has one
 
     sizes: ClassVar[tuple[int, ...]] = (1,)  # the numbers of variables that this form may have
     no_variation: ClassVar[str] = "is constant"  # how an error describes a constant response
 
     @classmethod
-    def parse(cls, source: Source, text: str) -> list[Variable]:
-        """Return the variables in the text of a left side, or refuse text of another form."""
+    def parse(cls, source: Source, text: str, family: Family, weighted: bool) -> Self:
+        """Return the left side in this masked text, or refuse text of another form."""
         written = source.unmask(text).strip()
         if re.fullmatch(r"\s*Surv\(.*\)\s*", text, re.DOTALL):
             raise FormulaError(f"{written} is a survival response: use penformula.cox.")
@@ -63,12 +73,13 @@ class LeftSide:
                 f"The response {written!r} must be one column, I(...) for arithmetic, or with "
                 'family="binomial" successes + failures.'
             )
-        return [
+        variables = [
             source.column_or_expression(part)
             if re.fullmatch(r"[\w.]+", part)
             else source.variable(re.sub(r"^{(.*)}$", r"\1", part))
             for part in parts
         ]
+        return cls(variables, written, family, weighted)
 
     @property
     def name(self) -> str:
@@ -118,8 +129,8 @@ class LeftSide:
 
     def read_outcome(
         self, table: Table, reader: Reader, weights: Floats, offset: Floats, strata: Factor | None
-    ) -> tuple[Outcome, str | None]:
-        """Return the checked outcome of the table's rows, and what counts as an event, in words."""
+    ) -> ReadOutcome:
+        """Return the checked outcome of the table's rows."""
         blank = Outcome(family=self.family, y=np.empty(0), weights=weights, offset=offset)
         outcome, event = self._read(blank, table, reader, strata)
         outcome = replace(outcome, frequencies=_frequencies(outcome))
@@ -131,4 +142,7 @@ class LeftSide:
                 f"The response {self.name!r} {self.no_variation}: it is {value:g} in "
                 f"{table.at(outcome.y == value)}."
             )
-        return outcome, event
+        if self.status is None:
+            return ReadOutcome(outcome, event, None)
+        status, causes = read_status(self.status, self.variables[-1], table, outcome.y)
+        return ReadOutcome(replace(outcome, competing=causes), event, status)

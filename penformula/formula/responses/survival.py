@@ -2,34 +2,37 @@
 
 import re
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 
 from ...data.factors import Factor
 from ...data.table import Table
 from ...errors import DataError, FormulaError
+from ...families import Family
 from ...families.outcome import Outcome
 from ...families.risk_sets import RiskSets, tie_close_times
 from ..syntax import Source, Variable, as_written, split_outside_brackets
 from ..variables import Reader
 from .base import refuse_rows
 from .events import EventResponse
+from .status import parse_status
 
-_SURV_ORDER = {"time": 0, "time2": 1, "event": 2}
 
-
-def _surv_arguments(inside: str) -> list[str]:
-    """Return the arguments of Surv() in their positional order, though some may be named."""
+def _surv_arguments(inside: str) -> tuple[list[str], str | None]:
+    """Return the variables of Surv() in their positional order, and the text of any `censored=`."""
     positional = []
     named = {}
     for part in split_outside_brackets(inside, ","):
-        if keyword := re.fullmatch(r"\s*(time|time2|event)\s*=(?!=)(.*)", part, re.DOTALL):
-            named[_SURV_ORDER[keyword[1]]] = keyword[2]
+        keyword = re.fullmatch(r"\s*(time|time2|event|censored)\s*=(?!=)(.*)", part, re.DOTALL)
+        if keyword:
+            named[keyword[1]] = keyword[2]
         else:
             positional.append(part)
-    for place in sorted(named):
-        positional.insert(place, named[place])
-    return positional
+    for place, name in enumerate(("time", "time2", "event")):
+        if name in named:
+            positional.insert(place, named[name])
+    return positional, named.get("censored")
 
 
 class SurvivalResponse(EventResponse):
@@ -39,15 +42,17 @@ class SurvivalResponse(EventResponse):
     class_names = ("event", "censored row")
 
     @classmethod
-    def parse(cls, source: Source, text: str) -> list[Variable]:
+    def parse(cls, source: Source, text: str, family: Family, weighted: bool) -> Self:
+        written = source.unmask(text).strip()
         surv = re.fullmatch(r"\s*Surv\((.*)\)\s*", text, re.DOTALL)
-        parts = _surv_arguments(surv[1]) if surv else []
+        parts, censored = _surv_arguments(surv[1]) if surv else ([], None)
         if len(parts) not in cls.sizes:
             raise FormulaError(
-                "A Cox response is Surv(time, event) or Surv(start, stop, event), not "
-                f"{source.unmask(text).strip()!r}."
+                f"A Cox response is Surv(time, event) or Surv(start, stop, event), not {written!r}."
             )
-        return [source.variable(part) for part in parts]
+        variables = [source.variable(part) for part in parts]
+        status = parse_status(source, variables[-1], censored)
+        return cls(variables, written, family, weighted, status)
 
     @property
     def barred_terms(self) -> list[Variable]:
