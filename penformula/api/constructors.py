@@ -12,12 +12,14 @@ from .. import collector
 from ..design.build import build
 from ..design.rows import DataArguments, Missing
 from ..errors import LimitError, OptionError, check_choice, check_count, nearest
-from ..families import GLM_FAMILIES, Cox, Family, Gaussian, Tweedie
+from ..families import GLM_FAMILIES, Cox, Family, FineGray, Gaussian, Tweedie
 from ..families.cox import Ties
 from ..limits import MAX_IMPUTATIONS
 from ..penalties.network import adjacency
 from ..penalties.options import PenaltyName, PenaltyOptions
 from .model import Model
+
+Competing = Literal["cause-specific", "fine-gray"]
 
 _IMPUTATIONS = 20  # the default number of draws behind intervals and tests
 
@@ -164,7 +166,14 @@ def glm(
     return _model(formula, data, common, _glm_family(family, power))
 
 
-def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Options]) -> Model:
+def cox(
+    formula: str,
+    data: Any,
+    *,
+    ties: Ties = "efron",
+    competing: Competing = "cause-specific",
+    **common: Unpack[Options],
+) -> Model:
     """Specify a penalized Cox proportional hazards model by a formula.
 
     The default penalty is the lasso, which can be fitted with more predictors than patients. It
@@ -179,11 +188,19 @@ def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Optio
         for late entry or time-varying covariates. The event may be a comparison, such as
         ``status == 2``. The terms are written as for `glm`, and ``strata(s)`` gives each level of
         `s` its own baseline hazard.
+
+        If a status has more than two values, 0 means censored, and the other values are events that
+        compete with this one. To name other censoring codes, write them as in
+        ``Surv(time, status == 2, censored=[0, 1])``.
     data : DataFrame or dict
         The columns that the formula names, as a pandas frame, a polars frame or a dict. The data
         are never modified.
     ties : {"efron", "breslow"}, default "efron"
         The approximation to the partial likelihood where several events have the same time.
+    competing : {"cause-specific", "fine-gray"}, default "cause-specific"
+        The model for an event with which others compete. "cause-specific" gives ordinary hazard
+        ratios, and absolute risks from a model of each cause. "fine-gray" is one model of the
+        event's absolute risk, with subdistribution hazard ratios and sandwich standard errors.
     **common
         The options `penalty`, `gamma`, `l1_ratio`, `adaptive`, `standardize`, `weights`, `groups`,
         `network`, `smoothing`, `missing`, `imputations` and `robust`, which `glm` describes.
@@ -198,6 +215,9 @@ def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Optio
     Tibshirani, R. (1997). The lasso method for variable selection in the Cox model.
     *Statistics in Medicine* 16, 385–395.
 
+    Fine, J. P. and Gray, R. J. (1999). A proportional hazards model for the subdistribution of a
+    competing risk. *Journal of the American Statistical Association* 94, 496–509.
+
     Examples
     --------
     >>> import penformula as pf
@@ -206,7 +226,9 @@ def cox(formula: str, data: Any, *, ties: Ties = "efron", **common: Unpack[Optio
     ['age', 'log(bili)']
     """
     check_choice("ties", ties, get_args(Ties))
-    return _model(formula, data, common, Cox(ties))
+    check_choice("competing", competing, get_args(Competing))
+    family = FineGray(ties) if competing == "fine-gray" else Cox(ties)
+    return _model(formula, data, common, family)
 
 
 def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:

@@ -188,6 +188,14 @@ def _read_outcome(
     offset = reader.total(parsed.offsets, table, "The offset")
     stratum = next(iter(strata.values()), None)
     read = parsed.left.read_outcome(table, reader, weights, offset, stratum)
+    if read.outcome.family.is_subdistribution and not (
+        read.status and read.status.censored is not None
+    ):
+        raise DataError(
+            f'competing="fine-gray" needs competing events, and {parsed.left.written} has none. '
+            "Give the status a code for each way that follow-up ends, with 0 for censored, and "
+            "write Surv(time, status == 1)."
+        )
     outcome = with_sampling(read.outcome, parsed.clusters, table, robust)
     return read._replace(outcome=with_error_strata(outcome, parsed.units, table)), strata
 

@@ -26,19 +26,21 @@ def with_sampling(
 ) -> Outcome:
     """Return the outcome with its clusters of rows, and marked `robust` if it needs the sandwich.
 
-    `clusters` holds the variable of cluster(), if any. A `robust` of None lets the clusters and the
-    weights decide. Sampling weights are scaled to a mean of 1, unless the response has trials.
+    `clusters` holds the variable of cluster(), if any. A `robust` of None lets the clusters, the
+    weights and the family decide. Sampling weights are scaled to a mean of 1, unless the response
+    has trials.
     """
     if clusters and robust is False:
         raise OptionError("cluster() means sandwich errors; leave out robust=False.")
     if robust:  # robust=True declares the weights to be sampling weights, not frequencies
         outcome = replace(outcome, frequencies=None)
+    by_default = robust is None and outcome.family.is_subdistribution
     if robust is None:
         robust = _has_sampling_weights(outcome)
     if robust and outcome.trials is None:  # so that no likelihood depends on the weights' scale
         outcome = replace(outcome, weights=outcome.weights / outcome.weights.mean())
     if not clusters:
-        return replace(outcome, robust=robust)
+        return replace(outcome, robust=robust or by_default)
     factor = Reader().factor(clusters[0], table)
     if len(factor.levels) < 2:
         raise DataError(f"cluster({clusters[0]}) has one value, so no rows are independent.")

@@ -50,7 +50,7 @@ class Spec:
     @property
     def needs_causes(self) -> bool:
         """Whether an absolute risk needs the hazards of competing causes too."""
-        return bool(self.status and self.status.competing)
+        return bool(self.status and self.status.competing) and not self.family.is_subdistribution
 
     def completed(self, terms: list[int], table: Table, least_cohort: int = _LEAST_COHORT) -> Table:
         """Return a table for these terms, with their missing values imputed if the model imputes.

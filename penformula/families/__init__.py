@@ -7,6 +7,7 @@ not branch on the family's name.
 from .base import Family
 from .binomial import Binomial
 from .cox import Cox
+from .fine_gray import FineGray
 from .gamma import Gamma
 from .gaussian import Gaussian
 from .glm import Glm
@@ -20,4 +21,13 @@ GLM_FAMILIES: dict[str, Glm] = {
     for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial(), Gamma(), Tweedie())
 }
 
-__all__ = ["GLM_FAMILIES", "Cox", "Family", "Gaussian", "Glm", "NegativeBinomial", "Tweedie"]
+__all__ = [
+    "GLM_FAMILIES",
+    "Cox",
+    "Family",
+    "FineGray",
+    "Gaussian",
+    "Glm",
+    "NegativeBinomial",
+    "Tweedie",
+]

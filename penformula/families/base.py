@@ -91,6 +91,9 @@ class Family(ABC):
     # Whether the rows have survival times, in `data.follow_up`. If so, `baseline` must return a
     # baseline hazard, and a predicted risk is the risk by a given time.
     has_follow_up: bool
+    # Whether the hazard is that of the subdistribution, as in Fine and Gray's model. It then gives
+    # absolute risks by itself, whatever events compete, and standard errors need the sandwich.
+    is_subdistribution: bool
     # Whether each person or trial either has an event or has none, as in logistic and Cox models.
     # If so, folds are balanced on the events, and fractional weights on a response without trials
     # are sampling weights by default.

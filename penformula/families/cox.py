@@ -91,6 +91,7 @@ class Cox(Family):
     has_events = True
     has_classes = True
     takes_strata = True
+    is_subdistribution = False
     has_follow_up = True
     least_squares = False
     shape_parameters = 0
@@ -121,7 +122,7 @@ class Cox(Family):
         if risk_sets.start is not None:
             cells.append(2 * risk_sets.enters)
         events = data.weights * data.y
-        slots = np.empty(len(risk_sets.times), SLOT)
+        slots = np.zeros(len(risk_sets.times), SLOT)
         slots["opens"] = np.isinf(risk_sets.times)
         slots["events"] = np.bincount(risk_sets.leaves[events > 0], minlength=len(slots))
         slots["weight"] = np.bincount(risk_sets.leaves, events, len(slots))
@@ -243,12 +244,16 @@ class Cox(Family):
         """Return the recipe for l_training - l_all, after Verweij and van Houwelingen (1993)."""
         return HeldOutLoss(slice(None), [(1, whole), (-1, training)])
 
+    def last_slots(self, data: Observations) -> Indices:
+        """Return the last slot in which each row can be the event-free one of a ranked pair."""
+        return data.follow_up.leaves
+
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         eta, test, loss, _ = held_out
         risk_sets = data.follow_up
         harrell = concordance(
             risk_sets.enters[test],
-            risk_sets.leaves[test],
+            self.last_slots(data)[test],
             data.y[test] > 0,
             data.weights[test],
             eta[test],

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices, Mask, read_only
-from ..solver.losses.data import SLOT, Loss
+from ..solver.losses.data import Loss
 from ..solver.losses.evaluate import derivatives_at, mean_loss
 from .base import Export, Family, HeldOutLoss, Predicted
 from .observations import Observations
@@ -24,6 +24,7 @@ class Glm(Family):
     has_intercept = True
     takes_strata = False
     has_follow_up = False
+    is_subdistribution = False
     size_name = "n"
     cv_name = "CV"
     shape_parameters = 0
@@ -60,9 +61,6 @@ class Glm(Family):
             total=data.total,
             constant=float(self.deviance_constant(data)),
             shape=self.shape,
-            efron=False,
-            cells=read_only(np.empty((0, 0), np.uint32)),
-            slots=read_only(np.empty(0, SLOT)),
         )
 
     def null_loss(self, data: Observations) -> float:

@@ -159,8 +159,8 @@ class Observations(Frozen):
 
         A row that is not in use counts 0 times.
         """
-        # With a sandwich each row counts once, and weights without trials have a mean of 1.
-        if self.frequencies is None or self.robust:
+        # A sandwich of clusters does not depend on how many people a row stands for.
+        if self.frequencies is None or (self.robust and self.clusters is not None):
             return read_only(self.rows * 1.0)
         return read_only(self.rows * self.frequencies)
 

@@ -186,6 +186,8 @@ def to_lifelines(fit: Fit) -> Any:
     outcome = fit.design.outcome
     if not outcome.family.has_follow_up:
         raise OptionError("to_lifelines() is for Cox models; use to_statsmodels().")
+    if outcome.family.is_subdistribution:
+        raise OptionError("lifelines has no Fine-Gray model. See plot_residuals().")
     if outcome.offset.any():
         raise OptionError("lifelines takes no offset; use to_statsmodels().")
     if not has_efron_likelihood(outcome):

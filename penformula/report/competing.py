@@ -51,6 +51,11 @@ def competing_notes(fit: Fit) -> list[str]:
     outcome = fit.design.outcome
     if not (spec.status and spec.status.competing):
         return []
+    if spec.family.is_subdistribution:
+        return [
+            "A subdistribution hazard ratio above 1 means a higher absolute risk of the event. It "
+            "is not a cause-specific hazard ratio: it also reflects effects on competing events."
+        ]
     note = "The hazard ratios are cause-specific: they compare those who have had no event so far. "
     if spec.status.is_unclear:
         note += "For absolute risks, name the censoring codes with censored= inside Surv()."

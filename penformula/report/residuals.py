@@ -135,7 +135,7 @@ def _plot_cox(fit: Fit, term: str | None, ax: Sequence[Axes] | None) -> Any:
     panels = _panels(ax, len(shown))
     for panel, (label, estimate), own in zip(panels, shown.items(), residuals):
         _draw_trend(panel, times, own, estimate)
-        panel.set(xlabel="time", ylabel="log hazard ratio")
+        panel.set(xlabel="time", ylabel=f"log {fit.design.outcome.family.ratio}")
         panel.set_title(short(label), fontsize=10, **literal(label))
     if ax is None:
         title = "Scaled Schoenfeld residuals"

@@ -23,7 +23,7 @@ def _sandwich_notes(fit: Fit) -> list[str]:
             f"{_SANDWICH}, and resamples keep such rows together. AIC and BIC do not allow for the "
             "correlation."
         ]
-    if fit.training.sample.weighted_by and outcome.trials is None:
+    if fit.training.sample.weighted_by and outcome.trials is None and outcome.frequencies is None:
         return [f"{_SANDWICH}, with the weights scaled to a mean of 1."]
     return [f"{_SANDWICH}."]
 

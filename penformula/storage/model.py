@@ -15,7 +15,7 @@ import pandas as pd
 from ..arrays import Floats, Indices
 from ..design.design import Coefficients
 from ..design.spec import Spec
-from ..families import GLM_FAMILIES, Cox, Family, NegativeBinomial, Tweedie
+from ..families import GLM_FAMILIES, Cox, Family, FineGray, NegativeBinomial, Tweedie
 from ..families.baseline import BaselineHazard
 from ..families.cox import Ties
 from ..fitting.likelihood.components import VarianceComponents
@@ -82,7 +82,7 @@ def _encode_family(family: Family) -> Json:
 def _decode_family(stored: Json) -> Family:
     if "ties" in stored:
         require(stored["ties"] in get_args(Ties), "the rule for ties is not known")
-        return Cox(stored["ties"])
+        return {Cox.name: Cox, FineGray.name: FineGray}[stored["name"]](stored["ties"])
     if "shape" in stored:
         shape = float(stored["shape"])
         low, high = (1, 2) if stored["name"] == Tweedie.name else (0, np.inf)

@@ -64,7 +64,7 @@ def _risks(training: Design, procedure: Procedure, eta: Floats, times: Floats) -
     assert baseline is not None
     etas = [eta]
     hazards = None
-    if outcome.competing is not None:
+    if outcome.competing is not None and not outcome.family.is_subdistribution:
         causes = fit_causes(training, procedure)
         etas += [design.eta(estimate.coefficients) for design, estimate in causes]
         events = [outcome.y, *(design.outcome.y for design, _ in causes)]

@@ -83,13 +83,17 @@ class Sandwich(Frozen):
         rows = np.flatnonzero(outcome.rows)
         curvature = np.maximum(derivatives.diagonal[rows], 1e-300)
         sums = cluster_sums(outcome)
+        # A row with a frequency of c stands for c independent rows, each with 1 / c of its score.
+        scores = outcome.family.scores(outcome, eta, columns) / np.sqrt(
+            np.maximum(outcome.copies, 1)
+        )
         return cls(
             basis=basis,
             rows=rows,
             z=hessian_products(expected, derivatives, columns).T[rows] / curvature[:, None],
             curvature=curvature,
             sums=sums[:, rows],
-            scores=sums @ outcome.family.scores(outcome, eta, columns).T,
+            scores=sums @ scores.T,
             least=variance_floor(outcome, eta, len(columns)),
         )
 

@@ -145,4 +145,6 @@ class LeftSide:
         if self.status is None:
             return ReadOutcome(outcome, event, None)
         status, causes = read_status(self.status, self.variables[-1], table, outcome.y)
+        if self.family.is_subdistribution:
+            status.require_clear()
         return ReadOutcome(replace(outcome, competing=causes), event, status)

@@ -38,10 +38,10 @@ class Status(NamedTuple):
         """Raise an error that asks for the censoring codes, if they are not known."""
         if self.is_unclear:
             raise OptionError(
-                f"An absolute risk depends on which values of {quoted(self.column)} mean censored, "
-                f"and which are competing events. Besides the event, it holds "
-                f"{listing(self.competing, 10)}. Name the censored ones inside Surv(), as in "
-                f"censored={self.competing[0]!r} or censored=[...]; the others then compete."
+                f"Which values of {quoted(self.column)} mean censored, and which are competing "
+                "events? An absolute risk and a Fine-Gray model depend on that. Besides the event, "
+                f"it holds {listing(self.competing, 10)}. Name the censored values inside Surv(), "
+                "as in Surv(time, status == 1, censored=[...]); the others then compete."
             )
 
 

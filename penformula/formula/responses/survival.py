@@ -50,6 +50,11 @@ class SurvivalResponse(EventResponse):
             raise FormulaError(
                 f"A Cox response is Surv(time, event) or Surv(start, stop, event), not {written!r}."
             )
+        if family.is_subdistribution and len(parts) == 3:
+            raise FormulaError(
+                'competing="fine-gray" takes Surv(time, event). It has no late entry, and with '
+                "covariates that change over time it defines no risk. Use the cause-specific model."
+            )
         variables = [source.variable(part) for part in parts]
         status = parse_status(source, variables[-1], censored)
         return cls(variables, written, family, weighted, status)

@@ -6,7 +6,8 @@ sum_l log(S - f_l D) over l = 0 to d - 1, with f_l = l/d for Efron and 0 for Bre
 
 `data.py` defines slots and cells. Each slot's sums are divided by exp(top), where top is the
 largest eta still to leave the stratum, so that no spread of eta overflows. The argument `cell` is
-`Loss.cells`, and `risk` and `sums` are the fields of `Derivatives`.
+`Loss.cells`, and `risk` and `sums` are the fields of `Derivatives`. lingering.py adds the rows
+that stay at risk in Fine and Gray's model.
 """
 
 import math
@@ -15,6 +16,7 @@ import numpy as np
 
 from ...arrays import Floats, Indices, Records
 from ..compiling import inlined, inner, kernel, summing
+from . import lingering
 from .data import ENTERS, LEAVES, Derivatives, Loss
 from .series import exp
 
@@ -35,6 +37,7 @@ def _sum_over_risk_sets(cell: Indices, risk: Floats, sums: Records, v: Floats, o
     for t in range(len(sums) - 1, -1, -1):
         at_risk = sums[t].decay * at_risk + (out[2 * t] + out[2 * t + 1])
         out[2 * t] = at_risk
+    lingering.add_to_risk_sets(sums, out)
 
 
 @inner
@@ -44,6 +47,7 @@ def _sum_over_times(cell: Indices, risk: Floats, sums: Records, cells: Floats, o
     out[i] becomes row i's risk times a sum: cells[2t] for each slot t in which the row is at risk,
     minus cells[2t + 1] if the row has its event in slot t. `cells` is overwritten.
     """
+    lingering.sum_over_later_times(sums, cells)
     carried = 0.0
     for t in range(len(sums)):
         cumulative = carried + cells[2 * t]
@@ -68,6 +72,7 @@ def _set_scales(loss: Loss, eta: Floats, sums: Records, tops: Floats) -> None:
     for i in range(len(eta)):
         if weights[i] > 0.0:
             tops[cell[LEAVES, i]] = max(tops[cell[LEAVES, i]], eta[i])
+    lingering.raise_tops(loss, eta, tops)
     later = _NOBODY
     for t in range(len(slots) - 1, -1, -1):
         top = max(tops[2 * t], tops[2 * t + 1], later)
@@ -107,7 +112,9 @@ def _set_risks(loss: Loss, eta: Floats, sums: Records, tops: Floats, risk: Float
     for i in range(len(eta)):
         leaving[i] = eta[i] - tops[cell[LEAVES, i]]
     total = _exponentiate(weights, loss.y, leaving)
-    if len(cell) > ENTERS:
+    if len(loss.lingering):
+        lingering.set_risks(loss, eta, sums, tops, risk)
+    elif len(cell) > ENTERS:
         for i in range(len(eta)):
             t = cell[ENTERS, i] // 2
             risk[ENTERS, i] = 0.0

@@ -2,26 +2,29 @@
 
 For Cox, each stratum is a run of *slots*: an empty slot, then one for each event time. A row is at
 risk in the slots after its entry slot, up to and including its exit slot. Slot t has two
-accumulators, called *cells*: 2t + 1 for the slot's events, and 2t for the other rows.
+accumulators, called *cells*: 2t + 1 for the slot's events, and 2t for the other rows. Fine and
+Gray's model has a third cell for each slot, which lingering.py describes.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats, Indices, Records
+from ...arrays import Floats, Indices, Records, read_only
 from ..compiling import record_type
 
 # The values of Loss.kernel.
 GAUSSIAN, BINOMIAL, POISSON, GAMMA, NEGBIN, TWEEDIE, COX = range(7)
 
-# The rows of Loss.cells and Derivatives.risk. Row ENTERS exists only if there are entry times.
+# The rows of Loss.cells and Derivatives.risk. Row ENTERS exists only if there are entry times,
+# or rows that linger.
 LEAVES, ENTERS = range(2)
 
 SLOT = record_type(
     opens=bool,  # whether this is the empty slot that starts a stratum
     events=np.int64,  # the number of tied events in the slot, d
     weight=float,  # the total weight of the slot's events, W
+    uncensored=float,  # Fine and Gray only: G just before the slot's time
 )
 
 # A slot's sums at one linear predictor. With u = S - f D as in cox.py, c0, c1 and c2 are (W/d)
@@ -33,6 +36,8 @@ SLOT_SUMS = record_type(
     c1=float,
     c2=float,
     hazard=float,  # the jump in the baseline cumulative hazard, times exp(top)
+    lingering=float,  # Fine and Gray only: the factor on the rows that linger in this slot
+    opens=bool,  # Fine and Gray only: as in SLOT
 )
 
 
@@ -49,9 +54,12 @@ class Loss(NamedTuple):
     total: float  # the sum of the weights
     constant: float  # added to a GLM's mean loss, so that the saturated model has a loss of zero
     shape: float  # the negative binomial's theta, or Tweedie's power
-    efron: bool  # Cox only: whether ties follow Efron's rule rather than Breslow's
-    cells: Indices  # Cox only: the cell in which each row LEAVES the risk set, and ENTERS it
-    slots: Records  # Cox only: a SLOT record for each slot
+    efron: bool = False  # Cox only: whether ties follow Efron's rule rather than Breslow's
+    # Cox only: the cell in which each row LEAVES the risk set, and ENTERS it.
+    cells: Indices = read_only(np.empty((0, 0), np.uint32))
+    slots: Records = read_only(np.empty(0, SLOT))  # Cox only: a SLOT record for each slot
+    # Fine and Gray only: weight / G(T) for a row with a competing event at T, and otherwise 0.
+    lingering: Floats = read_only(np.empty(0))
 
 
 class Derivatives(NamedTuple):
@@ -75,5 +83,5 @@ def new_derivatives(loss: Loss) -> Derivatives:
         diagonal=np.empty(rows),
         risk=np.empty(loss.cells.shape),
         sums=np.empty(slots, SLOT_SUMS),
-        cells=np.empty(2 * slots),
+        cells=np.empty((3 if len(loss.lingering) else 2) * slots),
     )
