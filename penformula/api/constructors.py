@@ -71,6 +71,8 @@ def glm(
         - ``offset(x)`` adds `x` to the linear predictor, with a coefficient of 1.
         - ``cluster(id)`` declares that the rows with one `id` are a cluster of correlated rows.
           Standard errors, tests and resampling then allow for the correlation.
+        - ``strata(set)`` names the matched sets of a binomial model, which is then conditional
+          logistic regression. A set may have any number of cases.
         - ``Error(block/plot)``, or ``(1 | id)``, gives the units of a gaussian model random
           intercepts. See `anova`.
     data : DataFrame or dict

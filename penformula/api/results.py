@@ -220,7 +220,7 @@ class Results(BaseResults, Generic[ModelType]):
         model has this attribute, and a Cox model does not.
         """
         if self._fit.dispersion is None:
-            raise UnavailableError("A Cox model has no dispersion.")
+            raise UnavailableError("A Cox or conditional logistic model has no dispersion.")
         return self._fit.dispersion
 
     @property

@@ -212,6 +212,7 @@ def build(
     if not len(table):
         raise DataError("The data has no rows.")
     parsed = parse_formula(formula, table, family, arguments, groups)
+    family = parsed.left.family
     terms = parsed.terms
 
     plain = plain_terms(parsed, table)
@@ -249,7 +250,9 @@ def build(
     names = term_names(terms)
     blocks = make_blocks(terms, names, parsed.right.annotations, factors, anova)
     orders = _orders(variables, blocks, factors, table)
-    encoder = _encoder(parsed, names, plain, values, strata, reader, anova, orders)
+    # Matched sets have no parameters, and another cohort has its own, so their labels are not kept.
+    with_baselines = strata if outcome.sets is None else {}
+    encoder = _encoder(parsed, names, plain, values, with_baselines, reader, anova, orders)
     predictors = [*plain_names, *others, *parsed.offsets, *parsed.strata]
     check_leaks(parsed.left.outcomes, predictors, reader)
 

@@ -47,6 +47,18 @@ def _variables_in(side: RightSide, kind: str) -> list[Variable]:
     return list(dict.fromkeys(term[0] for term in _terms_in(side, kind)))
 
 
+def _in_strata(left: LeftSide) -> LeftSide:
+    """Return the left side with the family that conditions on strata(), or refuse them."""
+    family = left.family.in_strata()
+    if family is None:
+        raise FormulaError(
+            "strata() belongs in a Cox model, or in a binomial model of matched sets. To adjust "
+            "for a factor with a few large levels, use free(C(f))."
+        )
+    form = RESPONSE_FORMS[family.response]
+    return form(left.variables, left.written, family, left.weighted, left.status)
+
+
 def parse_formula(
     formula: str, table: Table, family: Family, arguments: DataArguments, groups: Any
 ) -> Parsed:
@@ -62,14 +74,12 @@ def parse_formula(
     weights = weights_column(arguments.weights, table)
     taken = left.columns if weights is None else left.columns | {weights}
     terms, right = read_right_side(source, sides[1], taken)
-    centred = terms.pop(frozenset(), None) is not None or not family.has_intercept
+    strata = _variables_in(right, "strata")
+    if strata:
+        left = _in_strata(left)
+    centred = terms.pop(frozenset(), None) is not None or not left.family.has_intercept
     if groups is not None:
         terms = add_groups(groups, terms, right, taken)
-    strata = _variables_in(right, "strata")
-    if strata and not family.takes_strata:
-        raise FormulaError(
-            "strata() belongs in a Cox model. To adjust for a factor, use free(C(f))."
-        )
     if not terms and not centred:
         raise FormulaError("The formula has neither terms nor an intercept.")
     for variable in left.barred_terms:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..data.factors import Factor, determines
 from ..data.table import Table
 from ..errors import DataError, OptionError
 from ..families.outcome import Outcome
@@ -19,6 +20,16 @@ def _has_sampling_weights(outcome: Outcome) -> bool:
     """
     is_event = outcome.family.has_classes and outcome.trials is None
     return is_event and not np.array_equal(outcome.weights, np.round(outcome.weights))
+
+
+def in_whole_clusters(outcome: Outcome, clusters: Factor, name: str) -> Outcome:
+    """Return the outcome with these clusters of rows, which must not split any matched set."""
+    if outcome.sets is not None and not determines(outcome.sets, clusters.codes):
+        raise DataError(
+            f"Some matched sets have rows in several values of cluster({name}). A cluster must "
+            "hold whole sets. Controls who were sampled again for other sets need no cluster()."
+        )
+    return outcome.in_clusters(clusters.codes)
 
 
 def with_sampling(
@@ -44,7 +55,7 @@ def with_sampling(
     factor = Reader().factor(clusters[0], table)
     if len(factor.levels) < 2:
         raise DataError(f"cluster({clusters[0]}) has one value, so no rows are independent.")
-    return replace(outcome.in_clusters(factor.codes), robust=True)
+    return replace(in_whole_clusters(outcome, factor, str(clusters[0])), robust=True)
 
 
 def with_variances(

@@ -6,6 +6,7 @@ not branch on the family's name.
 
 from .base import Family
 from .binomial import Binomial
+from .conditional import ConditionalLogistic
 from .cox import Cox
 from .fine_gray import FineGray
 from .gamma import Gamma
@@ -23,6 +24,7 @@ GLM_FAMILIES: dict[str, Glm] = {
 
 __all__ = [
     "GLM_FAMILIES",
+    "ConditionalLogistic",
     "Cox",
     "Family",
     "FineGray",

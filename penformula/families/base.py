@@ -80,13 +80,13 @@ class Family(ABC):
     # effects are reported as differences.
     ratio: str | None
     # The form of the formula's left side, as a key of `formula.responses.RESPONSE_FORMS`.
-    response: Literal["number", "binary", "survival"]
+    response: Literal["number", "binary", "matched", "survival"]
     metrics: tuple[str, ...]  # the keys of the dict that `score` returns
     # Whether a model can have an intercept. False means that adding a constant to eta leaves the
     # likelihood unchanged, as for Cox.
     has_intercept: bool
-    # Whether a formula may have strata(). The likelihood then conditions on the strata, which
-    # absorb any term that is constant within each stratum.
+    # Whether the likelihood conditions on any strata(), which then absorb every term that is
+    # constant within each stratum.
     takes_strata: bool
     # Whether the rows have survival times, in `data.follow_up`. If so, `baseline` must return a
     # baseline hazard, and a predicted risk is the risk by a given time.
@@ -118,6 +118,10 @@ class Family(ABC):
         declared = (name for cls in type(self).__mro__ for name in inspect.get_annotations(cls))
         if missing := [name for name in declared if not hasattr(self, name)]:
             raise TypeError(f"{type(self).__name__} does not say: {', '.join(missing)}.")
+
+    def in_strata(self) -> Family | None:
+        """Return the family to fit if the formula has strata(), or None if there is none."""
+        return self if self.takes_strata else None
 
     def adapted(self, data: Observations, eta: Floats, tolerance: float) -> Family:
         """Return the family with its shape estimated by maximum likelihood, with eta held fixed.

@@ -6,7 +6,8 @@ from scipy.special import expit, gammaln, logit, xlogy
 
 from ..arrays import Floats, Mask
 from ..solver.losses.data import BINOMIAL, Loss
-from .base import Export, LogLikelihood, Predicted, leaves_enough
+from .base import Export, Family, LogLikelihood, Predicted, leaves_enough
+from .conditional import ConditionalLogistic
 from .glm import ROWS_PER_PARAMETER, Glm
 from .observations import Observations
 from .ranking import auc, ratio, youden_cutoff
@@ -28,6 +29,9 @@ class Binomial(Glm):
     kernel = BINOMIAL
     link_name = "Logit"
     separable = True
+
+    def in_strata(self) -> Family:
+        return ConditionalLogistic()
 
     def link(self, mean: Floats) -> Floats:
         return logit(mean)

@@ -18,8 +18,24 @@ from .glm import ROWS_PER_PARAMETER, exp
 from .kaplan_meier import aalen_johansen
 from .observations import Observations
 from .ranking import concordance
+from .risk_sets import RiskSets
 
 Ties = Literal["efron", "breslow"]
+
+
+def partial_likelihood(data: Observations, risk_sets: RiskSets, efron: bool) -> Loss:
+    """Return the Loss of Cox's partial likelihood on these risk sets."""
+    cells: list[Floats | Indices] = [2 * risk_sets.leaves + data.y]
+    if risk_sets.start is not None:
+        cells.append(2 * risk_sets.enters)
+    events = data.weights * data.y
+    slots = np.zeros(len(risk_sets.times), SLOT)
+    slots["opens"] = np.isinf(risk_sets.times)
+    slots["events"] = np.bincount(risk_sets.leaves[events > 0], minlength=len(slots))
+    slots["weight"] = np.bincount(risk_sets.leaves, events, len(slots))
+    return data.as_loss(
+        COX, efron=efron, cells=read_only(np.array(cells, np.uint32)), slots=read_only(slots)
+    )
 
 
 class TieSteps(NamedTuple):
@@ -117,30 +133,7 @@ class Cox(Family):
         return True
 
     def loss(self, data: Observations) -> Loss:
-        risk_sets = data.follow_up
-        cells: list[Floats | Indices] = [2 * risk_sets.leaves + data.y]
-        if risk_sets.start is not None:
-            cells.append(2 * risk_sets.enters)
-        events = data.weights * data.y
-        slots = np.zeros(len(risk_sets.times), SLOT)
-        slots["opens"] = np.isinf(risk_sets.times)
-        slots["events"] = np.bincount(risk_sets.leaves[events > 0], minlength=len(slots))
-        slots["weight"] = np.bincount(risk_sets.leaves, events, len(slots))
-        return Loss(
-            kernel=COX,
-            quadratic=False,
-            diagonal=False,
-            separable=True,
-            y=read_only(np.ascontiguousarray(data.y)),
-            weights=read_only(np.ascontiguousarray(data.weights)),
-            offset=read_only(np.ascontiguousarray(data.offset)),
-            total=data.total,
-            constant=0.0,
-            shape=self.shape,
-            efron=self.ties == "efron",
-            cells=read_only(np.array(cells, np.uint32)),
-            slots=read_only(slots),
-        )
+        return partial_likelihood(data, data.follow_up, efron=self.ties == "efron")
 
     def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
         """Return `loss` itself, since the observed information serves for a partial likelihood."""

@@ -50,15 +50,11 @@ class Glm(Family):
         """
 
     def loss(self, data: Observations) -> Loss:
-        return Loss(
-            kernel=self.kernel,
+        return data.as_loss(
+            self.kernel,
             quadratic=self.least_squares,
             diagonal=True,
             separable=self.separable,
-            y=read_only(np.ascontiguousarray(data.y)),
-            weights=read_only(np.ascontiguousarray(data.weights)),
-            offset=read_only(np.ascontiguousarray(data.offset)),
-            total=data.total,
             constant=float(self.deviance_constant(data)),
             shape=self.shape,
         )

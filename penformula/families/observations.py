@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Frozen, Indices, Mask, read_only
+from ..solver.losses.data import Loss
 from .risk_sets import RiskSets
 
 
@@ -41,6 +42,9 @@ class Observations(Frozen):
     # Each row's competing cause, numbered from 1, or 0 if the row is censored or has the event.
     # None unless there are competing events.
     competing: Indices | None = None
+    # Each row's matched set, in a conditional logistic model. No cluster splits a set, and without
+    # cluster() the sets are the `clusters`.
+    sets: Indices | None = None
     robust: bool = False  # whether standard errors and tests use the sandwich
     clusters: Indices | None = None  # each row's cluster, or None if all rows are independent
     # Whether a linear model's rows have one variance. False gives the levels of its factors their
@@ -81,10 +85,18 @@ class Observations(Frozen):
             frequencies=None if self.frequencies is None else self.frequencies[rows],
             risk_sets=risk_sets,
             competing=None if self.competing is None else self.competing[rows],
+            sets=None if self.sets is None else pd.factorize(self.sets[rows])[0],
             clusters=None,
             error_strata=(),
             resampling_units=None,
         )
+
+    def as_loss(self, kernel: int, **others: Any) -> Loss:
+        """Return the Loss of these rows for a kernel, with any of its `others` fields."""
+        y, weights, offset = (
+            read_only(np.ascontiguousarray(own)) for own in (self.y, self.weights, self.offset)
+        )
+        return Loss(kernel, y, weights, offset, self.total, **others)
 
     def with_events(self, y: Floats) -> Self:
         """Return a copy of survival data in which `y` marks the events, and no event competes."""
@@ -119,7 +131,9 @@ class Observations(Frozen):
 
     @property
     def strata(self) -> Indices:
-        """Each row's stratum, which is 0 throughout if the formula has no strata()."""
+        """Each row's stratum or matched set, which is 0 throughout without strata()."""
+        if self.sets is not None:
+            return self.sets
         return self.risk_sets.stratum if self.risk_sets else np.zeros(len(self.y), int)
 
     @cached_property

@@ -10,6 +10,7 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import orth
 from scipy.special import chdtri
 
@@ -65,16 +66,19 @@ class Confounders:
     def _columns(self) -> Floats:
         """The standardized design, as columns by selecting rows, without the intercept.
 
-        Each column is centred (for Cox, within strata), multiplied by the square root of the
+        Each column is centred (within any strata), multiplied by the square root of the
         weights, and scaled to length 1. A constant column becomes 0.
         """
         outcome = self._design.outcome
         x = self._design.matrix(np.arange(self._design.layout.size - 1))[:, outcome.rows]
         weights = outcome.weights[outcome.rows]
-        strata = outcome.strata[outcome.rows]
-        for own in (strata == stratum for stratum in np.unique(strata)):
-            part = x[:, own] - x[:, [np.argmax(own)]]  # makes a constant exactly zero
-            x[:, own] = part - np.average(part, 1, weights[own])[:, None]
+        _, first, stratum = np.unique(
+            outcome.strata[outcome.rows], return_index=True, return_inverse=True
+        )
+        x -= x[:, first[stratum]]  # makes a constant exactly zero
+        shares = weights / np.bincount(stratum, weights)[stratum]
+        averaging = sparse.csr_array((shares, (stratum, np.arange(len(stratum)))))
+        x -= (averaging @ x.T).T[:, stratum]
         x *= np.sqrt(weights)
         return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)
 

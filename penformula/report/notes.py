@@ -11,6 +11,7 @@ import pandas as pd
 from ..arrays import column
 from ..data.table import quoted
 from ..errors import FitError, listing
+from ..families.conditional import MatchedSets
 from ..fitting.likelihood.fit import UnpenalizedFit
 from ..penalties.prior import PRIOR_SD
 from ..penalties.scaling import Scaling
@@ -188,6 +189,24 @@ def _uninformative_notes(fit: Fit, hidden: Set[int]) -> list[str]:
                 "Duplicate or aliased columns add no information, and share "
                 f"one effect, in {listing(redundant)}."
             )
+    return notes
+
+
+def matching_notes(fit: Fit) -> list[str]:
+    """Return notes on how a conditional logistic model uses its matched sets."""
+    outcome = fit.design.outcome
+    if outcome.sets is None:
+        return []
+    notes = [
+        "Cases are compared with the controls of their own set, by the exact conditional "
+        "likelihood. There is no intercept, and a term that is constant within the sets has no "
+        "estimate."
+    ]
+    sets = MatchedSets.of(outcome)
+    if idle := int((~sets.informative).sum()):
+        notes.append(f"No information (no case, or no control): {idle:,} of the sets.")
+    if (sets.weight != 1).any():
+        notes.append("The weights are the same within each set, and so apply to whole sets.")
     return notes
 
 

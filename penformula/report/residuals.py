@@ -149,6 +149,8 @@ def plot_residuals(fit: Fit, term: str | None, ax: Sequence[Axes] | None) -> Any
     """Draw the residual plots that suit the fit's family, and return the array of their axes."""
     if fit.design.outcome.family.has_follow_up:
         return _plot_cox(fit, term, ax)
+    if fit.design.outcome.sets is not None:
+        raise OptionError("A conditional logistic model has no residual plots; see its resid.")
     if term is not None:
         raise OptionError("term= belongs to a Cox model, which has a plot for each term.")
     return _plot_glm(fit, ax)

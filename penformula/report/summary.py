@@ -18,7 +18,7 @@ from .collapsed import collapsed_sections, tests_of_terms
 from .competing import competing_notes, status_entries
 from .groups import group_sections, selected_groups
 from .imputed import imputation_notes, imputed_entries, imputed_sections
-from .notes import coding_notes, collapsed_notes, data_notes, separation_notes
+from .notes import coding_notes, collapsed_notes, data_notes, matching_notes, separation_notes
 from .tables import Summary
 from .uncertainty import uncertainty_notes
 
@@ -41,7 +41,8 @@ def _data_entries(fit: Fit) -> dict[str, str]:
             entries["Events"] = f"{outcome.y @ outcome.people:,.0f}"
     entries |= status_entries(fit)
     if spec.strata:
-        entries["Strata"] = f"{len(spec.encoder.levels[spec.strata]):,}"
+        name = "Strata" if outcome.sets is None else "Matched sets"
+        entries[name] = f"{outcome.strata.max() + 1:,}"
     if outcome.error_strata:
         entries["Outermost units"] = f"{outcome.n_independent:,}"
     elif spec.cluster:
@@ -165,7 +166,7 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
         sections.append(("Steps", estimate.steps))
 
     notes = [*estimate.notes, *group_notes, *left_out, *tested.notes]
-    notes += competing_notes(fit)
+    notes += competing_notes(fit) + matching_notes(fit)
     notes += coding_notes(fit, terms)
     notes += separation_notes(fit)
     if collapsed:

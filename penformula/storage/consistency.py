@@ -187,7 +187,7 @@ def check_consistency(fitted: FitWithoutRows) -> None:
         _check_term(spec, t)
     for t in fitted.listed:
         _check_listed_term(fitted, t)
-    for variable in [*spec.offsets, *([spec.strata] if spec.strata else [])]:
+    for variable in spec.offsets:
         _check_variable(spec, variable)
 
     family = spec.family
@@ -197,6 +197,8 @@ def check_consistency(fitted: FitWithoutRows) -> None:
     require(has_baseline == family.has_follow_up, "the baseline does not suit the family")
     require(family.takes_strata or spec.strata is None, "the strata do not suit the family")
     if predictor.baseline:
+        if spec.strata:
+            _check_variable(spec, spec.strata)
         strata = len(spec.encoder.levels[spec.strata]) if spec.strata else 1
         _check_baseline(predictor.baseline, strata)
     if predictor.causes:

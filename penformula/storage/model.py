@@ -15,7 +15,15 @@ import pandas as pd
 from ..arrays import Floats, Indices
 from ..design.design import Coefficients
 from ..design.spec import Spec
-from ..families import GLM_FAMILIES, Cox, Family, FineGray, NegativeBinomial, Tweedie
+from ..families import (
+    GLM_FAMILIES,
+    ConditionalLogistic,
+    Cox,
+    Family,
+    FineGray,
+    NegativeBinomial,
+    Tweedie,
+)
 from ..families.baseline import BaselineHazard
 from ..families.cox import Ties
 from ..fitting.likelihood.components import VarianceComponents
@@ -88,6 +96,8 @@ def _decode_family(stored: Json) -> Family:
         low, high = (1, 2) if stored["name"] == Tweedie.name else (0, np.inf)
         require(low < shape < high, "the family's shape is out of range")
         return _SHAPED[stored["name"]](shape)
+    if stored["name"] == ConditionalLogistic.name:
+        return ConditionalLogistic()
     return GLM_FAMILIES[stored["name"]]
 
 

@@ -93,7 +93,7 @@ def small_cells(fit: Fit, fitted: FitWithoutRows) -> list[str]:
     spec = fit.training.spec
     levels = dict([*_small_in_terms(fit, kept), *_small_in_expressions(fit, kept)])
     small = {name: count for name, count in levels.items() if 0 < count < FEWEST_IN_LEVEL}
-    if spec.strata:
+    if spec.strata in spec.encoder.levels:
         counts = np.bincount(fit.design.outcome.strata)
         for level, count in zip(spec.encoder.levels[spec.strata], counts):
             if count < FEWEST_IN_STRATUM:

@@ -15,6 +15,7 @@ from ..checks.uses import Uses, taken_as_they_are
 from ..data.factors import Factor
 from ..data.table import Table
 from ..design.rows import read_weights, usable_rows
+from ..design.sampling import in_whole_clusters
 from ..errors import DataError
 from ..families.outcome import Outcome
 from ..fitting.resampling.people import People
@@ -117,12 +118,16 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
     _check_codes(predictor, rows)
     reader.require_by_row(left.variables)
     reader.check_levels(left.variables, rows, strict=True)
-    strata = Factor(spec.stratum(rows), ()) if spec.strata else None
+    strata = None
+    if spec.strata and predictor.baseline:
+        strata = Factor(spec.stratum(rows), ())
+    elif spec.strata:  # matched sets need not be those of the training rows
+        strata = Reader().factor(spec.strata, rows)
     offset = reader.total(spec.offsets, rows, "The offset")
     outcome, _, status = left.read_outcome(rows, reader, weights[kept], offset, strata)
     if not spec.has_frequencies:
         outcome = replace(outcome, frequencies=None)
     if cluster:
-        outcome = outcome.in_clusters(rows.factor(cluster).codes)
+        outcome = in_whole_clusters(outcome, rows.factor(cluster), cluster)
     imputed = ~rows.complete(required_columns(predictors))
     return Cohort(outcome, predictor.linear_predictors(rows), rows, kept, imputed, status)

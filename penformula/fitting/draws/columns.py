@@ -77,9 +77,8 @@ def _own_variable(holes: Holes, name: str, terms: list[int]) -> Variable | None:
 
 def groupings(outcome: Outcome) -> list[Indices]:
     """Return each row's unit in every grouping of correlated rows, the widest first."""
-    every: list[Indices | None] = [stratum.units for stratum in outcome.error_strata] or [
-        outcome.clusters
-    ]
+    every: list[Indices | None] = [stratum.units for stratum in outcome.error_strata]
+    every = every or [outcome.clusters, outcome.sets]
     used = (pd.factorize(units[outcome.rows])[0] for units in every if units is not None)
     return [units for units in used if units.max() + 1 < len(units)]
 
@@ -172,7 +171,7 @@ def complete_regressors(design: Design, terms: list[int], columns: list[ChainCol
         if not design.is_imputed([t]) and frozenset(layout.terms[t].variables) not in covered
     ]
     rows = np.flatnonzero(outcome.rows)
-    strata = outcome.strata[rows]
+    strata = outcome.strata[rows] * (outcome.sets is None)  # matched sets are `groupings` instead
     # A stratum with few rows says little, and there may be thousands of those.
     largest = np.argsort(-np.bincount(strata), kind="stable")[1:MAX_IMPUTED_LEVELS]
     parts = [design.matrix(layout.places_of(complete), rows), strata == largest[:, None]]

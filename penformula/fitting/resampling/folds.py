@@ -46,8 +46,8 @@ def check_folds(folds: Any, training: Training) -> FoldSpec:
     clusters = training.design.outcome.clusters
     if clusters is not None and not determines(clusters, codes):
         raise OptionError(
-            f"These folds split the rows of one {training.spec.cluster}. Give each cluster one "
-            "label, or pass a number of folds."
+            f"These folds split the rows of one {training.spec.cluster or training.spec.strata}. "
+            "Give such rows one label, or pass a number of folds."
         )
     return codes
 

@@ -2,10 +2,12 @@
 
 from .base import LeftSide
 from .events import BinaryResponse
+from .matched import MatchedResponse
 from .survival import SurvivalResponse
 
 RESPONSE_FORMS: dict[str, type[LeftSide]] = {
     "number": LeftSide,
     "binary": BinaryResponse,
+    "matched": MatchedResponse,
     "survival": SurvivalResponse,
 }

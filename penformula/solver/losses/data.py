@@ -4,6 +4,9 @@ For Cox, each stratum is a run of *slots*: an empty slot, then one for each even
 risk in the slots after its entry slot, up to and including its exit slot. Slot t has two
 accumulators, called *cells*: 2t + 1 for the slot's events, and 2t for the other rows. Fine and
 Gray's model has a third cell for each slot, which lingering.py describes.
+
+The exact likelihood of matched sets borrows the fields that are marked as Cox's: see
+conditional.py.
 """
 
 from typing import NamedTuple
@@ -14,7 +17,7 @@ from ...arrays import Floats, Indices, Records, read_only
 from ..compiling import record_type
 
 # The values of Loss.kernel.
-GAUSSIAN, BINOMIAL, POISSON, GAMMA, NEGBIN, TWEEDIE, COX = range(7)
+GAUSSIAN, BINOMIAL, POISSON, GAMMA, NEGBIN, TWEEDIE, COX, CONDITIONAL = range(8)
 
 # The rows of Loss.cells and Derivatives.risk. Row ENTERS exists only if there are entry times,
 # or rows that linger.
@@ -25,6 +28,7 @@ SLOT = record_type(
     events=np.int64,  # the number of tied events in the slot, d
     weight=float,  # the total weight of the slot's events, W
     uncensored=float,  # Fine and Gray only: G just before the slot's time
+    stop=np.int64,  # matched sets only: where the set's rows end, as conditional.py describes
 )
 
 # A slot's sums at one linear predictor. With u = S - f D as in cox.py, c0, c1 and c2 are (W/d)
@@ -45,15 +49,15 @@ class Loss(NamedTuple):
     """The read-only data that define a mean loss. Rows of weight 0 are ignored."""
 
     kernel: int  # which likelihood this is: GAUSSIAN, BINOMIAL and so on
-    quadratic: bool  # whether the Hessian is the same at every eta
-    diagonal: bool  # whether the loss is a sum over rows, so that its Hessian in eta is diagonal
-    separable: bool  # whether the loss can approach its lower bound as coefficients diverge
     y: Floats  # the response; for Cox, 1 for an event and 0 for a censored row
     weights: Floats
     offset: Floats
     total: float  # the sum of the weights
-    constant: float  # added to a GLM's mean loss, so that the saturated model has a loss of zero
-    shape: float  # the negative binomial's theta, or Tweedie's power
+    quadratic: bool = False  # whether the Hessian is the same at every eta
+    diagonal: bool = False  # whether the loss is a sum over rows, with a diagonal Hessian in eta
+    separable: bool = True  # whether the loss can approach its lower bound as coefficients diverge
+    constant: float = 0.0  # added to a GLM's mean loss, so that the saturated model's is zero
+    shape: float = 0.0  # the negative binomial's theta, or Tweedie's power
     efron: bool = False  # Cox only: whether ties follow Efron's rule rather than Breslow's
     # Cox only: the cell in which each row LEAVES the risk set, and ENTERS it.
     cells: Indices = read_only(np.empty((0, 0), np.uint32))
@@ -78,10 +82,11 @@ def new_derivatives(loss: Loss) -> Derivatives:
     """Return uninitialized arrays of the right sizes for the derivatives of `loss`."""
     rows = len(loss.y)
     slots = len(loss.slots)
+    cells = (3 if len(loss.lingering) else 2) * slots
     return Derivatives(
         gradient=np.empty(rows),
         diagonal=np.empty(rows),
         risk=np.empty(loss.cells.shape),
         sums=np.empty(slots, SLOT_SUMS),
-        cells=np.empty((3 if len(loss.lingering) else 2) * slots),
+        cells=np.empty(rows if loss.kernel == CONDITIONAL else cells),
     )

@@ -7,9 +7,10 @@ import numpy as np
 
 from ...arrays import Floats
 from ..compiling import inner, kernel
-from . import cox, glm
+from . import conditional, cox, glm
 from .data import (
     BINOMIAL,
+    CONDITIONAL,
     COX,
     GAMMA,
     GAUSSIAN,
@@ -27,6 +28,8 @@ def evaluate(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
     """Return the mean loss at eta, and fill `derivatives`. eta must include the offset."""
     if loss.kernel == COX:
         return cox.partial_likelihood(loss, eta, derivatives)
+    if loss.kernel == CONDITIONAL:
+        return conditional.conditional_likelihood(loss, eta, derivatives)
     rows = (
         loss.y,
         eta,
@@ -60,6 +63,8 @@ def multiply_by_hessian(loss: Loss, derivatives: Derivatives, vectors: Floats, o
         product = out[k]
         if loss.kernel == COX:
             cox.hessian_product(loss.cells, derivatives, v, product)
+        elif loss.kernel == CONDITIONAL:
+            conditional.hessian_product(loss, derivatives, v, product)
         elif loss.diagonal:
             for i in range(len(v)):
                 product[i] = diagonal[i] * v[i]
