@@ -337,7 +337,7 @@ class BaseResults(ABC):
     def validate(
         self,
         folds: Any = 5,
-        repeats: int = 1,
+        repeats: int | None = None,
         *,
         data: Any = None,
         times: Any = None,
@@ -354,10 +354,13 @@ class BaseResults(ABC):
         The metrics depend on the family:
 
         - Every family has `calibration_slope`, for which 1 is ideal.
-        - Every family but Cox has `deviance`, and `calibration_intercept`, for which 0 is ideal.
+        - Every family but Cox has `deviance`.
+        - A model with an intercept has `calibration_intercept`, for which 0 is ideal.
         - The gaussian family adds `bias`, `residual_variance` and the mean squared error `mse`.
-        - The binomial family adds `auc`, `brier`, `sensitivity` and `specificity`. The last two use
-          the cut-off that maximizes Youden's index in the training rows.
+        - The binomial family adds `observed_expected` (the observed over the mean predicted risk),
+          `auc`, `brier`, `sensitivity` and `specificity`. The last two use the cut-off that
+          maximizes Youden's index in the training rows.
+        - A conditional logistic model has the `concordance` within matched sets.
         - A Cox model has Harrell's `concordance` and, without `data`, the cross-validated partial
           log-likelihood `cvl`.
 
@@ -366,15 +369,17 @@ class BaseResults(ABC):
         folds : int, "loo" or array-like, default 5
             The folds of cross-validation: their number, "loo" for leave-one-out, or a fold label
             for each row.
-        repeats : int, default 1
+        repeats : int, optional
             How many times to cross-validate, each time with new random folds. It has no effect
-            unless `folds` is a number.
+            unless `folds` is a number. The default is 5,000 divided by the number of rows, rounded
+            up, but at most 20, or at most 5 if there are more columns than rows.
         data : DataFrame or dict, optional
             An external cohort, with the response and the predictors. Its incomplete rows are
             dropped, unless the model imputes what they lack. A loaded model can be validated only
             in this way.
         times : float or list of float, optional
-            For a Cox model, the times at which to add the Brier score and the AUC.
+            For a Cox model, the times at which to add `brier`, `auc` and `observed_expected`. They
+            allow for censoring and for competing events.
         seed : int, default 0
             The seed for the random assignment of rows to folds or, in a cohort of over 200 rows,
             to the groups that the jackknife leaves out.
@@ -390,7 +395,9 @@ class BaseResults(ABC):
         DataFrame
             A row for each metric. After cross-validation, the columns are the metric's `mean` and
             `sd` over the folds, the number of `folds` that were scored, and the number that
-            `failed` to give a fit or a finite metric. With `data`, the columns are the `estimate`
+            `failed` to give a fit or a finite metric. The mean's standard error `se` and its 95%
+            interval from `lower` to `upper` follow. With repeats, the mean of `calibration_slope`
+            is that of the middle half of the folds. With `data`, the columns are the `estimate`
             and its 95% jackknife interval from `lower` to `upper`, and the table's top left corner
             says how many rows were used.
 
@@ -404,7 +411,7 @@ class BaseResults(ABC):
         >>> print(fit.validate(data=pbc[312:]).loc["concordance", "estimate"].round(2))
         0.78
         """
-        check_resampling(repeats, seed)
+        check_resampling(1 if repeats is None else repeats, seed)
         if data is None and np.ndim(folds) == 2:
             raise OptionError("To validate on another cohort, write validate(data=...).")
         with running(n_jobs, progress):

@@ -14,11 +14,7 @@ from ..results.without_rows import FitWithoutRows
 from ..solver.losses.evaluate import mean_loss
 from .cohort import Cohort, read_cohort
 from .jackknife import jackknife
-from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, loss_diverges
-
-# Prefixes of the metrics that cannot exceed 1, and of the metrics that can be negative.
-_SHARES = ("auc", "brier", "concordance", "sensitivity", "specificity")
-_SIGNED = ("bias", "calibration")
+from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, interval, loss_diverges
 
 
 def _check_runaway(predictor: Predictor, cohort: Cohort) -> None:
@@ -62,11 +58,7 @@ def validate_on(fitted: FitWithoutRows, data: Any, times: Any, seed: int) -> pd.
     estimate = pd.Series(metrics(outcome.rows))
     errors, df = jackknife(values, outcome, seed)
     margin = critical_value(0.05, np.array(float(df))) * errors
-    least = np.where(estimate.index.str.startswith(_SIGNED), -np.inf, 0.0)
-    most = np.where(estimate.index.str.startswith(_SHARES), 1.0, np.inf)
-    table = pd.DataFrame({"estimate": estimate})
-    table["lower"] = np.maximum(estimate - margin, least)
-    table["upper"] = np.minimum(estimate + margin, most)
+    table = pd.DataFrame({"estimate": estimate}).join(interval(estimate, margin))
     used = f"{len(cohort.rows):,} of {len(cohort.kept):,} rows"
     if cohort.imputed.any():
         used += f", {cohort.imputed.sum():,} imputed"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
 from ..errors import OptionError, listing
@@ -16,12 +17,34 @@ from ..results.predictor import Predictor, read_times
 
 Metrics = dict[str, float]
 
+# Prefixes of the metrics that cannot exceed 1, and of the metrics that can be negative.
+_SHARES = ("auc", "brier", "concordance", "sensitivity", "specificity")
+_SIGNED = ("bias", "calibration", "cvl")
+
+
+def interval(estimate: pd.Series, margin: pd.Series | Floats) -> pd.DataFrame:
+    """Return the `lower` and `upper` limits of metrics, within their ranges.
+
+    The interval of a ratio of observed to expected risk is symmetric on the log scale.
+    """
+    names = estimate.index.str
+    lower = np.maximum(estimate - margin, np.where(names.startswith(_SIGNED), -np.inf, 0.0))
+    upper = np.minimum(estimate + margin, np.where(names.startswith(_SHARES), 1.0, np.inf))
+    is_ratio = names.startswith("observed_expected")
+    factor = np.exp((margin / estimate).where(is_ratio))
+    limits = {
+        "lower": lower.mask(is_ratio, estimate / factor),
+        "upper": upper.mask(is_ratio, estimate * factor),
+    }
+    return pd.DataFrame(limits)
+
 
 def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
     """Return the calibration slope of the `test` rows, and their intercept at a slope of 1.
 
     Both come from regressing the outcome on the linear predictor `eta`, in the model's own family.
-    A Cox model has no intercept. The slope is NaN if `eta` is constant, apart from the offset.
+    A Cox model has no intercept. The slope is NaN if `eta` is constant, apart from the offset. A
+    logistic model also gets its observed over its expected risk.
     """
     own = outcome.take(test)
     family = outcome.family
@@ -37,6 +60,8 @@ def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
         metrics["calibration_slope"] = regress(own, columns, outcome.offset + intercept)[0] / sd
     if family.has_intercept:
         metrics["calibration_intercept"] = regress(own, ones, outcome.offset + predictor)[0]
+    if family.has_intercept and family.has_classes:
+        metrics["observed_expected"] = ratio(own.average, own.share[test] @ family.mean(eta[test]))
     return metrics
 
 

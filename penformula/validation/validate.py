@@ -3,6 +3,7 @@
 A *split* is an array that assigns each row to a fold. Each repeat of a validation has its own.
 """
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -17,14 +18,18 @@ from ..families.base import Predicted
 from ..families.incidence import CauseHazards, one_minus_risk
 from ..fitting.causes import fit_causes
 from ..fitting.estimate import Procedure
+from ..fitting.likelihood.covariance import critical_value
 from ..fitting.penalized.crossval import held_out_loss
 from ..fitting.reruns import for_resamples
 from ..fitting.resampling.folds import check_folds, make_folds
 from ..fitting.resampling.parallel import resample, successes
 from ..results.fit import Fit
-from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, loss_diverges
+from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, interval, loss_diverges
 
-_PLOT_FOLDS = 5  # the number of folds behind the calibration and risk-group plots
+_PLOT_FOLDS = 5  # the number of folds behind the plots of held-out predictions
+_ROWS_SCORED = 5_000  # by default, repeats continue until they have held out this many rows in all
+_MOST_REPEATS = 20
+_MOST_WIDE_REPEATS = 5  # replaces _MOST_REPEATS if there are more columns than rows, to save time
 
 
 def _predict_held_out(
@@ -124,21 +129,39 @@ def score_folds(
     return resample(_score_fold, _Validation(design, procedure, splits, times), jobs, "validation")
 
 
-def validate(fit: Fit, folds: Any, repeats: int, seed: int, times: Any) -> pd.DataFrame:
-    """Return the table of `validate()`: each metric's mean and sd over the held-out folds."""
+def _default_repeats(design: Design) -> int:
+    """Return the number of repeats, which is larger the fewer the rows."""
+    rows = design.outcome.n_copies
+    most = _MOST_REPEATS if design.layout.size <= rows else _MOST_WIDE_REPEATS
+    return min(math.ceil(_ROWS_SCORED / rows), most)
+
+
+def validate(fit: Fit, folds: Any, repeats: int | None, seed: int, times: Any) -> pd.DataFrame:
+    """Return the table of `validate()`: each metric's mean over the folds, with its interval.
+
+    With K folds, the standard error is sd / sqrt(K - 1), which is Nadeau and Bengio's (2003) for
+    many repeats. It allows for the overlap of the folds' training rows.
+    """
     checked = check_times(times, fit.design.outcome, fit.predictor)
-    results = score_folds(
-        fit.by_person, fit.procedure, draw_splits(fit, folds, repeats, seed), checked
-    )
-    scored, _ = successes(results, "folds")
-    scores = pd.DataFrame(scored)
-    columns = {
-        "mean": scores.mean(),
-        "sd": scores.std(),
-        "folds": scores.count(),
-        "failed": len(results) - scores.count(),
-    }
-    return pd.DataFrame(columns)
+    splits = draw_splits(fit, folds, repeats or _default_repeats(fit.by_person), seed)
+    results = score_folds(fit.by_person, fit.procedure, splits, checked)
+    scores = pd.DataFrame(successes(results, "folds")[0])
+    table = pd.DataFrame({"mean": scores.mean(), "sd": scores.std(), "folds": scores.count()})
+    table["failed"] = len(results) - table["folds"]
+    slopes = scores["calibration_slope"].dropna()
+    if len(splits) > 1 and len(slopes):
+        # A fold whose fit is shrunken almost to nothing has a huge slope, which biases the mean.
+        table.loc["calibration_slope", "mean"] = _trimmed_mean(slopes.to_numpy())
+    per_repeat = table["folds"] / len(splits)
+    table["se"] = table["sd"] / np.sqrt((per_repeat - 1).where(per_repeat > 1))
+    margin = critical_value(0.05, table["folds"].to_numpy() - 1.0) * table["se"]
+    return table.join(interval(table["mean"], margin))
+
+
+def _trimmed_mean(values: Floats) -> float:
+    """Return the mean of the middle half of the values."""
+    cut = len(values) // 4
+    return float(np.sort(values)[cut : len(values) - cut].mean())
 
 
 class Scored(NamedTuple):
