@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import numpy as np
 import pandas as pd
 
+from ..arrays import Floats
 from ..errors import OptionError, UnavailableError, check_alpha, check_choice, check_count
 from ..fitting.resampling.parallel import running
 from ..inference.means import By
@@ -22,8 +23,10 @@ from ..results.predictor import Predictor, Scale, Unknown
 from ..results.without_rows import FitWithoutRows
 from ..storage import file
 from ..storage.model import Saved
-from ..validation import curves
+from ..validation.calibration import plot_calibration
+from ..validation.decision import plot_decision_curve
 from ..validation.external import validate_on
+from ..validation.risk_groups import plot_risk_groups
 from ..validation.validate import validate
 
 if TYPE_CHECKING:
@@ -56,6 +59,10 @@ class BaseResults(ABC):
 
     @abstractmethod
     def _saved(self) -> Saved: ...
+
+    @abstractmethod
+    def _cut_points(self, groups: int) -> Floats | None:
+        """Return the linear predictors that divide the training rows into groups, if known."""
 
     def _with_intervals(self) -> FitWithoutRows:
         """Return the fit without its rows, or raise an error if that cannot give intervals."""
@@ -429,8 +436,9 @@ class BaseResults(ABC):
         """Plot observed against predicted outcomes, for rows that the fit has not seen.
 
         The rows are divided into at most ten groups by quantiles of their predictions, and each
-        group's observed mean or risk is drawn with a 95% interval. A well calibrated model lies
-        near the diagonal.
+        group's observed mean or risk is drawn with a 95% interval. If the predictions take more
+        than ten values, a smooth curve with a 95% band is drawn too. A well calibrated model lies
+        near the diagonal. Observed risks allow for censoring and for competing events.
 
         Parameters
         ----------
@@ -438,8 +446,8 @@ class BaseResults(ABC):
             An external cohort, with the response and the predictors. By default, the training rows
             are predicted by 5-fold cross-validation, which a loaded model cannot do.
         time : float, optional
-            For a Cox model, the plot shows the risk of an event by this time. The default is the
-            median of the event times.
+            For a Cox model, the plot shows the risk of an event by this time. The default is a
+            round number near the median event time, which the axes name.
         ax : matplotlib.axes.Axes, optional
             The axes to draw on. By default, a new figure is made.
 
@@ -449,12 +457,45 @@ class BaseResults(ABC):
             The axes that hold the plot.
         """
         with running():
-            return curves.plot_calibration(self._source(data, "plot_calibration"), data, time, ax)
+            return plot_calibration(self._source(data, "plot_calibration"), data, time, ax)
+
+    def plot_decision_curve(
+        self, data: Any = None, time: Any = None, ax: Axes | None = None
+    ) -> Axes:
+        """Plot the net benefit of treating those whose predicted risk reaches a threshold.
+
+        The net benefit at the threshold p is the share of rows that are true positives, less the
+        share that are false positives times p / (1 - p). A logistic or Cox model is useful at the
+        thresholds where it beats both treating all and treating none.
+
+        Parameters
+        ----------
+        data : DataFrame or dict, optional
+            An external cohort, with the response and the predictors. By default, the training rows
+            are predicted by 5-fold cross-validation, which a loaded model cannot do.
+        time : float, optional
+            For a Cox model, the risk is that of the event by this time, as in `plot_calibration`.
+        ax : matplotlib.axes.Axes, optional
+            The axes to draw on. By default, a new figure is made.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+            The axes that hold the plot.
+
+        References
+        ----------
+        Vickers, A. J. and Elkin, E. B. (2006). Decision curve analysis: a novel method for
+        evaluating prediction models. *Medical Decision Making* 26, 565–574.
+        """
+        with running():
+            return plot_decision_curve(self._source(data, "plot_decision_curve"), data, time, ax)
 
     def plot_risk_groups(self, data: Any = None, groups: int = 3, ax: Axes | None = None) -> Axes:
-        """Plot Kaplan-Meier curves for groups of rows ranked by a Cox model's predicted risk.
+        """Plot Kaplan-Meier curves for groups of rows ranked by a Cox model's linear predictor.
 
-        The plot also gives each group's numbers at risk.
+        With competing events, the curves are the Aalen-Johansen risks of the event. The plot also
+        gives each group's numbers at risk.
 
         Parameters
         ----------
@@ -462,7 +503,9 @@ class BaseResults(ABC):
             An external cohort, with the response and the predictors. By default, the training rows
             are predicted by 5-fold cross-validation, which a loaded model cannot do.
         groups : int, default 3
-            The number of risk groups. They are of equal size, as far as tied predictions allow.
+            The number of risk groups. They are of equal size in the training rows, as far as tied
+            predictions allow, and an external cohort is divided at the same cut-points. A loaded
+            model has the cut-points of up to 10 groups.
         ax : matplotlib.axes.Axes, optional
             The axes to draw on. By default, a new figure is made.
 
@@ -473,7 +516,10 @@ class BaseResults(ABC):
         """
         check_count("groups", groups, 2)
         with running():
-            return curves.plot_risk_groups(self._source(data, "plot_risk_groups"), data, groups, ax)
+            if data is not None:
+                return plot_risk_groups(self._predictor, data, groups, self._cut_points(groups), ax)
+            fit = self._with_rows("plot_risk_groups() without data")
+            return plot_risk_groups(fit, None, groups, None, ax)
 
     def _source(self, data: Any, purpose: str) -> Fit | Predictor:
         """Return what a validation plot needs: the fit to cross-validate, or `data`'s predictor."""

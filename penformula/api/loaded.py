@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import pandas as pd
 
+from ..arrays import Floats
 from ..errors import UnavailableError
 from ..report.tables import Summary
 from ..results.predictor import Predictor
@@ -110,6 +111,12 @@ class LoadedResults(BaseResults):
                 "With few clusters or very small cells, any interval but those of table()"
             )
         return self._without_rows
+
+    def _cut_points(self, groups: int) -> Floats | None:
+        stored = self._stored.cut_points
+        if stored and groups not in stored:
+            self._with_rows(f"plot_risk_groups() with over {max(stored)} groups")
+        return stored.get(groups)
 
     def _saved(self) -> Saved:
         return self._stored

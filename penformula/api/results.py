@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pandas as pd
 
+from ..arrays import Floats
 from ..errors import OptionError, UnavailableError, check_alpha, check_count, check_numbers
 from ..fitting.penalized.procedure import with_criteria
 from ..fitting.resampling.parallel import running
@@ -29,8 +30,9 @@ from ..results.fit import Fit
 from ..results.predictor import Predictor
 from ..results.without_rows import FitWithoutRows
 from ..storage import privacy
-from ..storage.model import ALWAYS, SOMETIMES, Saved
+from ..storage.model import ALWAYS, SAVED_GROUPS, SOMETIMES, Saved
 from ..validation.compare import compare
+from ..validation.grouping import cut_points
 from ..validation.misgrouping import Misgrouping, misgrouping
 from ..validation.stability import Stability, stability, stability_selection
 from .base import BaseResults, check_resampling
@@ -161,6 +163,9 @@ class Results(BaseResults, Generic[ModelType]):
     def _with_rows(self, purpose: str) -> Fit:
         return self._fit
 
+    def _cut_points(self, groups: int) -> Floats:
+        return cut_points(self._fit.predicted, self._fit.design.outcome.people, groups)
+
     def _saved(self) -> Saved:
         """Collect what a saved file holds, without the factors that were not selected."""
         fitted = replace(self._without_rows, predictor=self._risk_predictor)
@@ -179,6 +184,7 @@ class Results(BaseResults, Generic[ModelType]):
             summary=summarize(self._fit, left_out),
             table=table,
             small_cells=privacy.small_cells(self._fit, fitted),
+            cut_points={k: self._cut_points(k) for k in SAVED_GROUPS if self._predictor.baseline},
         )
 
     @cached_property

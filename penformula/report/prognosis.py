@@ -1,4 +1,4 @@
-"""Plots of outcomes against predictions: calibration, and survival by risk group."""
+"""Plots of outcomes against predictions: calibration, net benefit and risk groups."""
 
 from __future__ import annotations
 
@@ -22,24 +22,55 @@ _LINE_POINTS = 11  # the height of a row of numbers at risk, in points
 
 
 def plot_calibration(
-    table: pd.DataFrame, predicted: Floats, what: str, origin: str, ax: Axes | None
+    groups: pd.DataFrame,
+    curve: pd.DataFrame | None,
+    predicted: Floats,
+    what: str,
+    origin: str,
+    ax: Axes | None,
 ) -> Axes:
     """Draw observed against predicted outcomes, with a rug of the rows' `predicted` values.
 
-    `table` has the columns `predicted`, `observed`, `lower` and `upper` for each group of rows.
-    `what` names the outcome on the axes, and `origin` names the predictions' source in the title.
+    `groups` has the columns `predicted`, `observed`, `lower` and `upper` for each group of rows,
+    and any `curve` has them for each of its points. `what` names the outcome on the axes, and
+    `origin` names the predictions' source in the title.
     """
     ax = axes(ax)
-    ax.vlines(table["predicted"], table["lower"], table["upper"], color="C0", linewidth=1.2)
-    ax.plot(table["predicted"], table["observed"], marker="o", markersize=5, linewidth=0.8)
+    ax.vlines(groups["predicted"], groups["lower"], groups["upper"], color="C0", linewidth=1.2)
+    ax.plot(groups["predicted"], groups["observed"], "o", markersize=5, label="groups of rows")
+    if curve is not None:
+        ax.update_datalim(curve[["predicted", "observed"]].to_numpy())
+        ax.autoscale_view()
     low = min(*ax.get_xlim(), *ax.get_ylim())
     high = max(*ax.get_xlim(), *ax.get_ylim())
     ax.plot([low, high], [low, high], color="0.4", linestyle="--", linewidth=0.8)
     rug(ax, predicted)
+    if curve is not None:
+        x = curve["predicted"]
+        ax.plot(x, curve["observed"], color="C1", linewidth=1.6, label="smooth curve")
+        ax.fill_between(x, curve["lower"], curve["upper"], color="C1", alpha=0.15, linewidth=0)
+        ax.legend(fontsize=8, frameon=False, loc="upper left")
     ax.set(xlim=(low, high), ylim=(low, high), aspect="equal")
     ax.set_xlabel(f"predicted {what}")
     ax.set_ylabel(f"observed {what} (95% interval)")
     ax.set_title(f"Calibration: {origin}", fontsize=10)
+    return ax
+
+
+def plot_decision_curve(benefits: pd.DataFrame, what: str, origin: str, ax: Axes | None) -> Axes:
+    """Draw the net benefit of the model, of treating all and of treating none, in that order.
+
+    `benefits` has a column for each, and the thresholds as its index.
+    """
+    ax = axes(ax)
+    for (name, own), colour, style in zip(benefits.items(), ("C0", "0.4", "0.4"), _LINES):
+        ax.plot(benefits.index, own, color=colour, linestyle=style, label=name)
+    top = benefits.to_numpy().max() or benefits.index[-1]
+    ax.set(xlim=(0, benefits.index[-1]), ylim=(-0.25 * top, 1.1 * top))
+    ax.legend(fontsize=8, frameon=False, loc="upper right")
+    ax.set_xlabel(f"threshold for the {what}")
+    ax.set_ylabel("net benefit")
+    ax.set_title(f"Decision curve: {origin}", fontsize=10)
     return ax
 
 
@@ -60,17 +91,16 @@ def _write_under(ax: Axes, text: str, x: float | None, line: int, colour: str) -
 
 
 def plot_risk_groups(
-    outcome: Outcome, group: Indices, time: str, origin: str, ax: Axes | None
+    outcome: Outcome, group: Indices, count: int, time: str, origin: str, ax: Axes | None
 ) -> Axes:
-    """Draw each risk group's Kaplan-Meier curve, with the numbers at risk under the axis.
+    """Draw each risk group's survival or, with competing events, its risk, and the numbers at risk.
 
-    `group` numbers each row's group from the lowest risk up. `time` is the label of the time axis,
-    and `origin` names the predictions' source in the title.
+    `group` numbers each row's group from the lowest risk up, among `count` that may be empty.
+    `time` is the label of the time axis, and `origin` names the predictions' source in the title.
     """
     stop = outcome.follow_up.stop
     start = outcome.follow_up.start
     competes = outcome.competing is not None
-    count = int(group.max()) + 1
     names = _NAMES.get(count) or ["lowest", *map(str, range(2, count)), "highest"]
     ax = axes(ax, rows=16 + count)
     ax.set(xlim=(0 if start is None else start.min(), stop.max()), ylim=(0, 1.02))
@@ -82,22 +112,24 @@ def plot_risk_groups(
     _write_under(ax, "at risk", None, 0, "black")
     for g, name in enumerate(names):
         own = group == g
-        curve = aalen_johansen(outcome, outcome.weights * own)
-        times = np.concatenate([[first], curve.times, [stop[own].max()]])
-        risk = np.append(curve.values, curve.values[-1])
-        style = _LINES[g % len(_LINES)]
-        ax.step(
-            times,
-            risk if competes else 1 - risk,
-            where="post",
-            color=f"C{g}",
-            linestyle=style,
-            label=name,
-        )
+        if own.any():
+            curve = aalen_johansen(outcome, outcome.weights * own)
+            times = np.concatenate([[first], curve.times, [stop[own].max()]])
+            risk = np.append(curve.values, curve.values[-1])
+            shown = risk if competes else 1 - risk
+            style = _LINES[g % len(_LINES)]
+            ax.step(times, shown, where="post", color=f"C{g}", linestyle=style, label=name)
         _write_under(ax, name, None, g + 1, f"C{g}")
         for tick, number in zip(ticks, at_risk(outcome, own * outcome.people, counted)):
             _write_under(ax, f"{number:.0f}", tick, g + 1, f"C{g}")
-    ax.legend(title="predicted risk", fontsize=8, title_fontsize=8, frameon=False, loc="best")
+    if competes:  # the risk of one cause may stay small
+        highest = max(np.max(line.get_ydata()) for line in ax.lines)
+        ax.set_ylim(0, min(1.25 * highest, 1.02) or 1.0)
+    # A cause-specific hazard need not rank the risks, which depend on the competing causes too.
+    ranked_by = "hazard" if competes and not outcome.family.is_subdistribution else "risk"
+    ax.legend(
+        title=f"predicted {ranked_by}", fontsize=8, title_fontsize=8, frameon=False, loc="best"
+    )
     ax.set_xlabel(short(time), **literal(time))
     ax.set_ylabel("risk (Aalen-Johansen)" if competes else "survival (Kaplan-Meier)")
     ax.set_title(f"Risk groups: {origin}", fontsize=10)

@@ -23,6 +23,12 @@ Scale = Literal["mean", "linear"]  # whether to predict the inverse link of eta,
 # average effect (in an ordered factor, the nearest level's effect).
 Unknown = Literal["error", "average"]
 
+NO_RISK_IN_INTERVALS = (
+    "With competing events, no absolute risk is defined for covariates that change over time, and "
+    "here some rows start when others stop. If each row is a different patient, who entered late, "
+    "add cluster(id) with the patients' ids."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class CauseModel(Frozen):
@@ -89,11 +95,7 @@ class Predictor(Frozen):
         if self.spec.status:
             self.spec.status.require_clear()
         if self.spec.needs_causes and self.causes is None:
-            raise OptionError(
-                "With competing events, no absolute risk is defined for covariates that change "
-                "over time, and here some rows start when others stop. If each row is a different "
-                "patient, who entered late, add cluster(id) with the patients' ids."
-            )
+            raise OptionError(NO_RISK_IN_INTERVALS)
         return self.baseline
 
     @property

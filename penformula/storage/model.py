@@ -62,6 +62,7 @@ ALWAYS = (
 )
 # The attributes of `Results` that only some families have, and that are saved if present.
 SOMETIMES = ("rsquared_nagelkerke", "dispersion", "theta")
+SAVED_GROUPS = range(2, 11)  # the numbers of risk groups whose cut-points are saved
 
 # The classes of the families that are saved with their `shape`, by name.
 _SHAPED = {family.name: family for family in (NegativeBinomial, Tweedie)}
@@ -79,6 +80,8 @@ class Saved:
     # `without_rows` then has no covariance, which would give intervals that are too narrow.
     table: pd.DataFrame | None
     small_cells: list[str]  # a description of each level or stratum that has too few rows
+    # A Cox model's cut-points, by the number of risk groups. A file need not have them.
+    cut_points: dict[int, Floats]
 
 
 def _encode_family(family: Family) -> Json:
@@ -251,6 +254,7 @@ def encode_model(saved: Saved) -> Json:
         "imputer": encode_imputer(spec.imputer),
         "baseline": _encode_baseline(predictor.baseline),
         "causes": encode_causes(predictor.causes, places),
+        "cut_points": [own.tolist() for own in saved.cut_points.values()],
         "cutoff": encode(fitted.cutoff),
         "covariance": covariance,
         "marginal_sets": [
@@ -336,6 +340,10 @@ def decode_model(stored: Json) -> Saved:
         summary=Summary(summary["title"], sections, list(summary["notes"])),
         table=table,
         small_cells=["those of the file that it came from"] if stored["small_cells"] else [],
+        cut_points={
+            groups: np.sort(finite_array(own).ravel())
+            for groups, own in zip(SAVED_GROUPS, stored.get("cut_points", []))
+        },
     )
     saved.summary.as_text()  # a malformed table must raise an error on loading, not later
     return saved

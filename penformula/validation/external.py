@@ -14,7 +14,15 @@ from ..results.without_rows import FitWithoutRows
 from ..solver.losses.evaluate import mean_loss
 from .cohort import Cohort, read_cohort
 from .jackknife import jackknife
-from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, interval, loss_diverges
+from .metrics import (
+    Metrics,
+    Risks,
+    accuracy_at_times,
+    calibration,
+    check_times,
+    interval,
+    loss_diverges,
+)
 
 
 def _check_runaway(predictor: Predictor, cohort: Cohort) -> None:

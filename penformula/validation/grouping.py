@@ -26,6 +26,14 @@ def quantile_groups(values: Floats, people: Floats, count: int) -> Indices:
     return np.searchsorted(ends[1:], place)
 
 
+def cut_points(values: Floats, people: Floats, count: int) -> Floats:
+    """Return the values that lie midway between neighbouring `quantile_groups`."""
+    order = np.argsort(values)
+    ascending = values[order]
+    lasts = np.flatnonzero(np.diff(quantile_groups(ascending, people[order], count)))
+    return (ascending[lasts] + ascending[lasts + 1]) / 2
+
+
 def held_out_groups(predictions: Floats, tests: Mask, people: Floats, count: int) -> Indices:
     """Return each row's quantile group among all rows, as ranked by the fit that did not see it.
 

@@ -61,7 +61,8 @@ def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
     if family.has_intercept:
         metrics["calibration_intercept"] = regress(own, ones, outcome.offset + predictor)[0]
     if family.has_intercept and family.has_classes:
-        metrics["observed_expected"] = ratio(own.average, own.share[test] @ family.mean(eta[test]))
+        expected = float(own.share[test] @ family.mean(eta[test]))
+        metrics["observed_expected"] = ratio(own.average, expected)
     return metrics
 
 

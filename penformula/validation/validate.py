@@ -24,7 +24,15 @@ from ..fitting.reruns import for_resamples
 from ..fitting.resampling.folds import check_folds, make_folds
 from ..fitting.resampling.parallel import resample, successes
 from ..results.fit import Fit
-from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, interval, loss_diverges
+from .metrics import (
+    Metrics,
+    Risks,
+    accuracy_at_times,
+    calibration,
+    check_times,
+    interval,
+    loss_diverges,
+)
 
 _PLOT_FOLDS = 5  # the number of folds behind the plots of held-out predictions
 _ROWS_SCORED = 5_000  # by default, repeats continue until they have held out this many rows in all

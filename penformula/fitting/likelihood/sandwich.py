@@ -25,6 +25,17 @@ def cluster_sums(outcome: Outcome) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(rows)), (labels, rows)), shape)
 
 
+def by_cluster(outcome: Outcome, scores: Floats) -> Floats:
+    """Return the rows' scores, which are parameters by rows, as clusters in use by parameters.
+
+    The result's cross product is the sandwich's meat. Without clusters, a row with a frequency of c
+    stands for c independent rows, each with 1 / c of its score.
+    """
+    if outcome.clusters is None:
+        scores = scores / np.sqrt(np.maximum(outcome.copies, 1))
+    return cluster_sums(outcome) @ scores.T
+
+
 def pooled_variance(outcome: Outcome, eta: Floats, parameters: float) -> float:
     """Return a score's variance per unit of information, if all rows are alike and independent.
 
@@ -82,18 +93,13 @@ class Sandwich(Frozen):
         derivatives = derivatives_at(expected, eta)
         rows = np.flatnonzero(outcome.rows)
         curvature = np.maximum(derivatives.diagonal[rows], 1e-300)
-        sums = cluster_sums(outcome)
-        # A row with a frequency of c stands for c independent rows, each with 1 / c of its score.
-        scores = outcome.family.scores(outcome, eta, columns) / np.sqrt(
-            np.maximum(outcome.copies, 1)
-        )
         return cls(
             basis=basis,
             rows=rows,
             z=hessian_products(expected, derivatives, columns).T[rows] / curvature[:, None],
             curvature=curvature,
-            sums=sums[:, rows],
-            scores=sums @ scores.T,
+            sums=cluster_sums(outcome)[:, rows],
+            scores=by_cluster(outcome, outcome.family.scores(outcome, eta, columns)),
             least=variance_floor(outcome, eta, len(columns)),
         )
 
