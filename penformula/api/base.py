@@ -16,7 +16,7 @@ from ..errors import OptionError, UnavailableError, check_alpha, check_choice, c
 from ..fitting.resampling.parallel import running
 from ..inference.means import By
 from ..inference.simple_effects import partitions_by
-from ..inference.table import contrast, paper_table
+from ..inference.table import Per, contrast, paper_table
 from ..results import effects
 from ..results.fit import Fit
 from ..results.predictor import Predictor, Scale, Unknown
@@ -82,7 +82,7 @@ class BaseResults(ABC):
         return pd.Series(self._without_rows.variances, name="variance")
 
     def table(
-        self, reference: Mapping[str, Any] | None = None, alpha: float = 0.05
+        self, reference: Mapping[str, Any] | None = None, alpha: float = 0.05, *, per: Per = "unit"
     ) -> pd.DataFrame:
         """Tabulate the effects as a paper reports them: ratios or differences, with counts.
 
@@ -102,6 +102,9 @@ class BaseResults(ABC):
             such as "no" or False, or else the first level.
         alpha : float, default 0.05
             The intervals have the confidence level 1 - `alpha`.
+        per : {"unit", "sd"}, default "unit"
+            The change in a numeric variable whose effect is given: one unit, or one standard
+            deviation of its observed training values. Factors and 0/1 variables are not affected.
 
         Returns
         -------
@@ -112,6 +115,7 @@ class BaseResults(ABC):
               level or a 0/1 value that was imputed is not counted.
             - `events` is their number of events, if the response has events or counts.
             - `exposure` is their total exposure, for counts with an offset.
+            - `sd` is the standard deviation that was used, with ``per="sd"``.
             - `estimate` is the difference in a linear model, and otherwise the ratio of odds,
               rates, means or hazards.
             - `lower`, `upper` and `p` are Wald's interval and p-value. They are NaN unless the fit
@@ -127,8 +131,9 @@ class BaseResults(ABC):
         {'black': 2.33, 'other': 1.89, 'white': 1.0}
         """
         check_alpha(alpha)
+        check_choice("per", per, get_args(Per))
         with running():
-            return paper_table(self._with_intervals(), reference, alpha)
+            return paper_table(self._with_intervals(), reference, alpha, per)
 
     def contrast(self, /, **values: Any) -> pd.Series:
         """Estimate the effect of changing a column from one value to another.

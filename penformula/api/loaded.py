@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..errors import UnavailableError
+from ..inference.table import Per
 from ..report.tables import Summary
 from ..results.predictor import Predictor
 from ..results.without_rows import FitWithoutRows
@@ -127,11 +128,11 @@ class LoadedResults(BaseResults):
         )
 
     def table(
-        self, reference: Mapping[str, Any] | None = None, alpha: float = 0.05
+        self, reference: Mapping[str, Any] | None = None, alpha: float = 0.05, *, per: Per = "unit"
     ) -> pd.DataFrame:
-        if self._stored.table is not None and not reference and alpha == 0.05:
+        if self._stored.table is not None and not reference and alpha == 0.05 and per == "unit":
             return self._stored.table.copy()
-        return super().table(reference, alpha)
+        return super().table(reference, alpha, per=per)
 
     def summary(self) -> Summary:
         """Return the summary that was saved with the model.

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from scipy import sparse
 from ..arrays import Floats, as_counts
 from ..data.table import Table
 from ..design.spec import Spec
-from ..errors import DataError, OptionError, listing, nearest
+from ..errors import DataError, OptionError, UnavailableError, listing, nearest
 from ..families.glm import exp
 from ..fitting.likelihood.covariance import FEW_CLUSTERS
 from ..fitting.likelihood.estimability import estimable
@@ -24,6 +25,7 @@ from .wald import wald_table
 
 ESTIMATES = ["estimate", "lower", "upper", "p"]
 NOT_ESTIMABLE = "not estimable"
+Per = Literal["unit", "sd"]  # the change in a numeric variable whose effect is reported
 
 
 def estimates(fitted: FitWithoutRows, contrasts: Any, alpha: float = 0.05) -> pd.DataFrame:
@@ -80,8 +82,21 @@ def level_label(spec: Spec, term: int, cell: tuple[int, ...]) -> Any:
     return ":".join(str(part) for own in parts for part in own)
 
 
+def _sd_of(fitted: FitWithoutRows, term: int) -> float:
+    """Return the product of the sds of the term's numeric variables, or NaN if it has none."""
+    spec = fitted.predictor.spec
+    if fitted.sds is None:
+        raise UnavailableError('This file does not record the sds for per="sd". Fit again.')
+    sds = [fitted.sds[v] for v in spec.layout.terms[term].variables if v in fitted.sds]
+    return math.prod(sds) if sds and not is_curve(spec, term) else np.nan
+
+
 def effect_rows(
-    fitted: FitWithoutRows, terms: list[int], references: References, alpha: float = 0.05
+    fitted: FitWithoutRows,
+    terms: list[int],
+    references: References,
+    alpha: float = 0.05,
+    per: Per = "unit",
 ) -> pd.DataFrame:
     """Return a row of `estimates` for each effect of these terms, with columns that describe it.
 
@@ -103,7 +118,8 @@ def effect_rows(
             parts.append(sparse.csr_array((1, spec.layout.size)))
         else:
             rows += [(t, cell, level_label(spec, t, cell), condition) for cell in cells]
-            parts.append(contrasts)
+            step = _sd_of(fitted, t) if per == "sd" else np.nan
+            parts.append(contrasts * step if step > 0 else contrasts)
     contrasts = sparse.csr_array(sparse.vstack(parts))
     table = estimates(fitted, contrasts, alpha)
     labels = ["term", "cell", "level", "condition"]
@@ -162,13 +178,16 @@ def printed_notes(rows: pd.DataFrame) -> pd.Series:
 
 
 def paper_table(
-    fitted: FitWithoutRows, reference: Mapping[str, Any] | None, alpha: float
+    fitted: FitWithoutRows, reference: Mapping[str, Any] | None, alpha: float, per: Per
 ) -> pd.DataFrame:
     """Return the result of `table()`: counts and effects, indexed by term and level."""
     spec = fitted.predictor.spec
     references = choose_references(fitted.predictor, reference)
-    rows = effect_rows(fitted, fitted.listed, references, alpha)
-    table = row_counts(fitted, rows).join(rows[ESTIMATES])
+    rows = effect_rows(fitted, fitted.listed, references, alpha, per)
+    table = row_counts(fitted, rows)
+    if per == "sd":
+        table["sd"] = [_sd_of(fitted, t) for t in rows["term"]]
+    table = table.join(rows[ESTIMATES])
     if any(notes := row_notes(rows).tolist()) and fitted.held is not None:
         table["note"] = notes
     return table.set_axis(labelled([term_label(spec, t) for t in rows["term"]], rows["level"]))

@@ -22,6 +22,7 @@ from .cells import number, plain
 _MOST_DF_TO_REFIT = 200  # a larger fit is not refitted to look for separation, to save time
 _MOST_LEVELS = 10  # the order of a factor with more levels than this is abbreviated
 _MOST_CODES = 10  # a covariate with no more whole values than this may be a factor's codes
+_SMALL_SD = 0.05  # a change of one unit is then over 20 standard deviations
 
 
 def _separating_in_refit(fit: Fit) -> tuple[int, ...]:
@@ -72,7 +73,7 @@ def separation_notes(fit: Fit) -> list[str]:
 
 
 def coding_notes(fit: Fit, terms: list[int]) -> list[str]:
-    """Return notes on how to read any interactions, splines and polynomials among these terms."""
+    """Return notes on how to read any interactions, curves and small units among these terms."""
     spec = fit.training.spec
     inside = set(terms).intersection(fit.nonzero_terms)
     notes = []
@@ -83,6 +84,13 @@ def coding_notes(fit: Fit, terms: list[int]) -> list[str]:
         )
     if any(is_curve(spec, t) for t in inside):
         notes.append("A spline or polynomial has no one effect: see plot_effects() and contrast().")
+    sds = fit.without_rows.sds or {}
+    small = [str(v) for v in spec.variables_of(sorted(inside)) if 0 < sds.get(v, 1) < _SMALL_SD]
+    if small and spec.family.ratio:
+        notes.append(
+            f"One unit is far beyond the range of {listing(small)}, so a ratio per unit is "
+            'extreme. table(per="sd") gives ratios per standard deviation.'
+        )
     return notes
 
 

@@ -39,6 +39,13 @@ def _median(values: Floats, weights: Floats) -> float:
     return float(values[order[[lower, upper]]].mean())
 
 
+def _sd(values: Floats, people: Floats) -> float:
+    """Return the sample standard deviation, in which each value counts for its `people`."""
+    total = people.sum()
+    deviations = values - people @ values / total
+    return math.sqrt(people @ deviations**2 / max(total - 1, 1))
+
+
 class TermRows:
     """A reader of the training rows that tallies them by each term's variables."""
 
@@ -102,6 +109,12 @@ class TermRows:
                 return False
         return True
 
+    def _people_with(self, variable: Variable) -> Floats:
+        """Return each row's number of people, or 0 if its value of the variable was imputed."""
+        people = self._design.outcome.people
+        holes = self._design.holes
+        return people * ~holes.imputed_rows([variable]) if holes else people
+
     def _hold(self, variable: Variable, value: Numbers) -> HeldValue:
         """Return the value at which to hold a numeric variable: 0 if it is 0/1, or else a median.
 
@@ -111,9 +124,7 @@ class TermRows:
         if _is_zero_one(value):
             return HeldValue(np.zeros(1), f"{variable} = 0")
         encoder = self._spec.encoder
-        people = self._design.outcome.people
-        if holes := self._design.holes:  # the median is that of the observed values
-            people = people * ~holes.imputed_rows([variable])
+        people = self._people_with(variable)
         name, *others = set(columns_of(variable))
         if not others and self._table.is_numeric(name):
             median = _median(np.asarray(self._table.column(name)), people)
@@ -126,6 +137,22 @@ class TermRows:
         medians = np.array([_median(own, people) for own in value.values])
         where = f"= {medians[0]:.6g}" if len(medians) == 1 else "at its columns' medians"
         return HeldValue(medians, f"{variable} {where}")
+
+    def sds(self, terms: list[int]) -> dict[Variable, float]:
+        """Return the sd of the observed values of each of these terms' numeric variables.
+
+        Variables with several columns, and 0/1 variables, are left out.
+        """
+        sds = {}
+        for t in terms:
+            for variable, value in zip(self._spec.layout.terms[t].variables, self._values(t)):
+                if (
+                    isinstance(value, Numbers)
+                    and len(value.values) == 1
+                    and not _is_zero_one(value)
+                ):
+                    sds[variable] = _sd(value.values[0], self._people_with(variable))
+        return sds
 
     def held_values(self, terms: list[int]) -> dict[Variable, HeldValue]:
         """Return where to hold each numeric variable of the interactions among these terms."""

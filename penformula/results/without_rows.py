@@ -48,6 +48,9 @@ class FitWithoutRows(Frozen):
     # are held at 0, as in a model loaded from a file of version 1.
     held: dict[Variable, HeldValue] | None
     variances: dict[str, float] | None  # as in `Estimate.variances`
+    # The sd of each numeric variable of a listed term, unless it is 0/1 or has several columns.
+    # None in a model from a file that does not record them.
+    sds: dict[Variable, float] | None
 
     @classmethod
     def of(
@@ -74,6 +77,7 @@ class FitWithoutRows(Frozen):
             cutoff=design.outcome.family.cutoff(design.outcome, eta),
             held=rows.held_values(terms),
             variances=estimate.variances,
+            sds=rows.sds(terms),
         )
 
     @property

@@ -217,6 +217,10 @@ def _decode_held(
     }
 
 
+def _encode_sds(sds: dict[Variable, float] | None, place_of: VariableWriter) -> list[Any] | None:
+    return None if sds is None else [[place_of(variable), sd] for variable, sd in sds.items()]
+
+
 def encode_model(saved: Saved) -> Json:
     """Return the file's `model` field, or raise a FormulaError if the model cannot be saved."""
     fitted = saved.without_rows
@@ -250,6 +254,7 @@ def encode_model(saved: Saved) -> Json:
         "cluster": spec.cluster,
         "columns": spec.columns,
         "held": _encode_held(fitted.held, place_of),
+        "sds": _encode_sds(fitted.sds, place_of),
         "variables": place_of.stored,
         "imputer": encode_imputer(spec.imputer),
         "baseline": _encode_baseline(predictor.baseline),
@@ -316,7 +321,10 @@ def _decode_fit(stored: Json) -> FitWithoutRows:
     variances = decode(stored.get("variances"))
     if variances is not None:
         variances = {str(name): float(variance) for name, variance in variances.items()}
-    return FitWithoutRows(predictor, terms.counts, covariance, null, cutoff, held, variances)
+    sds = None
+    if stored.get("sds") is not None:
+        sds = {variables[place]: float(sd) for place, sd in stored["sds"]}
+    return FitWithoutRows(predictor, terms.counts, covariance, null, cutoff, held, variances, sds)
 
 
 def decode_model(stored: Json) -> Saved:
