@@ -15,6 +15,8 @@ from ..arrays import Floats
 from ..errors import OptionError, UnavailableError, check_alpha, check_choice, check_count
 from ..fitting.resampling.parallel import running
 from ..inference.means import By
+from ..inference.prediction import mean_intervals
+from ..inference.risk_intervals import risk_intervals
 from ..inference.simple_effects import partitions_by
 from ..inference.table import Per, contrast, paper_table
 from ..results import effects
@@ -345,6 +347,51 @@ class BaseResults(ABC):
         3650.0  0.15  0.02
         """
         return 1 - self.predict_survival_function(new, times, unknown)
+
+    def predict_interval(self, new: Any, time: Any = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Predict each new row's mean or risk, with a confidence interval.
+
+        The fit must come from `Model.fit_unpenalized`. The interval is for the expected value of
+        rows like this one, and not for one row's outcome. It allows for whatever the fit's standard
+        errors allow for, such as clusters of rows or imputed values.
+
+        Parameters
+        ----------
+        new : DataFrame or dict
+            The rows to predict, as for `predict`.
+        time : float, optional
+            For a Cox model, the prediction is `predict_risk` by this time, and the interval allows
+            for the baseline hazard and any competing causes too. That needs the training rows,
+            which a loaded model does not have. By default, the prediction is that of `predict`.
+        alpha : float, default 0.05
+            The intervals have the confidence level 1 - `alpha`.
+
+        Returns
+        -------
+        DataFrame
+            A row for each new row, with the `estimate` and its limits `lower` and `upper`. The
+            limits are NaN if the data do not determine them, as for a level without events.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.cox("Surv(time, status == 2) ~ age", pf.datasets.pbc()).fit_unpenalized()
+        >>> fit.predict_interval({"age": [40, 60]}, time=1825).round(2)
+           estimate  lower  upper
+        0      0.19   0.15   0.25
+        1      0.38   0.32   0.45
+        """
+        check_alpha(alpha)
+        with running():
+            fitted = self._with_intervals()
+            if fitted.covariance is None:
+                raise UnavailableError(
+                    "Intervals for predictions are not valid after selection or shrinkage. Use the "
+                    "model's fit_unpenalized(), or see validate() for how well this fit predicts."
+                )
+            if time is None:
+                return mean_intervals(fitted, new, alpha)
+            return risk_intervals(self._with_rows("An interval for a risk"), new, time, alpha)
 
     def validate(
         self,

@@ -18,9 +18,8 @@ from ..errors import FormulaError, LimitError
 from ..formula.expressions import Numbers
 from ..formula.syntax import Variable, as_written, columns_of, label_of
 from ..formula.terms import Terms
-from ..limits import MAX_ACTIVE, MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS
+from ..limits import MAX_ACTIVE, MAX_COLLAPSED_LEVELS, MAX_LEVELS, MAX_TERMS, check_cells
 from .coding import product_names, term_columns, width
-from .design import check_cells
 from .encoder import Encoder
 from .layout import Block, Layout, MainEffect, Term
 

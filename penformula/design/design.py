@@ -10,9 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Columns, Floats, Frozen, Indices, Mask, dense
-from ..errors import LimitError
 from ..families.outcome import Outcome
-from ..limits import MAX_CELLS
+from ..limits import check_cells
 from .holes import Holes
 from .layout import Layout
 from .sparsity import SparseVariables
@@ -168,12 +167,3 @@ class Design(Frozen):
             else:
                 parts.append(dense(self.x[:, layout.span(t)]))
         return np.hstack(parts)
-
-
-def check_cells(rows: int, columns: int) -> None:
-    """Raise a LimitError if a matrix of this shape is too large to build."""
-    if rows * columns > MAX_CELLS:
-        raise LimitError(
-            f"The design would have {rows:,} rows and {columns:,} columns; the limit is "
-            f"{MAX_CELLS:,} cells. Use fewer terms, or collapse() factors with many levels."
-        )

@@ -17,7 +17,7 @@ from ..formula.own_holes import handled_columns, required_columns
 from ..formula.syntax import Cells, Expression, Variable, leaves_of
 from ..imputation.imputer import Imputer
 from ..imputation.predictors import Predictors
-from .design import check_cells
+from ..limits import check_cells
 from .holes import Holes, Value
 from .layout import Layout
 from .spec import Spec

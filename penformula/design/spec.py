@@ -16,6 +16,7 @@ from ..formula.own_holes import required_columns
 from ..formula.responses.status import Status
 from ..formula.syntax import Cells, Variable, columns_of
 from ..imputation.imputer import Imputer
+from ..limits import check_cells
 from .coding import Product, code_variable, term_columns, term_sum
 from .encoder import Encoder
 from .layout import Layout
@@ -105,6 +106,21 @@ class Spec:
         for t, products in self._evaluate(terms, table, strict=True).items():
             rows[:, self.layout.span(t)] = term_columns(products).T
         return rows
+
+    def new_rows(self, table: Table) -> tuple[Mask, Floats]:
+        """Return which rows have every term, after any imputation, and all rows' whole design.
+
+        The design is rows by coefficients, and is zero in the other rows.
+        """
+        terms = list(range(len(self.layout.terms)))
+        check_cells(len(table), self.layout.size)
+        filled = self.completed(terms, table)
+        complete = self._complete_rows(filled, self.variables_of(terms))
+        rows = np.zeros((len(table), self.layout.size))
+        if complete.any():
+            rows[complete] = self.design_rows(terms, filled.select(complete))
+        rows[:, -1] = complete
+        return complete, rows
 
     def linear_predictor(self, coefficients: Floats, table: Table, strict: bool = True) -> Floats:
         """Return each row's linear predictor, or NaN if the row lacks a value that is needed.

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse.linalg import aslinearoperator
 
 from ..arrays import dense, read_only
-from ..design.design import check_cells
+from ..limits import check_cells
 from ..solver.blocks.data import Blocks
 from .coordinates import UNPENALIZED, Coordinates, plain_matrix
 from .norm import selectable_blocks

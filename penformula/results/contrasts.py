@@ -18,10 +18,10 @@ from scipy import sparse
 
 from ..arrays import Floats
 from ..data.factors import event_meaning
-from ..design.design import check_cells
 from ..design.spec import Spec
 from ..errors import OptionError, listing, nearest
 from ..formula.syntax import Expression, Variable, is_stratum, label_of
+from ..limits import check_cells
 from .predictor import Predictor
 from .without_rows import FitWithoutRows
 

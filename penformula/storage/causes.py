@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from ..arrays import Indices
-from ..design.design import check_cells
 from ..families.incidence import CauseHazards
 from ..formula.responses.status import Status
+from ..limits import check_cells
 from ..results.predictor import CauseModel, Causes
 from .imputer import decode_imputer, encode_imputer
 from .values import Json, decode, encode, finite_array

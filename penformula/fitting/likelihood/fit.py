@@ -10,9 +10,9 @@ from scipy.linalg import solve_triangular
 from scipy.linalg.lapack import dpstrf
 
 from ...arrays import Floats, Indices, read_only
-from ...design.design import Coefficients, Design, check_cells
+from ...design.design import Coefficients, Design
 from ...errors import FitError, listing
-from ...limits import MAX_ACTIVE
+from ...limits import MAX_ACTIVE, check_cells
 from ...penalties.coordinates import ABSENT, UNPENALIZED, assemble
 from ...penalties.prior import prior_precision
 from ...penalties.scaling import ALIASED, Scaling

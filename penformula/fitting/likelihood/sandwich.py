@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from ...arrays import Floats, Frozen, Indices
-from ...design.design import Coefficients, Design, check_cells
+from ...design.design import Coefficients, Design
 from ...families.outcome import Outcome
+from ...limits import check_cells
 from ...solver.losses.evaluate import derivatives_at, hessian_products
 
 _MOST_LEVERAGE = 0.9  # the cap on a cluster's leverage h, in the correction 1 / sqrt(1 - h)
