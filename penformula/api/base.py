@@ -27,7 +27,7 @@ from ..storage import file
 from ..storage.model import Saved
 from ..validation.calibration import plot_calibration
 from ..validation.decision import plot_decision_curve
-from ..validation.external import validate_on
+from ..validation.external import compare_on, validate_on
 from ..validation.risk_groups import plot_risk_groups
 from ..validation.validate import validate
 
@@ -44,6 +44,7 @@ def check_resampling(repeats: int, seed: int) -> None:
 class BaseResults(ABC):
     """A fitted model that may lack its training rows: the base of `Results` and `LoadedResults`."""
 
+    method: str
     _predictor: Predictor
 
     @property
@@ -603,3 +604,22 @@ class BaseResults(ABC):
             raise OptionError(f"small_cells must be True or False, not {small_cells!r}.")
         with running():
             file.write(self._saved(), path, bool(small_cells))
+
+
+def named(fits: list[Any]) -> dict[str, BaseResults]:
+    """Return the fits by their methods' names, to which a repeated one adds its position."""
+    by_name: dict[str, BaseResults] = {}
+    for k, fit in enumerate(fits):
+        if not isinstance(fit, BaseResults):
+            raise OptionError(
+                f"With data=, compare() takes penformula's fits, not a {type(fit).__name__}. To "
+                "score another model, put its linear predictor in a column x, and fit offset(x)."
+            )
+        by_name[f"{fit.method} ({k})" if fit.method in by_name else fit.method] = fit
+    return by_name
+
+
+def compare_fits(fits: Mapping[str, BaseResults], data: Any, times: Any, seed: int) -> pd.DataFrame:
+    """Return the table of `compare()` for these fits on an external cohort."""
+    fitted = {name: fit._for_cohort(times) for name, fit in fits.items()}
+    return compare_on(fitted, data, times, seed)

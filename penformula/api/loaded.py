@@ -11,14 +11,15 @@ from typing import Any, NoReturn
 import pandas as pd
 
 from ..arrays import Floats
-from ..errors import UnavailableError
+from ..errors import UnavailableError, check_count
+from ..fitting.resampling.parallel import running
 from ..inference.table import Per
 from ..report.tables import Summary
 from ..results.predictor import Predictor
 from ..results.without_rows import FitWithoutRows
 from ..storage import file
 from ..storage.model import SOMETIMES, Saved
-from .base import BaseResults
+from .base import BaseResults, compare_fits, named
 from .results import Results
 
 
@@ -133,6 +134,33 @@ class LoadedResults(BaseResults):
         if self._stored.table is not None and not reference and alpha == 0.05 and per == "unit":
             return self._stored.table.copy()
         return super().table(reference, alpha, per=per)
+
+    def compare(
+        self, *others: Any, data: Any = None, times: Any = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """Compare this model with others on an external cohort, as `Results.compare` does.
+
+        Parameters
+        ----------
+        *others
+            Other fits or loaded models of the same response.
+        data : DataFrame or dict
+            The external cohort. Only the rows that every model can predict are used.
+        times : float or list of float, optional
+            For Cox models, the times at which to add `brier`, `auc` and `observed_expected`.
+        seed : int, default 0
+            The seed for the random assignment of rows to the jackknife's groups.
+
+        Returns
+        -------
+        DataFrame
+            A row for each model, with its metrics and their differences from this model's.
+        """
+        if data is None or not others:
+            self._with_rows("compare() without both other models and data")
+        check_count("seed", seed, 0)
+        with running():
+            return compare_fits(named([self, *others]), data, times, seed)
 
     def summary(self) -> Summary:
         """Return the summary that was saved with the model.

@@ -31,11 +31,11 @@ from ..results.predictor import Predictor
 from ..results.without_rows import FitWithoutRows
 from ..storage import privacy
 from ..storage.model import ALWAYS, SAVED_GROUPS, SOMETIMES, Saved
-from ..validation.compare import compare
+from ..validation.compare import compare, rival_fits
 from ..validation.grouping import cut_points
 from ..validation.misgrouping import Misgrouping, misgrouping
 from ..validation.stability import Stability, stability, stability_selection
-from .base import BaseResults, check_resampling
+from .base import BaseResults, check_resampling, compare_fits, named
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -549,6 +549,8 @@ class Results(BaseResults, Generic[ModelType]):
         self,
         *others: Any,
         folds: Any = 5,
+        data: Any = None,
+        times: Any = None,
         seed: int = 0,
         n_jobs: int | None = None,
         progress: bool | None = None,
@@ -561,16 +563,24 @@ class Results(BaseResults, Generic[ModelType]):
         much prediction the selection costs. Every fitting procedure is cross-validated on the same
         folds, with its tuning and selection repeated in each fold.
 
+        With `data`, this fit and the `others` are instead scored as they are on an external cohort.
+        If there are no others, the penalized, unpenalized and stepwise fits are.
+
         Parameters
         ----------
         *others
             More fits to the same rows, from penformula, statsmodels or lifelines. The fits of other
-            libraries are scored only on the training rows.
+            libraries are scored only on the training rows. With `data`, they are penformula's fits
+            or loaded models of the same response, from any rows.
         folds : int, "loo", array-like or None, default 5
             The folds of cross-validation: their number, "loo" for leave-one-out, or a fold label
             for each row. None skips the cross-validation.
+        data : DataFrame or dict, optional
+            An external cohort. Only the rows that every fit can predict are used.
+        times : float or list of float, optional
+            For Cox models, the times at which to add `brier`, `auc` and `observed_expected`.
         seed : int, default 0
-            The seed for the random assignment of rows to folds.
+            The seed for the random assignment of rows to folds, or to the jackknife's groups.
         n_jobs : int, optional
             The number of parallel workers, or -1 for all cores. The default is 1, unless
             ``joblib.parallel_config`` sets another. The result does not depend on the number.
@@ -587,6 +597,10 @@ class Results(BaseResults, Generic[ModelType]):
             ending in `_diff_se`, the standard error over the folds of its difference from the first
             row. If a fit or a metric could not be computed, `note` says why.
 
+            With `data`, the columns are the cohort's metrics. Each metric's difference from the
+            first row follows in a column ending in `_diff`, with its jackknife standard error
+            `_diff_se` and its 95% interval from `_diff_lower` to `_diff_upper`.
+
         Examples
         --------
         >>> import penformula as pf
@@ -595,9 +609,14 @@ class Results(BaseResults, Generic[ModelType]):
         {'penalized': 4, 'unpenalized': 5, 'stepwise': 4}
         """
         check_count("seed", seed, 0)
-        fits = [other._fit if isinstance(other, Results) else other for other in others]
         with running(n_jobs, progress):
-            return compare(self._fit, fits, folds, seed)
+            if data is None:
+                fits = [other._fit if isinstance(other, Results) else other for other in others]
+                return compare(self._fit, fits, folds, times, seed)
+            if others:
+                return compare_fits(named([self, *others]), data, times, seed)
+            rivals = {name: Results(fit, self.model) for name, fit in rival_fits(self._fit).items()}
+            return compare_fits(rivals, data, times, seed)
 
     def stability(
         self,

@@ -123,8 +123,8 @@ def plot_risk_groups(
         for tick, number in zip(ticks, at_risk(outcome, own * outcome.people, counted)):
             _write_under(ax, f"{number:.0f}", tick, g + 1, f"C{g}")
     if competes:  # the risk of one cause may stay small
-        highest = max(np.max(line.get_ydata()) for line in ax.lines)
-        ax.set_ylim(0, min(1.25 * highest, 1.02) or 1.0)
+        top = min(1.25 * max(np.max(line.get_ydata()) for line in ax.lines), 1.02) or 1.0
+        ax.set_ylim(-0.02 * top, top)
     # A cause-specific hazard need not rank the risks, which depend on the competing causes too.
     ranked_by = "hazard" if competes and not outcome.family.is_subdistribution else "risk"
     ax.legend(

@@ -37,16 +37,24 @@ class Cohort(NamedTuple):
     imputed: Mask  # marks the usable rows whose prediction rests on an imputed value
     status: Status | None  # the meaning of this cohort's own codes
 
-    def by_person(self) -> tuple[Outcome, Floats]:
-        """Return the outcome and `etas`, with any table of frequencies split into its people."""
-        if people := People.of(self.outcome, self.etas[0]):
-            return people.outcome(self.outcome), self.etas[:, people.rows]
-        return self.outcome, self.etas
-
     def require_observed_risks(self) -> None:
         """Raise an error if it is not known which of the cohort's rows are censored."""
         if self.status:
             self.status.require_clear()
+
+
+def by_person(cohorts: list[Cohort]) -> list[Cohort]:
+    """Return several fits' cohorts of the same rows, with any frequency table split into people.
+
+    Only each `outcome` and its `etas` are split.
+    """
+    people = People.of(cohorts[0].outcome, np.sum([own.etas[0] for own in cohorts], axis=0))
+    if people is None:
+        return cohorts
+    return [
+        own._replace(outcome=people.outcome(own.outcome), etas=own.etas[:, people.rows])
+        for own in cohorts
+    ]
 
 
 def _check_codes(predictor: Predictor, rows: Table) -> None:
@@ -81,10 +89,11 @@ def _gaps_in_predictors(predictor: Predictor, table: Table) -> list[Gap]:
     return list(gaps.values())
 
 
-def read_cohort(predictor: Predictor, data: Any) -> Cohort:
+def read_cohort(predictor: Predictor, data: Any, among: Mask | bool = True) -> Cohort:
     """Return the cohort of the usable rows in `data`. At least half of the rows must be complete.
 
-    The model's weights and cluster() apply if `data` has their columns.
+    The model's weights and cluster() apply if `data` has their columns. Only the rows marked in
+    `among` are used.
     """
     spec = predictor.spec
     reader = spec.encoder.reader
@@ -108,7 +117,7 @@ def read_cohort(predictor: Predictor, data: Any) -> Cohort:
             f"Values are missing in {count_by_column(gaps) or 'no column'}.{advice}"
         )
     weights = read_weights(weights_name, table)
-    kept = usable_rows(table, complete, weights, left, reader)
+    kept = usable_rows(table, complete & among, weights, left, reader)
 
     if spec.imputer:  # any other predictor may help to fill in a value
         rows = Table(table.frame[kept])

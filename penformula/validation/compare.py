@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..arrays import Indices
+from ..arrays import Floats, Indices
 from ..design.design import Design
 from ..design.regrouping import ungrouped
-from ..errors import FitError, PenformulaError, numerical_failures
+from ..errors import FitError, OptionError, PenformulaError, numerical_failures
 from ..fitting.defaults import default_procedure
 from ..fitting.estimate import Estimate, Procedure
 from ..fitting.penalized.procedure import Penalized
@@ -24,6 +25,7 @@ from ..penalties.options import PenaltyOptions
 from ..results.fit import Fit
 from ..results.statistics import Statistics
 from .foreign import check_family, foreign_fit, match_rows, response_of
+from .metrics import check_times, names_at
 from .validate import draw_splits, score_folds
 
 Row = dict[str, Any]  # one fit's row of the table, by column name
@@ -52,6 +54,7 @@ class _Splits(NamedTuple):
 
     labels: list[Indices]  # one array with the fold of each row or part; empty for `folds=None`
     people: People | None  # the parts into which rows are split, if they are a table of frequencies
+    times: Floats  # the times at which a Cox model's risks are scored too
 
 
 def _held_out(rival: _Rival, splits: _Splits) -> tuple[Row, list[str]]:
@@ -64,7 +67,9 @@ def _held_out(rival: _Rival, splits: _Splits) -> tuple[Row, list[str]]:
         if design.outcome.resampling_units is not None:
             raise FitError("In sample only: its rows stay together, but these folds split them.")
         design = splits.people.design(design)
-    scores, failures = successes(score_folds(design, rival.procedure, splits.labels), "folds")
+    scores, failures = successes(
+        score_folds(design, rival.procedure, splits.labels, splits.times, calibrates=False), "folds"
+    )
     if failures:  # a mean over fewer folds would not be comparable with the other rivals' means
         raise FitError(
             f"No held-out figures: {len(failures)} of the folds have no fit. {failures[0]}"
@@ -124,6 +129,18 @@ def _rivals(fit: Fit) -> dict[str, _Rival]:
     return rivals
 
 
+def rival_fits(fit: Fit) -> dict[str, Fit]:
+    """Return those of the penalized, unpenalized and stepwise fits that exist, and this fit."""
+    fits = {}
+    for name, (design, procedure, estimate) in _rivals(fit).items():
+        if design is fit.design:  # not the ungrouped rival, whose design has no Spec
+            with suppress(FitError), numerical_failures():
+                fits[name] = replace(
+                    fit, procedure=procedure, estimate=estimate or procedure(design)
+                )
+    return fits
+
+
 def _ridge_row(fit: Fit, splits: _Splits) -> Row:
     """Return the row of ridge regression on every term, tuned by cross-validation."""
     design = ungrouped(fit.design) if fit.layout.has_groups else fit.design
@@ -149,8 +166,13 @@ def _other_row(fit: Fit, other: Any, splits: _Splits) -> tuple[str, Row]:
         name, statistics, df = foreign_fit(fit, other)
         return name, asdict(statistics) | {"df": df, "note": "In sample only."}
     name = other.estimate.method
-    check_family(fit, name, other.design.outcome.family.name)
+    check_family(fit.design.outcome.family, name, other.design.outcome.family.name)
     order = match_rows(fit, name, response_of(other), other.index)
+    if (
+        len(splits.times)
+        and (other.design.outcome.censored[order] != fit.design.outcome.censored).any()
+    ):
+        raise OptionError(f"{name} has other censoring codes, so its risks cannot be compared.")
     if splits.people:
         theirs = splits._replace(people=splits.people._replace(rows=order[splits.people.rows]))
     else:
@@ -158,13 +180,14 @@ def _other_row(fit: Fit, other: Any, splits: _Splits) -> tuple[str, Row]:
     return name, _row(_Rival(other.design, other.procedure, other.estimate), theirs)
 
 
-def compare(fit: Fit, others: Sequence[Any], folds: Any, seed: int) -> pd.DataFrame:
+def compare(fit: Fit, others: Sequence[Any], folds: Any, times: Any, seed: int) -> pd.DataFrame:
     """Return the table of `compare()`, with a row for each rival and for each of `others`.
 
     Where the unpenalized fit does not exist, ridge is added as the model that keeps every term.
     A `_diff_se` column is the standard error, over the folds, of the difference from the first row.
     """
-    splits = _Splits([] if folds is None else draw_splits(fit, folds, 1, seed), fit.people)
+    labels = [] if folds is None else draw_splits(fit, folds, 1, seed)
+    splits = _Splits(labels, fit.people, check_times(times, fit.design.outcome, fit.predictor))
     # The user's other fits are scored first, so that an unsuitable one is refused early.
     given = [_other_row(fit, other, splits) for other in others]
     rows = {name: _row(rival, splits) for name, rival in _rivals(fit).items()}
@@ -173,7 +196,8 @@ def compare(fit: Fit, others: Sequence[Any], folds: Any, seed: int) -> pd.DataFr
         rows["ridge"] = _ridge_row(fit, splits)
     for k, (name, row) in enumerate(given, 1):
         rows[f"{name} ({k})" if name in rows else name] = row
-    metrics = fit.design.outcome.family.metrics if splits.labels else ()
+    at_times = [name for time in splits.times for name in names_at(time)]
+    metrics = [*fit.design.outcome.family.metrics, *at_times] if labels else []
     first, *rest = rows.values()
     for row in rest:
         if "by fold" in first and "by fold" in row:

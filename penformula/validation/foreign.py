@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..arrays import Floats, Indices
 from ..errors import OptionError, listing
-from ..families import GLM_FAMILIES
+from ..families import GLM_FAMILIES, Family
 from ..families.risk_sets import TIME_DIGITS
 from ..inference.export import has_efron_likelihood
 from ..results.fit import Fit
@@ -39,11 +39,10 @@ def response_of(fit: Fit) -> Floats:
     return outcome.family.response_columns(outcome)
 
 
-def check_family(fit: Fit, name: str, family: str) -> None:
-    """Raise an error unless the other fit, called `name`, has the same `family` as `fit`."""
-    ours = fit.design.outcome.family.name
-    if family != ours:
-        raise OptionError(f"Cannot compare a {ours} model with {name}, which is {family}.")
+def check_family(ours: Family, name: str, family: str) -> None:
+    """Raise an error unless `ours` is the `family` of the other fit, which is called `name`."""
+    if family != ours.name:
+        raise OptionError(f"Cannot compare a {ours.name} model with {name}, which is {family}.")
 
 
 def match_rows(fit: Fit, name: str, response: Floats, labels: Any) -> Indices:
@@ -79,7 +78,7 @@ def _from_statsmodels(fit: Fit, other: Any) -> Foreign:
     name = f"statsmodels {kind}"
     family = type(model.family).__name__ if kind == "GLM" else kind
     family = _STATSMODELS.get(family, family.lower())
-    check_family(fit, name, family)
+    check_family(fit.design.outcome.family, name, family)
     params = np.asarray(other.params)[: model.exog.shape[1]]  # without a dispersion at the end
     df = np.linalg.matrix_rank(model.exog[:, params != 0]) if params.any() else 0
     if kind == "PHReg":
@@ -143,7 +142,7 @@ def _has_our_likelihood(fit: Fit, other: Any, rows: pd.DataFrame) -> bool:
 def _from_lifelines(fit: Fit, other: Any) -> Foreign:
     """Return the statistics of a lifelines fit, from its own log-likelihood where comparable."""
     name = "lifelines CoxPHFitter"
-    check_family(fit, name, _STATSMODELS["PHReg"])
+    check_family(fit.design.outcome.family, name, _STATSMODELS["PHReg"])
     if other.baseline_estimation_method != "breslow":
         raise OptionError(f"{name} has a parametric baseline, and so no partial likelihood.")
     columns = {

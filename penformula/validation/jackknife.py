@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Floats, Mask
 from ..families.outcome import Outcome
+from ..fitting.likelihood.covariance import critical_value
 
 _GROUPS = 200  # with no more rows or clusters than this, each is left out alone
 _FEWEST_GROUPS = 30  # _MOST_ROWS never reduces the number of groups below this
@@ -19,6 +20,11 @@ class JackknifeErrors(NamedTuple):
 
     errors: Floats
     df: int
+
+    @property
+    def margins(self) -> Floats:
+        """Half the widths of the 95% intervals."""
+        return critical_value(0.05, np.array(float(self.df))) * self.errors
 
 
 def jackknife(statistic: Callable[[Mask], Floats], outcome: Outcome, seed: int) -> JackknifeErrors:

@@ -171,6 +171,11 @@ def outcome_by(outcome: Outcome, time: float) -> tuple[Mask, Floats]:
     return ended & (outcome.y > 0), weights
 
 
+def names_at(time: float) -> list[str]:
+    """Return the names of the metrics of `accuracy_at_times` at one time."""
+    return [f"{name}({time:.10g})" for name in ("brier", "auc", "observed_expected")]
+
+
 def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
     """Return the Brier score, the AUC and observed over expected risk of the `test` rows.
 
@@ -183,8 +188,8 @@ def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
         cases, inverse_weights = outcome_by(outcome, time)
         case = cases[test].astype(float)
         inverse = inverse_weights[test]
-        label = f"{time:.10g}"
-        metrics[f"brier({label})"] = ratio(inverse @ (case - risk) ** 2, weights.sum())
-        metrics[f"auc({label})"] = np.nan if np.isnan(risk).any() else auc(risk, case, inverse)
-        metrics[f"observed_expected({label})"] = ratio(inverse @ case, weights @ risk)
+        brier = ratio(inverse @ (case - risk) ** 2, weights.sum())
+        area = np.nan if np.isnan(risk).any() else auc(risk, case, inverse)
+        observed_expected = ratio(inverse @ case, weights @ risk)
+        metrics.update(zip(names_at(time), (brier, area, observed_expected)))
     return metrics

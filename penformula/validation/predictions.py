@@ -18,7 +18,7 @@ from ..families.baseline import BaselineHazard
 from ..families.outcome import Outcome
 from ..results.fit import Fit
 from ..results.predictor import Predictor
-from .cohort import read_cohort
+from .cohort import by_person, read_cohort
 from .metrics import Risks, check_times
 from .validate import Scored, held_out_predictions
 
@@ -100,9 +100,9 @@ def predict_unseen(source: Source, data: Any, time: Any, at_a_time: bool) -> Pre
                 "follow-up ends earlier. Give an earlier time."
             )
         return Predictions(outcome, fits, "held-out predictions")
-    cohort = read_cohort(source, data)
+    (cohort,) = by_person([read_cohort(source, data)])
     cohort.require_observed_risks()
-    outcome, etas = cohort.by_person()
-    risks = Risks.of(source, etas, outcome, _times(outcome, source, time, at_a_time))
+    outcome = cohort.outcome
+    risks = Risks.of(source, cohort.etas, outcome, _times(outcome, source, time, at_a_time))
     origin = f"{len(cohort.rows):,} new rows"
-    return Predictions(outcome, [Scored(outcome.rows, etas[0], risks)], origin)
+    return Predictions(outcome, [Scored(outcome.rows, cohort.etas[0], risks)], origin)

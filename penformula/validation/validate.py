@@ -98,22 +98,22 @@ class _Validation(NamedTuple):
     design: Design
     procedure: Procedure
     splits: list[Indices]
-    times: Floats | None  # the times of brier(t) and auc(t); None also skips the calibration
+    times: Floats  # the times by which risks are predicted
+    calibrates: bool = False  # whether to compute the calibration's slope and intercept
 
 
 def _score_fold(validation: _Validation, job: tuple[int, int]) -> Metrics:
     """Return the held-out metrics of one fold. `job` is the pair (repeat, fold)."""
-    design, procedure, splits, times = validation
+    design, procedure, splits, times, calibrates = validation
     repeat, fold = job
     outcome = design.outcome
     held_out, risks = _predict_held_out(design, procedure, splits[repeat] == fold, times)
     metrics = outcome.family.score(outcome, held_out)
     if "cvl" in metrics:  # the CVL is a sum over folds, but the table reports means
         metrics["cvl"] *= splits[repeat].max() + 1
-    if times is not None:
+    if calibrates:
         metrics |= calibration(outcome, held_out.eta, held_out.test)
-        metrics |= accuracy_at_times(outcome, risks, held_out.test)
-    return metrics
+    return metrics | accuracy_at_times(outcome, risks, held_out.test)
 
 
 def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
@@ -127,14 +127,16 @@ def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
 
 
 def score_folds(
-    design: Design, procedure: Procedure, splits: list[Indices], times: Floats | None = None
+    design: Design, procedure: Procedure, splits: list[Indices], times: Floats, calibrates: bool
 ) -> list[Metrics | FitError]:
     """Return the metrics of every fold of every split, or the FitError of a fold that failed.
 
-    If `times` is None, only the family's own metrics are computed, without calibration.
+    The metrics are the family's own, those at any `times`, and calibration if it `calibrates`.
     """
     jobs = [(k, fold) for k, labels in enumerate(splits) for fold in range(labels.max() + 1)]
-    return resample(_score_fold, _Validation(design, procedure, splits, times), jobs, "validation")
+    return resample(
+        _score_fold, _Validation(design, procedure, splits, times, calibrates), jobs, "validation"
+    )
 
 
 def _default_repeats(design: Design) -> int:
@@ -152,7 +154,7 @@ def validate(fit: Fit, folds: Any, repeats: int | None, seed: int, times: Any) -
     """
     checked = check_times(times, fit.design.outcome, fit.predictor)
     splits = draw_splits(fit, folds, repeats or _default_repeats(fit.by_person), seed)
-    results = score_folds(fit.by_person, fit.procedure, splits, checked)
+    results = score_folds(fit.by_person, fit.procedure, splits, checked, calibrates=True)
     scores = pd.DataFrame(successes(results, "folds")[0])
     table = pd.DataFrame({"mean": scores.mean(), "sd": scores.std(), "folds": scores.count()})
     table["failed"] = len(results) - table["folds"]
@@ -181,7 +183,7 @@ class Scored(NamedTuple):
 
 
 def _predict_fold(validation: _Validation, fold: int) -> Scored:
-    design, procedure, (labels,), times = validation
+    design, procedure, (labels,), times, _ = validation
     held_out, risks = _predict_held_out(design, procedure, labels == fold, times)
     return Scored(held_out.test, held_out.eta, risks)
 
