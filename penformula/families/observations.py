@@ -187,6 +187,11 @@ class Observations(Frozen):
         """Return each row's cluster in a new array. Without cluster(), each row is a cluster."""
         return np.arange(len(self.y)) if self.clusters is None else self.clusters.copy()
 
+    @property
+    def units(self) -> Indices:
+        """Each row's resampling unit, which is the row itself if rows are resampled singly."""
+        return self.cluster_labels() if self.resampling_units is None else self.resampling_units
+
     @cached_property
     def n_independent(self) -> int:
         """The number of clusters in use, G. Without cluster(), G is the number of rows in use."""

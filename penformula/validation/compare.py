@@ -25,8 +25,8 @@ from ..penalties.options import PenaltyOptions
 from ..results.fit import Fit
 from ..results.statistics import Statistics
 from .foreign import check_family, foreign_fit, match_rows, response_of
+from .held_out import Validation, draw_splits, score_folds
 from .metrics import check_times, names_at
-from .validate import draw_splits, score_folds
 
 Row = dict[str, Any]  # one fit's row of the table, by column name
 # The row of the table that the user's own fit takes, by the type of its procedure.
@@ -67,9 +67,8 @@ def _held_out(rival: _Rival, splits: _Splits) -> tuple[Row, list[str]]:
         if design.outcome.resampling_units is not None:
             raise FitError("In sample only: its rows stay together, but these folds split them.")
         design = splits.people.design(design)
-    scores, failures = successes(
-        score_folds(design, rival.procedure, splits.labels, splits.times, calibrates=False), "folds"
-    )
+    validation = Validation(design, rival.procedure, splits.labels, splits.times)
+    scores, failures = successes(score_folds(validation), "folds")
     if failures:  # a mean over fewer folds would not be comparable with the other rivals' means
         raise FitError(
             f"No held-out figures: {len(failures)} of the folds have no fit. {failures[0]}"

@@ -34,9 +34,7 @@ def jackknife(statistic: Callable[[Mask], Floats], outcome: Outcome, seed: int) 
     is left out in turn. With s_g the statistic without group g, the variance is (G - 1) / G times
     the sum of (s_g - mean(s))^2. An error is NaN if any s_g is NaN.
     """
-    units = (
-        outcome.cluster_labels() if outcome.resampling_units is None else outcome.resampling_units
-    )
+    units = outcome.units
     count = units.max() + 1
     groups = min(count, int(np.clip(_MOST_ROWS // len(units), _FEWEST_GROUPS, _GROUPS)))
     group = (np.random.default_rng(seed).permutation(count) % groups)[units]

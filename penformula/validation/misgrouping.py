@@ -17,8 +17,8 @@ from ..fitting.resampling.parallel import resample, successes
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
 from ..results.fit import Fit
+from .held_out import held_out_metrics
 from .metrics import Metrics
-from .validate import held_out_metrics
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -19,8 +19,8 @@ from ..families.outcome import Outcome
 from ..results.fit import Fit
 from ..results.predictor import Predictor
 from .cohort import by_person, read_cohort
+from .held_out import Scored, held_out_predictions
 from .metrics import Risks, check_times
-from .validate import Scored, held_out_predictions
 
 Source = Fit | Predictor
 
