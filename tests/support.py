@@ -1,6 +1,8 @@
 """Data to test on, and the mathematics written out again, independently of the package."""
 
 import itertools
+import json
+from pathlib import Path
 
 import cvxpy as cp
 import numpy as np
@@ -19,6 +21,16 @@ RESPONSES = {
     "cox": "Surv(time, event)",
 }
 FAMILIES = list(RESPONSES)
+
+FROZEN = Path(__file__).with_name("frozen")
+DESIGNS = json.loads((FROZEN / "designs.json").read_text())
+MGUS_TERMS = "age + sex + hgb + creat + mspike"
+
+
+def mgus2():
+    """Progression (ev 1) or death (2) at month t, with the columns that frozen/designs.R adds."""
+    data = pd.read_csv(FROZEN / "mgus2.csv").assign(id=lambda d: d.index + 1)
+    return data.assign(untied=data.t + data.id / 2000, w=1 + data.id % 3 / 2)
 
 
 def clinic(n=120, seed=0):

@@ -1,6 +1,15 @@
-"""Four small public data sets, and the seeded generators of the manual's simulation studies."""
+"""Five small public data sets, and the seeded generators of the manual's simulation studies."""
 
-from .classic import birthwt, chickwts, oats, pbc
+from .classic import birthwt, chickwts, infert, oats, pbc
 from .simulated import make_genes, make_grouped, make_levels
 
-__all__ = ["birthwt", "chickwts", "make_genes", "make_grouped", "make_levels", "oats", "pbc"]
+__all__ = [
+    "birthwt",
+    "chickwts",
+    "infert",
+    "make_genes",
+    "make_grouped",
+    "make_levels",
+    "oats",
+    "pbc",
+]

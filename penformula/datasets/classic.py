@@ -1,4 +1,4 @@
-"""Loaders for four classic data sets that R distributes. Each docstring credits the source."""
+"""Loaders for five classic data sets that R distributes. Each docstring credits the source."""
 
 from importlib.resources import files
 
@@ -131,3 +131,33 @@ def oats() -> pd.DataFrame:
     (72, 4)
     """
     return _read("oats")
+
+
+def infert() -> pd.DataFrame:
+    """Load a matched case-control study of infertility after abortion, with 248 women.
+
+    Each of the 83 cases has two controls (one has only one) of the same age, parity and education.
+    The data come from Trichopoulos and others (1976), through R's datasets package.
+
+    Returns
+    -------
+    DataFrame
+        A row for each woman, with these columns:
+
+        - `case` is 1 for secondary infertility, and 0 for a control.
+        - `spontaneous` and `induced` count earlier abortions of each kind, with 2 for two or more.
+        - `age`, `parity` and `education` are the variables that were matched.
+        - `stratum` is the matched set, and `pooled.stratum` joins the sets that match each other.
+
+    References
+    ----------
+    Trichopoulos, D., Handanos, N., Danezis, J., Kalandidi, A. and Kalapothaki, V. (1976). Induced
+    abortion and secondary infertility. *British Journal of Obstetrics and Gynaecology* 83, 645–650.
+
+    Examples
+    --------
+    >>> import penformula as pf
+    >>> pf.datasets.infert().shape
+    (248, 8)
+    """
+    return _read("infert")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import logit
 
 from ..arrays import Floats, Indices, Mask, read_only
 from ..errors import OptionError
@@ -164,11 +165,9 @@ class ConditionalLogistic(Family):
         self, data: Observations, fitted: Floats, rows: Indices, eta: Floats
     ) -> Floats:
         """Return logistic deviances, at the intercept that gives each row its fitted chance."""
-        chance = (data.y - self.residuals(data, fitted))[rows, None]
-        change = eta - fitted[rows, None]
-        return 2 * (
-            np.log1p(np.clip(chance, 0, 1) * np.expm1(change)) - data.y[rows, None] * change
-        )
+        chance = np.clip(data.y - self.residuals(data, fitted), 1e-15, 1 - 1e-15)
+        logits = eta + (logit(chance) - fitted)[rows, None]
+        return 2 * (np.logaddexp(0, logits) - data.y[rows, None] * logits)
 
     def observed_means(self, data: Observations, weights: Floats, times: Floats) -> Floats:
         raise OptionError("The share of cases in matched sets is fixed by the design.")

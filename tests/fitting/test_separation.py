@@ -200,7 +200,7 @@ def test_an_outcome_that_a_separated_fit_rules_out_gets_no_score():
     one_case = FLAG.assign(ill=FLAG.ill.where(FLAG.index > 0, 1))
     with pytest.raises(pf.FitError, match="rules out"):
         fit.validate(data=one_case)
-    assert model("binomial", "a + rare", one_case).fit(0).validate()["failed"].min() == 1
+    assert model("binomial", "a + rare", one_case).fit(0).validate(5, 1)["failed"].min() == 1
 
 
 def test_the_end_of_a_path_is_not_reported_as_a_choice():

@@ -176,7 +176,8 @@ def test_files_of_each_version_open_whole(version, name):
     other = pf.datasets.pbc().iloc[312:].dropna(subset=["stage", "protime"])
     np.testing.assert_allclose(loaded.predict(other.head(8)), want["predict"], rtol=1e-12)
     np.testing.assert_allclose(loaded.table()["upper"], np.array(want["upper"], float), rtol=1e-9)
-    np.testing.assert_allclose(loaded.validate(data=other)["estimate"], want["validate"], 1e-7)
+    metrics = loaded.validate(data=other)["estimate"].drop("observed_expected", errors="ignore")
+    np.testing.assert_allclose(metrics, want["validate"], 1e-7)
     assert loaded.summary().notes == want["notes"]
     if name == "cox":
         curves = loaded.predict_survival_function(other.head(8), 1826)

@@ -122,7 +122,7 @@ def test_the_calibration_plot_on_another_cohort():
 def test_risk_groups_on_another_cohort():
     fit = pf.cox("Surv(time, dead) ~ age + log(bili)", TRIAL).fit(0)
     ax = fit.plot_risk_groups(OTHER, groups=2)
-    high = OTHER[fit.predict(OTHER) > fit.predict(OTHER).median()]
+    high = OTHER[fit.predict(OTHER) > fit.predict(TRIAL).median()]
     times, survival = ax.lines[1].get_data()
     np.testing.assert_allclose(
         survival, KaplanMeierFitter().fit(high.time, high.dead).predict(times)

@@ -25,7 +25,8 @@ def _one_person_per_hole(design: Design) -> Design:
     """Return the design with each incomplete row that has a frequency split into its people.
 
     Each person then gets a draw of their own. The added rows come last. If there are very many
-    people, a row is split into fewer parts, which makes the intervals too wide.
+    people, a row is split into fewer parts, which makes the intervals too wide. So do the
+    frequencies of matched sets, which stay whole.
     """
     holes = design.holes
     assert holes is not None
@@ -33,7 +34,7 @@ def _one_person_per_hole(design: Design) -> Design:
     incomplete = holes.predictors.incomplete
     most = 1 + _MOST_ADDED_ROWS // incomplete.sum()
     parts = np.where(incomplete, np.clip(outcome.copies, 1, most), 1).astype(int)
-    if parts.max() == 1:
+    if parts.max() == 1 or outcome.sets is not None:
         return design
     every = np.arange(len(parts))
     rows = np.append(every, np.repeat(every, parts - 1))
