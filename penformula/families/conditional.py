@@ -45,7 +45,7 @@ class MatchedSets(NamedTuple):
 
 def _people_in_set(data: Observations) -> Floats:
     """Return the number of its set's members that each row stands for."""
-    return data.rows * (1.0 if data.trials is None else data.trials)
+    return data.rows * (1.0 if data.trials is None else data.trials.round())
 
 
 def _scarce_outcomes(data: Observations) -> float:
@@ -104,7 +104,10 @@ class ConditionalLogistic(Family):
         slots["stop"] = np.cumsum(np.bincount(data.strata)[used])
         order = np.lexsort((data.strata, ~used[data.strata]))
         return data.as_loss(
-            CONDITIONAL, cells=read_only(order[None].astype(np.uint32)), slots=read_only(slots)
+            CONDITIONAL,
+            cells=read_only(order[None].astype(np.uint32)),
+            slots=read_only(slots),
+            counts=read_only(_people_in_set(data)),
         )
 
     def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:

@@ -64,6 +64,7 @@ class Loss(NamedTuple):
     slots: Records = read_only(np.empty(0, SLOT))  # Cox only: a SLOT record for each slot
     # Fine and Gray only: weight / G(T) for a row with a competing event at T, and otherwise 0.
     lingering: Floats = read_only(np.empty(0))
+    counts: Floats = read_only(np.empty(0))  # matched sets only: each row's people in its set
 
 
 class Derivatives(NamedTuple):
