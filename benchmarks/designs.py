@@ -79,7 +79,7 @@ PEERS: dict[Callable[[pd.DataFrame], Any], tuple[str, str]] = {
 }
 JOBS = [
     ("Fine-Gray", fine_gray, partial(competing, 1_000, 5)),
-    ("Fine-Gray", fine_gray, partial(competing, 20_000, 10)),
+    ("Fine-Gray", fine_gray, partial(competing, 20_000, 5)),
     ("cause-specific, with every row's risk", risks, partial(competing, 1_000, 5)),
     ("cause-specific, with every row's risk", risks, partial(competing, 20_000, 10)),
     ("200 matched sets of 1:2", conditional, partial(matched, 200, 1, 2, 5)),

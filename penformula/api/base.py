@@ -612,8 +612,7 @@ def named(fits: list[Any]) -> dict[str, BaseResults]:
     for k, fit in enumerate(fits):
         if not isinstance(fit, BaseResults):
             raise OptionError(
-                f"With data=, compare() takes penformula's fits, not a {type(fit).__name__}. To "
-                "score another model, put its linear predictor in a column x, and fit offset(x)."
+                f"With data=, compare() takes penformula's fits, not a {type(fit).__name__}."
             )
         by_name[f"{fit.method} ({k})" if fit.method in by_name else fit.method] = fit
     return by_name

@@ -135,7 +135,7 @@ def glm(
         Whether to use sandwich (robust) standard errors and tests even without ``cluster()``,
         which always uses them. Any `weights` are then sampling weights, and are scaled to a mean
         of 1 unless the response has binomial trials. By default, the sandwich is used for a 0/1 or
-        survival response whose weights are not whole numbers.
+        survival response whose weights are not whole numbers, and for a Fine-Gray model.
     equal_var : bool, optional
         Whether the tests and intervals of a gaussian model assume one variance for all rows. False
         gives the levels of its factors their own variances, as Welch's test does. By default, a

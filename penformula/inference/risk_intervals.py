@@ -8,6 +8,8 @@ enough for a standard error. Intervals are formed on the scale of log(-log(1 - F
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -92,12 +94,13 @@ class _Hazard(NamedTuple):
         return np.vstack([slopes, own - at_risk])
 
 
-def _tables(fit: Fit, ends: Floats) -> list[_Hazard]:
-    """Return a cause's model in each of its completed tables."""
-    if fit.estimate.is_classical:
-        return [_Hazard.of(own.design, own.limit, own.basis, ends) for own in fit.full_model().each]
-    no_terms = Coefficients(np.empty(0, int), np.empty((0, 0)))
-    return [_Hazard.of(fit.design, fit.estimate.coefficients, no_terms, ends)]
+def _tables(fit: Fit, ends: Floats) -> Iterator[_Hazard]:
+    """Yield a cause's model in each completed table, or endlessly the model without terms."""
+    if not fit.estimate.is_classical:
+        no_terms = Coefficients(np.empty(0, int), np.empty((0, 0)))
+        yield from repeat(_Hazard.of(fit.design, fit.estimate.coefficients, no_terms, ends))
+    for own in fit.full_model().each:
+        yield _Hazard.of(own.design, own.limit, own.basis, ends)
 
 
 def _cumulative_hazard(hazards: Floats) -> tuple[Floats, Floats]:
@@ -117,7 +120,7 @@ def _cumulative_hazard(hazards: Floats) -> tuple[Floats, Floats]:
 
 
 def _log_hazard(
-    causes: list[_Hazard], x: Floats, offset: Floats, stratum: Indices
+    causes: Sequence[_Hazard], x: Floats, offset: Floats, stratum: Indices
 ) -> tuple[Floats, Floats]:
     """Return each subject's log H in one completed table, and its variance."""
     ratios = np.exp([x @ own.coefficients for own in causes])
@@ -156,10 +159,9 @@ def _margins(
     """Return half the width of each subject's interval for log H, pooled over any imputations."""
     fits = [fit, *fit.causes]
     ends = _span_ends(fits, time)
-    by_cause = [_tables(own, ends) for own in fits]
-    m = len(by_cause[0])
-    tables = ([own[j % len(own)] for own in by_cause] for j in range(m))
+    tables = zip(*(_tables(own, ends) for own in fits))
     values, variances = np.stack([_log_hazard(own, x, offset, stratum) for own in tables], axis=1)
+    m = len(values)
     variance = variances.mean(axis=0)
     df = np.full(len(x), np.inf)
     outcome = fit.design.outcome

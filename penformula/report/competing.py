@@ -10,7 +10,12 @@ from ..formula.responses.status import Status
 from ..results.fit import Fit
 from .cells import plain
 
-_MOST_CODES = 5  # the overview counts this many competing codes singly, and the others together
+_MOST_CODES = 20  # so many competing codes are counted singly, and any others together
+_LONGEST_ENTRY = 40  # a list of codes with more characters goes in a note, not in the overview
+_HELD = (
+    "Some rows start when others stop. A predicted curve holds the covariates at the values given, "
+    "so it is not the risk of a patient whose covariates change."
+)
 
 
 def _competing_counts(fit: Fit) -> Floats:
@@ -41,28 +46,39 @@ def status_entries(fit: Fit) -> dict[str, str]:
         )
     if status and status.competing:
         name = "Censored or competing" if status.is_unclear else "Competing"
-        entries[name] = _listed(status, _competing_counts(fit))
+        counts = _competing_counts(fit)
+        entries[name] = _listed(status, counts)
+        if len(entries[name]) > _LONGEST_ENTRY:
+            entries[name] = f"{counts.sum():,.0f}; see the notes"
     return entries
 
 
-def competing_notes(fit: Fit) -> list[str]:
-    """Return notes on what the ratios mean, and on how an absolute risk is found, if it is."""
-    spec = fit.training.spec
+def _meaning(fit: Fit, status: Status) -> str:
+    """Return a note on what the ratios mean, and on how an absolute risk is found, if it is."""
     outcome = fit.design.outcome
-    if not (spec.status and spec.status.competing):
-        return []
-    if spec.family.is_subdistribution:
-        return [
+    if outcome.family.is_subdistribution:
+        return (
             "A subdistribution hazard ratio above 1 means a higher absolute risk of the event. It "
             "is not a cause-specific hazard ratio: it also reflects effects on competing events."
-        ]
+        )
     note = "The hazard ratios are cause-specific: they compare those who have had no event so far. "
-    if spec.status.is_unclear:
-        note += "For absolute risks, name the censoring codes with censored= inside Surv()."
-    elif outcome.has_continued_rows():
-        note += "Some rows continue others, so covariates may change, and no risk is defined."
-    else:
-        note += "Absolute risks allow for the competing events, each fitted in the same way."
-        if _competing_counts(fit).min() < FEWEST_EVENTS:
-            note += f" A cause with under {FEWEST_EVENTS} events gets no terms."
-    return [note]
+    if status.is_unclear:
+        return note + "For absolute risks, name the censoring codes with censored= inside Surv()."
+    if outcome.has_continued_rows():
+        return note + "Some rows continue others, so covariates may change, and no risk is defined."
+    note += "Absolute risks allow for the competing events, each fitted in the same way."
+    if _competing_counts(fit).min() < FEWEST_EVENTS:
+        note += f" A cause with under {FEWEST_EVENTS} events gets no terms."
+    return note
+
+
+def competing_notes(fit: Fit) -> list[str]:
+    """Return the notes on competing events, with any codes that the overview has no space for."""
+    status = fit.training.spec.status
+    outcome = fit.design.outcome
+    if not (status and status.competing):
+        return [_HELD] if outcome.family.has_follow_up and outcome.has_continued_rows() else []
+    notes = [_meaning(fit, status)]
+    if len(codes := _listed(status, _competing_counts(fit))) > _LONGEST_ENTRY:
+        notes.append(f"The {'other' if status.is_unclear else 'competing'} codes are {codes}.")
+    return notes

@@ -33,7 +33,8 @@ def _data_entries(fit: Fit) -> dict[str, str]:
     outcome = fit.design.outcome
     entries = {"Rows used": f"{outcome.nobs:,}"}
     entries |= imputed_entries(fit)
-    if outcome.frequencies is not None:
+    counts_members = outcome.sets is not None and outcome.trials is not None
+    if outcome.frequencies is not None or counts_members:
         entries["Weighted n"] = f"{outcome.people.sum():,.0f}"
     if spec.event:
         entries["Event"] = spec.event

@@ -52,7 +52,10 @@ def _all_metrics(
     """Return a fold's metrics: the family's, its calibration, and those at any times."""
     scores = validation.score(outcome, held_out, risks)
     own = {name: scores[name] for name in scores if name in outcome.family.metrics}
-    return own | calibration(outcome, held_out.eta, held_out.test) | scores
+    metrics = own | calibration(outcome, held_out.eta, held_out.test) | scores
+    if held_out.test.sum() == 1:  # a mean of single rows' ratios is not the ratio of their totals
+        metrics |= {name: np.nan for name in metrics if name.startswith("observed_expected")}
+    return metrics
 
 
 def _validate_fold(

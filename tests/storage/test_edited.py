@@ -5,6 +5,7 @@ import hashlib
 import json
 import random
 from contextlib import suppress
+from functools import partial
 
 import pandas as pd  # noqa: F401 (a formula calls it)
 import pytest
@@ -16,7 +17,7 @@ DATA = clinic(150)
 
 
 def stored(fit, path):
-    fit.save(path)
+    fit.save(path, small_cells=True)
     return json.loads(path.read_text(encoding="utf-8"))
 
 
@@ -105,7 +106,8 @@ def test_any_edit_works_or_is_refused(family, right, missing, tmp_path):
     data = DATA.assign(ill=DATA.ill * (DATA.f != "p"))
     if missing == "impute":
         data = with_holes(data, ["b", "c"], 0.1)
-    left = {"cox": "Surv(time, event)", "binomial": "ill"}[family]
+    data = data.assign(status=data.event * (1 + (data.e > 0)))
+    left = {"cox": "Surv(time, status == 1)", "binomial": "ill"}[family]
     options = {"family": family} if family == "binomial" else {}
     fit = (pf.glm if options else pf.cox)(
         f"{left} ~ {right}", data, missing=missing, **options
@@ -130,6 +132,7 @@ def test_any_edit_works_or_is_refused(family, right, missing, tmp_path):
             loaded.predict: [data],
             loaded.predict_survival_function: [data[:3]],
             loaded.table: [],
+            partial(loaded.table, per="sd"): [],
             loaded.effects: ["f"],
             loaded.save: [tmp_path / "copy"],
         }

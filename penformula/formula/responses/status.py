@@ -40,8 +40,8 @@ class Status(NamedTuple):
             raise OptionError(
                 f"Which values of {quoted(self.column)} mean censored, and which are competing "
                 "events? An absolute risk and a Fine-Gray model depend on that. Besides the event, "
-                f"it holds {listing(self.competing, 10)}. Name the censored values inside Surv(), "
-                "as in Surv(time, status == 1, censored=[...]); the others then compete."
+                f"it holds {listing(self.competing, 10)}. Add censored= inside Surv(), with the "
+                "value or the list of values that mean censored. The others then compete."
             )
 
 
@@ -77,8 +77,10 @@ def _picks_codes(event: Variable) -> bool:
 def _written_codes(source: Source, text: str) -> tuple[Any, ...]:
     """Return the codes in the masked text of `censored=`: one value, a list, or c(...)."""
     listed = re.fullmatch(r"\s*(?:c?\((.*)\)|\[(.*)\])\s*", text, re.DOTALL)
-    parts = split_outside_brackets(listed[1] or listed[2] or "", ",") if listed else [text]
-    values = [source.literal(part) for part in parts if part.strip()]
+    parts = [text]
+    if listed:
+        parts = list(filter(str.strip, split_outside_brackets(listed[1] or listed[2] or "", ",")))
+    values = map(source.literal, parts)
     nested = (value if np.ndim(value) or isinstance(value, set) else [value] for value in values)
     return _codes(code for own in nested for code in own)
 
