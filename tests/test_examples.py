@@ -82,6 +82,14 @@ def test_imputation_study(tmp_path):
 
 
 @pytest.mark.slow
+def test_prognosis_study(tmp_path):
+    printed = run("prognosis_study", "--repeats 2 --jobs 1", tmp_path)
+    shares = [float(share) for share in re.findall(r"\d\.\d{3}", printed)]
+    assert len(shares) == 8 * 6 + 6 * 3 + 2 * 11
+    assert np.mean(shares) > 0.85
+
+
+@pytest.mark.slow
 def test_misgrouping_study(tmp_path):
     printed = run("misgrouping_study", "--repeats 1 --jobs 1 --figures .", tmp_path)
     real, idle, _, bias, variance, mse = rows(printed, "gaussian 0%")[0]
@@ -129,7 +137,7 @@ def test_validity_study(tmp_path):
 @pytest.mark.slow
 def test_figures(tmp_path):
     printed = run("figures", "--figures .", tmp_path).split()
-    assert len(printed) == 6
+    assert len(printed) == 7
     for name in printed:
         assert (ROOT / "docs" / "figures" / name).exists()
         assert is_drawn(tmp_path / name)

@@ -26,6 +26,7 @@ plots = {
     "chickwts_effects": chicks.plot_effects,
     "pbc_curve": lambda: prognosis.plot_effects("bili"),
     "pbc_calibration": lambda: prognosis.plot_calibration(pbc[312:], time=1826),
+    "pbc_decision": lambda: prognosis.plot_decision_curve(pbc[312:], time=1826),
     "pbc_groups": lambda: prognosis.plot_risk_groups(pbc[312:]),
 }
 for name, plot in plots.items():

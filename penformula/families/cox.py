@@ -201,7 +201,7 @@ class Cox(Family):
     def outcome_regressors(self, data: Observations) -> Floats:
         """Return the event, and the Nelson-Aalen cumulative hazard (White and Royston 2009).
 
-        Any competing events, taken together, add their own two (Bartlett and Taylor 2016).
+        Any competing events, taken together, add their own event and hazard.
         """
         causes = [data]
         if data.competing is not None:
