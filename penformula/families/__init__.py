@@ -6,12 +6,12 @@ not branch on the family's name.
 
 from .base import Family
 from .binomial import Binomial
-from .conditional import ConditionalLogistic
 from .cox import Cox
 from .fine_gray import FineGray
 from .gamma import Gamma
 from .gaussian import Gaussian
 from .glm import Glm
+from .matched import ConditionalLogistic
 from .negbin import NegativeBinomial
 from .poisson import Poisson
 from .tweedie import Tweedie

@@ -311,7 +311,6 @@ class Family(ABC):
     def baseline(self, data: Observations, eta: Floats) -> BaselineHazard | None:
         """Return the baseline hazard estimated at eta, or None unless `has_follow_up`."""
 
-    @abstractmethod
     def held_out_losses(
         self, data: Observations, test: Mask, whole: Loss, training: Loss
     ) -> HeldOutLoss:
@@ -319,8 +318,11 @@ class Family(ABC):
 
         `whole` is the `Loss` of all rows, and `training` is the `Loss` with weight 0 on the `test`
         rows. The total is half the held-out deviance for a GLM, and minus the fold's part of the
-        cross-validated partial log-likelihood (CVL) for Cox.
+        cross-validated partial log-likelihood (CVL) for Cox. By default, it is the `test` rows' own
+        loss.
         """
+        rows = np.flatnonzero(test)
+        return HeldOutLoss(rows, [(1, self.loss(data.subset(rows)))])
 
     def cutoff(self, data: Observations, eta: Floats) -> float:
         """Return the value of eta above which a row is classed as a case, or NaN for no classes.

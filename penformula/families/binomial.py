@@ -7,8 +7,8 @@ from scipy.special import expit, gammaln, logit, xlogy
 from ..arrays import Floats, Mask
 from ..solver.losses.data import BINOMIAL, Loss
 from .base import Export, Family, LogLikelihood, Predicted, leaves_enough
-from .conditional import ConditionalLogistic
 from .glm import ROWS_PER_PARAMETER, Glm
+from .matched import ConditionalLogistic
 from .observations import Observations
 from .ranking import auc, ratio, youden_cutoff
 

@@ -12,8 +12,9 @@ from ..errors import OptionError
 from ..solver.losses.cox import risk_set_sums
 from ..solver.losses.data import COX, SLOT, Derivatives, Loss
 from ..solver.losses.evaluate import derivatives_at, hessian_products, mean_loss
-from .base import Export, Family, HeldOutLoss, LogLikelihood, Predicted, leaves_enough
+from .base import Export, HeldOutLoss, Predicted, leaves_enough
 from .baseline import BaselineHazard
+from .conditioned import Conditioned
 from .glm import ROWS_PER_PARAMETER, exp
 from .kaplan_meier import aalen_johansen
 from .observations import Observations
@@ -95,35 +96,20 @@ def schoenfeld_residuals(data: Observations, loss: Loss, eta: Floats, columns: F
     return columns - means_at_risk(loss, eta, columns)[:, data.follow_up.leaves]
 
 
-class Cox(Family):
+class Cox(Conditioned):
     """Cox's partial likelihood, with Efron's or Breslow's rule for tied event times."""
 
     name = "cox"
     ratio = "hazard ratio"
     response = "survival"
     metrics = ("concordance", "cvl")
-    has_intercept = False
-    has_dispersion = False
-    has_events = True
-    has_classes = True
-    takes_strata = True
-    is_subdistribution = False
     has_follow_up = True
-    least_squares = False
-    shape_parameters = 0
-    shape = 0.0
-    explains_deviance = False
-    size_name = "events"
     cv_name = "CVL"
 
     def __init__(self, ties: Ties) -> None:
         self.ties = ties
         self.title = f"Cox ({ties.capitalize()} ties)"
         super().__init__()
-
-    def mean(self, eta: Floats) -> Floats:
-        """Return the relative hazard, exp(eta)."""
-        return exp(eta)
 
     def check(self, data: Observations) -> tuple[Mask, str]:
         return data.follow_up.stop < 0, "The time of {} is negative"
@@ -135,31 +121,15 @@ class Cox(Family):
     def loss(self, data: Observations) -> Loss:
         return partial_likelihood(data, data.follow_up, efron=self.ties == "efron")
 
-    def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
-        """Return `loss` itself, since the observed information serves for a partial likelihood."""
-        return loss
-
     def scores(self, data: Observations, eta: Floats, columns: Floats) -> Floats:
         """Return the weighted score residuals of Lin and Wei (1989), divided by -W."""
         loss = self.loss(data)
         own = data.share * data.y * schoenfeld_residuals(data, loss, eta, columns)
         return hessian_products(loss, derivatives_at(loss, eta), columns) - own
 
-    def sandwich_factor(self, data: Observations, clusters: int, residual_df: float) -> float:
-        return 1.0
-
-    def may_be_overdispersed(self, data: Observations) -> bool:
-        return False
-
-    def pearson(self, data: Observations, eta: Floats, parameters: float) -> None:
-        return None
-
     def curvature(self, data: Observations) -> float:
         """Return the weighted share of rows that end in an event, or 1 if there are no events."""
         return data.average or 1.0
-
-    def null_intercept(self, data: Observations) -> tuple[float, bool]:
-        return 0.0, True
 
     def effective_size(self, data: Observations) -> int:
         """Return the number of events."""
@@ -186,17 +156,6 @@ class Cox(Family):
             per_event += gammaln(slots["events"] + 1) / slots["events"] - np.log(slots["events"])
         perfect = float(slots["weight"] @ per_event / data.total)
         return leaves_enough(loss - perfect, mean_loss(partial, data.offset) - perfect, terms)
-
-    def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
-        return lambda value: -value * data.total
-
-    def residuals(self, data: Observations, eta: Floats) -> Floats:
-        """Return the martingale residuals: each row's event, 0 or 1, minus its expected events."""
-        return -derivatives_at(self.loss(data), eta).gradient / data.share
-
-    def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
-        """Return the events observed, and those expected under the null, as in a log-rank test."""
-        return data.y, data.y - self.residuals(data, data.offset)
 
     def outcome_regressors(self, data: Observations) -> Floats:
         """Return the event, and the Nelson-Aalen cumulative hazard (White and Royston 2009).

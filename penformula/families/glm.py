@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Indices, Mask, read_only
+from ..arrays import Floats, Indices, read_only
 from ..solver.losses.data import Loss
 from ..solver.losses.evaluate import derivatives_at, mean_loss
-from .base import Export, Family, HeldOutLoss, Predicted
+from .base import Export, Family, Predicted
 from .observations import Observations
 
 ROWS_PER_PARAMETER = 5  # the rows, or Cox events, that an asymptotic test needs per parameter
@@ -119,12 +119,6 @@ class Glm(Family):
 
     def baseline(self, data: Observations, eta: Floats) -> None:
         return None
-
-    def held_out_losses(
-        self, data: Observations, test: Mask, whole: Loss, training: Loss
-    ) -> HeldOutLoss:
-        rows = np.flatnonzero(test)
-        return HeldOutLoss(rows, [(1, self.loss(data.subset(rows)))])
 
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         """Return the held-out deviance per unit of weight."""

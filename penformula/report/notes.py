@@ -11,7 +11,7 @@ import pandas as pd
 from ..arrays import column
 from ..data.table import quoted
 from ..errors import FitError, listing
-from ..families.conditional import MatchedSets
+from ..families.matched import MatchedSets
 from ..fitting.likelihood.fit import UnpenalizedFit
 from ..penalties.prior import PRIOR_SD
 from ..penalties.scaling import Scaling

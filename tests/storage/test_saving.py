@@ -192,6 +192,26 @@ def test_a_stored_model_that_imputes_opens_whole():
     np.testing.assert_allclose(loaded.table()["upper"].dropna(), want["upper"], 1e-9)
 
 
+@pytest.mark.parametrize("name", ["competing", "fine_gray"])
+def test_a_stored_model_of_competing_events_opens_whole(name):
+    kept = Path(__file__).parent / "version2"
+    loaded = pf.load(kept / f"{name}.json")
+    want = json.loads((kept / "answers.json").read_text(encoding="utf-8"))[name]
+    other = pf.datasets.pbc()[312:]
+    np.testing.assert_allclose(loaded.predict_risk(other[:10], 1826).iloc[0], want["risk"], 1e-10)
+    np.testing.assert_allclose(loaded.table(per="sd")["estimate"], want["per_sd"], 1e-10)
+    assert [len(own.get_xdata()) for own in loaded.plot_risk_groups(other).lines] == want["groups"]
+
+
+def test_a_stored_model_of_matched_sets_opens_whole():
+    kept = Path(__file__).parent / "version2"
+    loaded = pf.load(kept / "matched.json")
+    want = json.loads((kept / "answers.json").read_text(encoding="utf-8"))["matched"]
+    np.testing.assert_allclose(loaded.table()["upper"], want["upper"], 1e-9)
+    metrics = loaded.validate(data=pf.datasets.infert())["estimate"]
+    np.testing.assert_allclose(metrics, want["validate"], 1e-7)
+
+
 def test_a_level_without_an_estimate(tmp_path):
     data = DATA.assign(ill=DATA.ill * (DATA.f != "p"))
     fit = model("binomial", "a * g + f", data).fit(0)

@@ -8,7 +8,7 @@ from ...arrays import all_whole
 from ...data.factors import Factor, determines
 from ...data.table import Table
 from ...errors import DataError
-from ...families.conditional import MatchedSets
+from ...families.matched import MatchedSets
 from ...families.outcome import Outcome
 from ..variables import Reader
 from .events import BinaryResponse

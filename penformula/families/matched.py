@@ -11,9 +11,10 @@ from ..arrays import Floats, Indices, Mask, read_only
 from ..errors import OptionError
 from ..solver.losses.data import CONDITIONAL, SLOT, Loss
 from ..solver.losses.evaluate import derivatives_at, mean_loss
-from .base import Export, Family, HeldOutLoss, LogLikelihood, Predicted, leaves_enough
+from .base import Export, Predicted, leaves_enough
+from .conditioned import Conditioned
 from .cox import partial_likelihood
-from .glm import ROWS_PER_PARAMETER, exp
+from .glm import ROWS_PER_PARAMETER
 from .observations import Observations
 from .ranking import concordance
 from .risk_sets import RiskSets
@@ -55,7 +56,7 @@ def _scarce_outcomes(data: Observations) -> float:
     return float(copies @ np.minimum(sets.cases, sets.controls))
 
 
-class ConditionalLogistic(Family):
+class ConditionalLogistic(Conditioned):
     """The binomial likelihood, given the number of cases in each set of `data.strata`.
 
     A row with `data.trials` stands for that many members of its set. Any other weight belongs to
@@ -67,23 +68,8 @@ class ConditionalLogistic(Family):
     ratio = "odds ratio"
     response = "matched"
     metrics = ("concordance", "deviance")
-    has_intercept = False
-    has_dispersion = False
-    has_events = True
-    has_classes = True
-    takes_strata = True
     has_follow_up = False
-    is_subdistribution = False
-    least_squares = False
-    shape_parameters = 0
-    shape = 0.0
-    explains_deviance = False
-    size_name = "events"
     cv_name = "CV"
-
-    def mean(self, eta: Floats) -> Floats:
-        """Return the relative odds, exp(eta). A matched design says nothing of absolute risks."""
-        return exp(eta)
 
     def check(self, data: Observations) -> tuple[Mask, str]:
         return (data.y < 0) | (data.y > 1), "The share {} is not between 0 and 1"
@@ -110,31 +96,15 @@ class ConditionalLogistic(Family):
             counts=read_only(_people_in_set(data)),
         )
 
-    def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
-        """Return `loss` itself, whose Hessian does not depend on who the cases are."""
-        return loss
-
     def scores(self, data: Observations, eta: Floats, columns: Floats) -> Floats:
         """Return terms whose sum over a set is the set's score. No cluster splits a set."""
         return columns * derivatives_at(self.loss(data), eta).gradient
-
-    def sandwich_factor(self, data: Observations, clusters: int, residual_df: float) -> float:
-        return 1.0
-
-    def may_be_overdispersed(self, data: Observations) -> bool:
-        return False
-
-    def pearson(self, data: Observations, eta: Floats, parameters: float) -> None:
-        return None
 
     def curvature(self, data: Observations) -> float:
         """Return the mean of p (1 - p), where p is the share of cases in a row's set."""
         sets = MatchedSets.of(data)
         variances = sets.cases * sets.controls / np.maximum(sets.people, 1)
         return float(sets.weight @ variances / data.total)
-
-    def null_intercept(self, data: Observations) -> tuple[float, bool]:
-        return 0.0, True
 
     def effective_size(self, data: Observations) -> int:
         """Return the number of cases."""
@@ -153,17 +123,6 @@ class ConditionalLogistic(Family):
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
         return leaves_enough(loss, mean_loss(self.loss(data), data.offset), terms)
 
-    def log_likelihood(self, data: Observations, loss: Loss) -> LogLikelihood:
-        return lambda value: -value * data.total
-
-    def residuals(self, data: Observations, eta: Floats) -> Floats:
-        """Return y minus the chance of being a case, given the number of cases in the row's set."""
-        return -derivatives_at(self.loss(data), eta).gradient / data.share
-
-    def raw_parts(self, data: Observations) -> tuple[Floats, Floats]:
-        """Return the cases observed, and those expected within the sets under the null model."""
-        return data.y, data.y - self.residuals(data, data.offset)
-
     def row_deviances(
         self, data: Observations, fitted: Floats, rows: Indices, eta: Floats
     ) -> Floats:
@@ -177,12 +136,6 @@ class ConditionalLogistic(Family):
 
     def baseline(self, data: Observations, eta: Floats) -> None:
         return None
-
-    def held_out_losses(
-        self, data: Observations, test: Mask, whole: Loss, training: Loss
-    ) -> HeldOutLoss:
-        rows = np.flatnonzero(test)
-        return HeldOutLoss(rows, [(1, self.loss(data.subset(rows)))])
 
     def score(self, data: Observations, held_out: Predicted) -> dict[str, float]:
         """Return the held-out deviance per unit of weight, and the concordance within sets."""
