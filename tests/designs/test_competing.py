@@ -65,6 +65,7 @@ def test_hazard_ratios_do_not_change_and_censored_gives_the_old_risks():
 
 CODED = MGUS.assign(
     word=np.array(["alive", "progressed", "dead"])[MGUS.ev],
+    unknown=MGUS.ev.mask(MGUS.id % 50 == 0, -9),
     shifted=MGUS.ev + 1,
     text=MGUS.ev.astype(str),
     split=np.where(MGUS.ev == 0, 9 * (MGUS.id % 2), MGUS.ev),
@@ -89,7 +90,9 @@ def test_ways_to_write_the_status(status):
     np.testing.assert_allclose(fit.predict_risk(FEW, TIMES), fitted().predict_risk(FEW, TIMES))
 
 
-@pytest.mark.parametrize("status", ["word == 'progressed'", "shifted == 2", "ev == 0", "ev > 1"])
+@pytest.mark.parametrize(
+    "status", ["word == 'progressed'", "shifted == 2", "ev == 0", "ev > 1", "unknown == 1"]
+)
 def test_a_risk_asks_which_codes_censor(status, tmp_path):
     fit = fitted(f"Surv(t, {status})", data=CODED)
     assert fit.table()["p"].notna().any() and "Censored or competing:" in header(fit)

@@ -18,6 +18,8 @@ from ..syntax import Expression, Source, Variable, columns_of, split_outside_bra
 
 # A column with more values than this, such as a dose in `dose > 50`, is not read as a status.
 _MOST_ORDERED_CODES = 10
+# A code such as -9 or 99 may mean "unknown", and so does not compete unless `censored=` is given.
+_MISSING_CODE = re.compile(r"-\d+|99+")
 
 
 class Status(NamedTuple):
@@ -41,7 +43,8 @@ class Status(NamedTuple):
                 f"Which values of {quoted(self.column)} mean censored, and which are competing "
                 "events? An absolute risk and a Fine-Gray model depend on that. Besides the event, "
                 f"it holds {listing(self.competing, 10)}. Add censored= inside Surv(), with the "
-                "value or the list of values that mean censored. The others then compete."
+                "value or the list of values that mean censored. The others then compete. Replace "
+                "any code for a missing value with NaN."
             )
 
 
@@ -99,9 +102,8 @@ def parse_status(source: Source, event: Variable, censored: str | None) -> Statu
     held = _codes(source.table.factor(name).levels)
     known = (*held, 0) if all(map(spells_number, held)) else held  # perhaps nobody is censored
     if unknown := [code for code in codes if code not in known]:
-        raise FormulaError(
-            f"censored= names {listing(unknown)}, but {name!r} holds {listing(held, 10)}."
-        )
+        found = listing(held, 10) or "no value"
+        raise FormulaError(f"censored= names {listing(unknown)}, but {name!r} holds {found}.")
     return Status(name, codes)
 
 
@@ -120,7 +122,8 @@ def read_status(
         picks_codes = _picks_codes(event)
         if len(codes) < 2 or not (picks_codes or len(column.levels) <= _MOST_ORDERED_CODES):
             return Status(status.column, None), None
-        censored = (0,) if picks_codes and 0 in codes else None
+        has_missing_code = any(_MISSING_CODE.fullmatch(str(code)) for code in codes)
+        censored = (0,) if picks_codes and 0 in codes and not has_missing_code else None
     elif both := [own for own in censored if own in _codes(column.levels) and own not in codes]:
         raise FormulaError(f"censored= names {listing(both)}, which is the event in {event}.")
     competing = tuple(code for code in codes if code not in (censored or ()))
