@@ -147,7 +147,7 @@ def concordance_of_noise(seed):
     scores = {}
     for name, right in {"with cluster(id)": f". - x4 {more}", "without": ". - x4 - id"}.items():
         fit = make_model("cox", right, data).fit(folds=5)
-        scores[name] = fit.validate().loc["concordance", "mean"]
+        scores[name] = fit.validate(repeats=1).loc["concordance", "mean"]
     return scores
 
 

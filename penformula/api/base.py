@@ -380,7 +380,7 @@ class BaseResults(ABC):
         >>> fit.predict_interval({"age": [40, 60]}, time=1825).round(2)
            estimate  lower  upper
         0      0.19   0.15   0.25
-        1      0.38   0.32   0.45
+        1      0.38   0.32   0.44
         """
         check_alpha(alpha)
         with running():
@@ -467,7 +467,7 @@ class BaseResults(ABC):
         >>> pbc = pf.datasets.pbc()
         >>> fit = pf.cox("Surv(time, status == 2) ~ age + log(bili)", pbc[:312]).fit(lam=0.01)
         >>> print(fit.validate().loc["concordance", "mean"].round(2))
-        0.81
+        0.82
         >>> print(fit.validate(data=pbc[312:]).loc["concordance", "estimate"].round(2))
         0.78
         """

@@ -188,9 +188,8 @@ def _read_outcome(
     offset = reader.total(parsed.offsets, table, "The offset")
     stratum = next(iter(strata.values()), None)
     read = parsed.left.read_outcome(table, reader, weights, offset, stratum)
-    if read.outcome.family.is_subdistribution and not (
-        read.status and read.status.censored is not None
-    ):
+    has_codes = read.status is not None and read.status.censored is not None
+    if read.outcome.family.is_subdistribution and not has_codes:
         raise DataError(
             f'competing="fine-gray" needs competing events, and {parsed.left.written} has none. '
             "Give the status a code for each way that follow-up ends, with 0 for censored, and "

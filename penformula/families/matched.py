@@ -49,13 +49,6 @@ def _people_in_set(data: Observations) -> Floats:
     return data.rows * (1.0 if data.trials is None else data.trials.round())
 
 
-def _scarce_outcomes(data: Observations) -> float:
-    """Return the sum over the sets of their cases or their controls, whichever are fewer."""
-    sets = MatchedSets.of(data)
-    copies = np.bincount(data.strata, data.people) / np.maximum(sets.people, 1)
-    return float(copies @ np.minimum(sets.cases, sets.controls))
-
-
 class ConditionalLogistic(Conditioned):
     """The binomial likelihood, given the number of cases in each set of `data.strata`.
 
@@ -115,10 +108,13 @@ class ConditionalLogistic(Conditioned):
         return data.nobs - int(np.count_nonzero(MatchedSets.of(data).people))
 
     def testable_parameters(self, data: Observations) -> float:
-        return _scarce_outcomes(data) / ROWS_PER_PARAMETER
+        return self.scarce_outcomes(data) / ROWS_PER_PARAMETER
 
     def scarce_outcomes(self, data: Observations) -> float:
-        return _scarce_outcomes(data)
+        """Return the sum over the sets of their cases or their controls, whichever are fewer."""
+        sets = MatchedSets.of(data)
+        copies = np.bincount(data.strata, data.people) / np.maximum(sets.people, 1)
+        return float(copies @ np.minimum(sets.cases, sets.controls))
 
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
         return leaves_enough(loss, mean_loss(self.loss(data), data.offset), terms)

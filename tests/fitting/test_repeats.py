@@ -102,9 +102,9 @@ def test_a_search_that_stopped_early_continues_if_the_best_lam_moves_to_its_end(
 def test_resamples_are_tuned_with_one_repeat_unless_told_otherwise():
     built = weak("gaussian")
     once = built.fit(repeats=1)
-    pd.testing.assert_frame_equal(built.fit().validate(), once.validate())
-    pd.testing.assert_frame_equal(built.fit().refit().validate(), once.refit().validate())
-    assert not built.fit(repeats=3).validate().equals(once.validate())
+    pd.testing.assert_frame_equal(built.fit().validate(5, 2), once.validate(5, 2))
+    pd.testing.assert_frame_equal(built.fit().refit().validate(5, 2), once.refit().validate(5, 2))
+    assert not built.fit(repeats=3).validate(5, 2).equals(once.validate(5, 2))
 
 
 def test_workers_change_nothing():

@@ -129,7 +129,7 @@ def test_held_out_scores_on_noise_are_at_chance(method):
         x, outcomes = noise(200, 8, seed)
         data = with_holes(x, x.columns, 0.4, seed).assign(ill=outcomes["ill"])
         fit = getattr(imputing("binomial", ".", data, imputations=3), method)()
-        aucs.append(fit.validate(3).loc["auc", "mean"])
+        aucs.append(fit.validate(3, 1).loc["auc", "mean"])
     assert np.mean(aucs) == pytest.approx(0.5, abs=0.04)
 
 
@@ -139,7 +139,7 @@ def test_a_sparse_design_gives_the_dense_designs_fit(monkeypatch):
     for fewest in (50, 1000):
         monkeypatch.setattr("penformula.data.numeric._FEWEST_COLUMNS", fewest)
         own = imputing(right="a + C(site)", data=data, imputations=2)
-        fits.append((own.fit(0.1).validate(2)["mean"], own.fit_unpenalized().bse))
+        fits.append((own.fit(0.1).validate(2, 1)["mean"], own.fit_unpenalized().bse))
     for sparse, dense in zip(*fits):
         np.testing.assert_allclose(sparse, dense, atol=0.003)
 

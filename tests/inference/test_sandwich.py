@@ -132,11 +132,11 @@ def test_resamples_keep_a_patients_rows_together(said):
         fit = model("binomial", ". + cluster(id)", data).fit(0.01)
     else:
         fit = model("binomial", ". - id", data).fit(0.01, folds=data.id)
-    assert fit.validate().loc["auc", "mean"] < 0.65
+    assert fit.validate(5, 1).loc["auc", "mean"] < 0.65
     assert fit.compare().loc["penalized", "auc"] < 0.65
     assert fit.validate("loo").loc["brier", "folds"] == 80
     leaky = model("binomial", ". - id", data).fit(0.01)
-    assert leaky.validate().loc["auc", "mean"] > 0.9
+    assert leaky.validate(5, 1).loc["auc", "mean"] > 0.9
 
 
 @pytest.mark.parametrize("case", R["glm"], ids=name)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import all_whole
+from ...arrays import all_whole, ranks_apart_from_rounding
 from ...data.factors import Factor, determines
 from ...data.table import Table
 from ...errors import DataError
@@ -20,8 +20,7 @@ def _with_members(outcome: Outcome) -> Outcome:
     Weights that are the same throughout each set are the sets' own. Others count members.
     """
     trials = np.ones(len(outcome.y)) if outcome.trials is None else outcome.trials
-    weights = np.unique(outcome.weights / trials, return_inverse=True)[1]
-    if not determines(outcome.strata, weights):
+    if not determines(outcome.strata, ranks_apart_from_rounding(outcome.weights / trials)):
         trials = outcome.weights
         outcome = replace(outcome, trials=trials)
     if not (all_whole(trials) and all_whole(trials * outcome.y)):
