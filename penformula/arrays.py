@@ -46,6 +46,13 @@ def renumbered(codes: Indices) -> Indices:
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
+def group_means(x: Floats, groups: Indices, weights: Floats | None = None) -> Floats:
+    """Return the means of x within groups, along its last axis, with any weights."""
+    shares = (1 if weights is None else weights) / np.bincount(groups, weights)[groups]
+    averaging = sparse.csr_array((shares, (groups, np.arange(len(groups)))))
+    return (averaging @ x.reshape(-1, len(groups)).T).T.reshape(*x.shape[:-1], averaging.shape[0])
+
+
 def all_whole(values: Floats) -> bool:
     """Return whether all the values are whole numbers, apart from rounding error."""
     return bool(np.allclose(values, np.round(values), rtol=1e-12, atol=0))

@@ -39,6 +39,13 @@ def partial_likelihood(data: Observations, risk_sets: RiskSets, efron: bool) -> 
     )
 
 
+def with_slot_weights(loss: Loss, weights: Floats) -> Loss:
+    """Return the partial likelihood `loss` with another weight for each slot's events."""
+    slots = loss.slots.copy()
+    slots["weight"] = weights
+    return loss._replace(slots=read_only(slots))
+
+
 class TieSteps(NamedTuple):
     """The steps in which the events leave the risk sets, with an element for each step.
 

@@ -10,11 +10,10 @@ from __future__ import annotations
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 from scipy.linalg import orth
 from scipy.special import chdtri
 
-from ..arrays import Floats, Indices
+from ..arrays import Floats, Indices, group_means
 from ..design.design import Design
 from ..fitting.likelihood.sandwich import cluster_sums
 from ..fitting.structure import Structure
@@ -76,9 +75,7 @@ class Confounders:
             outcome.strata[outcome.rows], return_index=True, return_inverse=True
         )
         x -= x[:, first[stratum]]  # makes a constant exactly zero
-        shares = weights / np.bincount(stratum, weights)[stratum]
-        averaging = sparse.csr_array((shares, (stratum, np.arange(len(stratum)))))
-        x -= (averaging @ x.T).T[:, stratum]
+        x -= group_means(x, stratum, weights)[:, stratum]
         x *= np.sqrt(weights)
         return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-300)
 

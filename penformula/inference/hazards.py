@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtrc
 
-from ..arrays import Floats, Indices, read_only
+from ..arrays import Floats, Indices
 from ..design.completion import completed_tables
 from ..design.design import Design
 from ..errors import FitError, OptionError
-from ..families.cox import schoenfeld_residuals
+from ..families.cox import schoenfeld_residuals, with_slot_weights
 from ..families.kaplan_meier import kaplan_meier
 from ..families.outcome import Outcome
 from ..fitting.draws.draw import with_draws
@@ -59,9 +59,7 @@ def _score_and_information(
 
     `x` is columns by rows, and `g` has a value for each slot. Both results are divided by W.
     """
-    slots = outcome.loss.slots.copy()
-    slots["weight"] *= g
-    loss = outcome.loss._replace(slots=read_only(slots))
+    loss = with_slot_weights(outcome.loss, outcome.loss.slots["weight"] * g)
     derivatives = derivatives_at(loss, eta)
     observed = outcome.share * outcome.y * g[outcome.follow_up.leaves]
     return x @ (observed - derivatives.diagonal), x @ hessian_products(loss, derivatives, x).T

@@ -16,10 +16,11 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from ..arrays import Floats, Indices, Mask, read_only
+from ..arrays import Floats, Indices, Mask
 from ..data.table import Table
 from ..design.design import Coefficients, Design
 from ..errors import OptionError
+from ..families.cox import with_slot_weights
 from ..families.outcome import Outcome
 from ..fitting.likelihood.covariance import critical_value
 from ..fitting.likelihood.estimability import estimable, undetermined
@@ -62,9 +63,7 @@ class _Hazard(NamedTuple):
         own = outcome.weights * outcome.y * per_weight[leaves]
         expected = []
         for b in range(len(ends)):
-            slots = loss.slots.copy()
-            slots["weight"] = jumps * (span == b)
-            within = loss._replace(slots=read_only(slots))
+            within = with_slot_weights(loss, jumps * (span == b))
             expected.append(derivatives_at(within, eta).diagonal * outcome.total)
         rises = own * (span[leaves] == np.arange(len(ends))[:, None])
         z = design.linear(basis) - outcome.offset

@@ -12,6 +12,7 @@ from scipy.special import logit
 from ..arrays import Floats, Indices, Mask
 from ..errors import OptionError
 from ..families.binomial import Binomial
+from ..families.kaplan_meier import uncensored
 from ..families.outcome import Outcome
 from ..fitting.likelihood.regression import regress
 from ..fitting.likelihood.sandwich import by_cluster
@@ -76,7 +77,8 @@ def _to_smooth(predictions: Predictions) -> tuple[Outcome, Floats]:
     no_offset = np.zeros(len(outcome.y))
     if not len(predictions.times):
         return replace(outcome, offset=no_offset), np.array([fit.eta for fit in predictions.fits])
-    cases, weights = outcome_by(outcome, predictions.times[0])
+    curve = uncensored(outcome, outcome.weights)
+    cases, weights = outcome_by(outcome, predictions.times[0], curve)
     by_time = replace(outcome, family=Binomial(), y=1.0 * cases, weights=weights, offset=no_offset)
     return by_time, logit(np.clip(predictions.means_by_fit, _EXTREME_RISK, 1 - _EXTREME_RISK))
 

@@ -106,12 +106,12 @@ class Validation(NamedTuple):
             self.design, self.procedure, self.splits[repeat] == fold, self.times
         )
 
-    def score(self, outcome: Outcome, held_out: Predicted, risks: Risks) -> Metrics:
-        """Return a fold's metrics: the family's own, and those at any `times`."""
+    def score(self, outcome: Outcome, held_out: Predicted) -> Metrics:
+        """Return the family's own metrics for a fold."""
         metrics = outcome.family.score(outcome, held_out)
         if "cvl" in metrics:  # the CVL is a sum over folds, but tables report means
             metrics["cvl"] *= self.splits[0].max() + 1
-        return metrics | accuracy_at_times(outcome, risks, held_out.test)
+        return metrics
 
 
 def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
@@ -125,7 +125,9 @@ def draw_splits(fit: Fit, folds: Any, repeats: int, seed: int) -> list[Indices]:
 
 
 def _score_fold(validation: Validation, job: tuple[int, int]) -> Metrics:
-    return validation.score(validation.design.outcome, *validation.predict(job))
+    outcome = validation.design.outcome
+    held_out, risks = validation.predict(job)
+    return validation.score(outcome, held_out) | accuracy_at_times(outcome, risks, held_out.test)
 
 
 def score_folds(validation: Validation) -> list[Metrics | FitError]:

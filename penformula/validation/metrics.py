@@ -9,7 +9,7 @@ import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
 from ..errors import OptionError, listing
-from ..families.kaplan_meier import uncensored
+from ..families.kaplan_meier import StepCurve, uncensored
 from ..families.outcome import Outcome
 from ..families.ranking import auc, ratio
 from ..fitting.likelihood.regression import regress
@@ -154,14 +154,13 @@ def _follow_up_closes(outcome: Outcome, time: float) -> bool:
     return bool(outcome.weights @ censored > outcome.weights @ (stop > time))
 
 
-def outcome_by(outcome: Outcome, time: float) -> tuple[Mask, Floats]:
+def outcome_by(outcome: Outcome, time: float, curve: StepCurve) -> tuple[Mask, Floats]:
     """Return which rows have had the event by `time`, and their inverse-probability weights.
 
-    A row whose outcome is known is weighted by the inverse of its Kaplan-Meier probability of
-    remaining uncensored, times its own weight. A row with a competing event is known not to have
-    the event. A row that is censored earlier has weight 0.
+    A row whose outcome is known is weighted by the inverse of its probability of remaining
+    uncensored, which `curve` gives, times its own weight. A row with a competing event is known not
+    to have the event. A row that is censored earlier has weight 0.
     """
-    curve = uncensored(outcome, outcome.weights)
     stop = outcome.follow_up.stop
     ended = (stop <= time) & ~outcome.censored
     closes = _follow_up_closes(outcome, time)
@@ -182,10 +181,13 @@ def accuracy_at_times(outcome: Outcome, risks: Risks, test: Mask) -> Metrics:
     There is one of each for each time in `risks`. The censoring is estimated from all rows of
     `outcome` (Gerds and Schumacher 2006; Blanche, Dartigues and Jacqmin-Gadda 2013).
     """
+    if not len(risks.times):
+        return {}
     metrics: Metrics = {}
+    curve = uncensored(outcome, outcome.weights)
     weights = outcome.weights[test]
     for time, risk in zip(risks.times, risks.values[:, test]):
-        cases, inverse_weights = outcome_by(outcome, time)
+        cases, inverse_weights = outcome_by(outcome, time, curve)
         case = cases[test].astype(float)
         inverse = inverse_weights[test]
         brier = ratio(inverse @ (case - risk) ** 2, weights.sum())

@@ -17,7 +17,7 @@ from ..fitting.resampling.parallel import resample, successes
 from ..results.fit import Fit
 from ..solver.losses.evaluate import mean_loss
 from .held_out import Validation, draw_splits
-from .metrics import Metrics, Risks, calibration, check_times, interval
+from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times, interval
 
 _ROWS_SCORED = 5_000  # by default, repeats continue until they have held out this many rows in all
 _MOST_REPEATS = 20
@@ -50,9 +50,9 @@ def _all_metrics(
     validation: Validation, outcome: Outcome, held_out: Predicted, risks: Risks
 ) -> Metrics:
     """Return a fold's metrics: the family's, its calibration, and those at any times."""
-    scores = validation.score(outcome, held_out, risks)
-    own = {name: scores[name] for name in scores if name in outcome.family.metrics}
-    metrics = own | calibration(outcome, held_out.eta, held_out.test) | scores
+    metrics = validation.score(outcome, held_out)
+    metrics |= calibration(outcome, held_out.eta, held_out.test)
+    metrics |= accuracy_at_times(outcome, risks, held_out.test)
     if held_out.test.sum() == 1:  # a mean of single rows' ratios is not the ratio of their totals
         metrics |= {name: np.nan for name in metrics if name.startswith("observed_expected")}
     return metrics

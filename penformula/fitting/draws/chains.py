@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import numpy as np
-from scipy import sparse
 
-from ...arrays import Floats, Indices, Mask
+from ...arrays import Floats, Indices, Mask, group_means
 from ...design.design import Design
 from ...design.holes import Holes
 from .columns import (
@@ -22,13 +21,6 @@ _SWEEPS = 5
 # If no more than this share of the rows lack several values, the columns hardly depend on each
 # other's draws, and two sweeps are enough.
 _FEW_TOGETHER = 0.1
-
-
-def _unit_means(x: Floats, units: Indices) -> Floats:
-    """Return the means of x within units, along its last axis."""
-    shares = 1 / np.bincount(units)[units]
-    averaging = sparse.csr_array((shares, (units, np.arange(len(units)))))
-    return (averaging @ x.reshape(-1, len(units)).T).T.reshape(*x.shape[:-1], averaging.shape[0])
 
 
 def _strongest(regression: Regression, target: Floats, count: int, first: int) -> Indices:
@@ -145,12 +137,12 @@ class Chains:
 
         Column j's own mean in the unit's other rows is added too, once it has been drawn.
         """
-        means = _unit_means(regressors, units)[:, :, units]
+        means = group_means(regressors, units)[:, :, units]
         parts = [means[:, ~np.isclose(means[0], regressors[0]).all(axis=1)]]
         if j < self._drawn:
             own = self._regressors[:, self._span(j)]
             sizes = np.bincount(units)[units]
-            sums = _unit_means(own, units)[:, :, units] * sizes
+            sums = group_means(own, units)[:, :, units] * sizes
             parts.append((sums - own) / np.maximum(sizes - 1, 1))
         return parts
 
@@ -208,9 +200,9 @@ class Chains:
         unknown = observed < 0
         codes = np.tile(observed, (len(by_row.codes), 1))
         if unknown.any():
-            weights = _unit_means(by_row.weights, units)
+            weights = group_means(by_row.weights, units)
             weights *= ~unknown / weights.mean()
-            means = _unit_means(by_row.regressors, units)
+            means = group_means(by_row.regressors, units)
             by_unit = Regression(means, by_row.used, codes, weights, np.ones(len(weights)))
             codes[:, unknown] = self._draw(j, by_unit, unknown, 1)[:, :, 0]
         return codes[:, units[column.missing]]

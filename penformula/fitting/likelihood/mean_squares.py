@@ -10,9 +10,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from ...arrays import Floats, Indices, triangular_root
+from ...arrays import Floats, Indices, group_means, triangular_root
 from ...data.factors import determines
 
 _ROUNDING = 1e-9  # a smaller number counts as 0, among columns of length 1
@@ -28,7 +27,7 @@ class MeanSquares(NamedTuple):
 
 def _unit_means(data: Floats, units: Indices) -> Floats:
     """Return the data with each row replaced by the mean of its unit."""
-    return pd.DataFrame(data).groupby(units).mean().to_numpy()[units]
+    return group_means(data.T, units).T[units]
 
 
 def mean_squares(strata: list[Indices], data: Floats) -> MeanSquares | None:
