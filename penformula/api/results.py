@@ -138,7 +138,7 @@ class Results(BaseResults, Generic[ModelType]):
         self.steps = estimate.steps
         self.nobs = fit.design.outcome.nobs
         self.df_model = estimate.df
-        self.df_resid = self.nobs - estimate.df - fit.design.has_constant
+        self.df_resid = self.nobs - estimate.df - fit.design.n_constants
         statistics = fit.statistics
         self.llf = statistics.llf
         self.llnull = statistics.llnull

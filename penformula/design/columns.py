@@ -78,7 +78,7 @@ class _Placed(NamedTuple):
     factors: dict[int, MainEffect]
     collapsed: set[int]  # the indices of the terms that are collapsed factors
     n_dense: int
-    size: int
+    n_slopes: int
     names: list[str]
     firsts: list[int]
 
@@ -134,7 +134,7 @@ def _place(
             placed.append(Term(name, variables, next_dense, next_dense + widths[t]))
             next_dense = placed[-1].stop
     firsts.append(len(columns))
-    return _Placed(placed, factors, collapsed, stored, next_level + 1, columns, firsts)
+    return _Placed(placed, factors, collapsed, stored, next_level, columns, firsts)
 
 
 def _nonzeros(placed: _Placed, encoder: Encoder, plain: Columns) -> float:
@@ -228,13 +228,13 @@ def _map_to_params(placed: _Placed, constant_rows: range, height: float) -> spar
     or a term that stands in for it. Each of them receives the vector's intercept divided by
     `height`.
     """
-    shape = (len(placed.names), placed.size)
+    shape = (len(placed.names), placed.n_slopes + 1)
     is_dense = np.ones(len(placed.names), bool)
     is_dense[: placed.firsts[0]] = False
     for t in placed.collapsed:
         is_dense[placed.firsts[t] : placed.firsts[t + 1]] = False
     rows = np.append(np.flatnonzero(is_dense), constant_rows).astype(int)
-    columns = np.append(np.arange(placed.n_dense), np.full(len(constant_rows), placed.size - 1))
+    columns = np.append(np.arange(placed.n_dense), np.full(len(constant_rows), placed.n_slopes))
     entries = np.append(np.ones(placed.n_dense), np.full(len(constant_rows), 1 / height))
     to_params = sparse.csr_array((entries, (rows, columns)), shape)
 
@@ -276,7 +276,7 @@ def lay_out(
         blocks=blocks,
         factors=placed.factors,
         n_dense=placed.n_dense,
-        size=placed.size,
+        n_slopes=placed.n_slopes,
         names=placed.names,
         firsts=placed.firsts,
         to_params=_map_to_params(placed, constant_rows, height),

@@ -72,6 +72,11 @@ class Design(Frozen):
         return self.layout.centred and self.outcome.family.has_intercept
 
     @property
+    def n_constants(self) -> int:
+        """The number of parameters that the intercepts add to a fit's degrees of freedom."""
+        return self.layout.n_intercepts if self.has_constant else 0
+
+    @property
     def has_draws(self) -> bool:
         """Whether completed tables have been drawn, over which intervals and tests are pooled."""
         return bool(self.holes and self.holes.donors)
@@ -123,7 +128,7 @@ class Design(Frozen):
         for t in layout.collapsed.values():
             first = layout.terms[t].start - layout.n_dense
             eta += effects[:, first + self.codes[t][rows]]
-        eta += effects[:, -1:] + self.outcome.offset[rows]
+        eta += effects[:, -layout.n_intercepts :] + self.outcome.offset[rows]
         return eta
 
     def _submatrix(self, columns: Indices, rows: Indices | slice) -> Floats:

@@ -1,10 +1,10 @@
 """The layout of a model: what each coefficient stands for, and which terms form each block.
 
 A model's *coefficient vector* holds the coefficients of the dense columns, then one effect for
-every level of each collapsed factor, then the intercept. The *dense columns* are those of
-`Design.x`, even when that matrix is stored as sparse. A *place* is an index into the coefficient
-vector. The `params` that users see are a linear map of the vector, and multiply the columns of
-`exog`.
+every level of each collapsed factor, then the intercepts. All but the intercepts are *slopes*. The
+*dense columns* are those of `Design.x`, even when that matrix is stored as sparse. A *place* is an
+index into the coefficient vector. The `params` that users see are a linear map of the vector, and
+multiply the columns of `exog`.
 """
 
 from __future__ import annotations
@@ -76,13 +76,24 @@ class Layout(Frozen):
     blocks: list[Block]
     factors: dict[int, MainEffect]  # keyed by each term that consists of one factor
     n_dense: int  # the number of dense columns
-    size: int  # the length of the coefficient vector
+    n_slopes: int  # the number of dense columns and of levels of collapsed factors
     names: list[str]  # the names of `params`, and of the columns of `exog`
     firsts: list[int]  # each term's first column in `exog`, and then the number of columns
     to_params: sparse.csr_array  # the matrix that maps the coefficient vector to `params`
     constant: int | None  # the term that stands in for an intercept that `0 +` removed, if any
     # Whether the columns may be centred: the model fits a constant, or needs none, as for Cox.
     centred: bool
+    n_intercepts: int = 1  # a model that fits no constant still has one, which centres eta
+
+    @property
+    def size(self) -> int:
+        """The length of the coefficient vector."""
+        return self.n_slopes + self.n_intercepts
+
+    @property
+    def intercepts(self) -> slice:
+        """The places of the intercepts."""
+        return slice(self.size - self.n_intercepts, self.size)
 
     def span(self, term: int) -> slice:
         """Return a term's places in the coefficient vector, as a slice."""
@@ -163,8 +174,8 @@ class Layout(Frozen):
 
     @cached_property
     def term_at(self) -> Indices:
-        """The term of each coefficient, apart from the intercept."""
-        terms = np.empty(self.size - 1, np.int64)
+        """The term of each slope."""
+        terms = np.empty(self.n_slopes, np.int64)
         for t, term in enumerate(self.terms):
             terms[term.start : term.stop] = t
         return read_only(terms)
@@ -216,13 +227,13 @@ class Layout(Frozen):
 
     @cached_property
     def labels(self) -> list[str]:
-        """A name for each element of the coefficient vector."""
+        """A name for each slope."""
         labels = [""] * self.n_dense
         for row, column in zip(*self.to_params[:, : self.n_dense].nonzero()):
             labels[column] = self.names[row]
         for t in self.collapsed.values():
             labels += [f"{self.terms[t].name}[{level}]" for level in self.factors[t].levels]
-        return [*labels, "Intercept"]
+        return labels
 
     def find_factor(self, name: str) -> int:
         """Return the term of the factor that a user calls `name`, or raise an OptionError."""

@@ -19,7 +19,7 @@ def residual_df(design: Design, df: float) -> float:
 
     With frequency weights, n counts the people that the rows stand for.
     """
-    return design.outcome.n_copies - df - design.has_constant
+    return design.outcome.n_copies - df - design.n_constants
 
 
 def df_limit(design: Design) -> float:
@@ -33,7 +33,7 @@ def df_limit(design: Design) -> float:
 
 def pearson_dispersion(design: Design, eta: Floats, df: float) -> float | None:
     """Return Pearson's estimate of the dispersion, or None if the family has none."""
-    return design.outcome.family.pearson(design.outcome, eta, df + design.has_constant)
+    return design.outcome.family.pearson(design.outcome, eta, df + design.n_constants)
 
 
 def loglike(design: Design, eta: Floats) -> float:
@@ -55,7 +55,7 @@ def information_criteria(design: Design, llf: Floats | float, df: Floats | float
     As in statsmodels, k counts the negative binomial's theta but not a dispersion. It also counts
     the variance of each error stratum. For a Cox model, N is the number of events.
     """
-    k = df + design.has_constant + design.outcome.family.shape_parameters
+    k = df + design.n_constants + design.outcome.family.shape_parameters
     k += len(design.outcome.error_strata)
     n = max(design.outcome.effective_size, 1)
     return Criteria(aic=2 * k - 2 * llf, bic=k * np.log(n) - 2 * llf)
@@ -63,5 +63,5 @@ def information_criteria(design: Design, llf: Floats | float, df: Floats | float
 
 def gcv(design: Design, losses: Floats, df: Floats) -> Floats:
     """Return GCV = 2 loss / (1 - k / n)^2 for each fit's mean loss, or infinity where k >= n."""
-    left = 1 - (df + design.has_constant) / design.outcome.nobs
+    left = 1 - (df + design.n_constants) / design.outcome.nobs
     return np.divide(2 * losses, left**2, out=np.full(len(df), np.inf), where=left > 0)

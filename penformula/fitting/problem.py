@@ -73,13 +73,13 @@ class Problem:
         null = np.zeros(coordinates.width)
         if not family.has_intercept:  # the average row gets a linear predictor of zero
             self.shift = -float(outcome.share @ outcome.offset)
-        elif coordinates.intercept is not None:
+        elif self.design.has_constant:
             intercept, _ = family.null_intercept(outcome)
             if family.least_squares:  # centre y, or a large mean would cost the residuals digits
                 self.shift = intercept
                 self.loss = self.loss._replace(y=read_only(self.loss.y - intercept))
             else:
-                null[coordinates.intercept] = intercept
+                null[coordinates.intercepts] = intercept
         self.null = read_only(null)
 
     @property
@@ -146,18 +146,18 @@ class Problem:
     def count(self, pattern: Indices) -> int:
         """Return the number of parameters that a pattern leaves free, without the intercept."""
         leads_itself = pattern == np.maximum(self.free.leader, 0)
-        return int(leads_itself.sum()) - self.design.has_constant
+        return int(leads_itself.sum()) - self.design.n_constants
 
     def independent(self, solver: Solver, pattern: Indices) -> Mask:
         """Mark the columns that the pattern lets move and that are not aliased with earlier ones.
 
-        The intercept counts as the first column. `solver` is left at the null model, with the
+        The intercepts count as the first columns. `solver` is left at the null model, with the
         Hessian of the moving columns.
         """
         moving = pattern != HELD
         self._hold(solver, self.null, moving)
         columns, hessian = solver.hessian()
-        order = np.argsort(np.where(columns == self.coordinates.intercept, -1, columns))
+        order = np.argsort(np.where(np.isin(columns, self.coordinates.intercepts), -1, columns))
         order = order[moving[columns[order]]]
         least = ALIASED * self.free.curvature * self.coordinates.rms[columns[order]] ** 2
         kept = np.zeros(len(pattern), bool)

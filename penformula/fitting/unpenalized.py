@@ -106,10 +106,10 @@ def _with_least_interactions(design: Design, structure: Structure, coefficients:
     """
     layout = design.layout
     # The columns of `spread` map the structure's parameters to the coefficient vector. There is a
-    # parameter for each dense column, for the intercept, and for each fused set but a factor's
+    # parameter for each dense column, for each intercept, and for each fused set but a factor's
     # first.
     unit = sparse.eye_array(layout.size, format="csc")
-    parts = [unit[:, structure.columns], unit[:, [-1]]]
+    parts = [unit[:, structure.columns], unit[:, layout.intercepts]]
     for b, labels in structure.partitions.items():
         members = np.equal.outer(labels, np.unique(labels)[1:])
         parts.append(unit[:, layout.span(layout.collapsed[b])] @ (members - members.mean(axis=0)))

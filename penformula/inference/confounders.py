@@ -69,7 +69,7 @@ class Confounders:
         weights, and scaled to length 1. A constant column becomes 0.
         """
         outcome = self._design.outcome
-        x = self._design.matrix(np.arange(self._design.layout.size - 1))[:, outcome.rows]
+        x = self._design.matrix(np.arange(self._design.layout.n_slopes))[:, outcome.rows]
         weights = outcome.weights[outcome.rows]
         _, first, stratum = np.unique(
             outcome.strata[outcome.rows], return_index=True, return_inverse=True

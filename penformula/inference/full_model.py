@@ -24,7 +24,7 @@ _FEW_PARAMETERS = 40
 def _shares_between_clusters(design: Design) -> Floats:
     """Return for each column the share of its variance that is between clusters of rows."""
     outcome = design.outcome
-    x = design.matrix(np.arange(design.layout.size - 1))
+    x = design.matrix(np.arange(design.layout.n_slopes))
     x -= (x @ outcome.share)[:, None]
     sums = cluster_sums(outcome)
     totals = sums @ (x * outcome.share).T
@@ -49,7 +49,7 @@ def _has_enough_rows(design: Design) -> bool:
     """Return whether the rows, events and clusters are enough to trust the full model's tests."""
     outcome = design.outcome
     family = outcome.family
-    parameters = design.layout.size - 1 - len(design.layout.collapsed)
+    parameters = design.layout.n_slopes - len(design.layout.collapsed)
     most = min(outcome.nobs / 2, family.scarce_outcomes(outcome) / _EVENTS_PER_PARAMETER)
     if parameters > _FEW_PARAMETERS:
         most = family.testable_parameters(outcome) / 2

@@ -56,9 +56,9 @@ class Coordinates(Frozen):
         return self.unrotated or self
 
     @property
-    def intercept(self) -> int | None:
-        """The intercept's column, or None if the model has no constant."""
-        return self.matrix.coded if self.design.has_constant else None
+    def intercepts(self) -> Indices:
+        """The intercepts' columns, of which there are none if the model has no constant."""
+        return self.matrix.coded + np.arange(self.design.n_constants)
 
     @cached_property
     def column_owner(self) -> Indices:
@@ -120,7 +120,7 @@ class Coordinates(Frozen):
         in_head = thetas.rows <= coded
         head = Coefficients(thetas.rows[in_head], thetas.values[in_head]).dense(coded + 1)
         intercept = shift + constant
-        if self.intercept is not None:
+        if self.design.has_constant:
             intercept += head[coded]
         effects = []
         for place in self.levels.values():
@@ -131,7 +131,7 @@ class Coordinates(Frozen):
             values = np.where(place[:, None] != ABSENT, relative[place], average)
             effects.append(values - values.mean(axis=0))
             # Without an intercept, the average row has a linear predictor of zero.
-            origin = -average if self.intercept is None else head[own[0]]
+            origin = head[own[0]] if self.design.has_constant else -average
             intercept += values.mean(axis=0) + origin
         # Adding 0.0 turns -0.0 into 0.0.
         values = np.vstack([dense.values, *effects, intercept]) + 0.0
@@ -187,7 +187,7 @@ def assemble(
     widths = list(coded.widths)
     if design.has_constant:
         owners.append(UNPENALIZED)
-        widths.append(1)
+        widths.append(design.n_constants)
     without_entries = sum(widths)  # the levels and the intercept are made of no variables
     owners += [owner for owner, basis in bases if basis.rank]
     kept = [basis for _, basis in bases if basis.rank]

@@ -69,7 +69,7 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
     vectors = vectors[:, kept]
     rms = singular / np.sqrt(len(vectors))
 
-    without_entries = matrix.coded + (coordinates.intercept is not None)
+    without_entries = matrix.coded + design.n_constants
     x = np.vstack([z[without_entries:head], (vectors * (singular / rms)).T])
     pointer = np.append(np.zeros(without_entries, np.int64), np.arange(len(x) + 1))
     rotated = plain_matrix(x)._replace(

@@ -68,7 +68,7 @@ def _lams_worth_showing(fit: Fit, path: CoefficientPath, scale: Floats) -> Mask:
     """
     lam = fit.estimate.lam
     rows = path.coefficients.rows
-    slopes = rows < fit.layout.size - 1
+    slopes = rows < fit.layout.n_slopes
     sizes = path.coefficients.values[slopes] * scale[rows[slopes], None]
     to_go = np.abs(sizes - sizes[:, -1:]).max(axis=0, initial=0)
     first = np.arange(len(path.lams)) < _FEWEST_LAMS

@@ -229,7 +229,7 @@ def encode_model(saved: Saved) -> Json:
     layout = spec.layout
     kept = kept_terms(fitted)
     place_of = VariableWriter(spec.encoder)
-    places = np.concatenate([*map(layout.places, kept), [layout.size - 1]])
+    places = np.append(layout.places_of(kept), np.arange(layout.size)[layout.intercepts])
     covariance = None
     if fitted.covariance:
         covariance = _encode_covariance(fitted.covariance, layout.size, places)

@@ -187,8 +187,8 @@ def decode_terms(
         terms=terms,
         blocks=blocks,
         factors=factors,
-        n_dense=size - 1,
-        size=size,
+        n_dense=len(coefficients),
+        n_slopes=len(coefficients),
         names=[],  # the file stores `params` itself, so the layout need not derive it
         firsts=[],
         to_params=sparse.csr_array((0, size)),

@@ -99,7 +99,7 @@ class UnpenalizedFit(Optimizer):
             raise FitError(
                 f"An unpenalized fit is limited to {MAX_ACTIVE:,} columns, not {rank:,}."
             )
-        self.df = rank - design.has_constant
+        self.df = rank - design.n_constants
 
         self._blocks = problem.restricted(np.where(self._kept, problem.free.leader, HELD))
         status = self.maximize_from_null(self._blocks, adapt)
@@ -200,7 +200,7 @@ class UnpenalizedFit(Optimizer):
         outcome = self.design.outcome
         if not outcome.family.has_dispersion:  # then eta need not be computed
             return 1.0
-        return outcome.family.dispersion(outcome, self.eta, self.df + self.design.has_constant)
+        return outcome.family.dispersion(outcome, self.eta, self.df + self.design.n_constants)
 
     @cached_property
     def test_dispersion(self) -> float:

@@ -16,5 +16,5 @@ def overdispersion(design: Design, eta: Floats, df: float) -> float:
     outcome = design.outcome
     if not outcome.family.may_be_overdispersed(outcome) or residual_df(design, df) < 1:
         return 1.0
-    pooled = outcome.total * pooled_variance(outcome, eta, df + design.has_constant)
+    pooled = outcome.total * pooled_variance(outcome, eta, df + design.n_constants)
     return max(1.0, pooled, pearson_dispersion(design, eta, df) or 0.0)

@@ -26,7 +26,7 @@ def complete_df(design: Design, df: float) -> float:
 
     As in R's mice, that is the number of rows, or of a Cox model's events, less the parameters.
     """
-    return max(design.outcome.effective_size - df - design.has_constant, 1.0)
+    return max(design.outcome.effective_size - df - design.n_constants, 1.0)
 
 
 def pooled_df(r: Floats | float, imputations: int, complete: Floats | float, k: int = 1) -> Floats:

@@ -62,7 +62,7 @@ def small_sample_factor(design: Design, df: float) -> float:
     x is the number of parameters per event, in a model with `df` degrees of freedom.
     """
     scarce = design.outcome.family.scarce_outcomes(design.outcome)
-    x = min((df + design.has_constant) / scarce, MOST_PARAMETERS)
+    x = min((df + design.n_constants) / scarce, MOST_PARAMETERS)
     factor = float((1 - x) ** -_INFLATION)
     return factor if factor > _NEGLIGIBLE else 1.0
 

@@ -266,7 +266,7 @@ class PathSolver(Optimizer):
         if lam > 0 and not self._needs_trace:
             return problem.count(problem.pattern(self.blocks, theta))
         blocks = self.blocks if lam > 0 else problem.free  # lam = 0 drops a network too
-        return max(smoother_trace(self.solver, blocks, lam) - problem.design.has_constant, 0.0)
+        return max(smoother_trace(self.solver, blocks, lam) - problem.design.n_constants, 0.0)
 
     def polish(self, lam: float, theta: Floats) -> Polished:
         """Refine the path's solution theta at lam to the final tolerance.
