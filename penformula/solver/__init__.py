@@ -11,6 +11,8 @@ The modules share these terms:
 - A *column* is a column of X, with its coordinate of theta. The *coded* columns come first: they
   are the indicators of the levels of collapsed factors. The others are called *dense*, even if
   their variables are stored as sparse.
+- A row has one linear predictor unless the response has classes. `mixed.py` describes that case, in
+  which each column of the design gives `depth` of the solver's columns.
 - A *block* is a run of columns that the penalty treats together.
 - A *fused set* is a set of levels of a collapsed factor that share one coefficient.
 - The *working set* holds the blocks being solved for, which `members` lists. All others are zero.

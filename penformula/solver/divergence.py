@@ -45,10 +45,11 @@ def range_of_difference(weights: Floats, a: Floats, b: Floats) -> float:
     """Return max(a - b) - min(a - b) over the rows with positive weight."""
     low = math.inf
     high = -math.inf
-    for i in range(len(weights)):
-        if weights[i] > 0.0:
-            low = min(low, a[i] - b[i])
-            high = max(high, a[i] - b[i])
+    for start in range(0, len(a), len(weights)):  # each of a row's linear predictors
+        for i in range(len(weights)):
+            if weights[i] > 0.0:
+                low = min(low, a[start + i] - b[start + i])
+                high = max(high, a[start + i] - b[start + i])
     return high - low
 
 

@@ -22,11 +22,13 @@ from .hessian import extend_hessian, move_anchor, restart
 from .history import remember, start_columns
 from .losses.evaluate import evaluate
 from .matrix import read_columns
+from .mixed import extend_mixed_hessian
+from .products import linear_predictor
 from .quadratic import centre_model
 from .screening import scan
 from .state import Objective, PathRequest, State
 from .step import Plan, accept, take_step
-from .working import admit, linear_predictor, prune
+from .working import admit, prune
 
 # The reasons why `descend` returns:
 # - DONE: every lam is solved.
@@ -108,6 +110,7 @@ def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Ro
     lams = request.lams
     codes = matrix.codes
     coded = matrix.coded
+    depth = len(working.unmixed)
     rows = len(loss.y)
     spent = 0.0
     while spent < progress.budget:
@@ -122,7 +125,7 @@ def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Ro
             start_columns(history, working.column[before : working.size.width])
             before = max(before, coded)
             entered = working.column[before : working.size.width]
-            read_columns(matrix, entered, working.z[before - coded :])
+            read_columns(matrix, entered, working.z[(before - coded) // depth :])
             if not fits:
                 return FULL
             screening.status.waiting = False
@@ -199,9 +202,12 @@ def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Ro
             restart(hessian.status)
             continue
         while hessian.status.filled < width and not columnwise:
-            if matrix.density < 1.0 and hessian.status.filled >= coded:
+            if len(matrix.mixing):
+                spent += extend_mixed_hessian(matrix, loss, penalty, working, hessian)
+            elif matrix.density < 1.0 and hessian.status.filled >= coded:
                 return SPARSE_ROWS
-            spent += extend_hessian(codes, coded, loss, penalty, working, hessian)
+            else:
+                spent += extend_hessian(codes, coded, loss, penalty, working, hessian)
             if spent > progress.budget:
                 return PAUSED
 

@@ -42,11 +42,10 @@ class Hessian(NamedTuple):
     anchor: Derivatives  # the loss's derivatives at the anchor, which define W
 
 
-def new_hessian(loss: Loss, columns: int) -> Hessian:
-    """Return a Hessian with no capacity. `columns` limits the number of rows of its panel."""
+def new_hessian(loss: Loss, rows: int, columns: int) -> Hessian:
+    """Return a Hessian with no capacity. The panel has at most `columns` columns of `rows`."""
     status = new_record(_STATUS)
     status.invalid = True
-    rows = len(loss.y)
     panel = np.empty((max(min(_PANEL_CELLS // rows, _PANEL_ROWS, columns), 2), rows))
     return Hessian(status, np.empty((0, 0)), np.empty(0), panel, new_derivatives(loss))
 
@@ -74,7 +73,7 @@ def restart(status: Record) -> None:
 def move_anchor(source: Derivatives, anchor: Derivatives) -> None:
     """Copy into `anchor` every field of `source` that `multiply_by_hessian` reads.
 
-    `risk` and `sums` are Cox's. A new loss whose product reads other fields must copy those here.
+    A new loss whose product reads other fields must copy those here.
     """
     copy(source.diagonal, anchor.diagonal)
     for k in range(len(source.risk)):

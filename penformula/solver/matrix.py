@@ -20,6 +20,7 @@ class Nonzeros(NamedTuple):
 
 
 NO_NONZEROS = Nonzeros(*(read_only(np.empty(0, kind)) for kind in (np.uint64, np.uint32, float)))
+UNMIXED = read_only(np.empty((0, 1)))  # `Matrix.mixing` if each row has one linear predictor
 
 
 class Matrix(NamedTuple):
@@ -40,6 +41,9 @@ class Matrix(NamedTuple):
     orthonormal: bool
     nonzeros: Nonzeros
     density: float  # the share of non-zero values if `nonzeros` is used (at most 0.5); otherwise 1
+    # For a row with several linear predictors, the matrix of predictors by depth in `mixed.py`.
+    mixing: Floats = UNMIXED
+    thresholds: int = 0  # an ordinal model's thresholds are the last of the coded columns
 
 
 @summing
@@ -78,10 +82,11 @@ def copy(source: Floats, target: Floats) -> None:
 
 @inner
 def read_columns(matrix: Matrix, columns: Indices, out: Floats) -> None:
-    """Write dense column columns[k] of the design into out[k], for each k."""
+    """Write these dense `columns` into the rows of `out`, once for each column of the design."""
     x, centre, pointer, variable, value = matrix[:5]
-    for k in range(len(columns)):
-        j = columns[k]
+    depth = matrix.mixing.shape[1]
+    for k in range(len(columns) // depth):
+        j = columns[k * depth]
         start = 1.0 if pointer[j] == pointer[j + 1] else 0.0
         for i in range(out.shape[1]):
             out[k, i] = start

@@ -60,7 +60,7 @@ def new_equations(capacity: int) -> Equations:
 @kernel
 def number_unknowns(penalty: Penalty, members: Indices, b: Floats, slot: Indices) -> int:
     """Fill `slot` with each position's unknown at b, or HELD, and return the number of unknowns."""
-    blocks, columns = penalty[:2]
+    blocks = penalty.blocks
     at = count = 0
     for g in members:
         block = blocks[g]
@@ -68,7 +68,7 @@ def number_unknowns(penalty: Penalty, members: Indices, b: Floats, slot: Indices
         if is_single(block):
             slot[at] = 0 if b[at] != 0.0 else HELD
         else:
-            block_leaders(block, columns, b[at:stop], slot[at:stop])
+            block_leaders(penalty, block, b[at:stop], slot[at:stop])
         for i in range(at, stop):
             if slot[i] == i - at:
                 slot[i] = count

@@ -20,6 +20,7 @@ from .compiling import inlined, inner, new_record, record_type, summing
 from .iterate import Iterate, quadratic_gradient
 from .losses.data import Loss
 from .matrix import Matrix, centred_products, copy
+from .mixed import unmix
 from .working import OUTSIDE, WorkingSet
 
 _STATUS = record_type(
@@ -48,12 +49,12 @@ class Screening(NamedTuple):
 
 
 def new_screening(matrix: Matrix, loss: Loss, blocks: Blocks) -> Screening:
-    residuals = np.zeros((3, len(loss.y)))
+    residuals = np.zeros((3, blocks.depth, len(loss.y)))
     np.divide(loss.total, loss.weights, out=residuals[PRECISION], where=loss.weights > 0)
     return Screening(
         status=new_record(_STATUS),
         entry=np.zeros(len(blocks.kind)),
-        residuals=residuals,
+        residuals=residuals.reshape(3, -1),
         gradients=np.zeros((2, blocks.width)),
         listed=np.empty(len(blocks.kind), np.int64),
         variables=np.empty(len(matrix.x), np.uint32),
@@ -147,20 +148,27 @@ def _compute_gradients(
                 products[variable[k]] = 1.0
                 needed[count] = variable[k]
                 count += 1
-    if matrix.density < 1.0:
-        whole = sparse.total(residual)
-        for a in needed[:count]:
-            products[a] = sparse.product(matrix.nonzeros, np.int64(a), residual) - centre[a] * whole
-    else:
-        centred_products(x, centre, needed[:count], residual, products)
-    for g in listed:
-        for j in range(blocks[g].start, blocks[g].stop):
-            total = 0.0
-            k = pointer[j]
-            while k < pointer[j + 1]:  # most columns have one entry, for which this is quickest
-                total += value[k] * products[variable[k]]
-                k += 1
-            gradient[j] = total
+    rows = len(matrix.codes)
+    depth = penalty.depth
+    for s in range(depth):
+        own = residual[s * rows : (s + 1) * rows]
+        if matrix.density < 1.0:
+            whole = sparse.total(own)
+            for a in needed[:count]:
+                products[a] = sparse.product(matrix.nonzeros, np.int64(a), own) - centre[a] * whole
+        else:
+            centred_products(x, centre, needed[:count], own, products)
+
+        for g in listed:
+            j = blocks[g].start + s
+            while j < blocks[g].stop:
+                total = 0.0
+                k = pointer[j]
+                while k < pointer[j + 1]:  # most columns have one entry, for which this is quickest
+                    total += value[k] * products[variable[k]]
+                    k += 1
+                gradient[j] = total
+                j += depth
     if len(entries):
         for g in listed:
             for j in range(blocks[g].start, blocks[g].stop):
@@ -198,6 +206,9 @@ def scan(
     horizon, or for all blocks in a full pass. A full pass becomes the basis of later bounds.
     """
     status, entry, residuals, gradients, listed = screening[:5]
+    if len(matrix.mixing):
+        unmix(matrix.mixing, residual, working.unmixed)
+        residual = working.unmixed.reshape(working.unmixed.size)
     blocks = penalty.blocks
     position = working.position
     plain = len(penalty.entries) == 0

@@ -11,6 +11,7 @@ from ..limits import MAX_ACTIVE
 from . import costs, hessian, working
 from .blocks.data import FREE, FUSED, HELD, LASSO, Blocks, new_scratch
 from .blocks.fusion import fusion_entry
+from .blocks.joint_fusion import joint_entry
 from .cholesky import DPOTRF
 from .compiling import announcing, new_record
 from .divergence import UNCHECKED, new_divergence
@@ -20,6 +21,7 @@ from .iterate import new_iterate
 from .losses.data import Loss, new_derivatives
 from .losses.evaluate import mean_losses
 from .matrix import Matrix
+from .mixed import extend_mixed_hessian
 from .newton import add_penalty, new_equations, number_unknowns
 from .quadratic import new_quadratic
 from .screening import new_screening
@@ -91,17 +93,21 @@ class Solver:
         self._state = State(
             control=control,
             working=working.new_working_set(blocks.width, matrix),
-            iterate=new_iterate(blocks.width, rows),
+            iterate=new_iterate(blocks.width, len(loss.offset)),
             derivatives=new_derivatives(loss),
             screening=new_screening(matrix, loss, blocks),
-            hessian=hessian.new_hessian(loss, blocks.width if matrix.density == 1 else 0),
+            hessian=hessian.new_hessian(
+                loss, len(matrix.codes), blocks.width if matrix.density == 1 else 0
+            ),
             model=new_quadratic(0),
             equations=new_equations(0),
             scratch=new_scratch(blocks),
             history=new_history(blocks.width),
             divergence=new_divergence(blocks.width),
         )
-        self._reserve(matrix.coded + max(_LEAST_CAPACITY, min(rows, _FIRST_CELLS // rows)))
+        self._reserve(
+            matrix.coded + blocks.depth * max(_LEAST_CAPACITY, min(rows, _FIRST_CELLS // rows))
+        )
 
     def _reserve(self, capacity: int) -> None:
         """Enlarge the state to hold `capacity` working columns, or as many as are allowed."""
@@ -128,8 +134,8 @@ class Solver:
         """Estimate how many bytes of memory the solver has written to."""
         working = self._state.working
         width = working.size.width
-        by_row = (_ARRAYS_BY_ROW + len(self._state.hessian.panel)) * len(self._loss.y)
-        cells = width * working.z.shape[1] + 2 * width * len(working.column)
+        by_row = _ARRAYS_BY_ROW * len(self._loss.offset) + self._state.hessian.panel.size
+        cells = width // self._blocks.depth * working.z.shape[1] + 2 * width * len(working.column)
         return 8 * (cells + by_row + _ARRAYS_BY_COLUMN * self._blocks.width)
 
     @property
@@ -228,17 +234,24 @@ class Solver:
         """
         blocks = self._blocks
         highest = float(self._state.screening.entry[blocks.selectable].max(initial=0.0))
-        for g in np.flatnonzero((blocks.kind == FUSED) & (np.diff(blocks.start) > 1)).tolist():
-            own = blocks.columns(g)
-            gradient = self._state.iterate.gradient[own]
-            highest = fusion_entry(blocks.pairs[own], gradient, highest, self._state.scratch)
+        for g in np.flatnonzero(
+            (blocks.kind == FUSED) & (np.diff(blocks.start) > blocks.depth)
+        ).tolist():
+            w = blocks.pairs[blocks.levels(g)]
+            gradient = self._state.iterate.gradient[blocks.columns(g)]
+            if blocks.depth > 1:
+                highest = max(highest, joint_entry(w, gradient.reshape(-1, blocks.depth)))
+            else:
+                highest = fusion_entry(w, gradient, highest, self._state.scratch)
         return highest
 
     def _extend_hessian(self) -> None:
-        """Compute the next rows of the Hessian, with the dense or the sparse kernel."""
+        """Compute the next rows of the Hessian, with the kernel that suits the matrix."""
         matrix = self._matrix
         rest = (self._loss, self._blocks.packed, self._state.working, self._state.hessian)
-        if matrix.density < 1 and self._state.hessian.status.filled >= matrix.coded:
+        if len(matrix.mixing):
+            extend_mixed_hessian(matrix, *rest)
+        elif matrix.density < 1 and self._state.hessian.status.filled >= matrix.coded:
             extend_sparse_hessian(matrix, *rest)
         else:
             hessian.extend_hessian(matrix.codes, matrix.coded, *rest)

@@ -21,9 +21,10 @@ from .history import extrapolate, extrapolate_gradient
 from .iterate import Iterate, quadratic_gradient
 from .losses.evaluate import evaluate
 from .matrix import Matrix, copy
+from .products import linear_predictor, working_products
 from .quadratic import Quadratic
 from .state import Objective, State
-from .working import OUTSIDE, WorkingSet, linear_predictor, working_products
+from .working import OUTSIDE, WorkingSet
 
 _SUFFICIENT_DECREASE = 0.01  # the share of the predicted decrease that a step has to achieve
 _ROUNDING = 1e-11  # a relative rise in the objective that is put down to rounding error

@@ -1,6 +1,6 @@
 """The working set: the blocks that are being solved for, while all others stay at zero.
 
-This module admits and drops blocks, and multiplies by the working columns.
+This module admits and drops blocks, and `products.py` multiplies by the working columns.
 """
 
 import math
@@ -10,9 +10,8 @@ import numpy as np
 
 from ..arrays import Floats, Indices, Record, Records
 from .blocks.norm import norm
-from .compiling import inlined, inner, new_record, record_type
-from .matrix import Matrix, add_levels, column_products, combine_columns, copy, level_sums
-from .sparse import combine_sparse, sparse_products
+from .compiling import inner, new_record, record_type
+from .matrix import Matrix, copy
 
 OUTSIDE = -1  # the position of a column that is not in the working set
 
@@ -33,9 +32,11 @@ class WorkingSet(NamedTuple):
     column: Indices  # the column at each position
     position: Indices  # the position of each column, or OUTSIDE
     # Row i - coded is a copy of the dense column at position i. Coded columns are not stored, and
-    # for a sparse design the rows of z have length 0.
+    # for a sparse design the rows of z have length 0. At a depth above 1, the positions of one
+    # design column share row (i - coded) // depth.
     z: Floats
     scratch: Floats  # an element for each variable, for sparse products
+    unmixed: Floats  # scratch of depth by rows for `mixed.py`; empty with one linear predictor
 
 
 def new_working_set(columns: int, matrix: Matrix) -> WorkingSet:
@@ -43,8 +44,11 @@ def new_working_set(columns: int, matrix: Matrix) -> WorkingSet:
     variables, rows = matrix.x.shape
     nothing = np.empty(0, np.int64)
     position = np.full(columns, OUTSIDE)
+    predictors, depth = matrix.mixing.shape
+    unmixed = np.empty((depth, len(matrix.codes) if predictors else 0))
+    z = np.empty((0, rows))
     return WorkingSet(
-        new_record(_COUNT), nothing, nothing, position, np.empty((0, rows)), np.empty(variables)
+        new_record(_COUNT), nothing, nothing, position, z, np.empty(variables), unmixed
     )
 
 
@@ -55,10 +59,11 @@ def enlarged(working: WorkingSet, capacity: int, coded: int) -> WorkingSet:
     members[:width] = working.members[:width]
     column = np.zeros(capacity, np.int64)
     column[:width] = working.column[:width]
-    dense = max(width - coded, 0)
-    z = np.empty((max(capacity - coded, 0), working.z.shape[1]))
+    depth = len(working.unmixed)
+    dense = max(width - coded, 0) // depth
+    z = np.empty((max(capacity - coded, 0) // depth, working.z.shape[1]))
     z[:dense] = working.z[:dense]
-    return WorkingSet(working.size, members, column, working.position, z, working.scratch)
+    return working._replace(members=members, column=column, z=z)
 
 
 @inner
@@ -122,7 +127,8 @@ def prune(
 
     The remaining columns change position, so the caller has to restart the Hessian.
     """
-    size, members, column, position, z, _ = working
+    size, members, column, position, z = working[:5]
+    depth = len(working.unmixed)
     kept = width = 0
     for k in range(size.blocks):
         g = members[k]
@@ -134,39 +140,10 @@ def prune(
         members[kept] = g
         kept += 1
         for j in range(block.start, block.stop):
-            if position[j] != width:
-                copy(z[position[j] - coded], z[width - coded])
+            if position[j] != width and width % depth == 0:
+                copy(z[(position[j] - coded) // depth], z[(width - coded) // depth])
             position[j] = width
             column[width] = j
             width += 1
     size.blocks = kept
     size.width = width
-
-
-@inner
-def linear_predictor(
-    matrix: Matrix, working: WorkingSet, offset: Floats, b: Floats, out: Floats
-) -> None:
-    """Set `out` to offset + X b, where b holds the working columns' coefficients by position."""
-    coded = matrix.coded
-    width = working.size.width
-    if matrix.density < 1.0:
-        combine_sparse(matrix, working.column[coded:width], b[coded:], working.scratch, out)
-    else:
-        combine_columns(working.z[: width - coded], b[coded:width], out)
-    for i in range(len(out)):
-        out[i] += offset[i]
-    if coded:
-        add_levels(matrix.codes, b, out)
-
-
-@inlined
-def working_products(matrix: Matrix, working: WorkingSet, v: Floats, out: Floats) -> None:
-    """Set `out` to X'v for the working columns, by position."""
-    coded = matrix.coded
-    width = working.size.width
-    level_sums(matrix.codes, v, out[:coded])
-    if matrix.density < 1.0:
-        sparse_products(matrix, working.column[coded:width], v, working.scratch, out[coded:])
-    else:
-        column_products(working.z[: width - coded], v, out[coded:width])

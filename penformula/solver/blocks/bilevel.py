@@ -47,7 +47,8 @@ def tangents(
         value, slope, curvature = shape_at(shape, gamma, lam * block.weight, norm(b))
         return members + value, slope, curvature
 
-    plateau = len(b) * gamma * t * t / 2  # the outer MCP levels off when all members have
+    # The outer MCP levels off when all members have.
+    plateau = len(b) / penalty.depth * gamma * t * t / 2
     outer_slope = t / penalty.unit * max(1 - members / plateau, 0.0)
     i = 0
     while i < len(b):

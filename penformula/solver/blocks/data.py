@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Floats, Frozen, Indices, Mask, Records
+from ...arrays import Floats, Frozen, Indices, Mask, Records, read_only
 from ..compiling import record_type
 
 # The kinds of block: unpenalized (free.py), penalized by its norm (norm.py), a collapsed factor
@@ -47,6 +47,7 @@ class Penalty(NamedTuple):
     gamma: float
     unit: float
     curvature: float
+    depth: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,13 +70,14 @@ class Blocks(Frozen):
     member_weight: Floats
     rms: Floats  # each column's weighted root mean square over the rows
     ridge: Floats  # each column's ridge weight
-    # The fusion weights: pairs[j, m] joins coded column j to level m of the same factor.
+    # The fusion weights: pairs[j // depth, m] joins coded column j to level m of the same factor.
     pairs: Floats
     unit: float  # the unit of the linear predictor, in which the composite penalty is measured
     curvature: float  # the null model's mean curvature
     shape: int = LASSO  # LASSO, MCP or SCAD, for all blocks
     gamma: float = 1.0  # the concavity parameter of MCP and SCAD
     quadratic: sparse.csr_array | None = None  # the matrix Q, which lam does not multiply
+    depth: int = 1  # the number of columns for each column of the design, as in mixed.py
 
     @property
     def width(self) -> int:
@@ -91,8 +93,17 @@ class Blocks(Frozen):
         """Return for each block whether the penalty can set the whole block to zero."""
         return (self.kind == NORM) | self.selects_within
 
+    @cached_property
+    def offsets(self) -> Indices:
+        """Each column's offset within its block, which is its `leader` if it moves alone."""
+        return read_only(np.arange(self.width) - self.by_column(self.start[:-1]))
+
     def columns(self, block: int) -> slice:
         return slice(self.start[block], self.start[block + 1])
+
+    def levels(self, block: int) -> slice:
+        """Return a collapsed factor's rows of `pairs`."""
+        return slice(self.start[block] // self.depth, self.start[block + 1] // self.depth)
 
     def by_column(self, by_block: np.ndarray) -> np.ndarray:
         """Repeat each block's value for each of the block's columns."""
@@ -129,7 +140,7 @@ class Blocks(Frozen):
             entries["column"] = self.quadratic.indices
             entries["value"] = self.quadratic.data
         constants = (self.shape, float(self.gamma), float(self.unit), float(self.curvature))
-        return Penalty(blocks, columns, entries, self.pairs, *constants)
+        return Penalty(blocks, columns, entries, self.pairs, *constants, self.depth)
 
 
 # The rows of Scratch.reals. A block's step writes the new coefficients into STEP, and may overwrite
@@ -144,6 +155,7 @@ class Scratch(NamedTuple):
     levels: Records  # a LEVEL record for each level of the largest collapsed factor, and a spare
     edge_capacity: Floats  # the residual capacity between each pair of levels in a minimum cut
     neighbours: Indices  # row u lists the nodes that share an edge with node u in a minimum cut
+    duals: Floats  # for joint_fusion.py, a vector for each element of `pairs`, kept between steps
 
 
 # Several arrays in one, for a collapsed factor's step. The fields from `excess` to `queue` belong
@@ -168,4 +180,5 @@ def new_scratch(blocks: Blocks) -> Scratch:
         levels=np.empty(levels + 1, LEVEL),
         edge_capacity=np.empty((levels, levels)),
         neighbours=np.empty((levels, levels), np.int32),
+        duals=np.zeros((len(blocks.pairs) if blocks.depth > 1 else 0, levels, blocks.depth)),
     )

@@ -30,7 +30,7 @@ def _split(
     optimal. Otherwise the lower levels are moved to the front, the pulls between the two parts are
     updated, and the number of lower levels is returned.
     """
-    _, levels, capacity, neighbours = scratch
+    _, levels, capacity, neighbours, _ = scratch
     size = stop - start
     force = mass = magnitude = 0.0
     for i in range(start, stop):

@@ -25,6 +25,13 @@ from .data import (
 )
 from .free import free_step
 from .fusion import first_meeting, fuse, fusion_leader, fusion_slope, fusion_value
+from .joint_fusion import (
+    add_joint_derivatives,
+    first_passing,
+    fuse_jointly,
+    joint_leaders,
+    joint_value,
+)
 from .norm import add_derivatives, norm, norm_step, shape_at, subgradient_distance
 
 
@@ -41,6 +48,12 @@ def is_selectable(block: Record) -> bool:
     The step of such a block uses one curvature, h[0], for all columns.
     """
     return block.kind != FREE and block.kind != FUSED
+
+
+@inlined
+def _is_joint(penalty: Penalty, block: Record) -> bool:
+    """Return whether the block is a collapsed factor with a vector for each level."""
+    return block.kind == FUSED and penalty.depth > 1
 
 
 @inlined
@@ -64,6 +77,9 @@ def block_penalty(
         return shape_at(penalty.shape, penalty.gamma, lam * block.weight, norm(b))
     if block.kind == FREE:
         return 0.0, 0.0, 0.0
+    if _is_joint(penalty, block):
+        w = penalty.pairs[block.start // penalty.depth :]
+        return lam * joint_value(w, penalty.depth, b), 0.0, 0.0
     if block.kind == FUSED:
         return lam * fusion_value(penalty.pairs[block.start :], b), 0.0, 0.0
     return tangents(penalty, block, lam, b, reals)
@@ -82,6 +98,11 @@ def block_step(
     out = reals[STEP, : len(b)]
     if block.kind == NORM:
         norm_step(penalty.shape, penalty.gamma, lam * block.weight, b, q, h[0], out)
+    elif _is_joint(penalty, block):
+        first = block.start // penalty.depth
+        fuse_jointly(
+            penalty.pairs[first:], lam, b, q, h, out, scratch.duals[first:], scratch.levels
+        )
     elif block.kind == FUSED:
         fuse(penalty.pairs[block.start :], lam, b, q, h, out, scratch)
     elif block.kind == FREE:
@@ -191,12 +212,16 @@ def is_unrestrained(penalty: Penalty, block: Record, lam: float, theta: Floats) 
 
 
 @inlined
-def block_leaders(block: Record, columns: Records, b: Floats, out: Indices) -> None:
+def block_leaders(penalty: Penalty, block: Record, b: Floats, out: Indices) -> None:
     """Fill `out` with the offset of the first column that each column moves with in a Newton step.
 
     HELD marks a column that does not move: a column of a zero member, a held column of a FREE
     block, or a level that is fused with its factor's first level.
     """
+    if _is_joint(penalty, block):
+        joint_leaders(penalty.depth, b, out)
+        return
+    columns = penalty.columns
     stop = 0
     nonzero = False
     for i in range(len(b)):
@@ -228,7 +253,10 @@ def add_block_derivatives(
     `slot` gives each column's unknown in Newton's equations, and `concavity` (0 or 1) multiplies
     the second derivatives of MCP and SCAD.
     """
-    if block.kind == FUSED:
+    if _is_joint(penalty, block):
+        w = penalty.pairs[block.start // penalty.depth :]
+        add_joint_derivatives(w, lam, penalty.depth, b, slot, system, rhs)
+    elif block.kind == FUSED:
         w = penalty.pairs[block.start :]
         for k in range(len(b)):
             if slot[k] >= 0:
@@ -254,6 +282,9 @@ def stop_at_kinks(
     FUSED blocks are left as they are. Returns the step length, at most 1, at which a member first
     reaches zero or two levels first meet.
     """
+    if _is_joint(penalty, block):
+        w = penalty.pairs[block.start // penalty.depth :]
+        return first_passing(w, penalty.depth, b, direction)
     if block.kind == FUSED:
         return first_meeting(penalty.pairs[block.start :], b, direction)
     first = 1.0

@@ -5,8 +5,7 @@ risk in the slots after its entry slot, up to and including its exit slot. Slot 
 accumulators, called *cells*: 2t + 1 for the slot's events, and 2t for the other rows. Fine and
 Gray's model has a third cell for each slot, which lingering.py describes.
 
-The exact likelihood of matched sets borrows the fields that are marked as Cox's: see
-conditional.py.
+The losses in conditional.py and classes.py borrow the fields that are marked as Cox's.
 """
 
 from typing import NamedTuple
@@ -18,6 +17,7 @@ from ..compiling import record_type
 
 # The values of Loss.kernel.
 GAUSSIAN, BINOMIAL, POISSON, GAMMA, NEGBIN, TWEEDIE, COX, CONDITIONAL = range(8)
+MULTINOMIAL, ORDINAL = range(8, 10)
 
 # The rows of Loss.cells and Derivatives.risk. Row ENTERS exists only if there are entry times,
 # or rows that linger.
@@ -51,7 +51,7 @@ class Loss(NamedTuple):
     kernel: int  # which likelihood this is: GAUSSIAN, BINOMIAL and so on
     y: Floats  # the response; for Cox, 1 for an event and 0 for a censored row
     weights: Floats
-    offset: Floats
+    offset: Floats  # a value for each element of eta
     total: float  # the sum of the weights
     quadratic: bool = False  # whether the Hessian is the same at every eta
     diagonal: bool = False  # whether the loss is a sum over rows, with a diagonal Hessian in eta
@@ -64,7 +64,8 @@ class Loss(NamedTuple):
     slots: Records = read_only(np.empty(0, SLOT))  # Cox only: a SLOT record for each slot
     # Fine and Gray only: weight / G(T) for a row with a competing event at T, and otherwise 0.
     lingering: Floats = read_only(np.empty(0))
-    counts: Floats = read_only(np.empty(0))  # matched sets only: each row's people in its set
+    # For matched sets, each row's people in its set. For classes, see classes.py.
+    counts: Floats = read_only(np.empty(0))
 
 
 class Derivatives(NamedTuple):
@@ -84,10 +85,16 @@ def new_derivatives(loss: Loss) -> Derivatives:
     rows = len(loss.y)
     slots = len(loss.slots)
     cells = (3 if len(loss.lingering) else 2) * slots
+    risk = loss.cells.shape
+    if loss.kernel == CONDITIONAL:
+        cells = rows
+    elif loss.kernel in (MULTINOMIAL, ORDINAL):
+        risk = (len(loss.offset) // rows, rows)
+        cells = 2 * rows
     return Derivatives(
-        gradient=np.empty(rows),
-        diagonal=np.empty(rows),
-        risk=np.empty(loss.cells.shape),
+        gradient=np.empty(len(loss.offset)),
+        diagonal=np.empty(len(loss.offset)),
+        risk=np.empty(risk),
         sums=np.empty(slots, SLOT_SUMS),
-        cells=np.empty(rows if loss.kernel == CONDITIONAL else cells),
+        cells=np.empty(cells),
     )

@@ -1,20 +1,23 @@
 """The interface to every loss: its value, gradient and Hessian products in the linear predictor.
 
-A new loss needs a branch in `evaluate` and, unless it is diagonal, in `multiply_by_hessian`.
+A new loss needs a branch in `evaluate` and, unless it is diagonal, in `multiply_by_hessian`. If a
+row has several linear predictors, the kernels take them flattened, and `Derivatives` holds them so.
 """
 
 import numpy as np
 
 from ...arrays import Floats
 from ..compiling import inner, kernel
-from . import conditional, cox, glm
+from . import classes, conditional, cox, glm
 from .data import (
     BINOMIAL,
     CONDITIONAL,
     COX,
     GAMMA,
     GAUSSIAN,
+    MULTINOMIAL,
     NEGBIN,
+    ORDINAL,
     POISSON,
     TWEEDIE,
     Derivatives,
@@ -30,6 +33,10 @@ def evaluate(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
         return cox.partial_likelihood(loss, eta, derivatives)
     if loss.kernel == CONDITIONAL:
         return conditional.conditional_likelihood(loss, eta, derivatives)
+    if loss.kernel == MULTINOMIAL:
+        return classes.multinomial(loss, eta, derivatives)
+    if loss.kernel == ORDINAL:
+        return classes.ordinal(loss, eta, derivatives)
     rows = (
         loss.y,
         eta,
@@ -65,6 +72,10 @@ def multiply_by_hessian(loss: Loss, derivatives: Derivatives, vectors: Floats, o
             cox.hessian_product(loss.cells, derivatives, v, product)
         elif loss.kernel == CONDITIONAL:
             conditional.hessian_product(loss, derivatives, v, product)
+        elif loss.kernel == MULTINOMIAL:
+            classes.multinomial_product(derivatives, v, product)
+        elif loss.kernel == ORDINAL:
+            classes.ordinal_product(derivatives, v, product)
         elif loss.diagonal:
             for i in range(len(v)):
                 product[i] = diagonal[i] * v[i]
@@ -82,6 +93,7 @@ def mean_losses(loss: Loss, etas: Floats, derivatives: Derivatives | None = None
     """Return the mean loss at each row of `etas`. `derivatives` is filled for the last row."""
     out = np.empty(len(etas))
     etas = np.require(etas, float, ["C", "W"])  # another layout would make numba compile again
+    etas = etas.reshape(len(etas), len(loss.offset))
     _evaluate_each(loss, etas, derivatives or new_derivatives(loss), out)
     return out
 
@@ -101,5 +113,6 @@ def hessian_products(loss: Loss, derivatives: Derivatives, vectors: Floats) -> F
     """Return each row of `vectors` times the loss's Hessian in eta at `derivatives`."""
     vectors = np.require(vectors, float, ["C", "W"])
     out = np.empty_like(vectors)
-    multiply_by_hessian(loss, derivatives, vectors, out)
+    flat = (len(vectors), len(loss.offset))
+    multiply_by_hessian(loss, derivatives, vectors.reshape(flat), out.reshape(flat))
     return out
