@@ -46,6 +46,13 @@ def renumbered(codes: Indices) -> Indices:
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
+def tie_labels(values: Floats) -> Indices:
+    """Return the rank of each row of a matrix, from 0, so that equal rows have the same label."""
+    if values.shape[1] == 1:  # ten times as quick
+        return np.unique(values[:, 0], return_inverse=True)[1]
+    return np.unique(values, axis=0, return_inverse=True)[1].ravel()
+
+
 def group_means(x: Floats, groups: Indices, weights: Floats | None = None) -> Floats:
     """Return the means of x within groups, along its last axis, with any weights."""
     shares = (1 if weights is None else weights) / np.bincount(groups, weights)[groups]

@@ -183,12 +183,13 @@ def as_sorted_text(factor: Factor) -> Factor:
     return replace(recode(factor, tuple(sorted(factor.levels, key=_sort_key))), arranged=False)
 
 
-def check_order(factor: Factor, name: str) -> None:
+def check_order(factor: Factor, name: str, fewest: int = 3, advice: str = "") -> None:
     """Refuse a factor whose levels are needed in order, if they are merely sorted as text.
 
-    Alphabetical order gives high, low, medium. Two levels always pass, as does an evident order.
+    Alphabetical order gives high, low, medium. An evident order passes, and so do fewer levels
+    than `fewest`. `advice` is added to the error.
     """
-    if factor.arranged or len(factor.levels) < 3:
+    if factor.arranged or len(factor.levels) < fewest:
         return
     if not any(isinstance(level, str) for level in factor.levels):
         return
@@ -196,5 +197,5 @@ def check_order(factor: Factor, name: str) -> None:
         raise DataError(
             f"The order of {name}'s levels is not known: as text they sort as "
             f"{listing(factor.levels)}. Make the column an ordered Categorical, with its "
-            "categories from lowest to highest."
+            f"categories from lowest to highest.{advice}"
         )

@@ -31,6 +31,7 @@ from ..formula.terms import Terms, single
 from ..formula.unseen import declared_order
 from ..formula.variables import Reader
 from .blocks import make_blocks
+from .classes import for_classes
 from .coding import Part, code_variable, find_parts
 from .columns import Values, check_levels, lay_out, term_names
 from .design import Design
@@ -211,7 +212,6 @@ def build(
     if not len(table):
         raise DataError("The data has no rows.")
     parsed = parse_formula(formula, table, family, arguments, groups)
-    family = parsed.left.family
     terms = parsed.terms
 
     plain = plain_terms(parsed, table)
@@ -255,10 +255,13 @@ def build(
     predictors = [*plain_names, *others, *parsed.offsets, *parsed.strata]
     check_leaks(parsed.left.outcomes, predictors, reader)
 
+    family = outcome.family
     intercept = parsed.centred and family.has_intercept
     layout, x, codes = lay_out(
         terms, names, blocks, encoder, values, x, parsed.centred, intercept, outcome.people
     )
+    if family.classes:
+        layout = for_classes(layout, family)
     if first:
         layout = first.counted_as_observed(layout, codes, outcome.people)
     outcome = with_variances(outcome, arguments.equal_var, bool(codes), bool(layout.collapsed))

@@ -12,6 +12,7 @@ from scipy import sparse
 from ..arrays import Columns, Floats, Frozen, Indices, Mask, dense
 from ..families.outcome import Outcome
 from ..limits import check_cells
+from .classes import by_predictor
 from .holes import Holes
 from .layout import Layout
 from .sparsity import SparseVariables
@@ -40,6 +41,21 @@ class Coefficients(Frozen):
     def take(self, vectors: slice | Mask | list[int]) -> Coefficients:
         """Return the matrix with only the columns `vectors`."""
         return Coefficients(self.rows, self.values[:, vectors])
+
+    def between(self, start: int, stop: int) -> Coefficients:
+        """Return the part of the matrix from row `start` up to `stop`, renumbered from 0."""
+        first, last = np.searchsorted(self.rows, [start, stop])
+        return Coefficients(self.rows[first:last] - start, self.values[first:last])
+
+    def side_by_side(self, rows: Indices, parts: Indices, count: int) -> Coefficients:
+        """Return the matrix with each vector cut into `count` consecutive vectors.
+
+        Each stored coefficient moves to its place in `rows`, in its vector's part in `parts`.
+        """
+        places, compact = np.unique(rows, return_inverse=True)
+        values = np.zeros((len(places), self.values.shape[1], count))
+        values[compact, :, parts] = self.values
+        return Coefficients(places, values.reshape(len(places), values.shape[1] * count))
 
     def dense(self, size: int) -> Floats:
         """Return the whole matrix, with `size` rows and a column for each vector."""
@@ -74,7 +90,8 @@ class Design(Frozen):
     @property
     def n_constants(self) -> int:
         """The number of parameters that the intercepts add to a fit's degrees of freedom."""
-        return self.layout.n_intercepts if self.has_constant else 0
+        family = self.outcome.family
+        return (family.thresholds or family.depth) if self.has_constant else 0
 
     @property
     def has_draws(self) -> bool:
@@ -111,24 +128,47 @@ class Design(Frozen):
         return self.adapted(outcome.offset + outcome.family.null_intercept(outcome)[0])
 
     def linear(self, coefficients: Coefficients, rows: Indices | slice = slice(None)) -> Floats:
-        """Return the linear predictors, offset included, with a row for each coefficient vector."""
+        """Return the linear predictors, offset included, with a row for each coefficient vector.
+
+        If the response has classes, the result is vectors by predictors by rows.
+        """
+        return self._linear(coefficients, rows, self.outcome.offset[rows])
+
+    def changes(self, directions: Coefficients) -> Floats:
+        """Return the change in `linear` along each of some directions, which is without offset."""
+        return self._linear(directions, slice(None), 0.0)
+
+    def _linear(
+        self, coefficients: Coefficients, rows: Indices | slice, offset: Floats | float
+    ) -> Floats:
         layout = self.layout
-        places = coefficients.rows
-        used = np.searchsorted(places, layout.n_dense)
+        first = layout.intercepts.start
+        slopes = coefficients.between(0, first)
+        intercepts = coefficients.between(first, layout.size).dense(layout.n_intercepts).T
+        if layout.n_equations > 1:
+            equations, places = np.divmod(slopes.rows, max(layout.n_slopes, 1))
+            slopes = slopes.side_by_side(places, equations, layout.n_equations)
+        eta = self._of_slopes(slopes, rows)
+        if self.outcome.family.classes:
+            eta = eta.reshape(len(intercepts), layout.n_equations, eta.shape[1])
+            return eta + intercepts[:, :, None] + offset
+        eta += intercepts + offset
+        return eta
+
+    def _of_slopes(self, slopes: Coefficients, rows: Indices | slice) -> Floats:
+        """Return X b for each vector b of one equation's slopes, as vectors by rows."""
+        layout = self.layout
+        own = slopes.between(0, layout.n_dense)
         if sparse.issparse(self.x):
-            eta = np.ascontiguousarray(
-                (self.x[:, places[:used]] @ coefficients.values[:used])[rows].T
-            )
-        elif used > _MOST_COPIED * layout.n_dense:
-            eta = coefficients.dense(layout.size)[: layout.n_dense].T @ self.x[rows].T
+            eta = np.ascontiguousarray((self.x[:, own.rows] @ own.values)[rows].T)
+        elif len(own.rows) > _MOST_COPIED * layout.n_dense:
+            eta = own.dense(layout.n_dense).T @ self.x[rows].T
         else:
-            eta = coefficients.values[:used].T @ self._submatrix(places[:used], rows)
-        rest = Coefficients(places[used:] - layout.n_dense, coefficients.values[used:])
-        effects = rest.dense(layout.size - layout.n_dense).T
+            eta = own.values.T @ self._submatrix(own.rows, rows)
         for t in layout.collapsed.values():
-            first = layout.terms[t].start - layout.n_dense
-            eta += effects[:, first + self.codes[t][rows]]
-        eta += effects[:, -layout.n_intercepts :] + self.outcome.offset[rows]
+            span = layout.span(t)
+            effects = slopes.between(span.start, span.stop).dense(span.stop - span.start)
+            eta += effects.T[:, self.codes[t][rows]]
         return eta
 
     def _submatrix(self, columns: Indices, rows: Indices | slice) -> Floats:
@@ -160,6 +200,13 @@ class Design(Frozen):
             inside = (span.start <= places) & (places < span.stop)
             out[inside] = self.codes[t][rows] == places[inside, None] - span.start
         return out
+
+    def whole_matrix(self) -> Floats:
+        """Return the change in eta per unit of each coefficient, as coefficients by eta's shape."""
+        layout = self.layout
+        if not self.outcome.family.classes:
+            return self.matrix(np.arange(layout.size))
+        return by_predictor(layout, self.matrix(np.arange(layout.n_slopes)))
 
     def exog(self) -> Floats:
         """Return the matrix that `params` multiplies, as rows by columns."""

@@ -5,6 +5,11 @@ every level of each collapsed factor, then the intercepts. All but the intercept
 *dense columns* are those of `Design.x`, even when that matrix is stored as sparse. A *place* is an
 index into the coefficient vector. The `params` that users see are a linear map of the vector, and
 multiply the columns of `exog`.
+
+A multinomial model has an *equation* for each class. Its vector holds all the slopes of the first
+equation, then those of each other equation, and then an intercept for each. A term's places are
+those in the first equation, and `in_all_equations` adds the rest. An ordinal model has one
+equation, and its intercepts are minus its thresholds.
 """
 
 from __future__ import annotations
@@ -15,9 +20,10 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from ..arrays import Floats, Frozen, Indices, Mask, read_only
+from ..arrays import Floats, Frozen, Indices, Mask, read_only, tie_labels
 from ..errors import OptionError, listing, nearest
 
 Role = Literal["penalized", "free", "collapsed"]
@@ -77,23 +83,45 @@ class Layout(Frozen):
     factors: dict[int, MainEffect]  # keyed by each term that consists of one factor
     n_dense: int  # the number of dense columns
     n_slopes: int  # the number of dense columns and of levels of collapsed factors
-    names: list[str]  # the names of `params`, and of the columns of `exog`
+    names: list[str]  # the names of the columns of `exog`, and of each equation's `params`
     firsts: list[int]  # each term's first column in `exog`, and then the number of columns
     to_params: sparse.csr_array  # the matrix that maps the coefficient vector to `params`
     constant: int | None  # the term that stands in for an intercept that `0 +` removed, if any
     # Whether the columns may be centred: the model fits a constant, or needs none, as for Cox.
     centred: bool
     n_intercepts: int = 1  # a model that fits no constant still has one, which centres eta
+    n_equations: int = 1
 
     @property
     def size(self) -> int:
         """The length of the coefficient vector."""
-        return self.n_slopes + self.n_intercepts
+        return self.n_equations * self.n_slopes + self.n_intercepts
 
     @property
     def intercepts(self) -> slice:
         """The places of the intercepts."""
         return slice(self.size - self.n_intercepts, self.size)
+
+    def slopes(self, coefficients: NDArray[Any]) -> NDArray[Any]:
+        """Return a view of a vector's slopes, as equations by slopes, and then any further axis."""
+        shape = (self.n_equations, self.n_slopes, *coefficients.shape[1:])
+        return coefficients[: self.intercepts.start].reshape(shape)
+
+    def in_all_equations(self, places: Indices) -> Indices:
+        """Return these places of slopes, followed by their counterparts in each other equation."""
+        return (self.n_slopes * np.arange(self.n_equations)[:, None] + places).ravel()
+
+    def with_intercepts(self, places: Indices) -> Indices:
+        """Return these places of slopes `in_all_equations`, followed by the intercepts' places."""
+        return np.append(self.in_all_equations(places), np.arange(self.size)[self.intercepts])
+
+    def sizes(self, coefficients: Floats) -> Floats:
+        """Return the size of each slope of a vector, which is its norm over the equations."""
+        return np.hypot.reduce(self.slopes(coefficients), axis=0, initial=0.0)
+
+    def fused_labels(self, term: int, coefficients: Floats) -> Indices:
+        """Return a label for each level of a factor, which levels with equal effects share."""
+        return tie_labels(self.slopes(coefficients)[:, self.span(term)].T)
 
     def span(self, term: int) -> slice:
         """Return a term's places in the coefficient vector, as a slice."""
@@ -125,7 +153,7 @@ class Layout(Frozen):
 
     def nonzero_terms(self, coefficients: Floats) -> list[int]:
         """Return the terms that have a non-zero coefficient in this vector."""
-        before = np.append(0, np.cumsum(coefficients != 0)).tolist()
+        before = np.append(0, np.cumsum(self.slopes(coefficients).any(axis=0))).tolist()
         return [t for t, term in enumerate(self.terms) if before[term.stop] > before[term.start]]
 
     def term_names(self, terms: Iterable[int]) -> list[str]:
@@ -229,7 +257,7 @@ class Layout(Frozen):
     def labels(self) -> list[str]:
         """A name for each slope."""
         labels = [""] * self.n_dense
-        for row, column in zip(*self.to_params[:, : self.n_dense].nonzero()):
+        for row, column in zip(*self.to_params[: len(self.names), : self.n_dense].nonzero()):
             labels[column] = self.names[row]
         for t in self.collapsed.values():
             labels += [f"{self.terms[t].name}[{level}]" for level in self.factors[t].levels]

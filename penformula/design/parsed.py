@@ -28,7 +28,7 @@ class Parsed(NamedTuple):
     left: LeftSide
     right: RightSide
     terms: Terms  # the terms, without the intercept
-    centred: bool  # whether the formula keeps its intercept, or the family needs none
+    centred: bool  # whether the formula keeps its intercept, or the family cannot drop it
     offsets: list[Variable]
     strata: list[Variable]
     collapsed: set[Variable]  # the variables inside collapse()
@@ -77,7 +77,7 @@ def parse_formula(
     strata = _variables_in(right, "strata")
     if strata:
         left = _in_strata(left)
-    centred = terms.pop(frozenset(), None) is not None or not left.family.has_intercept
+    centred = terms.pop(frozenset(), None) is not None or not left.family.may_drop_intercept
     if groups is not None:
         terms = add_groups(groups, terms, right, taken)
     if not terms and not centred:
@@ -132,7 +132,7 @@ def column_uses(
     uses = Uses(plain, x, dotted, parsed.left.event_template)
     event = parsed.left.event(table)
     for variable in parsed.left.variables:
-        uses.add(variable, "event" if variable is event else "number")
+        uses.add(variable, "event" if variable is event else parsed.left.role)
     for variable in others:
         uses.add(variable, "levels" if variable in parsed.collapsed else "term")
     for variable in parsed.offsets:

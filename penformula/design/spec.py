@@ -132,16 +132,21 @@ class Spec:
         filled = self.completed(terms, table)
         complete = self._complete_rows(filled, self.variables_of(terms))
         complete &= self._complete_rows(table, self.offsets)
-        eta = np.full(len(table), np.nan)
+        eta = np.full((*self.family.predictors, len(table)), np.nan)
         if not complete.any():
             return eta
+
+        layout = self.layout
         by_term = self._evaluate(terms, filled.select(complete), strict)
         rows = table.select(complete)
         self.encoder.reader.check_levels(self.offsets, rows, strict)
-        total = self.encoder.reader.total(self.offsets, rows, "The offset") + coefficients[-1]
+        offset = self.encoder.reader.total(self.offsets, rows, "The offset")
+        total = offset + coefficients[layout.intercepts, None]
         for t, products in by_term.items():
-            total += term_sum(products, coefficients[self.layout.span(t)])
-        eta[complete] = total
+            total += [
+                term_sum(products, own[layout.span(t)]) for own in layout.slopes(coefficients)
+            ]
+        eta[..., complete] = total if self.family.classes else total[0]
         return eta
 
     def stratum(self, table: Table) -> Indices:

@@ -11,8 +11,11 @@ from .fine_gray import FineGray
 from .gamma import Gamma
 from .gaussian import Gaussian
 from .glm import Glm
+from .many_classes import ManyClasses
 from .matched import ConditionalLogistic
+from .multinomial import Multinomial
 from .negbin import NegativeBinomial
+from .ordinal import Ordinal
 from .poisson import Poisson
 from .tweedie import Tweedie
 
@@ -21,8 +24,13 @@ GLM_FAMILIES: dict[str, Glm] = {
     family.name: family
     for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial(), Gamma(), Tweedie())
 }
+# The families of a response with classes, which learn the classes when they read the response.
+CLASS_FAMILIES: dict[str, ManyClasses] = {
+    family.name: family for family in (Ordinal(), Multinomial())
+}
 
 __all__ = [
+    "CLASS_FAMILIES",
     "GLM_FAMILIES",
     "ConditionalLogistic",
     "Cox",

@@ -9,7 +9,7 @@ To add a generalized linear model (GLM):
 Throughout this folder, `eta` is the linear predictor, with the offset included. `eta` has a value
 for every row of `data`, even for rows of weight 0, which are not in use and must not affect a
 result. The symbols are those of docs/methods.md: n counts the rows in use, W is their total weight,
-and l is the log-likelihood.
+and l is the log-likelihood. If the response has `classes`, eta is predictors by rows.
 """
 
 from __future__ import annotations
@@ -23,9 +23,13 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
+from ..errors import OptionError
 from ..solver.losses.data import Loss
+from ..solver.matrix import UNMIXED
 from .baseline import BaselineHazard
 from .observations import Observations
+
+_NO_EVENTS, _SOME_EVENTS, _ALL_EVENTS = range(3)
 
 
 class Export(NamedTuple):
@@ -80,7 +84,7 @@ class Family(ABC):
     # effects are reported as differences.
     ratio: str | None
     # The form of the formula's left side, as a key of `formula.responses.RESPONSE_FORMS`.
-    response: Literal["number", "binary", "matched", "survival"]
+    response: Literal["number", "binary", "classes", "matched", "survival"]
     metrics: tuple[str, ...]  # the keys of the dict that `score` returns
     # Whether a model can have an intercept. False means that adding a constant to eta leaves the
     # likelihood unchanged, as for Cox.
@@ -94,7 +98,8 @@ class Family(ABC):
     # Whether the hazard is that of the subdistribution, as in Fine and Gray's model. It then gives
     # absolute risks by itself, whatever events compete, and standard errors need the sandwich.
     is_subdistribution: bool
-    # Whether each person or trial either has an event or has none, as in logistic and Cox models.
+    # Whether each person or trial either has an event or has none, as in logistic and Cox models,
+    # or else is in one of the `classes`.
     # If so, folds are balanced on the events, and fractional weights on a response without trials
     # are sampling weights by default.
     has_classes: bool
@@ -113,11 +118,68 @@ class Family(ABC):
     shape: float  # the kernel's parameter, `Loss.shape`, such as theta or a power; 0.0 if unused
     size_name: str  # the word for `effective_size` in messages: "n" or "events"
     cv_name: str  # the name of the cross-validation criterion in a summary: "CV" or "CVL"
+    classes: tuple[Any, ...] = ()  # an ordinal or multinomial response's classes, in order
 
     def __init__(self) -> None:
         declared = (name for cls in type(self).__mro__ for name in inspect.get_annotations(cls))
         if missing := [name for name in declared if not hasattr(self, name)]:
             raise TypeError(f"{type(self).__name__} does not say: {', '.join(missing)}.")
+
+    @property
+    def described(self) -> str:
+        """The model's name in a sentence, such as "an ordinal model"."""
+        return f"{'an' if self.name[0] in 'aeiou' else 'a'} {self.name} model"
+
+    @property
+    def mixing(self) -> Floats:
+        """The solver's map from a column's coordinates to a row's several linear predictors."""
+        return UNMIXED
+
+    @property
+    def depth(self) -> int:
+        """The number of parameters that each column of the design has."""
+        return self.mixing.shape[1]
+
+    @property
+    def predictors(self) -> tuple[int, ...]:
+        """The shape of one row's linear predictors, which is () unless there are `classes`."""
+        return self.mixing.shape[:1] if self.classes else ()
+
+    @property
+    def n_equations(self) -> int:
+        """The number of coefficients that each column has: one, or else one for each class."""
+        return 1
+
+    @property
+    def thresholds(self) -> int:
+        """The number of thresholds, which take the place of the intercept."""
+        return 0
+
+    @property
+    def may_drop_intercept(self) -> bool:
+        """Whether `0 +` in a formula has any effect."""
+        return self.has_intercept
+
+    def refuse_classes(self, what: str, advice: str) -> None:
+        """Raise an error if the response has `classes`, to which `what` does not apply."""
+        if self.classes:
+            raise OptionError(f"{what} does not apply to {self.described}. {advice}")
+
+    def by_equation(self, eta: Floats, gradient: Floats, diagonal: Floats) -> tuple[Floats, Floats]:
+        """Return the loss's first and second derivatives in each equation, as equations by rows.
+
+        `gradient` and `diagonal` are those of the kernel's `Derivatives` at eta.
+        """
+        return gradient[None], diagonal[None]
+
+    def fold_kinds(self, data: Observations, units: Indices) -> Indices:
+        """Return the kind of each resampling unit, if folds are balanced because it `has_classes`.
+
+        `units` numbers the unit of each row in use. A unit's kind says whether none, some or all of
+        its rows are events. Sorting by the exact share of events would leave nothing to chance.
+        """
+        share = np.bincount(units, data.y[data.rows]) / np.bincount(units)
+        return np.select([share == 0, share == 1], [_NO_EVENTS, _ALL_EVENTS], _SOME_EVENTS)
 
     def in_strata(self) -> Family | None:
         """Return the family to fit if the formula has strata(), or None if there is none."""
@@ -154,6 +216,10 @@ class Family(ABC):
 
         The mean loss is deviance / (2 W) for a GLM, and -l / W for Cox.
         """
+
+    def scoring_loss(self, data: Observations) -> Loss:
+        """Return the `Loss` by which predictions for these rows are scored."""
+        return self.loss(data)
 
     @abstractmethod
     def fisher_loss(self, loss: Loss, eta: Floats) -> Loss:
@@ -209,11 +275,12 @@ class Family(ABC):
         """
 
     @abstractmethod
-    def null_intercept(self, data: Observations) -> tuple[float, bool]:
+    def null_intercept(self, data: Observations) -> tuple[Any, bool]:
         """Return the intercept of the null model, and whether that value is exact.
 
         The null model has only the intercept and the offset. An inexact value serves as a start for
-        the solver. A family with no intercept returns (0.0, True).
+        the solver. A family with no intercept returns (0.0, True). With `classes`, the intercepts
+        are a column, with an element for each linear predictor.
         """
 
     @abstractmethod
@@ -322,7 +389,7 @@ class Family(ABC):
         loss.
         """
         rows = np.flatnonzero(test)
-        return HeldOutLoss(rows, [(1, self.loss(data.subset(rows)))])
+        return HeldOutLoss(rows, [(1, self.scoring_loss(data.subset(rows)))])
 
     def cutoff(self, data: Observations, eta: Floats) -> float:
         """Return the value of eta above which a row is classed as a case, or NaN for no classes.

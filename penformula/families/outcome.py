@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ..arrays import Floats
+from ..arrays import Floats, Indices
 from ..solver.losses.data import Loss
+from ..solver.losses.evaluate import derivatives_at
 from .base import Family, LogLikelihood
+from .many_classes import ManyClasses
 from .observations import Observations
 
 
@@ -27,6 +29,18 @@ class Outcome(Observations):
 
     def fisher_loss(self, eta: Floats) -> Loss:
         return self.family.fisher_loss(self.loss, eta)
+
+    def in_groups_of_classes(self, groups: Indices) -> Outcome:
+        """Return the outcome whose classes are 0, 1 and so on, given each old class's new one."""
+        assert isinstance(self.family, ManyClasses)
+        family = type(self.family)(tuple(range(groups.max() + 1)))
+        return replace(self, y=groups[self.y.astype(int)].astype(float), family=family)
+
+    def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Return the mean loss's gradient and its Fisher curvature, as equations by rows."""
+        gradient = derivatives_at(self.loss, eta).gradient
+        diagonal = derivatives_at(self.fisher_loss(eta), eta).diagonal
+        return self.family.by_equation(eta, gradient, diagonal)
 
     @cached_property
     def needs_overdispersion(self) -> bool:

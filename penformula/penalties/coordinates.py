@@ -7,7 +7,7 @@ a block's columns are orthonormal, so the norm |b_j| of docs/methods.md equals |
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -17,11 +17,17 @@ from scipy.sparse.linalg import LinearOperator
 
 from ..arrays import Floats, Frozen, Indices, read_only
 from ..design.design import Coefficients, Design
-from ..solver.matrix import NO_NONZEROS, Matrix
+from ..solver.matrix import NO_NONZEROS, UNMIXED, Matrix
 from .scaling import Basis, Scaling
 
 UNPENALIZED = -1  # the owner of a solver block that is the intercept or holds free columns
 ABSENT = -1  # stands in for the column of a level that no row in use has
+
+
+def _runs(starts: Indices, counts: Indices) -> tuple[Indices, Indices]:
+    """Return the edges of some runs of consecutive numbers once joined, and those numbers."""
+    pointer = np.append(0, np.cumsum(counts))
+    return pointer, np.repeat(starts - pointer[:-1], counts) + np.arange(pointer[-1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +46,13 @@ class Coordinates(Frozen):
     members: Indices  # the first column of each member, and then the number of columns
     scale: Floats  # each column's multiplier in the block's norm, |b| = |scale theta|
     rms: Floats  # each column's weighted root mean square: sqrt(p_l) for a level, and otherwise 1
-    levels: dict[int, Indices]  # for each collapsed term, each level's column, or ABSENT
+    levels: dict[int, Indices]  # for each collapsed term, each level's `shallow` column, or ABSENT
     # Only `ridge.in_row_space` sets these two fields: the coordinates that it started from, and the
     # product of two matrices that maps the penalized part of theta back to those coordinates.
     unrotated: Coordinates | None = None
     rotation: LinearOperator | None = None
+    # Only `deepened` sets this field: the coordinates of one of a multinomial model's equations.
+    one_equation: Coordinates | None = None
 
     @property
     def width(self) -> int:
@@ -56,9 +64,32 @@ class Coordinates(Frozen):
         return self.unrotated or self
 
     @property
+    def depth(self) -> int:
+        """The number of consecutive columns for each of the `shallow` coordinates' columns."""
+        return self.matrix.mixing.shape[1]
+
+    @property
+    def shallow(self) -> Coordinates:
+        """The coordinates with one column for each column of the design."""
+        return self.one_equation or self
+
+    @property
+    def n_levels(self) -> int:
+        """The number of columns that belong to collapsed factors."""
+        return self.matrix.coded - self.matrix.thresholds
+
+    @property
     def intercepts(self) -> Indices:
         """The intercepts' columns, of which there are none if the model has no constant."""
-        return self.matrix.coded + np.arange(self.design.n_constants)
+        return self.n_levels + np.arange(self.design.n_constants)
+
+    def to_depth(self, by_equation: Floats) -> Floats:
+        """Return values that have a last axis of equations as values in `depth` coordinates."""
+        return by_equation @ self.matrix.mixing if self.one_equation else by_equation
+
+    def at_depth(self, quadratic: sparse.sparray) -> sparse.csr_array:
+        """Return the sum over the equations of a quadratic form in the `shallow` coordinates."""
+        return sparse.csr_array(sparse.kron(quadratic, sparse.eye_array(self.depth), "csr"))
 
     @cached_property
     def column_owner(self) -> Indices:
@@ -82,8 +113,7 @@ class Coordinates(Frozen):
         matrix = self.matrix
         starts = matrix.pointer[thetas.rows]
         counts = matrix.pointer[thetas.rows + 1] - starts
-        pointer = np.append(0, np.cumsum(counts))
-        entries = np.repeat(starts - pointer[:-1], counts) + np.arange(pointer[-1])
+        pointer, entries = _runs(starts, counts)
         rows, compact = np.unique(matrix.variable[entries], return_inverse=True)
         part = sparse.csc_array((matrix.value[entries], compact, pointer), (len(rows), len(starts)))
         values = part @ thetas.values
@@ -101,8 +131,9 @@ class Coordinates(Frozen):
         if self.rotation is None:
             return thetas
         own = thetas.dense(self.width)
-        head = self.width - self.rotation.shape[1]
-        whole = np.vstack([own[:head], self.rotation @ own[head:]])
+        head = self.width - self.rotation.shape[1] * self.depth
+        rotated = self.rotation @ own[head:].reshape(self.rotation.shape[1], -1)
+        whole = np.vstack([own[:head], rotated.reshape(-1, own.shape[1])])
         return Coefficients(np.arange(len(whole)), whole)
 
     def coefficients(self, thetas: Coefficients, shift: float = 0.0) -> Coefficients:
@@ -113,15 +144,31 @@ class Coordinates(Frozen):
         """
         if self.unrotated is not None:
             return self.unrotated.coefficients(self.unrotate(thetas), shift)
-        layout = self.design.layout
-        coded = self.matrix.coded
-        dense, constant = self._dense_coefficients(thetas)
+        if self.one_equation is None:
+            return self._equation(thetas, shift)
 
-        in_head = thetas.rows <= coded
-        head = Coefficients(thetas.rows[in_head], thetas.values[in_head]).dense(coded + 1)
-        intercept = shift + constant
-        if self.design.has_constant:
-            intercept += head[coded]
+        layout = self.design.layout
+        mixing = self.matrix.mixing
+        count = thetas.values.shape[1]
+        rows, coordinates = np.divmod(thetas.rows, self.depth)
+        parts = thetas.side_by_side(rows, coordinates, self.depth)
+        # Unlike a matrix product, this sum gives fused levels exactly the same values.
+        values = np.zeros((len(parts.rows), count, len(mixing)))
+        for s in range(self.depth):
+            values += parts.values[:, s :: self.depth, None] * mixing[:, s]
+        by_class = Coefficients(parts.rows, values.reshape(len(values), count * len(mixing)))
+        each = self.one_equation._equation(by_class, shift)
+        stack = each.values.reshape(len(each.rows), count, len(mixing)).transpose(2, 0, 1)
+        rows = layout.with_intercepts(each.rows[:-1])
+        return Coefficients(rows, np.vstack([*stack[:, :-1], stack[:, -1]]))
+
+    def _equation(self, thetas: Coefficients, shift: float) -> Coefficients:
+        """Return the `coefficients` of a model with one equation."""
+        layout = self.design.layout
+        dense, constant = self._dense_coefficients(thetas)
+        count = max(self.matrix.thresholds, 1)
+        head = thetas.between(0, self.n_levels + count).dense(self.n_levels + count)
+        intercept = (shift + constant) + head[self.n_levels :] * self.design.has_constant
         effects = []
         for place in self.levels.values():
             own = np.unique(place[place != ABSENT])
@@ -135,7 +182,40 @@ class Coordinates(Frozen):
             intercept += values.mean(axis=0) + origin
         # Adding 0.0 turns -0.0 into 0.0.
         values = np.vstack([dense.values, *effects, intercept]) + 0.0
-        return Coefficients(np.append(dense.rows, np.arange(layout.n_dense, layout.size)), values)
+        return Coefficients(
+            np.append(dense.rows, np.arange(layout.n_dense, layout.n_slopes + count)), values
+        )
+
+
+def deepened(shallow: Coordinates) -> Coordinates:
+    """Return a multinomial model's coordinates, with K - 1 columns for each of `shallow`'s.
+
+    The family's `mixing` turns those into the K coefficients, which sum to zero. That map is
+    orthonormal, so a block's norm is the norm of its coefficients over all classes.
+    """
+    family = shallow.design.outcome.family
+    depth = family.depth
+    matrix = shallow.matrix
+    counts = np.diff(matrix.pointer).repeat(depth)
+    pointer, entries = _runs(matrix.pointer[:-1].repeat(depth), counts)
+    deep = matrix._replace(
+        pointer=read_only(pointer),
+        variable=read_only(matrix.variable[entries]),
+        value=read_only(matrix.value[entries]),
+        codes=read_only(matrix.codes * np.uint32(depth)),
+        coded=matrix.coded * depth,
+        mixing=family.mixing,
+    )
+    return replace(
+        shallow,
+        matrix=deep,
+        start=shallow.start * depth,
+        members=shallow.members * depth,
+        scale=shallow.scale.repeat(depth),
+        rms=shallow.rms.repeat(depth),
+        unrotated=shallow.unrotated and deepened(shallow.unrotated),
+        one_equation=shallow,
+    )
 
 
 class _CodedColumns(NamedTuple):
@@ -185,9 +265,10 @@ def assemble(
     coded = _code_levels(design, partitions)
     owners = list(partitions)
     widths = list(coded.widths)
+    family = design.outcome.family
     if design.has_constant:
         owners.append(UNPENALIZED)
-        widths.append(design.n_constants)
+        widths.append(max(family.thresholds, 1))
     without_entries = sum(widths)  # the levels and the intercept are made of no variables
     owners += [owner for owner, basis in bases if basis.rank]
     kept = [basis for _, basis in bases if basis.rank]
@@ -216,10 +297,12 @@ def assemble(
         variable=read_only(variable),
         value=read_only(value),
         codes=read_only(coded.codes),
-        coded=sum(coded.widths),
+        coded=sum(coded.widths) + family.thresholds,
         orthonormal=bool(design.layout.centred and (standardize or all_free)),
         nonzeros=nonzeros,
         density=density,
+        mixing=family.mixing if family.thresholds else UNMIXED,
+        thresholds=family.thresholds,
     )
 
     members = np.cumsum(np.concatenate([np.array([0, *widths]), ranks, ones]))
@@ -231,16 +314,17 @@ def assemble(
         np.repeat([basis.scale for basis in kept], ranks),
         ones if standardize else inverse_sd,
     ]
-    return Coordinates(
+    coordinates = Coordinates(
         design=design,
         matrix=matrix,
         start=np.append(members[:-1][opens], members[-1]),
         owner=owner[opens],
         members=members,
         scale=np.concatenate(scales),
-        rms=np.sqrt(np.concatenate([*coded.shares, np.ones(members[-1] - matrix.coded)])),
+        rms=np.sqrt(np.concatenate([*coded.shares, np.ones(members[-1] - sum(coded.widths))])),
         levels=coded.levels,
     )
+    return deepened(coordinates) if family.n_equations > 1 else coordinates
 
 
 def plain_matrix(columns: Floats) -> Matrix:

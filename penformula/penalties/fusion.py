@@ -4,7 +4,8 @@ With beta_l the effect of level l, the penalty is
 
     lam sum_{l<m} w_lm |beta_l - beta_m|.
 
-This module sets the weights w_lm, and `solver/blocks/fusion.py` evaluates the penalty.
+In a multinomial model, |.| is the Euclidean norm over the classes. This module sets the weights
+w_lm, and `solver/blocks/fusion.py` evaluates the penalty.
 """
 
 from dataclasses import replace
@@ -43,9 +44,10 @@ def with_fusion(blocks: Blocks, coordinates: Coordinates, pilot: Floats | None) 
     for f in range(len(coordinates.levels)):
         own = blocks.columns(f)
         ordered = layout.blocks[coordinates.owner[f]].ordered
-        weights = fusion_weights(coordinates.rms[own] ** 2, ordered)
+        weights = fusion_weights(coordinates.rms[own][:: blocks.depth] ** 2, ordered)
         if pilot is not None:
-            weights /= pilot_size(coordinates, np.abs(np.subtract.outer(pilot[own], pilot[own])))
+            effects = pilot[own].reshape(-1, blocks.depth)
+            weights /= pilot_size(coordinates, np.linalg.norm(effects[:, None] - effects, axis=2))
         kind[f] = FUSED
-        pairs[own, : len(weights)] = weights
+        pairs[blocks.levels(f), : len(weights)] = weights
     return replace(blocks, kind=kind, pairs=pairs)

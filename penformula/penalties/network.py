@@ -76,8 +76,9 @@ def laplacian(coordinates: Coordinates, weights: sparse.csr_array) -> sparse.csr
     `weights` holds kappa a_jm. In terms of z, the matrix is the signed graph Laplacian D - A, where
     A is `weights` and the diagonal matrix D holds the row sums of |A|.
     """
-    to_z = (coordinates.transform != 0) @ sparse.diags_array(coordinates.scale)
+    shallow = coordinates.shallow
+    to_z = (shallow.transform != 0) @ sparse.diags_array(shallow.scale)
     present = sparse.diags_array((to_z.sum(axis=1) > 0).astype(float))
     weights = present @ weights @ present  # a constant column has no coefficient, so no edges
     degrees = sparse.diags_array(abs(weights).sum(axis=1))
-    return sparse.csr_array(to_z.T @ (degrees - weights) @ to_z)
+    return coordinates.at_depth(to_z.T @ (degrees - weights) @ to_z)

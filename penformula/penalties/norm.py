@@ -32,13 +32,13 @@ def pilot_size(coordinates: Coordinates, size: Floats) -> Floats:
 
 
 def rank_weights(coordinates: Coordinates, edges: Indices, pilot: Floats | None) -> Floats:
-    """Return sqrt(r) for each run of r columns between consecutive `edges`.
+    """Return sqrt(r) for each run of r design columns between consecutive `edges`.
 
     For adaptive weights, `pilot` is the pilot fit's theta, and each weight is divided by the run's
     norm |b| in that fit. Each weight is also multiplied by the `scale` of the run's first column,
     because the solver penalizes |theta| and not |b|.
     """
-    weights = coordinates.scale[edges[:-1]] * np.sqrt(np.diff(edges))
+    weights = coordinates.scale[edges[:-1]] * np.sqrt(np.diff(edges) / coordinates.depth)
     if pilot is None:
         return weights
     squares = np.add.reduceat((pilot * coordinates.scale) ** 2, edges[:-1])

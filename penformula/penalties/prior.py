@@ -39,7 +39,7 @@ def prior_precision(coordinates: Coordinates, term: int) -> sparse.csr_array:
     The log ratio between two distinct rows then has a prior standard deviation of 2.5, whatever the
     contrasts or units: exactly for a 0/1 variable or a factor, and otherwise on average.
     """
-    rows, to_coefficients = _distinct_rows(coordinates, term)
+    rows, to_coefficients = _distinct_rows(coordinates.shallow, term)
     centred = rows - rows.mean(axis=0)
     spread = np.ptp(rows, axis=0)
     rank = np.linalg.matrix_rank(centred / np.where(spread > 0, spread, 1.0))
@@ -48,4 +48,6 @@ def prior_precision(coordinates: Coordinates, term: int) -> sparse.csr_array:
     null = outcome.offset + outcome.family.null_intercept(outcome)[0]
     size = outcome.represented / outcome.family.dispersion(outcome, null, 1)
     precision = 2 * rank * covariance / (PRIOR_SD**2 * size)
-    return sparse.csr_array(to_coefficients.T @ sparse.csr_array(precision) @ to_coefficients)
+    if outcome.family.n_equations > 1:  # a ratio is then the difference of two coefficients
+        precision *= 2
+    return coordinates.at_depth(to_coefficients.T @ sparse.csr_array(precision) @ to_coefficients)

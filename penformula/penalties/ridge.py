@@ -8,7 +8,7 @@ from scipy.sparse.linalg import aslinearoperator
 from ..arrays import dense, read_only
 from ..limits import check_cells
 from ..solver.blocks.data import Blocks
-from .coordinates import UNPENALIZED, Coordinates, plain_matrix
+from .coordinates import UNPENALIZED, Coordinates, deepened, plain_matrix
 from .norm import selectable_blocks
 from .scaling import Scaling
 
@@ -40,7 +40,7 @@ def pilot_ridge(coordinates: Coordinates, blocks: Blocks) -> Blocks:
     # For a collapsed factor, sum_l p_l beta_l^2 is least when the effects are centred, and then
     # equals the block's squared norm. No level therefore has to be held still.
     ridge = np.where(penalized, (coordinates.rms * coordinates.scale) ** 2, 0.0)
-    return replace(blocks, leader=np.maximum(blocks.leader, 0), ridge=ridge)
+    return replace(blocks, leader=blocks.offsets, ridge=ridge)
 
 
 def in_row_space(coordinates: Coordinates) -> Coordinates:
@@ -51,8 +51,11 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
     they are. If the penalized columns do not outnumber the rows, `coordinates` is returned
     unchanged.
     """
+    if coordinates.one_equation:
+        shallow = in_row_space(coordinates.one_equation)
+        return deepened(shallow) if shallow.unrotated else coordinates
     matrix = coordinates.matrix
-    penalized = np.flatnonzero(coordinates.column_owner != UNPENALIZED)[matrix.coded :]
+    penalized = np.flatnonzero(coordinates.column_owner != UNPENALIZED)[coordinates.n_levels :]
     if len(penalized) <= len(coordinates.design.outcome.y):
         return coordinates
     head = int(penalized[0])  # the number of columns that are not rotated
@@ -69,7 +72,7 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
     vectors = vectors[:, kept]
     rms = singular / np.sqrt(len(vectors))
 
-    without_entries = matrix.coded + design.n_constants
+    without_entries = coordinates.n_levels + design.n_constants // design.outcome.family.depth
     x = np.vstack([z[without_entries:head], (vectors * (singular / rms)).T])
     pointer = np.append(np.zeros(without_entries, np.int64), np.arange(len(x) + 1))
     rotated = plain_matrix(x)._replace(
@@ -77,6 +80,8 @@ def in_row_space(coordinates: Coordinates) -> Coordinates:
         codes=matrix.codes,
         coded=matrix.coded,
         orthonormal=matrix.orthonormal,
+        mixing=matrix.mixing,
+        thresholds=matrix.thresholds,
     )
     unchanged = np.searchsorted(coordinates.start, head)  # the number of blocks not rotated
     owner = coordinates.owner

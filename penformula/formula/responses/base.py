@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from ...families.outcome import Outcome
 from ..syntax import Source, Variable, columns_of, split_outside_brackets
 from ..variables import Reader
 from .status import Status, read_status
+
+BINARY_TEMPLATE = "I(?)"  # the `event_template` of a response that is not a survival time
 
 
 def refuse_rows(faults: Mask, what: str, table: Table) -> None:
@@ -56,6 +58,7 @@ class LeftSide:
     status: Status | None = None  # a survival response's column of codes, if it has one
 
     sizes: ClassVar[tuple[int, ...]] = (1,)  # the numbers of variables that this form may have
+    role: ClassVar[Literal["number", "term"]] = "number"  # in checks, unless it is the `event`
     no_variation: ClassVar[str] = "is constant"  # how an error describes a constant response
 
     @classmethod
@@ -103,7 +106,7 @@ class LeftSide:
     @property
     def event_template(self) -> str:
         """The response with ? in the place of its event, for an error that asks for the event."""
-        return "I(?)"
+        return BINARY_TEMPLATE
 
     def event(self, table: Table) -> Variable | None:
         """Return the variable that has to be 0 or 1, if the response has one."""

@@ -15,7 +15,7 @@ from ...errors import DataError, PenformulaError, listing
 from ...families.outcome import Outcome
 from ..syntax import Variable, as_written, columns_of
 from ..variables import Reader
-from .base import LeftSide, refuse_rows
+from .base import BINARY_TEMPLATE, LeftSide, refuse_rows
 
 _MOST_CHOICES = 6  # an error spells out at most this many candidates for the event
 
@@ -27,10 +27,13 @@ def event_question(written: str, levels: Sequence[Any], template: str) -> str:
     """
     values = [repr(level) for level in levels] if len(levels) <= _MOST_CHOICES else ["..."]
     choices = " or ".join(template.replace("?", f"{written} == {value}") for value in values)
-    return (
+    question = (
         f"holds {listing(levels)}, not 0/1, yes/no or true/false. "
         f"Say which value is the event: {choices}."
     )
+    if len(levels) > 2 and template == BINARY_TEMPLATE:
+        question += ' To model all the classes, use family="multinomial", or "ordinal" if ordered.'
+    return question
 
 
 class EventResponse(LeftSide):
