@@ -12,7 +12,7 @@ from .. import collector
 from ..design.build import build
 from ..design.rows import DataArguments, Missing
 from ..errors import LimitError, OptionError, check_choice, check_count, nearest
-from ..families import GLM_FAMILIES, Cox, Family, FineGray, Gaussian, Tweedie
+from ..families import CLASS_FAMILIES, GLM_FAMILIES, Cox, Family, FineGray, Gaussian, Tweedie
 from ..families.cox import Ties
 from ..limits import MAX_IMPUTATIONS
 from ..penalties.network import adjacency
@@ -301,8 +301,9 @@ def _named_family(family: Any) -> Family:
     """Return the family for a name, or for a statsmodels family that has the same link."""
     name = type(family).__name__.lower()
     if name not in GLM_FAMILIES:
-        check_choice("family", family, GLM_FAMILIES)
-        return GLM_FAMILIES[family]
+        known: dict[str, Family] = {**GLM_FAMILIES, **CLASS_FAMILIES}
+        check_choice("family", family, known)
+        return known[family]
     ours = GLM_FAMILIES[name]
     link = type(getattr(family, "link", None)).__name__
     if link.lower() != ours.link_name.lower():

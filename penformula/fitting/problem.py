@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats, Indices, Mask, read_only
+from ..arrays import Floats, Indices, Mask, read_only, tie_labels
 from ..design.design import Coefficients, Design
 from ..errors import FitError, OptionError
 from ..limits import MAX_ACTIVE
@@ -66,7 +66,7 @@ class Problem:
         if not (family.varies(outcome) and outcome.unit > 0 and outcome.curvature > 1e-14):
             raise FitError("The response takes only one value in these rows.")
         self.free = free_blocks(
-            outcome, coordinates.start, coordinates.rms, len(coordinates.levels)
+            outcome, coordinates.start, coordinates.rms, len(coordinates.levels), coordinates.depth
         )
         self.loss = outcome.loss
         self.shift = 0.0  # added to the intercept when theta is mapped to coefficients
@@ -79,13 +79,19 @@ class Problem:
                 self.shift = intercept
                 self.loss = self.loss._replace(y=read_only(self.loss.y - intercept))
             else:
-                null[coordinates.intercepts] = intercept
+                null[coordinates.intercepts] = coordinates.to_depth(np.ravel(intercept))
         self.null = read_only(null)
 
     @property
     def parameters(self) -> int:
         """The number of parameters in the full model, counting aliased ones and any intercept."""
-        return self.coordinates.original.width - len(self.coordinates.levels)
+        return self.coordinates.original.width - len(self.coordinates.levels) * self.free.depth
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether the full model has as many parameters as rows, in each equation."""
+        slopes = self.parameters - max(self.coordinates.matrix.thresholds - 1, 0)
+        return slopes >= self.design.outcome.nobs * self.free.depth
 
     def under(self, design: Design) -> Problem:
         """Return this problem for a design that differs only in its family's shape."""
@@ -106,7 +112,7 @@ class Problem:
 
     def solver_at(self, eta: Floats, loss: Loss) -> Solver:
         """Return a new solver that can give the Hessian of `loss` at eta, on all columns."""
-        solver = self.new_solver(loss._replace(offset=read_only(eta)))
+        solver = self.new_solver(loss._replace(offset=read_only(eta.ravel())))
         self._hold(solver, np.zeros(len(self.null)), np.ones(len(self.null), bool))
         return solver
 
@@ -139,13 +145,15 @@ class Problem:
         pattern = np.where(blocks.by_column(blocks.kind == FREE) | nonzero, self.free.leader, HELD)
         for f in np.flatnonzero(blocks.kind == FUSED).tolist():
             own = blocks.columns(f)
-            _, first, fused_set = np.unique(theta[own], return_index=True, return_inverse=True)
-            pattern[own] = np.where(first > 0, first, HELD)[fused_set]
+            fused_set = tie_labels(theta[own].reshape(-1, blocks.depth))
+            first = np.unique(fused_set, return_index=True)[1][fused_set, None]
+            leaders = first * blocks.depth + np.arange(blocks.depth)
+            pattern[own] = np.where(first > 0, leaders, HELD).ravel()
         return pattern
 
     def count(self, pattern: Indices) -> int:
         """Return the number of parameters that a pattern leaves free, without the intercept."""
-        leads_itself = pattern == np.maximum(self.free.leader, 0)
+        leads_itself = pattern == self.free.offsets
         return int(leads_itself.sum()) - self.design.n_constants
 
     def independent(self, solver: Solver, pattern: Indices) -> Mask:

@@ -43,9 +43,9 @@ def _drifting_terms(problem: Problem, step: Floats) -> tuple[int, ...]:
     layout = design.layout
     drifting = {}
     for t in layout.nonzero_terms(step):
-        places = layout.places(t)
-        change = design.linear(Coefficients(places, step[places, None]))[0] - design.outcome.offset
-        if np.ptp(change[design.outcome.rows]) > LEAST_DRIFT:
+        places = layout.in_all_equations(layout.places(t))
+        change = design.changes(Coefficients(places, step[places, None]))[0]
+        if np.ptp(change[..., design.outcome.rows], axis=-1).max() > LEAST_DRIFT:
             drifting[t] = set(layout.terms[t].variables)
     # A cell with no events moves the main effects too, but only the interaction needs a prior.
     return tuple(

@@ -54,8 +54,7 @@ class Structure(Frozen):
         terms = layout.nonzero_terms(coefficients)
         dense = [layout.places(t) for t in terms if not layout.is_collapsed(t)]
         partitions: dict[int, Indices] = {
-            b: np.unique(coefficients[layout.span(t)], return_inverse=True)[1]
-            for b, t in layout.collapsed.items()
+            b: layout.fused_labels(t, coefficients) for b, t in layout.collapsed.items()
         }
         return cls(np.unique(np.concatenate([layout.free_columns, *dense])), partitions)
 
@@ -67,16 +66,17 @@ class Structure(Frozen):
     def contrasts_beyond(self, layout: Layout, smaller: Structure) -> Floats:
         """Return, as rows, the contrasts that are free in this structure and 0 in a smaller one."""
         first = np.setdiff1d(self.columns, smaller.columns)
-        contrasts = [np.eye(1, layout.size, j)[0] for j in first]
+        contrasts = [np.eye(1, layout.n_slopes, j)[0] for j in first]
         for b, labels in self.partitions.items():
             places = layout.places(layout.collapsed[b])
             leaders: dict[int, int] = {}  # the first level of each of the smaller's fused sets
             for level in np.unique(labels, return_index=True)[1].tolist():
                 leader = leaders.setdefault(smaller.partitions[b][level], level)
                 if leader != level:
-                    contrasts.append(np.zeros(layout.size))
+                    contrasts.append(np.zeros(layout.n_slopes))
                     contrasts[-1][places[[level, leader]]] = 1, -1
-        return np.array(contrasts)
+        in_each = np.kron(np.eye(layout.n_equations), np.array(contrasts))
+        return np.pad(in_each, ((0, 0), (0, layout.n_intercepts)))
 
     def plus(self, layout: Layout, terms: Iterable[int]) -> Structure:
         """Return this structure with the terms added. An added factor has no fused levels."""

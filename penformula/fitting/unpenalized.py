@@ -109,22 +109,24 @@ def _with_least_interactions(design: Design, structure: Structure, coefficients:
     # parameter for each dense column, for each intercept, and for each fused set but a factor's
     # first.
     unit = sparse.eye_array(layout.size, format="csc")
-    parts = [unit[:, structure.columns], unit[:, layout.intercepts]]
+    parts = [unit[:, layout.in_all_equations(structure.columns)], unit[:, layout.intercepts]]
     for b, labels in structure.partitions.items():
         members = np.equal.outer(labels, np.unique(labels)[1:])
-        parts.append(unit[:, layout.span(layout.collapsed[b])] @ (members - members.mean(axis=0)))
+        levels = layout.in_all_equations(layout.places(layout.collapsed[b]))
+        centred = np.kron(np.eye(layout.n_equations), members - members.mean(axis=0))
+        parts.append(unit[:, levels] @ centred)
     spread = sparse.hstack([sparse.csc_array(part) for part in parts]).toarray()
-    x = design.matrix(np.arange(layout.size)) * np.sqrt(design.outcome.share)
+    x = (design.whole_matrix() * np.sqrt(design.outcome.share)).reshape(layout.size, -1)
     vectors, norms = null_vectors(spread.T @ (x @ x.T) @ spread)
     null = (spread / np.where(norms > 1e-100, norms, np.inf)) @ vectors
 
-    upper = np.concatenate([layout.places(t) for t in layout.interactions])
+    upper = layout.in_all_equations(layout.places_of(layout.interactions))
     move = np.linalg.lstsq(x[upper].T @ null[upper], coefficients[upper] @ x[upper], rcond=1e-8)[0]
     moved = coefficients - null @ move
     for b, labels in structure.partitions.items():  # undo rounding error within fused sets
-        effects = moved[layout.span(layout.collapsed[b])]
+        effects = layout.slopes(moved)[:, layout.span(layout.collapsed[b])]
         _, first, fused_set = np.unique(labels, return_index=True, return_inverse=True)
-        effects[:] = effects[first][fused_set]
+        effects[:] = effects[:, first[fused_set]]
     return moved
 
 

@@ -81,19 +81,24 @@ class _DrawnModel:
         }
         trial[column.name] = column.donors[options.ravel()]
         values = {v: holes.donated(v, repeated, trial) for v in spec.variables_of(column.terms)}
-        parts = [
-            term_sum(spec.products(t, values), self._coefficients[spec.layout.span(t)])
-            for t in column.terms
-        ]
-        part = np.sum(parts, axis=0).reshape(options.shape)
-        eta = self._eta[rows, None] + part - part[:, :1]
+        layout = spec.layout
+        part = np.zeros((layout.n_equations, len(repeated)))
+        for t in column.terms:
+            products = spec.products(t, values)
+            part += [
+                term_sum(products, own[layout.span(t)]) for own in layout.slopes(self._coefficients)
+            ]
+        part = (
+            part.reshape(-1, *options.shape) if spec.family.classes else part.reshape(options.shape)
+        )
+        eta = self._eta[..., rows, None] + part - part[..., :1]
         with np.errstate(all="ignore"):
             deviances = self._outcome.family.row_deviances(self._outcome, self._fitted, rows, eta)
         loglike = -np.nan_to_num(deviances, nan=np.inf) * self._precision[rows, None] / 2
         # The largest sum with Gumbel noise falls on each option in proportion to its likelihood.
         picked = np.argmax(loglike + random.gumbel(size=options.shape), axis=1)
         every = np.arange(len(rows))
-        self._eta[rows] = eta[every, picked]
+        self._eta[..., rows] = eta[..., every, picked]
         return options[every, picked]
 
 

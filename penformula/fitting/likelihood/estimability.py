@@ -40,7 +40,7 @@ def null_vectors(information: Floats) -> tuple[Floats, Floats]:
 
 def null_space(design: Design) -> Floats:
     """Return, as columns, the directions of the coefficients that do not affect the likelihood."""
-    x = design.matrix(np.arange(design.layout.size))
+    x = design.whole_matrix().reshape(design.layout.size, -1)
     if design.outcome.family.takes_strata:  # each stratum absorbs a constant
         _, first_rows, stratum = np.unique(
             design.outcome.strata, return_index=True, return_inverse=True

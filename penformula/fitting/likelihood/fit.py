@@ -90,7 +90,7 @@ class UnpenalizedFit(Optimizer):
         self._constant = columns[scaling.sd[columns] == 0]
 
         rank = problem.parameters
-        if rank <= min(_MOST_ALIASING * outcome.nobs, MAX_ACTIVE):
+        if rank <= min(_MOST_ALIASING * outcome.nobs * outcome.family.depth, MAX_ACTIVE):
             self._kept = problem.independent(self.solver, problem.free.leader)
             rank = int(self._kept.sum())
         if rank > outcome.family.most_parameters(outcome):
@@ -146,7 +146,7 @@ class UnpenalizedFit(Optimizer):
         """Raise a FitError under separation, unless it is partial and `allow_partial` is True."""
         if self.separation is None or (allow_partial and self.separation.partial):
             return
-        if self.problem.parameters >= self.design.outcome.nobs and not self.separation.partial:
+        if self.problem.is_wide and not self.separation.partial:
             raise self._too_many()
         raise self._separated()
 
@@ -171,7 +171,7 @@ class UnpenalizedFit(Optimizer):
         if self.is_exact:
             raise FitError(EXACT_FIT)
         check_cells(len(outcome.y), design.layout.size)
-        columns = design.linear(self.basis) - outcome.offset
+        columns = design.changes(self.basis)
         return RandomIntercepts(outcome, columns, outcome.y - design.eta(self._solved))
 
     @cached_property
@@ -277,7 +277,7 @@ class UnpenalizedFit(Optimizer):
             )
         except ValueError as error:  # some rows have diverged until their information overflows
             raise self._separated() from error
-        if runaway.directions.shape[1] >= self.df:
+        if runaway.directions.shape[1] >= self.df + max(self.design.n_constants - 1, 0):
             raise self._separated()
         return runaway
 
@@ -345,12 +345,13 @@ class UnpenalizedFit(Optimizer):
         """Return the information at eta on the effects of a collapsed factor's fused sets.
 
         The first result is the Hessian of the mean loss with all other columns profiled out (a
-        Schur complement). The second is the Hessian's diagonal before the profiling.
+        Schur complement). The second is the Hessian's diagonal before the profiling. In a
+        multinomial model, each fused set has K - 1 consecutive rows.
         """
         columns, hessian = self._hessian(eta, self.problem.loss)
         levels = self.problem.coordinates.levels[term]
         order = np.argsort(columns)
-        own = order[np.isin(columns[order], levels[levels != ABSENT])]
+        own = order[np.isin(columns[order] // self._blocks.depth, levels[levels != ABSENT])]
         rest = np.setdiff1d(order, own)
         block = hessian[np.ix_(own, own)]
         explained = _explained(hessian[np.ix_(rest, rest)], hessian[np.ix_(rest, own)])
@@ -363,9 +364,10 @@ class UnpenalizedFit(Optimizer):
         factor's last column is aliased only with that intercept, and is listed only if `every`.
         """
         layout = self.design.layout
-        coordinates = self.problem.coordinates
+        coordinates = self.problem.coordinates.shallow
         matrix = coordinates.matrix
         lost = np.flatnonzero(~self._kept & (self.problem.free.leader != HELD))
+        lost = np.unique(lost // self._blocks.depth)
         places = [*self._constant, *matrix.variable[matrix.pointer[lost[lost >= matrix.coded]]]]
         for term, columns in coordinates.levels.items():
             places += list(layout.places(term)[np.isin(columns, lost)])

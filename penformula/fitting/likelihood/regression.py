@@ -19,16 +19,17 @@ def regress(outcome: Outcome, columns: Floats, offset: Floats) -> Floats:
 
     Each row of `columns` is one predictor, and should be of about unit size. No intercept is added,
     and `offset` replaces the outcome's own offset. The coefficients are NaN if the likelihood has
-    no unique maximum, as under separation.
+    no unique maximum, as under separation. If the response has classes, each column has the shape
+    of eta.
     """
     count = len(columns)
     least = _NO_INFORMATION * outcome.curvature
     if least <= 0:  # the rows are all of one class
         return np.full(count, np.nan)
-    blocks = free_blocks(outcome, np.arange(count + 1), np.ones(count), factors=0)
-    loss = outcome.loss._replace(offset=read_only(offset))
+    blocks = free_blocks(outcome, np.arange(count + 1), np.ones(count), factors=0, depth=1)
+    loss = outcome.loss._replace(offset=read_only(offset.ravel()))
     scale = (outcome.unit or 1.0) * np.sqrt(outcome.curvature)
-    solver = Solver(plain_matrix(columns), loss, blocks, scale)
+    solver = Solver(plain_matrix(columns.reshape(count, -1)), loss, blocks, scale)
     status = maximize(solver, blocks, np.zeros(count), final=True).status
     if status != DONE or np.linalg.eigvalsh(solver.hessian()[1])[0] <= least:
         return np.full(count, np.nan)

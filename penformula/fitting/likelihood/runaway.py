@@ -10,7 +10,6 @@ from scipy.linalg import eigh
 from ...arrays import Floats, Indices, Mask
 from ...design.design import Coefficients, Design
 from ...penalties.scaling import Scaling
-from ...solver.losses.evaluate import derivatives_at
 from ..problem import Problem
 from ..separation import LEAST_DRIFT, Separation
 from .estimability import Runaway
@@ -24,13 +23,14 @@ _VANISHED = 1e-6  # information below this share of the null model's counts as z
 def _without_rounding(directions: Floats, scaling: Scaling) -> Floats:
     """Return the directions, given as columns, with entries that are rounding error set to 0."""
     dense = len(scaling.sd)
-    slopes = directions[:-1]
-    sizes = np.abs(slopes) * np.append(scaling.sd, np.ones(len(slopes) - dense))[:, None]
-    least = _VANISHED * sizes.max(axis=0)
+    layout = scaling.design.layout
+    slopes = layout.slopes(directions)
+    sizes = np.abs(slopes) * np.append(scaling.sd, np.ones(layout.n_slopes - dense))[:, None]
+    least = _VANISHED * sizes.max(axis=(0, 1))
     noise = np.where(sizes < least, slopes, 0.0)
-    # The intercept has absorbed each slope's error times the column's mean, which may be large.
-    intercept = directions[-1] + scaling.mean[:dense] @ noise[:dense]
-    return np.vstack([slopes - noise, np.where(np.abs(intercept) < least, 0.0, intercept)])
+    # An intercept has absorbed each slope's error times the column's mean, which may be large.
+    intercepts = directions[layout.intercepts] + scaling.mean[:dense] @ noise[:, :dense]
+    return np.vstack([*(slopes - noise), np.where(np.abs(intercepts) < least, 0.0, intercepts)])
 
 
 def _lost_levels(design: Design, at_null: Floats, at_limit: Floats) -> dict[int, Mask]:
@@ -40,9 +40,9 @@ def _lost_levels(design: Design, at_null: Floats, at_limit: Floats) -> dict[int,
     left out of the result.
     """
     outcome = design.outcome
-    before = derivatives_at(outcome.fisher_loss(at_null), at_null).diagonal
-    after = derivatives_at(outcome.fisher_loss(at_limit), at_limit).diagonal
-    informative = after > _VANISHED * before
+    before = outcome.derivatives(at_null)[1]
+    after = outcome.derivatives(at_limit)[1]
+    informative = (after > _VANISHED * before).any(axis=0)
     lost = {t: np.bincount(codes, informative) == 0 for t, codes in design.codes.items()}
     return {t: levels for t, levels in lost.items() if levels.any() and not levels.all()}
 

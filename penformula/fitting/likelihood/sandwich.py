@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from ...arrays import Floats, Frozen, Indices
 from ...design.design import Coefficients, Design
+from ...families.many_classes import ManyClasses
 from ...families.outcome import Outcome
 from ...limits import check_cells
 from ...solver.losses.evaluate import derivatives_at, hessian_products
@@ -43,10 +45,9 @@ def pooled_variance(outcome: Outcome, eta: Floats, parameters: float) -> float:
     In the symbols of docs/methods.md, the value is n / (n - k) sum (w e)^2 / (W sum w h), with k =
     `parameters`. A row with a frequency weight counts as that many rows.
     """
-    gradient = derivatives_at(outcome.loss, eta).gradient
-    curvature = derivatives_at(outcome.fisher_loss(eta), eta).diagonal
+    gradient, curvature = outcome.derivatives(eta)
     lost = outcome.n_copies / max(outcome.n_copies - parameters, 1)
-    squares = gradient @ (gradient / np.maximum(outcome.copies, 1))
+    squares = np.vdot(gradient, gradient / np.maximum(outcome.copies, 1))
     return float(lost * squares / max(curvature.sum(), 1e-300))
 
 
@@ -74,13 +75,17 @@ class Sandwich(Frozen):
 
     The *coordinates* are the coefficients of the vectors in `basis`. In these coordinates the
     Fisher information of the mean loss, which is the sandwich's bread, is the identity matrix.
+
+    The information is a sum over *parts*. A part is a row in use or, if the response has classes,
+    one of the row's `ManyClasses.information_parts`.
     """
 
     basis: Coefficients
-    rows: Indices  # the rows in use
-    z: Floats  # the design, rows in use by coordinates; for Cox, centred within the risk sets
-    curvature: Floats  # for each row in use, the expected second derivative of the mean loss
-    sums: sparse.csr_array  # the 0/1 matrix of clusters by rows in use
+    eta: Floats
+    parts: Indices  # the positions of the parts, among those of all rows
+    z: Floats  # the design, parts by coordinates; for Cox, centred within the risk sets
+    curvature: Floats  # for each part, the expected second derivative of the mean loss
+    sums: sparse.csr_array  # the 0/1 matrix of clusters by parts
     scores: Floats  # each cluster's part of the mean loss's gradient, clusters by coordinates
     least: float  # the floor on variances, from `variance_floor`
 
@@ -88,18 +93,26 @@ class Sandwich(Frozen):
     def of(cls, design: Design, eta: Floats, basis: Coefficients) -> Sandwich:
         """Return the sandwich of the fit with linear predictor eta and this orthonormal basis."""
         outcome = design.outcome
-        check_cells(len(eta), basis.values.shape[1])
-        columns = design.linear(basis) - outcome.offset
-        expected = outcome.fisher_loss(eta)
-        derivatives = derivatives_at(expected, eta)
-        rows = np.flatnonzero(outcome.rows)
-        curvature = np.maximum(derivatives.diagonal[rows], 1e-300)
+        check_cells(eta.size, basis.values.shape[1])
+        columns = design.changes(basis)
+        if isinstance(outcome.family, ManyClasses):
+            z, curvature = outcome.family.information_parts(outcome, eta, columns)
+            parts = np.flatnonzero(curvature)
+            z = z.reshape(len(z), -1).T[parts]
+            curvature = curvature.ravel()[parts]
+        else:
+            expected = outcome.fisher_loss(eta)
+            derivatives = derivatives_at(expected, eta)
+            parts = np.flatnonzero(outcome.rows)
+            curvature = np.maximum(derivatives.diagonal[parts], 1e-300)
+            z = hessian_products(expected, derivatives, columns).T[parts] / curvature[:, None]
         return cls(
             basis=basis,
-            rows=rows,
-            z=hessian_products(expected, derivatives, columns).T[rows] / curvature[:, None],
+            eta=eta,
+            parts=parts,
+            z=z,
             curvature=curvature,
-            sums=cluster_sums(outcome)[:, rows],
+            sums=cluster_sums(outcome)[:, parts % len(outcome.y)],
             scores=by_cluster(outcome, outcome.family.scores(outcome, eta, columns)),
             least=variance_floor(outcome, eta, len(columns)),
         )
@@ -114,7 +127,10 @@ class Sandwich(Frozen):
 
         `smaller` is the basis of the nested model.
         """
-        columns = (design.linear(smaller) - design.outcome.offset)[:, self.rows]
+        columns = design.changes(smaller)
+        if isinstance(family := design.outcome.family, ManyClasses):
+            columns = family.information_parts(design.outcome, self.eta, columns)[0]
+        columns = columns.reshape(len(columns), math.prod(columns.shape[1:]))[:, self.parts]
         inside = (columns * self.curvature) @ self.z
         return np.linalg.qr(inside.T, mode="complete").Q[:, len(inside) :]
 

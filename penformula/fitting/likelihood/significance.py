@@ -62,7 +62,7 @@ def small_sample_factor(design: Design, df: float) -> float:
     x is the number of parameters per event, in a model with `df` degrees of freedom.
     """
     scarce = design.outcome.family.scarce_outcomes(design.outcome)
-    x = min((df + design.n_constants) / scarce, MOST_PARAMETERS)
+    x = min((df + design.has_constant * design.outcome.family.depth) / scarce, MOST_PARAMETERS)
     factor = float((1 - x) ** -_INFLATION)
     return factor if factor > _NEGLIGIBLE else 1.0
 
@@ -105,6 +105,7 @@ def _wald_test(fit: UnpenalizedFit, estimates: Floats, root: Floats) -> Test:
 
 def wald_test(fit: Maximized, columns: Indices) -> Test:
     """Return Wald's test that the coefficients at `columns` are zero, with classical errors."""
+    columns = fit.design.layout.in_all_equations(columns)
     if isinstance(fit, PooledFit):
         contrasts = 1.0 * (columns[:, None] == np.arange(fit.design.layout.size))
         f, k, denominator = fit.covariance.joint(contrasts, fit.limit)
@@ -203,14 +204,19 @@ class ScoreTests:
     def __init__(self, design: Design) -> None:
         layout = design.layout
         share = design.outcome.share
-        x = design.matrix(np.arange(layout.size))  # the last row is the intercept's
+        x = design.whole_matrix()
         if layout.centred:
-            x[:-1] -= x[:-1, [np.argmax(share)]]  # makes a constant column exactly zero
-            x[:-1] -= (x[:-1] @ share)[:, None]
-        rms = np.sqrt(np.einsum("ji,ji,i->j", x, x, share))
+            slopes = x[: layout.intercepts.start]
+            slopes -= slopes[..., [np.argmax(share)]]  # makes a constant column exactly zero
+            slopes -= (slopes @ share)[..., None]
+        x = x.reshape(layout.size, -1)
+        rms = np.sqrt(np.einsum("ji,ji,i->j", x, x, np.tile(share, layout.n_intercepts)))
         x /= np.where(rms > 0, rms, np.inf)[:, None]
         self._x = x
-        self._wider = {b: layout.columns(b) for b in [*layout.wide_blocks, *layout.collapsed]}
+        wider = [*layout.wide_blocks, *layout.collapsed]
+        if layout.n_equations > 1:
+            wider += layout.singles.blocks.tolist()
+        self._wider = {b: layout.in_all_equations(layout.columns(b)) for b in wider}
 
     def __call__(self, fit: UnpenalizedFit, inside: Indices) -> tuple[Floats, Floats]:
         """Return each block's chi-squared statistic and p-value for entering `fit`.
@@ -227,8 +233,12 @@ class ScoreTests:
         hx = hessian_products(expected, derivatives_at(expected, eta), x)
 
         # The scores' covariance is x H x', less the part that the fit's columns explain.
-        if design.has_constant:
-            inside = np.append(inside, len(x) - 1)
+        layout = design.layout
+        inside = (
+            layout.with_intercepts(inside)
+            if design.has_constant
+            else layout.in_all_equations(inside)
+        )
         least = _NO_INFORMATION * outcome.curvature
         cross = hx @ x[inside].T
         values, vectors = np.linalg.eigh(cross[inside])
@@ -266,12 +276,14 @@ class ScoreTests:
         `variances` holds the model-based variance of each column's score.
         """
         outcome = fit.design.outcome
-        scores = cluster_sums(outcome) @ outcome.family.scores(outcome, fit.eta, efficient).T
+        eta = fit.eta
+        columns = efficient.reshape(len(efficient), *eta.shape)
+        scores = cluster_sums(outcome) @ outcome.family.scores(outcome, eta, columns).T
         meat = (scores**2).sum(axis=0)
         ratios = np.ones(len(fit.design.layout.blocks))
-        blocks, columns, _ = fit.design.layout.singles
-        ratios[blocks] = meat[columns] / variances[columns]
+        blocks, places, _ = fit.design.layout.singles
+        ratios[blocks] = meat[places] / variances[places]
         for b, own in self._wider.items():
             ratios[b] = meat[own].sum() / max(variances[own].sum(), 1e-300)
-        least = variance_floor(outcome, fit.eta, fit.df)
+        least = variance_floor(outcome, eta, fit.df)
         return np.maximum(ratios, max(least, _ROUNDING * outcome.unit**2))

@@ -28,7 +28,7 @@ _MEMORY = 300e6  # the most bytes, over all folds, for solvers that are kept bet
 def _total_losses(design: Design, held_out: HeldOutLoss, coefficients: Coefficients) -> Floats:
     """Return half the held-out deviance of each coefficient vector, working in batches."""
     total = np.zeros(coefficients.values.shape[1])
-    at_once = max(_MOST_CELLS // len(design.outcome.y[held_out.rows]), 1)
+    at_once = max(_MOST_CELLS // len(held_out.terms[0][1].offset), 1)
     for start in range(0, len(total), at_once):
         vectors = slice(start, start + at_once)
         etas = design.linear(coefficients.take(vectors), held_out.rows)

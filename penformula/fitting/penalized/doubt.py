@@ -39,7 +39,7 @@ class Scores(NamedTuple):
 
 def luck_of(folds: Folds) -> float:
     """Return the ratio of the standard deviation between repeats to the error over the folds."""
-    is_tall = folds.design.outcome.nobs >= _TALL * folds.design.layout.size
+    is_tall = folds.design.outcome.nobs >= _TALL * (folds.design.layout.n_slopes + 1)
     return (_LUCK_IF_TALL if is_tall else _LUCK_IF_WIDE) / math.sqrt(folds.n_folds)
 
 
@@ -79,10 +79,10 @@ def _model_at(search: Search, setting: Setting, k: int) -> _Selection:
     layout = path_solver.problem.design.layout
     theta = search.theta(k)
     coefficients = path_solver.problem.vector(theta)
-    parts = set(np.flatnonzero(coefficients[: layout.n_dense]).tolist())
+    parts = set(np.flatnonzero(layout.sizes(coefficients)[: layout.n_dense]).tolist())
     parts.difference_update(layout.free_columns.tolist())
     for t in layout.collapsed.values():
-        first_levels = np.unique(coefficients[layout.span(t)], return_index=True)[1]
+        first_levels = np.unique(layout.fused_labels(t, coefficients), return_index=True)[1]
         parts.update(layout.places(t)[first_levels[first_levels > 0]].tolist())
     ridge_lam = float(search.table["lam"][k]) if setting.is_ridge else None
     return _Selection(frozenset(parts), len(path_solver.active(theta)), ridge_lam)

@@ -153,7 +153,7 @@ class ExtendedBic:
         charge += 2 * log_choose(len(members), int((pattern[members] != HELD).sum()))
 
         for f in np.flatnonzero(blocks.kind == FUSED).tolist():
-            leaders = pattern[blocks.columns(f)]
+            leaders = pattern[blocks.columns(f)][:: blocks.depth]
             if coordinates.design.layout.blocks[coordinates.owner[f]].ordered:
                 charge += log_choose(len(leaders) - 1, int(np.count_nonzero(np.diff(leaders))))
             else:

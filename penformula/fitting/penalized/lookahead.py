@@ -14,10 +14,9 @@ from scipy.linalg import cholesky, solve_triangular
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import chdtri
 
-from ...arrays import Floats, Indices, dense
+from ...arrays import Floats, Indices, Mask, dense
 from ...design.design import Design
 from ...penalties.scaling import Scaling
-from ...solver.losses.evaluate import derivatives_at
 from ..likelihood.sandwich import pooled_variance
 
 _LEVEL = 1e-3  # the chance of a false alarm, which costs only time
@@ -38,18 +37,17 @@ class _Residuals:
     `z` holds each column's own standardized score. For Cox, the baseline hazard is held fixed.
     """
 
-    def __init__(self, design: Design, coefficients: Floats) -> None:
-        outcome = design.outcome
-        eta = design.eta(coefficients)
-        gradient = derivatives_at(outcome.loss, eta).gradient
-        curvature = np.maximum(derivatives_at(outcome.fisher_loss(eta), eta).diagonal, 0.0)
+    def __init__(
+        self, design: Design, gradient: Floats, curvature: Floats, variance: float
+    ) -> None:
+        """`variance` is that of a score per unit of information, and the others are by row."""
+        curvature = np.maximum(curvature, 0.0)
         self._x = design.x
         self._share = curvature / curvature.sum()
         self._scaling = Scaling(design.with_outcome(weights=curvature))
         self._sd = np.where(self._scaling.sd > 0, self._scaling.sd, np.inf)
         score = (gradient - self._share * gradient.sum()) @ design.x
-        variance = pooled_variance(outcome, eta, 0) * curvature.sum()
-        self.z = score / self._sd / np.sqrt(max(variance, 1e-300))
+        self.z = score / self._sd / np.sqrt(max(variance * curvature.sum(), 1e-300))
 
     def _root(self, columns: Indices) -> Floats:
         """Return the lower Cholesky factor of these columns' correlations."""
@@ -87,20 +85,32 @@ class _Residuals:
         return float(max(inside.max(), outside.max()))
 
 
-def could_explain_more(design: Design, coefficients: Floats) -> bool:
-    """Return whether the dense columns explain more of a fit's residuals than chance would."""
-    columns = design.layout.n_dense
+def _is_significant(design: Design, residuals: _Residuals, in_fit: Mask, level: float) -> bool:
+    """Return whether a score test of the dense columns rejects. The fit has those `in_fit`."""
+    columns = len(in_fit)
     rows = design.outcome.nobs
-    if columns < 2:
+    if columns <= min(_MOST_PER_ROW * rows, _MOST_JOINTLY):
+        return bool(residuals.joint_statistic() > chdtri(columns, level))
+    size = min(in_fit.sum() + _NEXT_COLUMNS, rows // 2, _MOST_ADJUSTED)
+    size = max(min(size, _MOST_CELLS // max(rows, columns)), 1)
+    pool = np.lexsort((-np.abs(residuals.z), ~in_fit))[:size]
+    return bool(residuals.best_partial_statistic(pool) > chdtri(1, level / columns))
+
+
+def could_explain_more(design: Design, coefficients: Floats) -> bool:
+    """Return whether the dense columns explain more of a fit's residuals than chance would.
+
+    Each of a multinomial model's equations is tested by itself.
+    """
+    layout = design.layout
+    if layout.n_dense < 2:
         return False
-    residuals = _Residuals(design, coefficients)
+    eta = design.eta(coefficients)
+    variance = pooled_variance(design.outcome, eta, 0)
+    in_fit = layout.sizes(coefficients)[: layout.n_dense] > 0
+    level = _LEVEL / layout.n_equations
+    each = (_Residuals(design, *own, variance) for own in zip(*design.outcome.derivatives(eta)))
     try:
-        if columns <= min(_MOST_PER_ROW * rows, _MOST_JOINTLY):
-            return bool(residuals.joint_statistic() > chdtri(columns, _LEVEL))
-        in_fit = coefficients[:columns] != 0
-        size = min(in_fit.sum() + _NEXT_COLUMNS, rows // 2, _MOST_ADJUSTED)
-        size = max(min(size, _MOST_CELLS // max(rows, columns)), 1)
-        pool = np.lexsort((-np.abs(residuals.z), ~in_fit))[:size]
-        return bool(residuals.best_partial_statistic(pool) > chdtri(1, _LEVEL / columns))
+        return any(_is_significant(design, residuals, in_fit, level) for residuals in each)
     except np.linalg.LinAlgError:  # the columns are so collinear that nothing can be ruled out
         return True

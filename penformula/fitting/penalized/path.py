@@ -87,7 +87,7 @@ class PathSolver(Optimizer):
     def __init__(self, problem: Problem, blocks: Blocks, adaptive: bool = False) -> None:
         super().__init__(problem)
         self.blocks = blocks
-        self.wide = problem.parameters >= problem.design.outcome.nobs
+        self.wide = problem.is_wide
         self.priors: tuple[Prior, ...] = ()
         self.status = DONE
         self.theta: Floats = problem.null
@@ -323,5 +323,6 @@ class PathSolver(Optimizer):
         original = coordinates.original
         theta = coordinates.unrotate(Coefficients.of(theta)).vector(original.width)
         for start, stop in pairwise(original.start[: len(original.levels) + 1]):
-            theta[start:stop] -= theta[start]  # a factor is selected if its levels differ
+            effects = theta[start:stop].reshape(-1, original.depth)
+            effects -= effects[0].copy()  # a factor is selected if its levels differ
         return tuple(sorted(set(original.column_owner[theta != 0].tolist()) - {UNPENALIZED}))

@@ -18,8 +18,6 @@ from ...errors import OptionError, check_count
 FoldSpec = int | Literal["loo"] | Indices  # a number of folds, "loo", or a label for each row
 UNUSED = -1
 
-_NO_EVENTS, _SOME_EVENTS, _ALL_EVENTS = range(3)
-
 
 def check_folds(folds: Any, training: Training) -> FoldSpec:
     """Validate the user's `folds`, and return any labels as codes for the design's rows.
@@ -76,10 +74,7 @@ def balanced_folds(design: Design, count: int, random: np.random.Generator) -> I
         levels, _ = pd.factorize(design.codes[term][outcome.rows][first_rows[order]])
         order = order[np.argsort(levels, kind="stable")]
     if outcome.family.has_classes:
-        # Stratify units by whether none, some or all of their rows are events. Sorting by the exact
-        # share of events would leave nothing to chance.
-        share = np.bincount(units, outcome.y[outcome.rows]) / np.bincount(units)
-        kind = np.select([share == 0, share == 1], [_NO_EVENTS, _ALL_EVENTS], _SOME_EVENTS)
+        kind = outcome.family.fold_kinds(outcome, units)
         order = order[np.argsort(kind[order], kind="stable")]
     folds = np.empty(len(order), np.int32)
     folds[order] = np.arange(len(order)) % count

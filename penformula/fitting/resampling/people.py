@@ -33,7 +33,7 @@ def _is_table(outcome: Outcome, key: Floats) -> bool:
     """
     rows = outcome.rows
     people = outcome.copies[rows]
-    pattern = ranks_apart_from_rounding(key[rows])
+    pattern = ranks_apart_from_rounding(np.atleast_2d(key)[0, rows])
     is_shared = np.bincount(pattern)[pattern] > 1
     if np.ptp(people) == 0 or 2 * people[is_shared].sum() <= people.sum():
         return False

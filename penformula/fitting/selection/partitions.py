@@ -5,6 +5,8 @@ A partition is an array of labels, from 0 to k - 1, with a label for each level.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 from scipy.linalg import solve
 
@@ -63,18 +65,34 @@ class Partitions:
     """
 
     def __init__(self, target: Floats, information: Floats, weights: Floats, ordered: bool) -> None:
+        """`target` is levels by depth. That depth must be 1, except in `JointPartitions`."""
+        self._levels, self._depth = target.shape
+        self._weights = weights
+        self._ordered = ordered
         # S is singular along the constant. Every partition can fit a constant, so adding
         # information in that direction makes S invertible and changes no misfit.
-        constant = np.outer(weights, weights) / weights.sum()
-        self._information = information + constant + np.diag(_RIDGE * weights)
+        sums = self._members(np.zeros(self._levels, int)) * weights[:, None]
+        self._information = (
+            information + sums / sums.sum(axis=0) @ sums.T + np.diag(_RIDGE * weights)
+        )
         root = np.sqrt(weights)
         scaled = self._information / root / root[:, None]
-        self._effects = solve(scaled, target / root, assume_a="sym") / root
-        self._ordered = ordered
-        self._order = np.arange(len(target))
-        if not ordered:
-            self._order = np.argsort(self._effects, kind="stable")
-        self._runs = Runs(self._effects[self._order], weights[self._order])
+        self._effects = solve(scaled, target.ravel() / root, assume_a="sym") / root
+
+    def _members(self, labels: Indices) -> Floats:
+        """Return the 0/1 matrix that gives each level its fused set's effects."""
+        effects = labels[:, None] * self._depth + np.arange(self._depth)
+        return np.eye(effects.max() + 1)[effects.ravel()]
+
+    @cached_property
+    def _order(self) -> Indices:
+        return (
+            np.arange(self._levels) if self._ordered else np.argsort(self._effects, kind="stable")
+        )
+
+    @cached_property
+    def _runs(self) -> Runs:
+        return Runs(self._effects[self._order], self._weights[self._order])
 
     def runs(self, k: int) -> Indices:
         """Return the best k runs of the levels, sorted by effect unless the factor is ordered.
@@ -85,12 +103,15 @@ class Partitions:
         labels[self._order] = self._runs.labels(k)
         return labels
 
+    def _set_effects(self, labels: Indices) -> Floats:
+        """Return the effects that fit a partition best, as fused sets by depth."""
+        members = self._members(labels)
+        cross = self._information @ members
+        return np.linalg.solve(members.T @ cross, cross.T @ self._effects).reshape(-1, self._depth)
+
     def misfit(self, labels: Indices) -> float:
         """Return the least (b - c)' S (b - c) over effects c that are equal within fused sets."""
-        members = np.eye(labels.max() + 1)[labels]
-        cross = self._information @ members
-        values = np.linalg.solve(members.T @ cross, cross.T @ self._effects)
-        residual = self._effects - values[labels]
+        residual = self._effects - self._set_effects(labels)[labels].ravel()
         return float(residual @ self._information @ residual)
 
     def best(self, k: int) -> Indices:
@@ -100,7 +121,7 @@ class Partitions:
         the best k + 1 runs.
         """
         starts = [self.runs(k)]
-        if k < len(self._order):
+        if k < self._levels:
             finer = self.runs(k + 1)
             joined = [finer - (finer > run) for run in range(k)]
             starts += sorted(joined, key=self.misfit)[:_MORE_STARTS]
@@ -130,7 +151,7 @@ class Partitions:
         another. A move that is not allowed has an infinite change.
         """
         levels = np.arange(len(labels))
-        members = np.eye(labels.max() + 1)[labels]
+        members = self._members(labels)
         cross = self._information @ members
         covariance = np.linalg.inv(members.T @ cross)  # the covariance of the fused sets' effects
         pull = cross @ covariance  # the derivative of each set's effect in each level's effect

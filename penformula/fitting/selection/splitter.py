@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Indices
-from ...solver.losses.evaluate import derivatives_at
 from ..likelihood.components import VarianceComponents
 from ..likelihood.fit import UnpenalizedFit
 from ..likelihood.pooled import Maximized
 from ..likelihood.significance import Test, small_sample_factor, tail
 from ..likelihood.term_tests import TermTests
 from ..structure import Structure
+from .joint_partitions import JointPartitions
 from .partitions import Partitions
 
 _MOST_EXPANSIONS = 5  # the most further quadratic approximations, for one number of fused sets
@@ -32,7 +32,7 @@ class _Candidate(NamedTuple):
 class _LevelLoss(NamedTuple):
     """The loss b' S b / 2 - t' b, in the effects b of a factor's levels."""
 
-    target: Floats  # t
+    target: Floats  # t, as levels by depth
     information: Floats  # S
     weights: Floats  # as in `Partitions`
 
@@ -73,7 +73,8 @@ class Splitter:
             for own, separate, full in fits
         ]
         target, information, weights = (np.mean(own, axis=0) for own in zip(*each))
-        return Partitions(
+        search = Partitions if target.shape[1] == 1 else JointPartitions
+        return search(
             target=target,
             information=information,
             weights=np.maximum(weights, _LEAST_WEIGHT * weights.max()),
@@ -84,11 +85,14 @@ class Splitter:
         """Return Taylor's expansion of the loss at `fit`, where `separate` has unfused levels."""
         design = fit.design
         eta = fit.eta
-        by_row = derivatives_at(design.outcome.loss, eta).gradient
-        gradient = np.bincount(design.codes[self._term], by_row)[self._present]
+        by_row, _ = design.outcome.derivatives(eta)
+        gradient = np.array([np.bincount(design.codes[self._term], own) for own in by_row], float)
+        effects = design.layout.slopes(fit.limit)[:, design.layout.span(self._term)]
+        to_depth = fit.problem.coordinates.to_depth
+        gradient, effects = (to_depth(own.T[self._present]) for own in (gradient, effects))
         information, weights = separate.level_information(self._term, eta)
-        effects = fit.limit[design.layout.span(self._term)][self._present]
-        return _LevelLoss(information @ effects - gradient, information, weights)
+        target = (information @ effects.ravel()).reshape(effects.shape) - gradient
+        return _LevelLoss(target, information, weights)
 
     def _wald(
         self, separate: UnpenalizedFit, full: UnpenalizedFit, components: VarianceComponents
@@ -100,7 +104,7 @@ class Splitter:
         by_level = by_coefficient[:, full.design.layout.places(self._term)[self._present]]
         information = by_level.T @ by_level
         target = (by_coefficient @ full.limit) @ by_level
-        return _LevelLoss(target, information, information.diagonal())
+        return _LevelLoss(target[:, None], information, information.diagonal())
 
     def labels(self, k: int) -> Indices:
         """Return the partition of all levels into k fused sets, for a k that has been tried."""
@@ -150,7 +154,8 @@ class Splitter:
             to_statistic = 1 / self._noise
         for k in range(2, levels):
             statistic = to_statistic * self._partitions.misfit(self._partitions.runs(k))
-            if tail(tests.design, statistic, levels - k, tests.residual_df) >= alpha:
+            df = (levels - k) * tests.design.outcome.family.depth
+            if tail(tests.design, statistic, df, tests.residual_df) >= alpha:
                 return k
         return levels
 
