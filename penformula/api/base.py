@@ -138,7 +138,7 @@ class BaseResults(ABC):
         with running():
             return paper_table(self._with_intervals(), reference, alpha, per)
 
-    def contrast(self, /, **values: Any) -> pd.Series:
+    def contrast(self, /, **values: Any) -> pd.Series | pd.DataFrame:
         """Estimate the effect of changing a column from one value to another.
 
         The values are in the data's own units, and the comparison passes through every transform,
@@ -231,7 +231,7 @@ class BaseResults(ABC):
 
     def predict(
         self, new: Any = None, which: Scale = "mean", unknown: Unknown = "error"
-    ) -> pd.Series:
+    ) -> pd.Series | pd.DataFrame:
         """Predict the outcome for new rows, or for the training rows.
 
         With ``Error()``, the prediction is for an average unit, and uses no unit's own effect.

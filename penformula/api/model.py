@@ -12,7 +12,8 @@ import pandas as pd
 
 from ..arrays import Floats, Indices
 from ..design.build import Training
-from ..design.layout import Layout
+from ..design.classes import params_index
+from ..design.spec import Spec
 from ..errors import OptionError, check_alpha, check_choice, check_count, check_numbers
 from ..fitting.defaults import default_procedure
 from ..fitting.estimate import CoefficientPath, Procedure
@@ -45,7 +46,7 @@ class Path:
     among them.
     """
 
-    _layout: Layout
+    _spec: Spec
     _path: CoefficientPath
 
     @property
@@ -66,15 +67,19 @@ class Path:
         does. From that `lam` down, a weak ridge penalty keeps the term's coefficients finite. A
         term under the lasso is not listed, because the lasso itself keeps it finite.
         """
-        return {self._layout.terms[t].name: float(lam) for t, lam in self._path.onsets.items()}
+        return {self._spec.layout.terms[t].name: float(lam) for t, lam in self._path.onsets.items()}
 
     @cached_property
     def params(self) -> pd.DataFrame:
         """The coefficients, with a row for each `lam` and the columns of `Model.exog`."""
         coefficients = self._path.coefficients
-        params = self._layout.to_params[:, coefficients.rows] @ coefficients.values
+        layout = self._spec.layout
+        params = layout.to_params[:, coefficients.rows] @ coefficients.values
         return pd.DataFrame(
-            params.T, pd.Index(self.lam, name="lam"), self._layout.names, copy=False
+            params.T,
+            pd.Index(self.lam, name="lam"),
+            params_index(layout, self._spec.family),
+            copy=False,
         )
 
     def __repr__(self) -> str:
@@ -294,7 +299,7 @@ class Model:
                 "A path has one l1_ratio, gamma and smoothing; give the model a number for each."
             )
         with running():
-            return Path(design.layout, fit_path(design, options, setting, _descending(lam)))
+            return Path(self._training.spec, fit_path(design, options, setting, _descending(lam)))
 
     def fit_unpenalized(self, *, seed: int = 0) -> Results[Model]:
         """Fit every term by maximum likelihood, with standard errors, intervals and p-values.

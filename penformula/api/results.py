@@ -9,13 +9,15 @@ from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..design.classes import by_row, params_index
 from ..errors import OptionError, UnavailableError, check_alpha, check_count, check_numbers
 from ..fitting.penalized.procedure import with_criteria
 from ..fitting.resampling.parallel import running
-from ..inference import export, hazards, wald
+from ..inference import export, hazards, odds, wald
 from ..inference.anova import anova
 from ..inference.infer import infer
 from ..inference.means import By, Levels
@@ -177,9 +179,12 @@ class Results(BaseResults, Generic[ModelType]):
             fitted = replace(fitted, covariance=None)
         names = [*ALWAYS, *(name for name in SOMETIMES if hasattr(self, name))]
         left_out = privacy.left_out_factors(fitted)
+        params = self._predictor.params
+        shown = np.ones(len(params), bool)  # any thresholds come after the columns
+        shown[: len(self._fit.layout.names)] = ~self._fit.layout.are_columns_of(left_out)
         return Saved(
             without_rows=fitted,
-            params=self._predictor.params[~self._fit.layout.are_columns_of(left_out)],
+            params=params[shown],
             attributes={name: getattr(self, name) for name in names},
             summary=summarize(self._fit, left_out),
             table=table,
@@ -226,7 +231,7 @@ class Results(BaseResults, Generic[ModelType]):
         model has this attribute, and a Cox model does not.
         """
         if self._fit.dispersion is None:
-            raise UnavailableError("A Cox or conditional logistic model has no dispersion.")
+            raise UnavailableError(f"A {self._predictor.spec.family.name} model has no dispersion.")
         return self._fit.dispersion
 
     @property
@@ -241,7 +246,7 @@ class Results(BaseResults, Generic[ModelType]):
         return family.shape
 
     @cached_property
-    def fittedvalues(self) -> pd.Series:
+    def fittedvalues(self) -> pd.Series | pd.DataFrame:
         """The fitted mean of each row used, or for a Cox model the row's hazard ratio.
 
         These are the values of `predict` for the training rows.
@@ -249,39 +254,40 @@ class Results(BaseResults, Generic[ModelType]):
         return self.predict()
 
     @cached_property
-    def resid(self) -> pd.Series:
+    def resid(self) -> pd.Series | pd.DataFrame:
         """The residual of each row used, which is the response minus the fitted mean.
 
         For a Cox model, these are the martingale residuals.
         """
         outcome = self._fit.design.outcome
-        return pd.Series(outcome.family.residuals(outcome, self._fit.predicted), self._fit.index)
+        residuals = outcome.family.residuals(outcome, self._fit.predicted)
+        return by_row(outcome.family, residuals, self._fit.index)
 
     @property
-    def bse(self) -> pd.Series:
+    def bse(self) -> pd.Series | pd.DataFrame:
         """The standard errors of `params`, for a fit from `Model.fit_unpenalized`.
 
         They are sandwich (robust) standard errors if the model has ``cluster()``, ``robust=True``
         or sampling weights. A coefficient that is aliased or not estimable has NaN.
         """
-        return wald.params_table(self._fit)["std err"].rename(None)
+        return wald.like_params(self._fit, wald.params_table(self._fit)["std err"])
 
     @property
-    def pvalues(self) -> pd.Series:
+    def pvalues(self) -> pd.Series | pd.DataFrame:
         """The two-sided Wald p-values of `params`, for a fit from `Model.fit_unpenalized`.
 
         For p-values after selection, see `infer`.
         """
-        return wald.params_table(self._fit)["p"].rename(None)
+        return wald.like_params(self._fit, wald.params_table(self._fit)["p"])
 
     @property
-    def fmi(self) -> pd.Series:
+    def fmi(self) -> pd.Series | pd.DataFrame:
         """The fraction of the information on each of `params` that the missing values have cost.
 
         A fit from `Model.fit_unpenalized` has this attribute. It is 0 if no value was imputed.
         """
         table = wald.params_table(self._fit)
-        return table.get("fmi", 0 * table["std err"]).rename(None)
+        return wald.like_params(self._fit, table.get("fmi", 0 * table["std err"]))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the Wald confidence intervals of `params`, for a fit from `Model.fit_unpenalized`.
@@ -311,7 +317,8 @@ class Results(BaseResults, Generic[ModelType]):
             and NaN for a coefficient that separation leaves without an estimate.
         """
         root = wald.params_root(self._fit)
-        return pd.DataFrame(root @ root.T, self.params.index, self.params.index)
+        index = params_index(self._fit.layout, self._predictor.spec.family)
+        return pd.DataFrame(root @ root.T, index, index)
 
     def anova(self) -> pd.DataFrame:
         """Test each term as a whole, such as a factor or an interaction, by type II tests.
@@ -493,6 +500,36 @@ class Results(BaseResults, Generic[ModelType]):
         """
         with running():
             return hazards.check_hazards(self._fit)
+
+    def check_odds(self) -> pd.DataFrame:
+        """Test an ordinal model's assumption of proportional odds.
+
+        The score test is applied to the unpenalized refit of the selected terms. It asks whether a
+        term needs another odds ratio at each threshold. Rare classes would make it reject too
+        often, so they are first joined to their neighbours, and at most seven classes remain. The
+        test allows for clusters of rows, sampling weights and imputed values.
+
+        Returns
+        -------
+        DataFrame
+            The statistic `chisq`, its `df` and its p-value `p`, for each term in the model and for
+            all terms together ("GLOBAL"). A small p-value is evidence that the odds ratio differs
+            between thresholds. If classes were joined, the table's top left corner says so.
+
+        References
+        ----------
+        Peterson, B. and Harrell, F. E. (1990). Partial proportional odds models for ordinal
+        response variables. *Applied Statistics* 39, 205–217.
+
+        Examples
+        --------
+        >>> import penformula as pf
+        >>> fit = pf.glm("stage ~ age + hepato", pf.datasets.pbc(), family="ordinal").fit()
+        >>> fit.check_odds()["p"].round(2).to_dict()
+        {'age': 0.34, 'hepato': 0.17, 'GLOBAL': 0.24}
+        """
+        with running():
+            return odds.check_odds(self._fit)
 
     def posthoc(
         self,

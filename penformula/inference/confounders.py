@@ -29,9 +29,10 @@ def entry_level(candidates: int) -> float:
 
 
 def most_parameters(design: Design) -> float:
-    """Return the most parameters that these rows can test reliably."""
+    """Return the most columns of the design that these rows can test reliably."""
     outcome = design.outcome
-    return min(outcome.family.testable_parameters(outcome), outcome.n_independent / 2)
+    parameters = min(outcome.family.testable_parameters(outcome), outcome.n_independent / 2)
+    return parameters / outcome.family.depth
 
 
 def _residual_basis(columns: Floats, basis: Floats) -> Floats:

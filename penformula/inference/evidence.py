@@ -1,7 +1,8 @@
 """The test of one block in one unpenalized fit, with an interval for each of the block's effects.
 
 A block has one *effect* if it is a single column or a factor with two levels. A factor with more
-levels has an effect for each level against the reference. Any other block has only a joint test.
+levels has an effect for each level against the reference. Any other block has only a joint test. A
+multinomial model has each of those effects for each class against a base class.
 """
 
 from __future__ import annotations
@@ -70,18 +71,21 @@ def factor_of(layout: Layout, block: int) -> int | None:
     return term if not others and term in layout.factors else None
 
 
-def effect_contrasts(layout: Layout, block: int, reference: int) -> Floats:
-    """Return a row for each of the block's effects. `reference` is a factor's reference level."""
+def effect_contrasts(layout: Layout, block: int, reference: int, base_class: int = 0) -> Floats:
+    """Return a row for each of the block's effects, against a reference level and class."""
     columns = layout.columns(block)
     term = factor_of(layout, block)
     if term is None:
-        own = np.ones((int(len(columns) == 1), len(columns)))
+        own: Floats = np.ones((int(len(columns) == 1), len(columns)))
     else:
         main = layout.factors[term]
         coding = np.eye(len(main.levels)) if layout.is_collapsed(term) else main.coding
         own = np.delete(coding - coding[reference], reference, axis=0)
+    if layout.n_equations > 1:
+        classes = np.eye(layout.n_equations)
+        own = np.kron(np.delete(classes - classes[base_class], base_class, axis=0), own)
     contrasts = np.zeros((len(own), layout.size))
-    contrasts[:, columns] = own
+    contrasts[:, layout.in_all_equations(columns)] = own
     return contrasts
 
 
@@ -128,8 +132,10 @@ def _estimable_effects(
     design = full.design
     marked = np.ones(len(contrasts), bool)
     if (term := factor_of(design.layout, block)) is not None:
-        present = np.bincount(design.codes[term], design.outcome.rows, len(contrasts) + 1) > 0
+        levels = len(design.layout.factors[term].levels)
+        present = np.bincount(design.codes[term], design.outcome.rows, levels) > 0
         marked = np.delete(present, reference) & present[reference]
+        marked = np.tile(marked, design.outcome.family.depth)
     if df != marked.sum():  # the block is aliased with others
         return np.zeros(len(contrasts), bool)
     if full.separation is None:
@@ -146,7 +152,12 @@ def _estimable_effects(
 
 
 def block_evidence(
-    full: Maximized, block: int, reference: int, inflation: float = 1.0, least_t: float = 0.0
+    full: Maximized,
+    block: int,
+    reference: int,
+    inflation: float = 1.0,
+    least_t: float = 0.0,
+    base_class: int = 0,
 ) -> BlockEvidence:
     """Test a block of the fit `full` by the fall in deviance, and estimate the block's effects.
 
@@ -156,7 +167,7 @@ def block_evidence(
     pooled effect, whose deviance near 0 is too uncertain to shape an interval.
     """
     layout = full.design.layout
-    contrasts = effect_contrasts(layout, block, reference)
+    contrasts = effect_contrasts(layout, block, reference, base_class)
     is_pooled = len(full.each) > 1
     if len(contrasts) == 1 and not (full.separation or full.aliased() or block in layout.collapsed):
         (wald,) = _wald(full, contrasts, inflation)

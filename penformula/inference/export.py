@@ -70,7 +70,7 @@ def _as_params(design: Design, exog: pd.DataFrame, vectors: Coefficients) -> Flo
     Each vector's linear predictor lies in the span of `exog`, so least squares recovers it exactly.
     """
     x = exog.to_numpy()
-    targets = (design.linear(vectors) - design.outcome.offset).T
+    targets = design.changes(vectors).T
     if not design.outcome.family.has_intercept:  # eta is then known only up to a constant
         x = x - x.mean(axis=0)
         targets = targets - targets.mean(axis=0)
@@ -100,6 +100,7 @@ def to_statsmodels(fit: Fit) -> Any:
     """Return statsmodels' own unpenalized fit of the selected structure."""
     if fit.design.outcome.error_strata:
         raise OptionError("A model with Error() cannot be exported; plot_residuals() checks it.")
+    fit.design.outcome.family.refuse_classes("to_statsmodels()", "Fit Model.exog there instead.")
     refit = _refit(fit)
     outcome = refit.design.outcome
     return outcome.family.to_statsmodels(outcome, _export(fit, refit))

@@ -49,7 +49,7 @@ def _has_enough_rows(design: Design) -> bool:
     """Return whether the rows, events and clusters are enough to trust the full model's tests."""
     outcome = design.outcome
     family = outcome.family
-    parameters = design.layout.n_slopes - len(design.layout.collapsed)
+    parameters = (design.layout.n_slopes - len(design.layout.collapsed)) * family.depth
     most = min(outcome.nobs / 2, family.scarce_outcomes(outcome) / _EVENTS_PER_PARAMETER)
     if parameters > _FEW_PARAMETERS:
         most = family.testable_parameters(outcome) / 2
@@ -57,7 +57,7 @@ def _has_enough_rows(design: Design) -> bool:
         return False
     if outcome.clusters is None:
         return True
-    return bool(_shares_between_clusters(design).sum() <= outcome.n_independent / 2)
+    return bool(_shares_between_clusters(design).sum() * family.depth <= outcome.n_independent / 2)
 
 
 def trusted_full_model(design: Design, seed: int) -> Maximized | None:
@@ -77,10 +77,13 @@ def trusted_full_model(design: Design, seed: int) -> Maximized | None:
     return full
 
 
-def full_model_findings(full: Maximized, references: dict[int, int]) -> dict[int, Finding]:
+def full_model_findings(
+    full: Maximized, references: dict[int, int], base_class: int
+) -> dict[int, Finding]:
     """Test every block in the full model, with Bonferroni's correction for the penalized blocks.
 
-    `references` holds the reference level of each block that is a factor.
+    `references` holds the reference level of each block that is a factor, and `base_class` is a
+    multinomial model's reference class.
     """
     design = full.design
     layout = design.layout
@@ -96,9 +99,12 @@ def full_model_findings(full: Maximized, references: dict[int, int]) -> dict[int
             method = "full model, without its interactions"
         reference = references.get(b, 0)
         inflation = small_sample_factor(design, fit.df)
-        if layout.blocks[b].role == "free":
-            findings[b] = separate_finding(method, block_evidence(fit, b, reference, inflation))
+        is_free = layout.blocks[b].role == "free"
+        if not is_free:
+            inflation *= few_clusters
+        evidence = block_evidence(fit, b, reference, inflation, base_class=base_class)
+        if is_free:
+            findings[b] = separate_finding(method, evidence)
         else:
-            evidence = block_evidence(fit, b, reference, inflation * few_clusters)
             findings[b] = simultaneous_finding(method, [evidence], factor, 1)
     return findings

@@ -61,6 +61,10 @@ class Levels(NamedTuple):
 
         A Cox model has no intercept, so its means are taken relative to the average row.
         """
+        fit.design.outcome.family.refuse_classes(
+            "An adjusted mean, as in means(), posthoc() or by=,",
+            "predict() gives each class's probability, and table() compares the levels.",
+        )
         grid = ReferenceGrid(fit.typical)
         axis = grid.find(factor)
         names = by if isinstance(by, list | tuple) else [] if by is None else [by]

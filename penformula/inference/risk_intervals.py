@@ -66,7 +66,7 @@ class _Hazard(NamedTuple):
             within = with_slot_weights(loss, jumps * (span == b))
             expected.append(derivatives_at(within, eta).diagonal * outcome.total)
         rises = own * (span[leaves] == np.arange(len(ends))[:, None])
-        z = design.linear(basis) - outcome.offset
+        z = design.changes(basis)
         scores = -outcome.family.scores(outcome, eta, z) if outcome.robust else None
         return cls(outcome, coefficients, basis, rises, np.array(expected), z, scores)
 

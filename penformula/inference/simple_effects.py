@@ -31,7 +31,8 @@ def _fewest_sets(
     whitening = np.linalg.pinv(centring @ means.root, rcond=1e-10) @ centring
     information = whitening.T @ whitening
     weights = np.maximum(information.diagonal(), 1e-300)
-    partitions = Partitions(information @ centring @ means.values, information, weights, ordered)
+    target = information @ centring @ means.values
+    partitions = Partitions(target[:, None], information, weights, ordered)
     for k in range(1, count):
         labels = partitions.best(k)
         leaders = np.unique(labels, return_index=True)[1][labels]

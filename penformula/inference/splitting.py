@@ -47,8 +47,8 @@ def _by_strength(design: Design, estimate: Estimate) -> list[int]:
     def strength(block: int) -> float:
         """Return the variance of the block's part of the linear predictor, per column."""
         columns = layout.columns(block)
-        part = estimate.coefficients[columns] @ design.matrix(columns)
-        return float(part[design.outcome.rows].var() / len(columns))
+        part = layout.slopes(estimate.coefficients)[:, columns] @ design.matrix(columns)
+        return float(part[:, design.outcome.rows].var(axis=1).sum() / len(columns))
 
     return sorted(estimate.active, key=strength, reverse=True)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -13,14 +14,22 @@ from scipy import sparse
 
 from ..arrays import Floats, as_counts
 from ..data.table import Table
+from ..design.classes import class_index
 from ..design.spec import Spec
 from ..errors import DataError, OptionError, UnavailableError, listing, nearest
 from ..families.glm import exp
 from ..fitting.likelihood.covariance import FEW_CLUSTERS
 from ..fitting.likelihood.estimability import estimable
 from ..formula.syntax import label_of
-from ..results.contrasts import References, choose_references, factors_of, is_curve, term_contrasts
-from ..results.without_rows import COUNTS, FitWithoutRows
+from ..results.contrasts import (
+    References,
+    choose_references,
+    class_contrasts,
+    factors_of,
+    is_curve,
+    term_contrasts,
+)
+from ..results.without_rows import COUNTS, FitWithoutRows, n_counts
 from .wald import wald_table
 
 ESTIMATES = ["estimate", "lower", "upper", "p"]
@@ -103,26 +112,29 @@ def effect_rows(
     `term` is the term's number. `cell` holds the level codes of the term's factors, and `level`
     their label. `condition` says where interacting variables are held, and `reference` marks
     reference levels. A spline or polynomial is one row with only a joint p-value, and its `cell` is
-    None.
+    None. A multinomial model has these rows for each `class` but the reference, given by its index.
     """
     spec = fitted.predictor.spec
-    rows: list[tuple[int, tuple[int, ...] | None, Any, str]] = []
+    rows: list[tuple[int, int, tuple[int, ...] | None, Any, str]] = []
     parts = [sparse.csr_array((0, spec.layout.size))]
     joint = {}
-    for t in terms:
-        cells, contrasts, conditions = term_contrasts(fitted, t, references)
+    of_terms = {t: term_contrasts(fitted, t, references) for t in terms}
+    for (k, to_class), t in product(class_contrasts(spec, references).items(), terms):
+        cells, contrasts, conditions = of_terms[t]
+        if spec.layout.n_equations > 1:
+            contrasts = contrasts @ to_class
         condition = f"at {', '.join(conditions)}" if conditions else ""
         if is_curve(spec, t):
             joint[len(rows)] = _joint_pvalue(fitted, t, contrasts)
-            rows.append((t, None, "", condition))
+            rows.append((k, t, None, "", condition))
             parts.append(sparse.csr_array((1, spec.layout.size)))
         else:
-            rows += [(t, cell, level_label(spec, t, cell), condition) for cell in cells]
+            rows += [(k, t, cell, level_label(spec, t, cell), condition) for cell in cells]
             step = _sd_of(fitted, t) if per == "sd" else np.nan
             parts.append(contrasts * step if step > 0 else contrasts)
     contrasts = sparse.csr_array(sparse.vstack(parts))
     table = estimates(fitted, contrasts, alpha)
-    labels = ["term", "cell", "level", "condition"]
+    labels = ["class", "term", "cell", "level", "condition"]
     table[labels] = pd.DataFrame(rows, columns=labels, dtype=object)
     table["reference"] = table["cell"].notna() & (np.diff(contrasts.indptr) == 0)
     table.loc[table["reference"], "condition"] = ""
@@ -154,8 +166,9 @@ def row_counts(fitted: FitWithoutRows, rows: pd.DataFrame) -> pd.DataFrame:
     """Return the people, events and exposure of each of the `effect_rows`, where they apply."""
     spec = fitted.predictor.spec
     counts = np.zeros((len(rows), len(COUNTS)))
-    for own, t, cell in zip(counts, rows["term"], rows["cell"]):
-        own[:] = fitted.counts[t][cell or ()].reshape(-1, len(COUNTS)).sum(axis=0)
+    for own, k, t, cell in zip(counts, rows["class"], rows["term"], rows["cell"]):
+        totals = fitted.counts[t][cell or ()].reshape(-1, n_counts(spec.family)).sum(axis=0)
+        own[:] = (totals[0], totals[1 + k], 0) if spec.layout.n_equations > 1 else totals
     table = pd.DataFrame(counts, columns=list(COUNTS))
     if not (spec.offsets and table["exposure"].any()):
         del table["exposure"]
@@ -177,6 +190,11 @@ def printed_notes(rows: pd.DataFrame) -> pd.Series:
     return row_notes(rows).mask(rows["reference"], "reference")
 
 
+def reference_class(spec: Spec, references: References) -> Any:
+    """Return the class against which a multinomial model's ratios are given."""
+    return spec.family.classes[references[spec.response_variables[0]]]
+
+
 def paper_table(
     fitted: FitWithoutRows, reference: Mapping[str, Any] | None, alpha: float, per: Per
 ) -> pd.DataFrame:
@@ -190,7 +208,13 @@ def paper_table(
     table = table.join(rows[ESTIMATES])
     if any(notes := row_notes(rows).tolist()) and fitted.held is not None:
         table["note"] = notes
-    return table.set_axis(labelled([term_label(spec, t) for t in rows["term"]], rows["level"]))
+    labels = {"term": [term_label(spec, t) for t in rows["term"]], "level": rows["level"]}
+    if spec.layout.n_equations == 1:
+        return table.set_axis(labelled(labels))
+    table = table.set_axis(
+        labelled({"class": [spec.family.classes[k] for k in rows["class"]]} | labels)
+    )
+    return table.rename_axis(columns=f"against {reference_class(spec, references)}")
 
 
 def row_labels(spec: Spec, rows: pd.DataFrame) -> list[str]:
@@ -201,16 +225,13 @@ def row_labels(spec: Spec, rows: pd.DataFrame) -> list[str]:
     ]
 
 
-def labelled(terms: Any, levels: Any) -> pd.MultiIndex:
-    """Return the (term, level) index of `table()`.
+def labelled(labels: Mapping[str, Any]) -> pd.MultiIndex:
+    """Return the index of `table()`, given each row's term, level and any class, by name.
 
-    Terms are coded in order of appearance, so that pandas can look one up without sorting.
+    Labels are coded in order of appearance, so that pandas can look one up without sorting.
     """
-    term_codes, term_names = pd.Index(terms, dtype=object).factorize()
-    level_codes, level_names = pd.Index(levels, dtype=object).factorize()
-    return pd.MultiIndex(
-        [term_names, level_names], [term_codes, level_codes], names=["term", "level"]
-    )
+    codes, levels = zip(*(pd.Index(own, dtype=object).factorize() for own in labels.values()))
+    return pd.MultiIndex(levels, codes, names=list(labels))
 
 
 def terms_using(fitted: FitWithoutRows, names: list[str]) -> list[int]:
@@ -228,10 +249,11 @@ def row_contrasts(fitted: FitWithoutRows, terms: list[int], rows: pd.DataFrame) 
     return columns[1:] - columns[0]
 
 
-def contrast(fitted: FitWithoutRows, values: Mapping[str, Any]) -> pd.Series:
+def contrast(fitted: FitWithoutRows, values: Mapping[str, Any]) -> pd.Series | pd.DataFrame:
     """Return the ESTIMATES of `contrast()`, for the second value of each pair against the first.
 
-    `values` gives each data column either a pair of values to compare, or one value to hold.
+    `values` gives each data column either a pair of values to compare, or one value to hold. A
+    multinomial model has a row for each class but the reference.
     """
     spec = fitted.predictor.spec
     for name in values:
@@ -247,5 +269,11 @@ def contrast(fitted: FitWithoutRows, values: Mapping[str, Any]) -> pd.Series:
             f"as in contrast({pairs[0]}=..., {unsaid[0]}=...)."
         )
     rows = pd.DataFrame({name: list(v) if name in pairs else [v, v] for name, v in values.items()})
-    found = estimates(fitted, row_contrasts(fitted, terms, rows))
-    return found[ESTIMATES].iloc[0].rename(spec.family.ratio or "difference")
+    references = choose_references(fitted.predictor)
+    contrasts = row_contrasts(fitted, terms, rows)
+    by_class = class_contrasts(spec, references)
+    found = estimates(fitted, np.vstack([contrasts @ own for own in by_class.values()]))[ESTIMATES]
+    if spec.layout.n_equations == 1:
+        return found.iloc[0].rename(spec.family.ratio or "difference")
+    found.index = class_index(spec.family)[list(by_class)].rename("class")
+    return found.rename_axis(columns=f"against {reference_class(spec, references)}")

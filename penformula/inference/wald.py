@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
+from ..design.classes import as_params, params_index
 from ..errors import UnavailableError
 from ..families import Family
 from ..fitting.likelihood.covariance import Covariance, critical_value, two_sided
@@ -57,9 +58,13 @@ def wald_table(
 def params_table(fit: Fit, alpha: float = 0.05) -> pd.DataFrame:
     """Return the `wald_table` of the fit's `params`."""
     covariance = _covariance(fit)
-    params = fit.predictor.params
+    values = fit.predictor.params.to_numpy().ravel(order="F")
     contrasts = fit.layout.to_params.toarray()
     family = fit.design.outcome.family
-    return wald_table(family, covariance, params.to_numpy(), contrasts, alpha).set_axis(
-        params.index
-    )
+    table = wald_table(family, covariance, values, contrasts, alpha)
+    return table.set_axis(params_index(fit.layout, family))
+
+
+def like_params(fit: Fit, column: pd.Series) -> pd.Series | pd.DataFrame:
+    """Return a column of `params_table` in the shape of `params`."""
+    return as_params(fit.layout, fit.design.outcome.family, column.to_numpy())

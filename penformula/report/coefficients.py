@@ -13,9 +13,16 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..design.coding import deviation_coding
-from ..design.layout import MainEffect
+from ..design.layout import Layout, MainEffect
 from ..formula.syntax import label_of
-from ..inference.table import NOT_ESTIMABLE, effect_rows, printed_notes, row_counts, row_labels
+from ..inference.table import (
+    NOT_ESTIMABLE,
+    effect_rows,
+    printed_notes,
+    reference_class,
+    row_counts,
+    row_labels,
+)
 from ..inference.wald import wald_table
 from ..penalties.scaling import Scaling
 from ..results.contrasts import choose_references, factors_of, is_curve
@@ -26,11 +33,11 @@ from .tables import Section
 
 
 def spreads(fit: Fit) -> Floats:
-    """Return the multiplier that standardizes each coefficient, which is its column's sd.
+    """Return the multiplier that standardizes each slope, which is its column's sd.
 
-    The multiplier is 1 for the levels of collapsed factors, and for the intercept.
+    The multiplier is 1 for the levels of collapsed factors.
     """
-    return np.append(Scaling(fit.design).sd, np.ones(fit.layout.size - fit.layout.n_dense))
+    return np.append(Scaling(fit.design).sd, np.ones(fit.layout.n_slopes - fit.layout.n_dense))
 
 
 def strongest(fit: Fit, terms: list[int], rows: int) -> list[int]:
@@ -39,7 +46,7 @@ def strongest(fit: Fit, terms: list[int], rows: int) -> list[int]:
     The terms have at most `rows` coefficients in all, except that the strongest is always kept.
     """
     layout = fit.layout
-    size = np.abs(fit.estimate.coefficients) * spreads(fit)
+    size = layout.sizes(fit.estimate.coefficients) * spreads(fit)
     order = sorted(terms, key=lambda t: -size[layout.span(t)].max(initial=0))
     used = np.cumsum([len(layout.places(t)) for t in order])
     return sorted(order[: max(int((used <= rows).sum()), 1)])
@@ -63,7 +70,7 @@ class _Rows(NamedTuple):
     term: int | None = None  # None unless the term is one numeric column, which can show a ratio
 
 
-def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
+def _term_rows(fit: Fit, params: Floats, slopes: Floats, term: int, group: str) -> _Rows:
     """Return a term's rows: one for each column, or for each level of a factor shown by level."""
     layout = fit.layout
     own = slice(layout.firsts[term], layout.firsts[term + 1])
@@ -79,7 +86,7 @@ def _term_rows(fit: Fit, params: Floats, term: int, group: str) -> _Rows:
         coding = main.coding
     if main and main.sums_to_zero and term != layout.constant:
         # Going through `params` would give fused levels values that differ by rounding error.
-        values = level_effects(layout, term, fit.estimate.coefficients)
+        values = level_effects(layout, term, slopes)
     else:
         values = coding @ params[own] + 0.0  # adding 0.0 turns -0.0 into 0.0
     lost = np.isin(layout.places(term), fit.estimate.aliased)
@@ -118,7 +125,7 @@ def has_table_of_effects(fit: Fit, terms: list[int]) -> bool:
     """Return whether effects need a table of their own, as factors and interactions do."""
     spec = fit.training.spec
     interacts = not set(fit.without_rows.listed).isdisjoint(fit.layout.interactions)
-    return interacts or any(factors_of(spec, t) for t in terms)
+    return interacts or fit.layout.n_equations > 1 or any(factors_of(spec, t) for t in terms)
 
 
 def _estimates(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
@@ -138,31 +145,48 @@ def _ratios(fit: Fit, parts: list[_Rows]) -> pd.DataFrame:
     return _estimates(fit, rows).set_axis(np.flatnonzero(has_ratio)).reindex(range(len(has_ratio)))
 
 
+def _equation_rows(fit: Fit, terms: list[int], equation: int) -> list[_Rows]:
+    """Return the rows of the intercept and of these terms, in one of the model's equations."""
+    layout = fit.layout
+    params = (layout.to_params @ fit.estimate.coefficients)[equation * len(layout.names) :]
+    slopes = layout.slopes(fit.estimate.coefficients)[equation]
+    parts = []
+    if layout.firsts[0] == 1:
+        parts.append(_Rows(["Intercept"], slice(1), np.eye(1), params[:1], "", [""]))
+    first_block, groups = _blocks_of_terms(fit)
+    for t in sorted(terms, key=first_block.__getitem__):
+        parts.append(_term_rows(fit, params, slopes, t, ", ".join(groups.get(t, []))))
+    return parts
+
+
+def _contrasts(layout: Layout, parts: list[_Rows], equation: int) -> Floats:
+    """Return the contrasts of the coefficients that give these rows' values in one equation."""
+    to_params = layout.to_params[equation * len(layout.names) :]
+    return np.vstack([part.coding @ to_params[part.params] for part in parts])
+
+
 def coefficient_section(fit: Fit, terms: list[int], with_ratios: bool) -> Section:
     """Return the table of the intercept and these terms' coefficients, with its caption.
 
     `with_ratios` means that the summary has no separate table of effects, so any ratios go here.
     """
     layout = fit.layout
-    params = layout.to_params @ fit.estimate.coefficients
-    parts = []
-    if layout.firsts[0] == 1:
-        parts.append(_Rows(["Intercept"], slice(1), np.eye(1), params[:1], "", [""]))
-    first_block, groups = _blocks_of_terms(fit)
-    for t in sorted(terms, key=first_block.__getitem__):
-        parts.append(_term_rows(fit, params, t, ", ".join(groups.get(t, []))))
-
-    values = np.concatenate([np.empty(0), *(part.values for part in parts)])
+    family = fit.design.outcome.family
+    names = [f"coef[{name}]" for name in family.classes] if layout.n_equations > 1 else ["coef"]
+    equations = [_equation_rows(fit, terms, k) for k in range(layout.n_equations)]
+    parts = equations[0]
     index = pd.Index([label for part in parts for label in part.labels], dtype=object)
     notes = [note for part in parts for note in part.notes]
-    table = pd.DataFrame({"coef": values}, index)
-    family = fit.design.outcome.family
-    if fit.estimate.covariance and parts:
-        contrasts = np.vstack([part.coding @ layout.to_params[part.params] for part in parts])
-        finite = fit.predictor.is_finite(contrasts)
-        notes = [note if own else NOT_ESTIMABLE for note, own in zip(notes, finite)]
-        table["coef"] = values = np.where(finite, values, np.nan)
-        wald = wald_table(family, fit.estimate.covariance, values, contrasts)
+    table = pd.DataFrame(index=index)
+    for k, (name, own) in enumerate(zip(names, equations)):
+        table[name] = np.concatenate([np.empty(0), *(part.values for part in own)])
+        if fit.estimate.runaway and parts:
+            finite = fit.predictor.is_finite(_contrasts(layout, parts, k))
+            notes = [note if is_finite else NOT_ESTIMABLE for note, is_finite in zip(notes, finite)]
+            table[name] = table[name].where(finite)
+    if fit.estimate.covariance and parts and layout.n_equations == 1:
+        values = table["coef"].to_numpy()
+        wald = wald_table(family, fit.estimate.covariance, values, _contrasts(layout, parts, 0))
         table = table.assign(**(wald[["std err"]] if family.ratio else wald).set_axis(index))
     if family.ratio and with_ratios:
         table = table.assign(**_ratios(fit, parts).set_axis(index))
@@ -172,22 +196,47 @@ def coefficient_section(fit: Fit, terms: list[int], with_ratios: bool) -> Sectio
         table["note"] = notes
     if with_ratios:
         return "", table
+    if layout.n_equations > 1:
+        return "Coefficients, as in params: each row sums to zero over the classes", table
     factors = [t for t in terms if t in layout.factors and t != layout.constant]
     if any(layout.factors[t].sums_to_zero for t in factors):
         return "Coefficients, as in params: those of each factor sum to zero", table
     return "Coefficients, as in params", table
 
 
-def effect_section(fit: Fit, terms: list[int]) -> Section:
-    """Return the rows of `table()` for these terms and their margins, with a caption."""
+def _effect_table(fit: Fit, rows: pd.DataFrame) -> pd.DataFrame:
+    """Return some `effect_rows` as they are printed, with their counts and notes."""
+    rows = rows.reset_index(drop=True)
+    table = row_counts(fit.without_rows, rows).join(_estimates(fit, rows))
+    if any(notes := printed_notes(rows).tolist()):
+        table["note"] = notes
+    return table.set_axis(pd.Index(row_labels(fit.training.spec, rows), dtype=object))
+
+
+def effect_sections(fit: Fit, terms: list[int]) -> list[Section]:
+    """Return the rows of `table()` for these terms and their margins, with a caption.
+
+    A multinomial model has a section for each class if it has intervals, and otherwise a column.
+    """
     fitted = fit.without_rows
+    spec = fit.training.spec
     shown = {*terms, *fit.layout.margins_of(set(terms).intersection(fitted.listed))}
     first_block, _ = _blocks_of_terms(fit)
     listed = sorted((t for t in fitted.listed if t in shown), key=first_block.__getitem__)
-    rows = effect_rows(fitted, listed, choose_references(fit.predictor))
-    table = row_counts(fitted, rows).join(_estimates(fit, rows))
-    if any(notes := printed_notes(rows).tolist()):
-        table["note"] = notes
-    name = (fit.design.outcome.family.ratio or "difference").capitalize()
-    caption = f"{name}s, as in table(): against the reference level, or per unit"
-    return caption, table.set_axis(pd.Index(row_labels(fit.training.spec, rows), dtype=object))
+    references = choose_references(fit.predictor)
+    rows = effect_rows(fitted, listed, references)
+    name = (spec.family.ratio or "difference").capitalize()
+    how = "as in table(): against the reference level, or per unit"
+    if fit.layout.n_equations == 1 or rows.empty:
+        return [(f"{name}s, {how}", _effect_table(fit, rows))]
+
+    against = f"against {plain(reference_class(spec, references))}"
+    tables = {
+        plain(spec.family.classes[k]): _effect_table(fit, own) for k, own in rows.groupby("class")
+    }
+    if fit.estimate.is_classical:
+        return [(f"{name}s of {label} {against}, {how}", own) for label, own in tables.items()]
+    first, *_ = tables.values()
+    ratios = {f"OR[{label}]": own[spec.family.ratio].to_numpy() for label, own in tables.items()}
+    table = first[["n"]].assign(**ratios, **first.filter(["note"]))
+    return [(f"{name}s of each class {against}, {how}", table)]

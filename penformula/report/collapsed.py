@@ -15,7 +15,7 @@ from ..inference.anova import anova_table, nesting_notes, variance_notes
 from ..inference.grid import ReferenceGrid
 from ..inference.means import Levels
 from ..results.contrasts import choose_references
-from ..results.effects import effects_table, fused_sets
+from ..results.effects import effect_columns, effects_table, fused_sets
 from ..results.fit import Fit
 from .interactions import simple_effect_sections
 from .tables import Section
@@ -69,6 +69,8 @@ def tests_of_terms(fit: Fit) -> AnovaSections:
     sections = [(caption, table)] if len(table) else []
     if fit.design.outcome.error_strata:
         sections.append(("Variance components of the full model", _variances_table(tests.full)))
+    if fit.design.outcome.family.classes:  # which have no means
+        return AnovaSections(sections, notes, aliased, [])
     simple_effects, pointers = simple_effect_sections(fit, tests.full)
     return AnovaSections(sections, pointers + notes, aliased, simple_effects)
 
@@ -81,18 +83,19 @@ def _levels_table(fit: Fit, grid: ReferenceGrid, term: int) -> pd.DataFrame:
     outcome = fit.design.outcome
     family = outcome.family
     table = effects_table(fit.predictor, term)
+    effects = effect_columns(fit.training.spec)
     reference = choose_references(fit.predictor)[fit.layout.terms[term].variables[0]]
     by_treatment = not fit.layout.factors[term].sums_to_zero
     if by_treatment:
-        table["effect"] -= table["effect"].iloc[reference]
+        table[effects] -= table[effects].iloc[reference]
         table["note"] = np.where(np.arange(len(table)) == reference, "reference", "")
-    if family.has_intercept and not outcome.offset.any():
+    if family.has_intercept and not (family.classes or outcome.offset.any()):
         levels = Levels(grid.profiles([grid.of_term(term)]), term)
         table.insert(1, "raw mean", levels.raw_means(fit))
         if fit.training.anova or len(fit.layout.terms) == 1:
             table.insert(2, "fitted mean", levels.fitted_means(fit))
     if not fit.layout.is_ordered(term):
-        table = table.iloc[np.lexsort((table["effect"], fused_sets(fit.predictor, term)))]
+        table = table.iloc[np.lexsort((table[effects[0]], fused_sets(fit.predictor, term)))]
     return table.rename_axis("level")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import pandas as pd
 
 from ..data.factors import Factor, level_counts
 from ..data.table import Table
-from ..inference.table import estimates, row_contrasts, terms_using
+from ..inference.table import estimates, reference_class, row_contrasts, terms_using
+from ..results.contrasts import choose_references, class_contrasts
 from ..results.fit import Fit
 from .canvas import axes, legend, literal, log_axis, rug, short
 from .cells import plain
@@ -78,11 +80,18 @@ def plot_curve(fit: Fit, name: str, ax: Axes | None) -> Axes:
     ax = axes(ax)
     lines = []
     labels = []
-    for held in _held_values(fit, others):
+    references = choose_references(fit.predictor)
+    by_class = class_contrasts(spec, references)
+    for held, k in product(_held_values(fit, others), by_class):
         rows = pd.DataFrame({name: np.append(median, grid), **held})
-        curve = estimates(fitted, row_contrasts(fitted, terms, rows))
+        curve = estimates(fitted, row_contrasts(fitted, terms, rows) @ by_class[k])
         lines += ax.plot(grid, curve["estimate"], linewidth=1.6)
-        labels.append(", ".join(f"{column} = {plain(value)}" for column, value in held.items()))
+        parts = [f"{column} = {plain(value)}" for column, value in held.items()]
+        if fit.layout.n_equations > 1:
+            parts.insert(
+                0, f"{short(spec.family.classes[k])} vs {short(reference_class(spec, references))}"
+            )
+        labels.append(", ".join(parts))
         if fit.estimate.is_classical:
             lower, upper = (
                 curve[end].where(grid != median, curve["estimate"]) for end in ("lower", "upper")
@@ -90,7 +99,7 @@ def plot_curve(fit: Fit, name: str, ax: Axes | None) -> Axes:
             ax.fill_between(
                 grid, lower, upper, color=lines[-1].get_color(), alpha=0.15, linewidth=0
             )
-    if others:
+    if any(labels):
         legend(ax, lines, labels)
     ratio = spec.family.ratio
     ax.axhline(1 if ratio else 0, color="0.4", linewidth=0.8)

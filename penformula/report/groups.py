@@ -20,12 +20,15 @@ def selected_groups(fit: Fit) -> list[int]:
 
 
 def _strength(fit: Fit, block: int) -> float:
-    """Return the standard deviation, over the rows, of a block's part of the linear predictor."""
+    """Return the standard deviation, over the rows, of a block's part of the linear predictor.
+
+    In a multinomial model, the variances of the classes' linear predictors are summed.
+    """
     outcome = fit.design.outcome
-    places = np.sort(fit.layout.columns(block))
+    places = fit.layout.in_all_equations(np.sort(fit.layout.columns(block)))
     own = Coefficients(places, fit.estimate.coefficients[places, None])
-    part = fit.design.linear(own)[0] - outcome.offset
-    return float(np.sqrt(outcome.share @ (part - outcome.share @ part) ** 2))
+    part = np.atleast_2d(fit.design.changes(own)[0])[: fit.layout.n_equations].T
+    return float(np.sqrt(np.sum(outcome.share @ (part - outcome.share @ part) ** 2)))
 
 
 def group_sections(fit: Fit) -> tuple[list[Section], list[str]]:

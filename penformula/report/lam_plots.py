@@ -13,7 +13,7 @@ from ..errors import OptionError
 from ..fitting.estimate import CoefficientPath
 from ..fitting.penalized.procedure import fit_path
 from ..penalties.options import Setting
-from ..results.effects import level_effects
+from ..results.effects import by_equation
 from ..results.fit import Fit
 from .canvas import GREY, axes, legend, literal, log_axis, short
 from .cells import plain
@@ -68,8 +68,11 @@ def _lams_worth_showing(fit: Fit, path: CoefficientPath, scale: Floats) -> Mask:
     """
     lam = fit.estimate.lam
     rows = path.coefficients.rows
-    slopes = rows < fit.layout.n_slopes
-    sizes = path.coefficients.values[slopes] * scale[rows[slopes], None]
+    slopes = rows < fit.layout.intercepts.start
+    sizes = (
+        path.coefficients.values[slopes]
+        * np.tile(scale, fit.layout.n_equations)[rows[slopes], None]
+    )
     to_go = np.abs(sizes - sizes[:, -1:]).max(axis=0, initial=0)
     first = np.arange(len(path.lams)) < _FEWEST_LAMS
     shown = first | (to_go > 0.01 * np.abs(sizes).max(initial=0))
@@ -83,16 +86,19 @@ def _lams_worth_showing(fit: Fit, path: CoefficientPath, scale: Floats) -> Mask:
 def _curves(fit: Fit, term: int, paths: Floats, scale: Floats) -> tuple[Floats, list[str]]:
     """Return a curve and a label for each column of a term, or for each level of a factor.
 
-    `paths` is coefficients by lams, and `scale` standardizes the coefficients of numeric terms.
+    `paths` is coefficients by lams, and `scale` standardizes the coefficients of numeric terms. A
+    multinomial model's curve is the norm of the classes' curves.
     """
     layout = fit.layout
     span = layout.span(term)
-    if term not in layout.factors:
-        return paths[span] * scale[span, None], layout.labels[span]
-    labels = [plain(level) for level in layout.factors[term].levels]
-    if len(layout.terms) > 1:
-        labels = [f"{layout.factors[term].label}[{label}]" for label in labels]
-    return level_effects(layout, term, paths), labels
+    curves = layout.slopes(paths)[:, span] * scale[span, None]
+    labels = layout.labels[span]
+    if term in layout.factors:
+        curves = by_equation(layout, term, paths)
+        labels = [plain(level) for level in layout.factors[term].levels]
+        if len(layout.terms) > 1:
+            labels = [f"{layout.factors[term].label}[{label}]" for label in labels]
+    return np.linalg.norm(curves, axis=0) if len(curves) > 1 else curves[0], labels
 
 
 class _End(NamedTuple):
@@ -147,7 +153,7 @@ def plot_path(fit: Fit, ax: Axes | None) -> Axes:
     unnamed = []
     ends = []
     for t in range(len(layout.terms)):
-        if t not in named and not paths[layout.span(t)].any():
+        if t not in named and not layout.slopes(paths)[:, layout.span(t)].any():
             continue
         curves, labels = _curves(fit, t, paths, scale)
         if t not in named:
@@ -163,7 +169,8 @@ def plot_path(fit: Fit, ax: Axes | None) -> Axes:
     ax.autoscale_view()
     _lam_axis(ax, fit, lams)
     all_factors = len(layout.factors) == len(layout.terms)
-    ax.set_ylabel("effect" if all_factors else "effect (numeric terms: per sd)")
+    what = "norm of the classes' effects" if layout.n_equations > 1 else "effect"
+    ax.set_ylabel(what if all_factors else f"{what} (numeric terms: per sd)")
     _label_ends(ax, lams[-1], ends)
     return ax
 

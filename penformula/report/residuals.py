@@ -151,6 +151,7 @@ def plot_residuals(fit: Fit, term: str | None, ax: Sequence[Axes] | None) -> Any
         return _plot_cox(fit, term, ax)
     if fit.design.outcome.sets is not None:
         raise OptionError("A conditional logistic model has no residual plots; see its resid.")
+    fit.design.outcome.family.refuse_classes("plot_residuals()", "See its resid, and validate().")
     if term is not None:
         raise OptionError("term= belongs to a Cox model, which has a plot for each term.")
     return _plot_glm(fit, ax)

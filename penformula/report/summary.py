@@ -13,7 +13,8 @@ from ..inference.table import intervals_need_rows
 from ..results.fit import Fit
 from ..results.statistics import deviance_explained
 from .cells import number
-from .coefficients import coefficient_section, effect_section, has_table_of_effects, strongest
+from .classes import class_notes, class_sections
+from .coefficients import coefficient_section, effect_sections, has_table_of_effects, strongest
 from .collapsed import collapsed_sections, tests_of_terms
 from .competing import competing_notes, status_entries
 from .groups import group_sections, selected_groups
@@ -40,6 +41,8 @@ def _data_entries(fit: Fit) -> dict[str, str]:
         entries["Event"] = spec.event
         if outcome.trials is not None or np.isin(outcome.y, (0, 1)).all():
             entries["Events"] = f"{outcome.y @ outcome.people:,.0f}"
+    if spec.family.classes:
+        entries["Classes"] = f"{len(spec.family.classes)}"
     entries |= status_entries(fit)
     if spec.strata:
         name = "Strata" if outcome.sets is None else "Matched sets"
@@ -156,8 +159,9 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
     ]
     sections += tested.sections
     if separate_effects and fit.without_rows.listed:
-        sections.append(effect_section(fit, terms + collapsed))
+        sections += effect_sections(fit, terms + collapsed)
     sections += collapsed_sections(fit, collapsed, tested.aliased)
+    sections += class_sections(fit)
     # A table has both `df` and an interval only if it is pooled, or corrected for few clusters.
     corrected = any({"df", "lower"} <= set(table) for _, table in sections)
     if estimate.pooling:
@@ -167,7 +171,7 @@ def summarize(fit: Fit, hidden: Set[int] = frozenset()) -> Summary:
         sections.append(("Steps", estimate.steps))
 
     notes = [*estimate.notes, *group_notes, *left_out, *tested.notes]
-    notes += competing_notes(fit) + matching_notes(fit)
+    notes += competing_notes(fit) + matching_notes(fit) + class_notes(fit)
     notes += coding_notes(fit, terms)
     notes += separation_notes(fit)
     if collapsed:

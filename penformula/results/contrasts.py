@@ -25,7 +25,7 @@ from ..limits import check_cells
 from .predictor import Predictor
 from .without_rows import FitWithoutRows
 
-References = dict[Variable, int]  # for each factor, the index of its reference level
+References = dict[Variable, int]  # for each factor, and a multinomial response, its reference level
 
 
 def reference_level(spec: Spec, variable: Variable) -> int:
@@ -49,11 +49,41 @@ def reference_level(spec: Spec, variable: Variable) -> int:
     return 0
 
 
+def _reference_class(predictor: Predictor) -> int:
+    """Return the first of the classes against which separation leaves the most slopes finite."""
+    if predictor.runaway is None:
+        return 0
+    directions = predictor.spec.layout.slopes(predictor.runaway.directions)
+    moves_apart = (~np.isclose(directions, own, rtol=2e-5, atol=0) for own in directions)
+    return int(np.argmin([apart.any(axis=2).sum() for apart in moves_apart]))
+
+
+def class_contrasts(spec: Spec, references: References) -> dict[int, sparse.csr_array]:
+    """Return a matrix for each class but the reference, which turns contrasts into that class's.
+
+    A contrast of the slopes times the matrix is that contrast in the class's equation, less the
+    same in the reference class's. A model with one equation has only the key 0, with the identity.
+    """
+    layout = spec.layout
+    identity = sparse.eye_array(layout.size, format="csr")
+    if layout.n_equations == 1:
+        return {0: identity}
+    places = layout.slopes(np.arange(layout.size))
+    first = identity[:, places[0]]
+    reference = references[spec.response_variables[0]]
+    return {
+        k: first @ (identity[own] - identity[places[reference]])
+        for k, own in enumerate(places)
+        if k != reference
+    }
+
+
 def choose_references(predictor: Predictor, given: Mapping[str, Any] | None = None) -> References:
     """Return each factor's reference level: the level that `given` names, or else a default.
 
     `given` maps factors' names to levels. If separation leaves the default level of a factor with
-    sum-to-zero contrasts without an estimate, the first level that has an estimate is used.
+    sum-to-zero contrasts without an estimate, the first level that has an estimate is used. The
+    response of a multinomial model counts as a factor, whose levels are the classes.
     """
     spec = predictor.spec
     references = {
@@ -61,6 +91,10 @@ def choose_references(predictor: Predictor, given: Mapping[str, Any] | None = No
         for variable, _ in spec.encoder.codings
         if variable in spec.encoder.levels
     }
+    known_levels = dict(spec.encoder.levels)
+    if spec.layout.n_equations > 1:
+        references[spec.response_variables[0]] = _reference_class(predictor)
+        known_levels[spec.response_variables[0]] = spec.family.classes
     lost_levels = predictor.runaway.lost if predictor.runaway else {}
     for t, lost in lost_levels.items():
         (variable,) = spec.layout.terms[t].variables
@@ -74,7 +108,7 @@ def choose_references(predictor: Predictor, given: Mapping[str, Any] | None = No
             choices = nearest(str(name), map(label_of, references))
             raise OptionError(f"{name!r} is not a factor in this model. {choices}")
         for variable in named:
-            levels = spec.encoder.levels[variable]
+            levels = known_levels[variable]
             if level not in levels:
                 raise OptionError(f"{name!r} has no level {level!r}; it has {listing(levels, 10)}.")
             references[variable] = levels.index(level)

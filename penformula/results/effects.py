@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Indices, as_counts
+from ..arrays import Floats, Indices, as_counts, tie_labels
 from ..design.layout import Layout
+from ..design.spec import Spec
 from .predictor import Predictor
 
 
@@ -35,6 +36,11 @@ def level_effects(layout: Layout, term: int, coefficients: Floats) -> Floats:
     return effects - effects.mean(axis=0) + 0.0  # which turns -0.0 into 0.0
 
 
+def by_equation(layout: Layout, term: int, coefficients: Floats) -> Floats:
+    """Return the `level_effects` in each equation of the model, on a further first axis."""
+    return np.array([level_effects(layout, term, own) for own in layout.slopes(coefficients)])
+
+
 def set_ranks(labels: Indices, values: Floats) -> Indices:
     """Return the rank of each level's fused set, from 0 for the set with the lowest mean value."""
     means = pd.Series(values).groupby(labels).transform("mean")
@@ -49,12 +55,20 @@ def set_letters(ranks: Indices) -> list[str]:
 def fused_sets(predictor: Predictor, term: int) -> Indices:
     """Return the rank of each level's fused set, from 0 for the set with the lowest effect.
 
-    A fused set has equal effects, unless an interaction keeps the factor unfused.
+    A fused set has equal effects, unless an interaction keeps the factor unfused. In a
+    multinomial model, the ranks follow the effects on the first class.
     """
-    effects = level_effects(predictor.spec.layout, term, predictor.coefficients)
+    effects = by_equation(predictor.spec.layout, term, predictor.coefficients)
     if term in predictor.marginal_sets:
-        return set_ranks(predictor.marginal_sets[term], effects)
-    return np.unique(effects, return_inverse=True)[1]
+        return set_ranks(predictor.marginal_sets[term], effects[0])
+    return tie_labels(effects.T)
+
+
+def effect_columns(spec: Spec) -> list[str]:
+    """Return the names of the columns of effects: "effect", or such as "effect[A]" for a class."""
+    if spec.layout.n_equations == 1:
+        return ["effect"]
+    return [f"effect[{name}]" for name in spec.family.classes]
 
 
 def effects_table(predictor: Predictor, term: int) -> pd.DataFrame:
@@ -67,7 +81,9 @@ def effects_table(predictor: Predictor, term: int) -> pd.DataFrame:
     index = pd.Index(list(main.levels), name=main.label, tupleize_cols=False)
     columns = {
         "n": as_counts(main.people),
-        "effect": level_effects(layout, term, predictor.coefficients),
+        **dict(
+            zip(effect_columns(predictor.spec), by_equation(layout, term, predictor.coefficients))
+        ),
         "cluster": set_letters(fused_sets(predictor, term)),
     }
     return pd.DataFrame(columns, index)
@@ -82,12 +98,14 @@ def estimable_effects(predictor: Predictor, term: int) -> pd.DataFrame:
     table = effects_table(predictor, term)
     if predictor.runaway is None:
         return table
-    by_level = level_effects(layout, term, np.eye(layout.size))
     kept = ~predictor.lost_levels(term)
-    contrasts = by_level - by_level[kept].mean(axis=0)
-    contrasts[np.abs(contrasts) < 1e-12] = 0.0
-    finite = predictor.is_finite(contrasts)
-    return table.assign(effect=np.where(finite, contrasts @ predictor.coefficients, np.nan))
+    each = by_equation(layout, term, np.eye(layout.size))
+    for name, by_level in zip(effect_columns(predictor.spec), each):
+        contrasts = by_level - by_level[kept].mean(axis=0)
+        contrasts[np.abs(contrasts) < 1e-12] = 0.0
+        finite = predictor.is_finite(contrasts)
+        table[name] = np.where(finite, contrasts @ predictor.coefficients, np.nan)
+    return table
 
 
 def levels_by_set(levels: Sequence[Any], ranks: Indices) -> list[list[Any]]:

@@ -206,7 +206,7 @@ class Fit(Frozen):
 
     @cached_property
     def dispersion(self) -> float | None:
-        """Pearson's estimate of the dispersion, or None for a Cox model."""
+        """Pearson's estimate of the dispersion, or None if the family has no variance."""
         each = [pearson_dispersion(*own, self.estimate.df) for own in self._tables]
         return None if each[0] is None else float(np.array(each).mean())
 

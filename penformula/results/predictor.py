@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..arrays import Floats, Frozen, Indices, Mask
 from ..data.table import Table, in_days
+from ..design.classes import as_params, by_row, class_index
 from ..design.spec import Spec
 from ..errors import DataError, OptionError, listing
 from ..families.baseline import BaselineHazard
@@ -18,7 +19,8 @@ from ..families.incidence import CauseHazards, one_minus_risk
 from ..fitting.likelihood.estimability import Runaway, estimable
 from ..imputation.imputer import Imputer
 
-Scale = Literal["mean", "linear"]  # whether to predict the inverse link of eta, or eta itself
+# Whether to predict the inverse link of eta, eta itself, or the likeliest of a response's classes.
+Scale = Literal["mean", "linear", "class"]
 # How to treat a level that the training rows lacked: raise an error, or give it the factor's
 # average effect (in an ordered factor, the nearest level's effect).
 Unknown = Literal["error", "average"]
@@ -50,7 +52,7 @@ class Predictor(Frozen):
     """Everything that a fitted model needs in order to predict new rows."""
 
     spec: Spec
-    coefficients: Floats  # in the order of `spec.layout`, with the intercept last
+    coefficients: Floats  # in the order of `spec.layout`, with the intercepts last
     baseline: BaselineHazard | None  # None unless the model is a Cox model
     # Under partial separation, the directions in which the coefficients diverge. Some values in
     # `coefficients` then stand for infinite ones.
@@ -66,23 +68,43 @@ class Predictor(Frozen):
         return estimable(contrasts, self.runaway.directions)
 
     @property
-    def params(self) -> pd.Series:
+    def params(self) -> pd.Series | pd.DataFrame:
         """The named coefficients that users see, with NaN where separation leaves no estimate."""
         layout = self.spec.layout
-        params = pd.Series(layout.to_params @ self.coefficients, layout.names)
-        return params.where(self.is_finite(layout.to_params))
+        values = np.where(
+            self.is_finite(layout.to_params), layout.to_params @ self.coefficients, np.nan
+        )
+        return as_params(layout, self.spec.family, values)
 
     def lost_levels(self, term: int) -> Mask:
         """Mark the levels of a factor that separate the outcome, as one with no events does."""
         none = np.zeros(len(self.spec.layout.factors[term].levels), bool)
         return self.runaway.lost.get(term, none) if self.runaway else none
 
-    def on_scale(self, eta: Floats, index: pd.Index, which: Scale) -> pd.Series:
-        """Return eta as a new Series, after applying the inverse link if `which` is "mean"."""
-        values = self.spec.family.mean(eta) if which == "mean" else eta
-        return pd.Series(values, index, copy=True)
+    def on_scale(self, eta: Floats, index: pd.Index, which: Scale) -> pd.Series | pd.DataFrame:
+        """Return the predictions at eta, with a column for each class if they are by class."""
+        family = self.spec.family
+        if which == "class":
+            return self._likeliest(eta, index)
+        if which == "linear" and family.thresholds:  # as in R's polr, without the thresholds
+            return pd.Series(eta[0] - self.coefficients[self.spec.layout.intercepts][0], index)
+        values = family.mean(eta) if which == "mean" else eta
+        return by_row(family, values, index)
 
-    def predict(self, new: Any, which: Scale, unknown: Unknown = "error") -> pd.Series:
+    def _likeliest(self, eta: Floats, index: pd.Index) -> pd.Series:
+        """Return each row's likeliest class as a Categorical, or NaN if it has no prediction."""
+        family = self.spec.family
+        if not family.classes:
+            raise OptionError(
+                f'which="class" is for ordinal and multinomial models, not for {family.described}.'
+            )
+        codes = np.where(np.isnan(eta[0]), -1, family.mean(eta).argmax(axis=0))
+        classes = pd.Categorical.from_codes(codes, class_index(family), bool(family.thresholds))
+        return pd.Series(classes, index)
+
+    def predict(
+        self, new: Any, which: Scale, unknown: Unknown = "error"
+    ) -> pd.Series | pd.DataFrame:
         """Return a prediction for each row of `new`, or NaN where a needed value is missing."""
         table = Table(new)
         eta = self.spec.linear_predictor(self.coefficients, table, strict=unknown == "error")

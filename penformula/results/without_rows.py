@@ -8,7 +8,9 @@ import numpy as np
 
 from ..arrays import Floats, Frozen
 from ..design.build import Training
+from ..families import Family
 from ..families.glm import exp
+from ..families.multinomial import Multinomial
 from ..fitting.estimate import Estimate
 from ..fitting.likelihood.covariance import Covariance
 from ..fitting.likelihood.estimability import null_space
@@ -19,13 +21,22 @@ from .tallies import HeldValue, TermRows
 COUNTS = ("n", "events", "exposure")  # the totals that `FitWithoutRows.counts` holds, in order
 
 
+def n_counts(family: Family) -> int:
+    """Return the number of totals: COUNTS, or in a multinomial model n and each class's people."""
+    return 1 + family.n_equations if family.n_equations > 1 else len(COUNTS)
+
+
 def _counted(training: Training) -> Floats:
-    """Return each row's people, events and exposure, as COUNTS by rows."""
+    """Return each row's people, events and exposure, as `n_counts` by rows."""
     outcome = training.design.outcome
     rows = len(outcome.y)
+    if isinstance(outcome.family, Multinomial):
+        return outcome.people * np.vstack([np.ones(rows), outcome.family.indicators(outcome)])
     has_exposure = outcome.family.has_events and not outcome.family.has_classes
     exposure = exp(outcome.offset) if has_exposure else np.zeros(rows)
-    return outcome.people * np.array([np.ones(rows), outcome.y, exposure])
+    return outcome.people * np.array(
+        [np.ones(rows), outcome.y * outcome.family.has_events, exposure]
+    )
 
 
 @dataclass(frozen=True, eq=False)

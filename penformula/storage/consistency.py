@@ -26,7 +26,7 @@ from ..formula.responses import RESPONSE_FORMS
 from ..formula.syntax import Cells, Expression, Variable
 from ..results.contrasts import factors_of, variable_width
 from ..results.predictor import Causes
-from ..results.without_rows import COUNTS, FitWithoutRows
+from ..results.without_rows import FitWithoutRows, n_counts
 from .values import require
 
 _MOST_EFFECTS = 50_000_000  # the most effects in one term, over all combinations of its levels
@@ -114,7 +114,7 @@ def _check_listed_term(fitted: FitWithoutRows, t: int) -> None:
     spec = fitted.predictor.spec
     variables = spec.layout.terms[t].variables
     factors = factors_of(spec, t)
-    shape = (*(variable_width(spec, variable) for variable in factors), len(COUNTS))
+    shape = (*(variable_width(spec, variable) for variable in factors), n_counts(spec.family))
     require(_is_finite(fitted.counts[t], shape), "a term's counts are amiss")
     if fitted.held is not None and len(variables) > 1:
         for variable in set(variables).difference(factors):

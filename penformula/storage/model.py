@@ -1,7 +1,8 @@
 """The contents of a saved model, and their conversion to and from the file's `model` field.
 
 In the file, terms are renumbered to count only the kept terms. `places` holds the positions of the
-kept terms' coefficients, and lastly the intercept's, in the fit's own coefficient vector.
+kept terms' coefficients, in each equation, and lastly the intercepts', in the fit's own coefficient
+vector.
 """
 
 from __future__ import annotations
@@ -13,9 +14,11 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Indices
+from ..design.classes import class_index
 from ..design.design import Coefficients
 from ..design.spec import Spec
 from ..families import (
+    CLASS_FAMILIES,
     GLM_FAMILIES,
     ConditionalLogistic,
     Cox,
@@ -32,6 +35,7 @@ from ..fitting.likelihood.estimability import Runaway
 from ..fitting.likelihood.rubin import PooledCovariance
 from ..formula.syntax import Cells, Variable
 from ..inference.table import labelled
+from ..limits import MAX_CLASSES
 from ..report.tables import Summary
 from ..results.predictor import Predictor
 from ..results.tallies import HeldValue
@@ -73,7 +77,7 @@ class Saved:
     """Everything that is written to a model's file, or that has been read from one."""
 
     without_rows: FitWithoutRows
-    params: pd.Series
+    params: pd.Series | pd.DataFrame
     attributes: dict[str, Any]  # the values of the attributes in ALWAYS and SOMETIMES
     summary: Summary
     # The default table(), if its intervals need the rows, as with few clusters, and otherwise None.
@@ -87,6 +91,8 @@ class Saved:
 def _encode_family(family: Family) -> Json:
     if isinstance(family, Cox):
         return {"name": family.name, "ties": family.ties}
+    if family.classes:
+        return {"name": family.name, "classes": encode(list(family.classes))}
     return {"name": family.name} | ({"shape": family.shape} if family.name in _SHAPED else {})
 
 
@@ -94,6 +100,10 @@ def _decode_family(stored: Json) -> Family:
     if "ties" in stored:
         require(stored["ties"] in get_args(Ties), "the rule for ties is not known")
         return {Cox.name: Cox, FineGray.name: FineGray}[stored["name"]](stored["ties"])
+    if "classes" in stored:
+        classes = tuple(decode(stored["classes"]))
+        require(1 < len(set(classes)) == len(classes) <= MAX_CLASSES, "the classes are amiss")
+        return type(CLASS_FAMILIES[stored["name"]])(classes)
     if "shape" in stored:
         shape = float(stored["shape"])
         low, high = (1, 2) if stored["name"] == Tweedie.name else (0, np.inf)
@@ -229,7 +239,8 @@ def encode_model(saved: Saved) -> Json:
     layout = spec.layout
     kept = kept_terms(fitted)
     place_of = VariableWriter(spec.encoder)
-    places = np.append(layout.places_of(kept), np.arange(layout.size)[layout.intercepts])
+    places = layout.with_intercepts(layout.places_of(kept))
+    intercepts = predictor.coefficients[layout.intercepts].tolist()
     covariance = None
     if fitted.covariance:
         covariance = _encode_covariance(fitted.covariance, layout.size, places)
@@ -238,8 +249,11 @@ def encode_model(saved: Saved) -> Json:
         "formula": spec.formula,
         "family": _encode_family(spec.family),
         "attributes": {name: encode(value) for name, value in saved.attributes.items()},
-        "params": [[name, encode(value)] for name, value in saved.params.items()],
-        "intercept": float(predictor.coefficients[-1]),
+        "params": [
+            [name, encode(own)]
+            for name, own in zip(saved.params.index, saved.params.to_numpy().tolist())
+        ],
+        "intercept": intercepts if spec.family.classes else intercepts[0],
         "terms": [encode_term(fitted, t, place_of) for t in kept],
         "offsets": [place_of(variable) for variable in spec.offsets],
         "strata": None if spec.strata is None else place_of(spec.strata),
@@ -282,13 +296,14 @@ def encode_model(saved: Saved) -> Json:
 def _decode_fit(stored: Json) -> FitWithoutRows:
     """Return the fit in a file's `model` field. The fit's parts are not yet checked to agree."""
     variables, encoder = decode_variables(stored["variables"])
-    terms = decode_terms(stored["terms"], stored["intercept"], variables, encoder)
+    family = _decode_family(stored["family"])
+    terms = decode_terms(stored["terms"], stored["intercept"], family, variables, encoder)
     strata = None if stored["strata"] is None else variables[stored["strata"]]
     if not isinstance(strata, Cells | None):
         raise ValueError("the strata are not cells")
     spec = Spec(
         formula=stored["formula"],
-        family=_decode_family(stored["family"]),
+        family=family,
         layout=terms.layout,
         encoder=encoder,
         offsets=[variables[place] for place in stored["offsets"]],
@@ -327,15 +342,26 @@ def _decode_fit(stored: Json) -> FitWithoutRows:
     return FitWithoutRows(predictor, terms.counts, covariance, null, cutoff, held, variances, sds)
 
 
+def _decode_params(stored: list[Any], family: Family) -> pd.Series | pd.DataFrame:
+    names = [name for name, _ in stored]
+    values = [decode(own) for _, own in stored]
+    if family.n_equations == 1:
+        return pd.Series(values, names, float)
+    return pd.DataFrame(values, names, class_index(family), float)
+
+
 def decode_model(stored: Json) -> Saved:
     """Return the model in a file's `model` field, after checking that its parts agree."""
     table = None
     if stored["table"] is not None:
         table = decode_frame(stored["table"])
-        table = table.set_axis(labelled(table.pop("term"), table.pop("level")))
+        table = table.set_axis(
+            labelled(
+                {name: table.pop(name) for name in ("class", "term", "level") if name in table}
+            )
+        )
     summary = stored["summary"]
     sections = [(caption, decode_frame(frame)) for caption, frame in summary["sections"]]
-    names = [name for name, _ in stored["params"]]
     fitted = _decode_fit(stored)
     check_consistency(fitted)
     attributes = {name: decode(value) for name, value in stored["attributes"].items()}
@@ -343,7 +369,7 @@ def decode_model(stored: Json) -> Saved:
     require(attributes.keys() >= set(ALWAYS), "some of its numbers are missing")
     saved = Saved(
         without_rows=fitted,
-        params=pd.Series([decode(value) for _, value in stored["params"]], names, float),
+        params=_decode_params(stored["params"], fitted.predictor.spec.family),
         attributes=attributes,
         summary=Summary(summary["title"], sections, list(summary["notes"])),
         table=table,

@@ -9,6 +9,7 @@ from decimal import ROUND_CEILING, Context
 import numpy as np
 
 from ..families.baseline import BaselineHazard
+from ..families.many_classes import ManyClasses
 from ..formula.syntax import Expression, Variable, leaves_of
 from ..inference.table import level_label, term_label
 from ..results.contrasts import factors_of
@@ -92,6 +93,9 @@ def small_cells(fit: Fit, fitted: FitWithoutRows) -> list[str]:
     kept = kept_terms(fitted)
     spec = fit.training.spec
     levels = dict([*_small_in_terms(fit, kept), *_small_in_expressions(fit, kept)])
+    if isinstance(spec.family, ManyClasses):
+        rows = spec.family.indicators(fit.design.outcome).sum(axis=1).tolist()
+        levels |= {f"{spec.response} = {own}": n for own, n in zip(spec.family.classes, rows)}
     small = {name: count for name, count in levels.items() if 0 < count < FEWEST_IN_LEVEL}
     if spec.strata in spec.encoder.levels:
         counts = np.bincount(fit.design.outcome.strata)

@@ -14,6 +14,7 @@ from ..arrays import Floats
 from ..design.coding import Coding, deviation_coding
 from ..design.encoder import Encoder
 from ..design.layout import Block, Layout, MainEffect, Term
+from ..families import Family
 from ..formula.syntax import Cells, Expression, Variable, columns_of, label_of, leaves_of
 from ..formula.variables import Reader
 from ..limits import MAX_LEVELS
@@ -91,10 +92,11 @@ def encode_term(fitted: FitWithoutRows, term: int, place_of: VariableWriter) -> 
     """Return the stored form of a term. `place_of` records any variables that are new to it."""
     spec = fitted.predictor.spec
     layout = spec.layout
+    by_equation = layout.slopes(fitted.predictor.coefficients)[:, layout.span(term)]
     stored: Json = {
         "name": layout.terms[term].name,
         "variables": [place_of(variable) for variable in layout.terms[term].variables],
-        "coefficients": fitted.predictor.coefficients[layout.span(term)].tolist(),
+        "coefficients": (by_equation.T if layout.n_equations > 1 else by_equation[0]).tolist(),
     }
     if term in fitted.counts:
         stored["counts"] = encode(fitted.counts[term].tolist())
@@ -149,18 +151,18 @@ class DecodedTerms(NamedTuple):
     """The parts of a fit that are rebuilt from a file's list of terms."""
 
     layout: Layout
-    coefficients: Floats  # each term's coefficients in turn, and then the intercept
+    coefficients: Floats  # in the order of `layout`
     counts: dict[int, Floats]  # as in `FitWithoutRows.counts`
 
 
 def decode_terms(
-    stored: list[Json], intercept: float, variables: list[Variable], encoder: Encoder
+    stored: list[Json], intercept: Any, family: Family, variables: list[Variable], encoder: Encoder
 ) -> DecodedTerms:
     """Return the stored terms, each as a block of its own, and add their products to `encoder`."""
     terms = []
     blocks = []
     factors = {}
-    coefficients: list[float] = []
+    coefficients: list[Any] = []  # a number for each slope, or with equations a list of them
     for t, own in enumerate(stored):
         used = tuple(variables[place] for place in own["variables"])
         start = len(coefficients)
@@ -182,7 +184,9 @@ def decode_terms(
                 label=label_of(used[0]),
                 source=":".join(dict.fromkeys(columns_of(used[0]))),
             )
-    size = len(coefficients) + 1
+    intercepts = np.array(intercept, float).reshape(family.predictors)
+    slopes = np.array(coefficients, float).reshape(len(coefficients), family.n_equations)
+    vector = np.append(slopes.T, intercepts)
     layout = Layout(
         terms=terms,
         blocks=blocks,
@@ -191,11 +195,13 @@ def decode_terms(
         n_slopes=len(coefficients),
         names=[],  # the file stores `params` itself, so the layout need not derive it
         firsts=[],
-        to_params=sparse.csr_array((0, size)),
+        to_params=sparse.csr_array((0, len(vector))),
         constant=None,
         centred=True,
+        n_intercepts=intercepts.size,
+        n_equations=family.n_equations,
     )
     counts = {
         t: np.array(decode(own["counts"]), float) for t, own in enumerate(stored) if "counts" in own
     }
-    return DecodedTerms(layout, np.array([*coefficients, intercept], float), counts)
+    return DecodedTerms(layout, vector, counts)

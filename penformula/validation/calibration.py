@@ -132,6 +132,7 @@ def _smooth_curve(predictions: Predictions) -> pd.DataFrame | None:
 def plot_calibration(source: Source, data: Any, time: Any, ax: Axes | None) -> Axes:
     """Plot observed against predicted outcomes, by groups of rows and as a smooth curve."""
     family = predictor_of(source).spec.family
+    family.refuse_classes("plot_calibration()", "validate() has its calibration slope.")
     if not (family.has_intercept or family.has_follow_up):
         raise OptionError(
             "Matched sets give no absolute risks to plot. validate() has their calibration slope."

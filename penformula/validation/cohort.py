@@ -52,7 +52,7 @@ def by_person(cohorts: list[Cohort]) -> list[Cohort]:
     if people is None:
         return cohorts
     return [
-        own._replace(outcome=people.outcome(own.outcome), etas=own.etas[:, people.rows])
+        own._replace(outcome=people.outcome(own.outcome), etas=own.etas[..., people.rows])
         for own in cohorts
     ]
 

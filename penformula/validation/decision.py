@@ -34,6 +34,7 @@ def _net_benefit(predictions: Predictions, treated: Any, thresholds: Any) -> Any
 def plot_decision_curve(source: Source, data: Any, time: Any, ax: Axes | None) -> Axes:
     """Plot the net benefit of treating the rows whose risk reaches a threshold, or all rows."""
     family = predictor_of(source).spec.family
+    family.refuse_classes("plot_decision_curve()", "Fit a binomial model of the class to treat.")
     if not (family.has_follow_up or (family.has_classes and family.has_intercept)):
         raise OptionError(
             "plot_decision_curve() needs absolute risks, from a Cox model or from a logistic model "

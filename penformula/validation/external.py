@@ -33,9 +33,8 @@ def _check_runaway(predictor: Predictor, cohort: Cohort) -> None:
     spec = predictor.spec
     outcome = cohort.outcome
     further = spec.linear_predictor(predictor.coefficients + predictor.runaway.drift, cohort.rows)
-    before, after = (
-        outcome.total * mean_loss(outcome.loss, eta) for eta in (cohort.etas[0], further)
-    )
+    loss = outcome.family.scoring_loss(outcome)
+    before, after = (outcome.total * mean_loss(loss, eta) for eta in (cohort.etas[0], further))
     if loss_diverges(before, after, outcome):
         names = listing(spec.layout.term_names(predictor.runaway.terms))
         raise FitError(
@@ -81,7 +80,7 @@ def validate_on(fitted: FitWithoutRows, data: Any, times: Any, seed: int) -> pd.
 
     estimate = pd.Series(metrics(outcome.rows))
     margin = jackknife(lambda rows: np.array([*metrics(rows).values()]), outcome, seed).margins
-    table = pd.DataFrame({"estimate": estimate}).join(interval(estimate, margin))
+    table = pd.DataFrame({"estimate": estimate}).join(interval(estimate, margin, outcome.family))
     return table.rename_axis(columns=_rows_used(given))
 
 

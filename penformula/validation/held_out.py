@@ -46,7 +46,7 @@ def _predict_held_out(
     coefficients = estimate.coefficients
     eta = design.eta(coefficients)
     loss = float(held_out_loss(design, training, Coefficients.of(coefficients))[0])
-    if not (np.isfinite(loss) and np.isfinite(eta[test]).all()):
+    if not (np.isfinite(loss) and np.isfinite(eta[..., test]).all()):
         raise FitError("The held-out deviance is not finite: a prediction overflows.")
     if estimate.runaway:
         further = Coefficients.of(coefficients + estimate.runaway.drift)
@@ -58,7 +58,7 @@ def _predict_held_out(
             )
     predicted = Predicted(eta, test, loss, design.outcome.family.cutoff(training.outcome, eta))
     if times is None or not len(times):
-        return predicted, Risks.none(len(eta))
+        return predicted, Risks.none(len(test))
     return predicted, _risks(training, procedure, eta, times)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
 from ..errors import OptionError, listing
+from ..families import Family
 from ..families.kaplan_meier import StepCurve, uncensored
 from ..families.outcome import Outcome
 from ..families.ranking import auc, ratio
@@ -18,18 +19,21 @@ from ..results.predictor import Predictor, read_times
 Metrics = dict[str, float]
 
 # Prefixes of the metrics that cannot exceed 1, and of the metrics that can be negative.
-_SHARES = ("auc", "brier", "concordance", "sensitivity", "specificity")
+_SHARES = ("accuracy", "auc", "brier", "concordance", "sensitivity", "specificity")
 _SIGNED = ("bias", "calibration", "cvl")
 
 
-def interval(estimate: pd.Series, margin: pd.Series | Floats) -> pd.DataFrame:
+def interval(estimate: pd.Series, margin: pd.Series | Floats, family: Family) -> pd.DataFrame:
     """Return the `lower` and `upper` limits of metrics, within their ranges.
 
     The interval of a ratio of observed to expected risk is symmetric on the log scale.
     """
     names = estimate.index.str
     lower = np.maximum(estimate - margin, np.where(names.startswith(_SIGNED), -np.inf, 0.0))
-    upper = np.minimum(estimate + margin, np.where(names.startswith(_SHARES), 1.0, np.inf))
+    highest = np.where(names.startswith(_SHARES), 1.0, np.inf)
+    if family.classes:  # the Brier score is then a sum over the classes
+        highest[estimate.index == "brier"] = 2.0
+    upper = np.minimum(estimate + margin, highest)
     is_ratio = names.startswith("observed_expected")
     factor = np.exp((margin / estimate).where(is_ratio))
     limits = {
@@ -39,13 +43,42 @@ def interval(estimate: pd.Series, margin: pd.Series | Floats) -> pd.DataFrame:
     return pd.DataFrame(limits)
 
 
+def _slope_of_classes(outcome: Outcome, eta: Floats, test: Mask) -> float:
+    """Return the one factor on all of eta that fits the `test` rows best, with new intercepts.
+
+    The classes that these rows lack are left out.
+    """
+    rows = np.flatnonzero(test)
+    own = outcome.subset(rows)
+    present = np.bincount(own.y.astype(int), minlength=len(outcome.family.classes)) > 0
+    if present.sum() < 2:
+        return np.nan
+    own = own.in_groups_of_classes(np.cumsum(present) - 1)
+    family = own.family
+    predictor = (eta[:1] if family.thresholds else eta[present])[:, rows] - own.offset
+    centre = predictor @ own.share
+    predictor -= centre[:, None]
+    sd = np.sqrt(np.mean(predictor**2 @ own.share))
+    if not sd > 1e-12 * np.abs(centre).max():
+        return np.nan
+    intercepts = np.eye(family.thresholds) if family.thresholds else family.mixing.T
+    start = own.offset + family.null_intercept(own)[0]
+    columns = np.empty((1 + len(intercepts), *start.shape))
+    columns[0] = predictor / sd
+    columns[1:] = intercepts[:, :, None]
+    return float(regress(own, columns, start)[0] / sd)
+
+
 def calibration(outcome: Outcome, eta: Floats, test: Mask) -> Metrics:
     """Return the calibration slope of the `test` rows, and their intercept at a slope of 1.
 
     Both come from regressing the outcome on the linear predictor `eta`, in the model's own family.
     A Cox model has no intercept. The slope is NaN if `eta` is constant, apart from the offset. A
-    logistic model also gets its observed over its expected risk.
+    logistic model also gets its observed over its expected risk. A response with classes has only a
+    slope.
     """
+    if outcome.family.classes:
+        return {"calibration_slope": _slope_of_classes(outcome, eta, test)}
     own = outcome.take(test)
     family = outcome.family
     ones = np.ones((int(family.has_intercept), len(eta)))

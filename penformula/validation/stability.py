@@ -21,7 +21,7 @@ from ..fitting.resampling.folds import half_sample
 from ..fitting.resampling.parallel import resample, successes
 from ..report import frequencies
 from ..report.tables import Summarized, Summary, failure_notes
-from ..results.effects import effects_table
+from ..results.effects import effect_columns, effects_table
 from ..results.fit import Fit
 from .false_terms import FalseTermsBound, FirstBlocks
 
@@ -153,7 +153,7 @@ def _fit_half(rerun: Rerun, job: tuple[int, bool]) -> _Choices:
     effects = {}
     for t in design.layout.collapsed.values():
         present = np.bincount(design.codes[t], half) > 0
-        own = estimate.marginal_sets.get(t, estimate.coefficients[design.layout.span(t)])
+        own = estimate.marginal_sets.get(t, design.layout.fused_labels(t, estimate.coefficients))
         effects[t] = np.where(present, own, np.nan)
     return _Choices(estimate.active, effects)
 
@@ -168,7 +168,7 @@ def _fused_shares(fit: Fit, term: int, halves: list[_Choices]) -> pd.DataFrame:
     present = np.isfinite(effects).astype(float)
     table = effects_table(fit.predictor, term)
     shares = pd.DataFrame(n_fused, table.index, table.index.rename(None)) / (present.T @ present)
-    order = np.argsort(table["effect"].to_numpy(), kind="stable")
+    order = np.argsort(table[effect_columns(fit.training.spec)[0]].to_numpy(), kind="stable")
     return shares.iloc[order, order]
 
 

@@ -21,29 +21,43 @@ from .metrics import Metrics, Risks, accuracy_at_times, calibration, check_times
 
 _ROWS_SCORED = 5_000  # by default, repeats continue until they have held out this many rows in all
 _MOST_REPEATS = 20
+_MOST_KINDS = 10  # more classes than this are reweighted in groups of similar rarity
 _MOST_WIDE_REPEATS = 5  # replaces _MOST_REPEATS if there are more columns than rows, to save time
 
 
 def _default_repeats(design: Design) -> int:
     """Return the number of repeats, which is larger the fewer the rows."""
     rows = design.outcome.n_copies
-    most = _MOST_REPEATS if design.layout.size <= rows else _MOST_WIDE_REPEATS
+    most = _MOST_REPEATS if design.layout.n_slopes < rows else _MOST_WIDE_REPEATS
     return min(math.ceil(_ROWS_SCORED / rows), most)
 
 
-def _with_more_events(outcome: Outcome) -> Outcome | None:
-    """Return the outcome reweighted so that its share of events is one standard error higher.
+def _with_other_shares(outcome: Outcome) -> list[Outcome]:
+    """Return reweighted outcomes that move the share of events, or of each class, by its error.
 
-    Random folds are balanced on the events, so their spread lacks the sampling error of that share.
-    The share is that of the resampling units with any event. None means that it does not vary.
+    Random folds are balanced on those shares, so their spread lacks the shares' sampling error. The
+    squared changes in a metric add up to that variance. A share is that of the resampling units
+    with any event, or of those whose rarest class is a given one.
     """
+    if not outcome.family.has_classes:
+        return []
     units = outcome.units
-    has_event = np.bincount(units, outcome.y) > 0
-    share = has_event.mean()
-    if not outcome.family.has_classes or share == 1:
-        return None
-    change = (has_event - share) / np.sqrt(len(has_event) * share * (1 - share))
-    return replace(outcome, weights=outcome.weights * np.maximum(1 + change[units], 0.1))
+    if outcome.family.classes:
+        kinds = outcome.family.fold_kinds(outcome, units)
+        kinds = kinds * _MOST_KINDS // max(kinds.max() + 1, _MOST_KINDS)
+        members = kinds == np.unique(kinds)[:, None]
+        shares = members.mean(axis=1, keepdims=True)
+        changes = (members - shares) / np.sqrt(len(kinds) * shares)
+    else:
+        has_event = np.bincount(units, outcome.y) > 0
+        share = has_event.mean()
+        if share == 1:
+            return []
+        changes = (has_event[None] - share) / np.sqrt(len(has_event) * share * (1 - share))
+    return [
+        replace(outcome, weights=outcome.weights * np.maximum(1 + own[units], 0.1))
+        for own in changes
+    ]
 
 
 def _all_metrics(
@@ -59,20 +73,21 @@ def _all_metrics(
 
 
 def _validate_fold(
-    shared: tuple[Validation, Outcome | None], job: tuple[int, int]
-) -> tuple[Metrics, Metrics]:
-    """Return a fold's metrics and, in the first repeat, their changes `_with_more_events`."""
-    validation, reweighted = shared
+    shared: tuple[Validation, list[Outcome]], job: tuple[int, int]
+) -> tuple[Metrics, list[Metrics]]:
+    """Return a fold's metrics and, in the first repeat, their changes `_with_other_shares`."""
+    validation, reweightings = shared
     held_out, risks = validation.predict(job)
     metrics = _all_metrics(validation, validation.design.outcome, held_out, risks)
     repeat, _ = job
-    if reweighted is None or repeat > 0:
-        return metrics, {}
-    test = reweighted.take(held_out.test)
-    held_out = held_out._replace(loss=test.total * mean_loss(test.loss, held_out.eta))
-    changed = _all_metrics(validation, reweighted, held_out, risks)
-    # The CVL is a total for these very rows, and is not a loss of the held-out rows alone.
-    return metrics, {name: changed[name] - metrics[name] for name in metrics if name != "cvl"}
+    changes = []
+    for reweighted in [] if repeat else reweightings:
+        test = reweighted.take(held_out.test)
+        own = held_out._replace(loss=test.total * mean_loss(test.loss, held_out.eta))
+        changed = _all_metrics(validation, reweighted, own, risks)
+        # The CVL is a total for these very rows, and is not a loss of the held-out rows alone.
+        changes.append({name: changed[name] - metrics[name] for name in metrics if name != "cvl"})
+    return metrics, changes
 
 
 def _interquartile_mean(values: Floats) -> float:
@@ -84,16 +99,17 @@ def validate(fit: Fit, folds: Any, repeats: int | None, seed: int, times: Any) -
     """Return the table of `validate()`: each metric's mean over the folds, with its interval.
 
     With K folds, the variance of a mean is sd^2 / (K - 1), which is Nadeau and Bengio's (2003) for
-    many repeats, plus the square of its change `_with_more_events`.
+    many repeats, plus the squares of its changes `_with_other_shares`.
     """
     design = fit.by_person
     checked = check_times(times, design.outcome, fit.predictor)
     splits = draw_splits(fit, folds, repeats or _default_repeats(design), seed)
     validation = Validation(design, fit.procedure, splits, checked)
     are_balanced = isinstance(folds, Integral)
-    shared = (validation, _with_more_events(design.outcome) if are_balanced else None)
+    shared = (validation, _with_other_shares(design.outcome) if are_balanced else [])
     results = resample(_validate_fold, shared, validation.jobs, "validation")
-    scores, changes = map(pd.DataFrame, zip(*successes(results, "folds")[0]))
+    by_fold, changes = zip(*successes(results, "folds")[0])
+    scores = pd.DataFrame(by_fold)
 
     table = pd.DataFrame({"mean": scores.mean(), "sd": scores.std(), "folds": scores.count()})
     table["failed"] = len(results) - table["folds"]
@@ -103,6 +119,8 @@ def validate(fit: Fit, folds: Any, repeats: int | None, seed: int, times: Any) -
         table.loc["calibration_slope", "mean"] = _interquartile_mean(slopes)
     per_repeat = table["folds"] / len(splits)
     within = table["sd"] ** 2 / (per_repeat - 1).where(per_repeat > 1)
-    table["se"] = np.sqrt(within + changes.reindex(columns=table.index).mean().fillna(0.0) ** 2)
+    mean_changes = [pd.DataFrame(own).mean() for own in zip(*filter(None, changes))]
+    of_shares = (pd.DataFrame(mean_changes, columns=table.index, dtype=float) ** 2).sum()
+    table["se"] = np.sqrt(within + of_shares)
     margin = critical_value(0.05, table["folds"].to_numpy() - 1.0) * table["se"]
-    return table.join(interval(table["mean"], margin))
+    return table.join(interval(table["mean"], margin, design.outcome.family))
