@@ -54,6 +54,13 @@ def clinic(n=120, seed=0):
     )
 
 
+def graded(n=150, seed=0):
+    """`clinic` with the response `grade`, whose four classes follow proportional odds."""
+    data = clinic(n, seed)
+    latent = data.y + np.random.default_rng([seed, 1]).logistic(size=n) / 2
+    return data.assign(grade=np.searchsorted([-1, 0, 1.2], latent))
+
+
 def noise(n, p, seed=0):
     random = np.random.default_rng(seed)
     x = pd.DataFrame(random.normal(size=(n, p))).add_prefix("x")

@@ -1,4 +1,4 @@
-"""Loaders for five classic data sets that R distributes. Each docstring credits the source."""
+"""Loaders for six classic data sets that R distributes. Each docstring credits the source."""
 
 from importlib.resources import files
 
@@ -131,6 +131,38 @@ def oats() -> pd.DataFrame:
     (72, 4)
     """
     return _read("oats")
+
+
+def housing() -> pd.DataFrame:
+    """Load a table of 1,681 Copenhagen tenants, by their satisfaction with their housing.
+
+    The data come from Madsen (1976), through R's MASS package (Venables and Ripley 2002).
+
+    Returns
+    -------
+    DataFrame
+        A row for each of the table's 72 cells, with these columns:
+
+        - `Sat` is the satisfaction, and `Infl` the tenant's influence on the management. Both are
+          ordered Categoricals: Low, Medium, High.
+        - `Type` is the kind of housing, and `Cont` the contact with other tenants: Low or High.
+        - `Freq` is the number of tenants in the cell.
+
+    References
+    ----------
+    Madsen, M. (1976). Statistical analysis of multiple contingency tables: two examples.
+    *Scandinavian Journal of Statistics* 3, 97–106.
+
+    Examples
+    --------
+    >>> import penformula as pf
+    >>> print(pf.datasets.housing()["Freq"].sum())
+    1681
+    """
+    grades = pd.CategoricalDtype(["Low", "Medium", "High"], ordered=True)
+    kinds = pd.CategoricalDtype(["Tower", "Apartment", "Atrium", "Terrace"])
+    contact = pd.CategoricalDtype(["Low", "High"])
+    return _read("housing").astype({"Sat": grades, "Infl": grades, "Type": kinds, "Cont": contact})
 
 
 def infert() -> pd.DataFrame:

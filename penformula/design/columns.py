@@ -207,7 +207,7 @@ def _find_constant(placed: _Placed, x: Columns) -> tuple[int | None, float]:
     return None, 1.0
 
 
-def _level_map(term: Term, main: MainEffect) -> Floats:
+def level_map(term: Term, main: MainEffect) -> Floats:
     """Return the matrix that maps a collapsed factor's centred level effects to `params`.
 
     The first row gives a shift of the intercept, and the other rows give the term's own parameters.
@@ -240,11 +240,11 @@ def _map_to_params(placed: _Placed, constant_rows: range, height: float) -> spar
 
     # A collapsed factor's contrasts may move part of an effect to the intercept.
     for t in placed.collapsed:
-        level_map = sparse.coo_array(_level_map(placed.terms[t], placed.factors[t]))
-        own_rows = sparse.eye_array(shape[0], level_map.shape[0] - 1, k=-placed.firsts[t])
+        own_map = sparse.coo_array(level_map(placed.terms[t], placed.factors[t]))
+        own_rows = sparse.eye_array(shape[0], own_map.shape[0] - 1, k=-placed.firsts[t])
         targets = sparse.hstack([to_params[:, [-1]], own_rows])
-        own_levels = sparse.eye_array(level_map.shape[1], shape[1], k=placed.terms[t].start)
-        to_params = sparse.csr_array(to_params + targets @ level_map @ own_levels)
+        own_levels = sparse.eye_array(own_map.shape[1], shape[1], k=placed.terms[t].start)
+        to_params = sparse.csr_array(to_params + targets @ own_map @ own_levels)
     return to_params
 
 

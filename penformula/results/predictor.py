@@ -12,6 +12,7 @@ import pandas as pd
 from ..arrays import Floats, Frozen, Indices, Mask
 from ..data.table import Table, in_days
 from ..design.classes import as_params, by_row, class_index
+from ..design.columns import level_map
 from ..design.spec import Spec
 from ..errors import DataError, OptionError, listing
 from ..families.baseline import BaselineHazard
@@ -87,9 +88,19 @@ class Predictor(Frozen):
         if which == "class":
             return self._likeliest(eta, index)
         if which == "linear" and family.thresholds:  # as in R's polr, without the thresholds
-            return pd.Series(eta[0] - self.coefficients[self.spec.layout.intercepts][0], index)
+            return pd.Series(eta[0] + self._first_threshold, index)
         values = family.mean(eta) if which == "mean" else eta
         return by_row(family, values, index)
+
+    @property
+    def _first_threshold(self) -> float:
+        """An ordinal model's lowest threshold, as it stands in `params`."""
+        layout = self.spec.layout
+        intercept = self.coefficients[layout.intercepts][0]
+        for t in layout.collapsed.values():  # whose contrasts may move an effect to the intercept
+            shift = level_map(layout.terms[t], layout.factors[t])[0]
+            intercept += shift @ self.coefficients[layout.span(t)]
+        return -intercept
 
     def _likeliest(self, eta: Floats, index: pd.Index) -> pd.Series:
         """Return each row's likeliest class as a Categorical, or NaN if it has no prediction."""

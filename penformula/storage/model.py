@@ -282,6 +282,7 @@ def encode_model(saved: Saved) -> Json:
         "variances": encode(fitted.variances),
         "runaway": _encode_runaway(predictor.runaway, kept, places),
         "table": None if saved.table is None else encode_frame(saved.table.reset_index()),
+        "table_corner": None if saved.table is None else saved.table.columns.name,
         "small_cells": bool(saved.small_cells),
         "summary": {
             "title": saved.summary.title,
@@ -360,6 +361,7 @@ def decode_model(stored: Json) -> Saved:
                 {name: table.pop(name) for name in ("class", "term", "level") if name in table}
             )
         )
+        table.columns.name = stored.get("table_corner")
     summary = stored["summary"]
     sections = [(caption, decode_frame(frame)) for caption, frame in summary["sections"]]
     fitted = _decode_fit(stored)
