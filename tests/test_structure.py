@@ -38,7 +38,7 @@ STAGES = [
         "fitting.defaults",
         "fitting.__init__",
     ),
-    *("results", "inference", "report", "storage", "validation", "api", "__init__"),
+    *("results", "inference", "report", "storage", "validation", "api", "estimators", "__init__"),
 ]
 CLASSES = [
     node for tree in SOURCES.values() for node in ast.walk(tree) if isinstance(node, ast.ClassDef)

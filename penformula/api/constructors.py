@@ -40,6 +40,7 @@ class Options(TypedDict, total=False):
     imputations: int
     robust: bool | None
     equal_var: bool | None
+    context: Mapping[str, Any] | None
 
 
 def glm(
@@ -78,11 +79,18 @@ def glm(
     data : DataFrame or dict
         The columns that the formula names, as a pandas frame, a polars frame or a dict. The data
         are never modified.
-    family : {"gaussian", "binomial", "poisson", "negbin", "gamma", "tweedie"}, default "gaussian"
-        The distribution of the response. The gaussian family has the identity link, the binomial
-        has the logit link, and the others have the log link. "negbin" is the negative binomial,
-        whose theta is estimated. For the other five, you may instead pass a statsmodels family
-        with the same link.
+    family : str, default "gaussian"
+        The distribution of the response:
+
+        - "gaussian" has the identity link, and "binomial" has the logit link.
+        - "poisson", "negbin", "gamma" and "tweedie" have the log link. "negbin" is the negative
+          binomial, whose theta is estimated.
+        - "ordinal" is the proportional odds model, for an ordered Categorical or whole numbers.
+        - "multinomial" is logistic regression for classes in no order. A term is selected for all
+          classes together.
+
+        For the gaussian, binomial, Poisson, gamma and Tweedie families, you may instead pass a
+        statsmodels family with the same link.
     power : float, optional
         The power of the mean in the Tweedie variance function, strictly between 1 and 2. The
         default is 1.5. Only ``family="tweedie"`` takes this option.
@@ -134,13 +142,17 @@ def glm(
     robust : bool, optional
         Whether to use sandwich (robust) standard errors and tests even without ``cluster()``,
         which always uses them. Any `weights` are then sampling weights, and are scaled to a mean
-        of 1 unless the response has binomial trials. By default, the sandwich is used for a 0/1 or
-        survival response whose weights are not whole numbers, and for a Fine-Gray model.
+        of 1 unless the response has binomial trials. By default, the sandwich is used for a 0/1,
+        ordinal, multinomial or survival response whose weights are not whole numbers, and for a
+        Fine-Gray model.
     equal_var : bool, optional
         Whether the tests and intervals of a gaussian model assume one variance for all rows. False
         gives the levels of its factors their own variances, as Welch's test does. By default, a
         model with a collapsed factor uses Welch's test unless the design is near balance and the
         variances look equal, and any other model assumes one variance.
+    context : dict, optional
+        The values and functions that the formula may name besides the data's columns, such as
+        ``{"cutoff": 60}``. By default, they are the variables of the calling code.
 
     Returns
     -------
@@ -205,7 +217,8 @@ def cox(
         event's absolute risk, with subdistribution hazard ratios and sandwich standard errors.
     **common
         The options `penalty`, `gamma`, `l1_ratio`, `adaptive`, `standardize`, `weights`, `groups`,
-        `network`, `smoothing`, `missing`, `imputations` and `robust`, which `glm` describes.
+        `network`, `smoothing`, `missing`, `imputations`, `robust` and `context`, which `glm`
+        describes.
 
     Returns
     -------
@@ -259,8 +272,8 @@ def anova(formula: str, data: Any, **common: Unpack[Options]) -> Model:
         are never modified.
     **common
         The options `penalty`, `gamma`, `l1_ratio`, `adaptive`, `standardize`, `weights`, `groups`,
-        `network`, `smoothing`, `missing`, `imputations`, `robust` and `equal_var`, which `glm`
-        describes. `penalty`, `gamma` and `l1_ratio` do not apply to collapsed factors.
+        `network`, `smoothing`, `missing`, `imputations`, `robust`, `equal_var` and `context`, which
+        `glm` describes. `penalty`, `gamma` and `l1_ratio` do not apply to collapsed factors.
 
     Returns
     -------
@@ -324,8 +337,8 @@ def _checked_switch(name: str, value: Any) -> bool | None:
 def _model(formula: str, data: Any, given: Options, family: Family, anova: bool = False) -> Model:
     """Check the shared options, build the design, and return the Model.
 
-    Only `glm`, `cox` and `anova` may call this function, and only directly: the formula's
-    variables are looked up two frames up the stack.
+    Only `glm`, `cox` and `anova` may call this function, and only directly: without `context`,
+    the formula's variables are looked up two frames up the stack.
     """
     known = Options.__annotations__
     for name in given:
@@ -341,8 +354,12 @@ def _model(formula: str, data: Any, given: Options, family: Family, anova: bool 
         raise OptionError('imputations belongs to missing="impute".')
     robust = _checked_switch("robust", given.get("robust"))
     equal_var = _checked_switch("equal_var", given.get("equal_var"))
-    caller = sys._getframe(2)  # the user's code, which called glm, cox or anova
-    scope = ChainMap(caller.f_locals, caller.f_globals)
+    scope = given.get("context")
+    if scope is None:
+        caller = sys._getframe(2)  # the user's code, which called glm, cox or anova
+        scope = ChainMap(caller.f_locals, caller.f_globals)
+    elif not isinstance(scope, Mapping):
+        raise OptionError(f'context must be a dict, such as {{"cutoff": 60}}, not {scope!r}.')
     weights = given.get("weights")
     arguments = DataArguments(data, weights, missing, scope, robust, equal_var, int(imputations))
     # Pausing the garbage collector saves a third of the time on thousands of columns.

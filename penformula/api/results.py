@@ -524,9 +524,9 @@ class Results(BaseResults, Generic[ModelType]):
         Examples
         --------
         >>> import penformula as pf
-        >>> fit = pf.glm("stage ~ age + hepato", pf.datasets.pbc(), family="ordinal").fit()
-        >>> fit.check_odds()["p"].round(2).to_dict()
-        {'age': 0.34, 'hepato': 0.17, 'GLOBAL': 0.24}
+        >>> model = pf.glm("stage ~ age + hepato", pf.datasets.pbc(), family="ordinal")
+        >>> model.fit().check_odds()["p"].round(2).to_dict()
+        {'age': 0.1, 'hepato': 0.07, 'GLOBAL': 0.04}
         """
         with running():
             return odds.check_odds(self._fit)

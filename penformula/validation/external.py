@@ -51,6 +51,12 @@ def _scores(fitted: FitWithoutRows, outcome: Outcome, eta: Floats) -> Metrics:
     return scores
 
 
+def cohort_scores(fitted: FitWithoutRows, data: Any) -> Metrics:
+    """Return the family's own metrics on the cohort in `data`, without any intervals."""
+    cohort = read_cohort(fitted.predictor, data)
+    return _scores(fitted, cohort.outcome, cohort.etas[0])
+
+
 def _risks(predictor: Predictor, cohort: Cohort, times: Any) -> Risks:
     """Return the risks of the cohort's rows by the user's `times`, if there are any."""
     if times is not None:
