@@ -8,7 +8,7 @@ import math
 from ..arrays import Floats, Indices
 from . import costs
 from .blocks.data import NORM, STEP, Penalty, Scratch
-from .blocks.kinds import block_step, is_selectable, is_single
+from .blocks.kinds import block_step, is_selectable, is_single, worst_violation
 from .blocks.norm import convex_bound, norm_step, shrink
 from .cholesky import Routine
 from .compiling import inlined, inner
@@ -75,7 +75,7 @@ def _sweep(
             x = shrink(penalty.shape, penalty.gamma, threshold, bound[at], abs(z))
             new[0] = math.copysign(x, z) if x > 0.0 else 0.0
         elif block.kind == NORM:
-            norm_step(penalty.shape, penalty.gamma, threshold, b[at:stop], q[at:], bound[at], new)
+            norm_step(penalty.shape, penalty.gamma, threshold, b, q, at, stop, bound[at], new)
         else:
             block_step(penalty, block, lam, b[at:stop], q[at:stop], bound[at:stop], scratch)
         for i in range(at, stop):
@@ -128,6 +128,11 @@ def minimize_model(
         newton_cost = moves**3 / costs.CHOLESKY_SPEEDUP + costs.NEWTON_SWEEPS * cost
         spent += cost + newton * newton_cost
         since_newton += cost
+        # A block has `depth` moves for each column of the design, and its violation is their norm.
+        # On correlated columns, a sweep of small moves can then leave a large violation.
+        if worst <= tolerance and penalty.depth > 1:
+            worst = worst_violation(penalty, members, lam, model.b, model.q, scratch) / 1.5
+            previous = math.inf
         if worst <= tolerance or spent > costs.BUDGET:
             break
         foreseen = 0.0

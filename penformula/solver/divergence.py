@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Indices, Record
-from .blocks.data import FREE, HELD, Penalty
+from .blocks.data import FREE, HELD, LASSO, Penalty
 from .blocks.kinds import is_unrestrained
 from .compiling import inner, new_record, record_type
 
@@ -75,10 +75,11 @@ def unrestrained_signature(penalty: Penalty, members: Indices, lam: float, theta
 
     The driver does not probe again while the checksum stays the same.
     """
+    is_lasso = penalty.shape == LASSO
     signature = 0
     for g in members:
         block = penalty.blocks[g]
-        if not is_unrestrained(penalty, block, lam, theta):
+        if block.kind != FREE and (is_lasso or not is_unrestrained(penalty, block, lam, theta)):
             continue
         for j in range(block.start, block.stop):
             column = penalty.columns[j]

@@ -5,6 +5,8 @@ no block outside the working set would enter. The Hessian affects only the direc
 so an old Hessian is kept until the extra steps have cost as much as a new Hessian would.
 """
 
+import math
+
 from ..arrays import Floats, Indices, Record
 from . import costs
 from .blocks.kinds import worst_violation
@@ -130,6 +132,8 @@ def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Ro
                 return FULL
             screening.status.waiting = False
             control.needs_newton = False
+            if working.size.width > before:  # the new blocks' violations are no sign of a stall
+                control.violation = math.inf
 
         width = working.size.width
         members = working.members[: working.size.blocks]

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Floats, Indices
 from . import cholesky
-from .blocks.data import HELD, Penalty
+from .blocks.data import HELD, NORM, Penalty
 from .blocks.kinds import (
     add_block_derivatives,
     block_leaders,
@@ -20,7 +20,7 @@ from .blocks.kinds import (
     stop_at_kinks,
     total_penalty,
 )
-from .blocks.norm import shape_at
+from .blocks.norm import norm_between, shape_at
 from .cholesky import Routine
 from .compiling import inlined, inner, kernel, summing
 from .matrix import copy
@@ -67,6 +67,10 @@ def number_unknowns(penalty: Penalty, members: Indices, b: Floats, slot: Indices
         stop = at + block.stop - block.start
         if is_single(block):
             slot[at] = 0 if b[at] != 0.0 else HELD
+        elif block.kind == NORM:
+            moves = norm_between(b, at, stop) > 0.0
+            for i in range(at, stop):
+                slot[i] = i - at if moves else HELD
         else:
             block_leaders(penalty, block, b[at:stop], slot[at:stop])
         for i in range(at, stop):
@@ -101,12 +105,13 @@ def add_penalty(
     for g in members:
         block = blocks[g]
         stop = at + block.stop - block.start
-        if not is_single(block):
+        is_zero = block.kind == NORM and slot[at] == HELD
+        if not (is_zero or is_single(block)):
             own = b[at:stop]
             add_block_derivatives(
                 penalty, block, lam, concavity, own, slot[at:], system, rhs, reals
             )
-        elif slot[at] != HELD:
+        elif not is_zero:
             threshold = lam * block.weight
             _, slope, curvature = shape_at(penalty.shape, penalty.gamma, threshold, abs(b[at]))
             rhs[slot[at]] -= math.copysign(slope, b[at])
@@ -243,9 +248,11 @@ def _advance(
     for g in members:
         block = blocks[g]
         stop = at + block.stop - block.start
+        outward = 0.0
         for i in range(at, stop):
             trial[i] = b[i] + t * direction[i]
-        if not is_single(block) or b[at] * direction[at] < 0.0:
+            outward += b[i] * direction[i]
+        if block.kind != NORM or outward < 0.0:
             kink = stop_at_kinks(penalty, block, t, b[at:stop], direction[at:], trial[at:])
             first = min(first, kink)
         at = stop

@@ -14,8 +14,10 @@ import numpy as np
 
 from ..arrays import Floats, Indices, Record, Records
 from . import sparse
+from .blocks.bilevel import bilevel_entry
 from .blocks.data import NORM, Blocks, Penalty
-from .blocks.kinds import block_entry, is_selectable, is_single
+from .blocks.kinds import is_selectable, is_single
+from .blocks.norm import norm_between
 from .compiling import inlined, inner, new_record, record_type, summing
 from .iterate import Iterate, quadratic_gradient
 from .losses.data import Loss
@@ -115,8 +117,11 @@ def _bound_entries(
         if position[start] != OUTSIDE or not is_selectable(block):
             continue
         size = abs(first * latest[start] + second * earlier[start])
-        for j in range(block.start + 1, block.stop):
-            size = math.sqrt(size * size + (first * latest[j] + second * earlier[j]) ** 2)
+        if block.stop > block.start + 1:
+            square = size * size
+            for j in range(start + np.uint64(1), np.uint64(block.stop)):
+                square += (first * latest[j] + second * earlier[j]) ** 2
+            size = math.sqrt(square)
         bound = (size + rest) / block.weight if block.kind == NORM else math.inf
         entry[g] = bound
         unsettled += (block.stop - block.start) * (bound >= horizon)
@@ -185,8 +190,10 @@ def _set_entries(
         block = blocks[g]
         if is_single(block):
             entry[g] = abs(gradient[block.start]) / block.weight
+        elif block.kind == NORM:
+            entry[g] = norm_between(gradient, block.start, block.stop) / block.weight
         elif is_selectable(block):
-            entry[g] = block_entry(block, columns, gradient[block.start : block.stop])
+            entry[g] = bilevel_entry(block, columns, gradient[block.start : block.stop])
         highest = max(highest, entry[g])
     return highest
 

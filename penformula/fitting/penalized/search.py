@@ -136,14 +136,17 @@ class Search:
         """Score the default grid, and continue past its end while the criterion may improve."""
         path_solver = self.path_solver
         self.on_own_grid = True
-        if may_stop_early and self._folds and path_solver.problem.parameters > _FEW_COLUMNS:
+        staged = may_stop_early and path_solver.problem.parameters > _FEW_COLUMNS
+        if staged and self._folds:
             going = self._search_until_turned(self._folds)
         else:
             going = self.extend(path_solver.grid(), own_grid=True)
         while going and (self._tied_for_best()[-1] or self._has_more_to_find()):
-            going = self._extend_past_the_end()
+            going = self._extend_past_the_end(staged)
+        if self._folds:
+            self._folds.finish()
 
-    def _extend_past_the_end(self) -> bool:
+    def _extend_past_the_end(self, staged: bool = False) -> bool:
         """Score some smaller lams if any are worth trying, and return whether more could follow."""
         path_solver = self.path_solver
         if not path_solver.wide and self._is_as_good_as_unpenalized():
@@ -152,7 +155,8 @@ class Search:
             return False
         if path_solver.lam < _LEAST_RATIO * path_solver.lam_max:
             return False
-        return self.extend(path_solver.grid(len(self), len(self) + _EXTENSION), own_grid=True)
+        lams = path_solver.grid(len(self), len(self) + _EXTENSION)
+        return self.extend(lams, own_grid=True, staged=staged)
 
     def extend_if_best_is_near_the_end(self) -> bool:
         """Continue the default grid if new scores call for that. Return whether lams were added."""
@@ -190,7 +194,6 @@ class Search:
                 soonest = stop + _LONG_STAGE
             if self._stopped_early or not going:
                 break
-        folds.finish()
         return going and not self._stopped_early
 
     def _turns(self) -> tuple[tuple[int, float], ...]:

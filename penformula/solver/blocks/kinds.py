@@ -9,13 +9,12 @@ import math
 
 from ...arrays import Floats, Indices, Record, Records
 from ..compiling import inlined, inner
-from .bilevel import bilevel_entry, shrink_members, tangents
+from .bilevel import shrink_members, tangents
 from .data import (
     CURVATURES,
     FREE,
     FUSED,
     HELD,
-    LASSO,
     NOMINAL,
     NORM,
     SLOPES,
@@ -32,7 +31,7 @@ from .joint_fusion import (
     joint_leaders,
     joint_value,
 )
-from .norm import add_derivatives, norm, norm_step, shape_at, subgradient_distance
+from .norm import add_derivatives, norm, norm_between, norm_step, shape_at, subgradient_distance
 
 
 @inlined
@@ -97,7 +96,7 @@ def block_step(
     reals = scratch.reals
     out = reals[STEP, : len(b)]
     if block.kind == NORM:
-        norm_step(penalty.shape, penalty.gamma, lam * block.weight, b, q, h[0], out)
+        norm_step(penalty.shape, penalty.gamma, lam * block.weight, b, q, 0, len(b), h[0], out)
     elif _is_joint(penalty, block):
         first = block.start // penalty.depth
         fuse_jointly(
@@ -154,9 +153,9 @@ def worst_violation(
             slope = shape_at(penalty.shape, penalty.gamma, threshold, abs(b[at]))[1]
             gap = abs(q[at] + math.copysign(slope, b[at])) if b[at] else abs(q[at]) - slope
         elif block.kind == NORM:
-            size = norm(b[at:stop])
+            size = norm_between(b, at, stop)
             slope = shape_at(penalty.shape, penalty.gamma, threshold, size)[1]
-            gap = subgradient_distance(b[at:stop], q[at:stop], size, slope)
+            gap = subgradient_distance(b, q, at, stop, size, slope)
         else:
             gap = _block_violation(penalty, block, lam, b[at:stop], q[at:stop], scratch)
         worst = max(worst, gap)
@@ -179,7 +178,7 @@ def total_penalty(
         block = blocks[g]
         stop = at + block.stop - block.start
         if block.kind == NORM:
-            size = abs(b[at]) if is_single(block) else norm(b[at:stop])
+            size = abs(b[at]) if is_single(block) else norm_between(b, at, stop)
             total += shape_at(penalty.shape, penalty.gamma, lam * block.weight, size)[0]
         else:
             total += block_penalty(penalty, block, lam, b[at:stop], reals)[0]
@@ -188,26 +187,16 @@ def total_penalty(
 
 
 @inlined
-def block_entry(block: Record, columns: Records, q: Floats) -> float:
-    """Return the lam below which a selectable block with gradient q would leave zero."""
-    if block.kind == NORM:
-        return norm(q) / block.weight
-    return bilevel_entry(block, columns, q)
-
-
-@inlined
 def is_unrestrained(penalty: Penalty, block: Record, lam: float, theta: Floats) -> bool:
-    """Return whether the block might grow without its penalty growing too.
+    """Return whether a block under MCP or SCAD might grow without its penalty growing too.
 
-    Under MCP or SCAD, a SPARSE or COMPOSITE block always counts, whatever its size.
+    A SPARSE or COMPOSITE block always counts, whatever its size.
     """
-    if block.kind == FREE:
-        return True
-    if block.kind == FUSED or penalty.shape == LASSO:
+    if block.kind == FUSED:
         return False
     if block.kind != NORM:
         return True
-    size = norm(theta[block.start : block.stop])
+    size = norm_between(theta, block.start, block.stop)
     return shape_at(penalty.shape, penalty.gamma, lam * block.weight, size)[1] == 0
 
 

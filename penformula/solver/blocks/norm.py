@@ -2,9 +2,14 @@
 
 The threshold t is lam times the block's weight. `shape` chooses the penalty, and `gamma` is the
 concavity parameter of MCP and SCAD. docs/methods.md gives the formulas.
+
+The functions that run for every block of every sweep take the block's `start` and `stop`, since the
+reference counts of slices would take longer than a narrow block's arithmetic.
 """
 
 import math
+
+import numpy as np
 
 from ...arrays import Floats, Indices
 from ..compiling import inner, summing
@@ -13,10 +18,15 @@ from .data import LASSO, MCP
 _CONVEXITY_MARGIN = 1.05  # a step's curvature is at least this multiple of the largest -P''
 
 
-@summing
+@inner
 def norm(v: Floats) -> float:
+    return norm_between(v, 0, len(v))
+
+
+@summing
+def norm_between(v: Floats, start: int, stop: int) -> float:
     total = 0.0
-    for i in range(len(v)):
+    for i in range(np.uint64(start), np.uint64(stop)):  # unsigned indices need no test of sign
         total += v[i] * v[i]
     return math.sqrt(total)
 
@@ -70,29 +80,39 @@ def shrink(shape: int, gamma: float, t: float, h: float, z: float) -> float:
 
 @inner
 def norm_step(
-    shape: int, gamma: float, t: float, b: Floats, q: Floats, h: float, out: Floats
+    shape: int,
+    gamma: float,
+    t: float,
+    b: Floats,
+    q: Floats,
+    start: int,
+    stop: int,
+    h: float,
+    out: Floats,
 ) -> None:
     """Fill `out` with the x that minimizes q'(x - b) + h |x - b|^2 / 2 + P(|x|; t).
 
     The minimizer is b - q / h with its norm thresholded by `shrink`.
     """
     square = 0.0
-    for i in range(len(b)):
-        out[i] = b[i] - q[i] / h
+    for i in range(stop - start):
+        out[i] = b[start + i] - q[start + i] / h
         square += out[i] * out[i]
     z = math.sqrt(square)
     x = shrink(shape, gamma, t, h, z)
-    for i in range(len(b)):
+    for i in range(stop - start):
         out[i] = out[i] * (x / z) if x > 0.0 else 0.0
 
 
 @inner
-def subgradient_distance(b: Floats, q: Floats, size: float, slope: float) -> float:
+def subgradient_distance(
+    b: Floats, q: Floats, start: int, stop: int, size: float, slope: float
+) -> float:
     """Return the distance from -q to the subdifferential of P(|b|), given |b| and P'(|b|)."""
     if size == 0.0:
-        return max(norm(q) - slope, 0.0)
+        return max(norm_between(q, start, stop) - slope, 0.0)
     square = 0.0
-    for i in range(len(b)):
+    for i in range(start, stop):
         square += (q[i] + slope * b[i] / size) ** 2
     return math.sqrt(square)
 
