@@ -107,7 +107,7 @@ class Problem:
     def new_solver(self, loss: Loss | None = None) -> Solver:
         """Return a new solver on this problem's columns, for `loss` or else the problem's loss."""
         outcome = self.design.outcome
-        scale = outcome.unit * np.sqrt(outcome.curvature)
+        scale = outcome.unit * np.sqrt(outcome.curvature * self.free.depth)
         return Solver(self.coordinates.matrix, loss or self.loss, self.free, scale)
 
     def solver_at(self, eta: Floats, loss: Loss) -> Solver:
