@@ -514,7 +514,8 @@ class Results(BaseResults, Generic[ModelType]):
         DataFrame
             The statistic `chisq`, its `df` and its p-value `p`, for each term in the model and for
             all terms together ("GLOBAL"). A small p-value is evidence that the odds ratio differs
-            between thresholds. If classes were joined, the table's top left corner says so.
+            between thresholds. If classes were joined, the table's top left corner says so. A test
+            is NaN if it has under two clusters of rows for each degree of freedom.
 
         References
         ----------

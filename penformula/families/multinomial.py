@@ -64,8 +64,11 @@ class Multinomial(ManyClasses):
         return (log_shares - log_shares.mean())[:, None], True
 
     def scarce_outcomes(self, data: Observations) -> float:
-        """Return twice the number of rows outside the largest class, as for two classes."""
-        return float(2 * (1 - self.shares(data).max()) * data.represented)
+        """Return twice the rows outside the largest class, as for two classes, times sqrt(K - 1).
+
+        That factor is from simulation: the inflation grows more slowly than the parameters do.
+        """
+        return float(2 * (1 - self.shares(data).max()) * data.represented * self.depth**0.5)
 
     def is_ordinary_limit(self, data: Observations, loss: float, terms: int, size: int) -> bool:
         """Return whether some classes still overlap, however many terms separate the others."""

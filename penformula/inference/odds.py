@@ -94,6 +94,8 @@ def check_odds(fit: Fit) -> pd.DataFrame:
             "even after joining neighbours."
         )
     table = score_table(fit, partial(_efficient_score, fit, groups), outcome.total)
+    if outcome.robust:  # the statistic cannot exceed the number of clusters
+        table.loc[2 * table["df"] > outcome.n_independent, ["chisq", "p"]] = np.nan
     if groups.max() == family.thresholds:
         return table
     return table.rename_axis(columns=f"{len(groups)} classes joined into {groups.max() + 1}")

@@ -130,7 +130,7 @@ def minimize_model(
         since_newton += cost
         # A block has `depth` moves for each column of the design, and its violation is their norm.
         # On correlated columns, a sweep of small moves can then leave a large violation.
-        if worst <= tolerance and penalty.depth > 1:
+        if worst <= tolerance and penalty.depth > 1 and not newton:
             worst = worst_violation(penalty, members, lam, model.b, model.q, scratch) / 1.5
             previous = math.inf
         if worst <= tolerance or spent > costs.BUDGET:

@@ -17,9 +17,11 @@ from ...arrays import Floats, Indices, Records
 from ..compiling import inlined, inner
 from .data import HELD
 
-_MOST_SWEEPS = 1000
+_MOST_SWEEPS = 200
 _PRECISION = 1e-4  # ascent stops once a sweep's largest move is this share of the whole step
 _ROUNDING = 1e-14  # a move or a distance below this share of the coefficients is rounding error
+_NEAR = 1e-6  # a pair is nearly fused if its dual could move it by 1 / _NEAR times its distance
+_MARGIN = 1.01  # ascent is slow at the very lam where the first levels part, so paths start above
 _REWEIGHTINGS = 100  # in the search for the lam at which the first levels part
 
 
@@ -47,16 +49,18 @@ def _start_duals(
 ) -> None:
     """Give each pair that is apart in b its gradient as the dual, and apply all the duals to x.
 
-    A fused pair keeps its dual from the last step.
+    A pair that is fused, or nearly, has no reliable direction, and keeps its dual from the last
+    step.
     """
     depth = duals.shape[2]
     for k in range(len(b) // depth):
         for m in range(k):
             distance = _distance(b, depth, k, m)
+            is_apart = distance * min(levels[k].pull, levels[m].pull) > _NEAR * lam * w[k, m]
             for s in range(depth if w[k, m] > 0.0 else 0):
                 i = k * depth + s
                 j = m * depth + s
-                if distance > 0.0:
+                if is_apart:
                     duals[k, m, s] = lam * w[k, m] * (b[i] - b[j]) / distance
                 x[i] -= duals[k, m, s] / levels[k].pull
                 x[j] += duals[k, m, s] / levels[m].pull
@@ -108,7 +112,7 @@ def _sweep_duals(
     return largest
 
 
-@inlined
+@inner
 def _tie(levels: Records, depth: int, x: Floats) -> None:
     """Give all levels of each fused set their weighted mean, so that ties are exact."""
     for k in range(len(x) // depth):
@@ -153,8 +157,16 @@ def fuse_jointly(
         for i in range(len(b)):
             step = max(step, abs(x[i] - b[i]))
         if move <= max(_PRECISION * step, _ROUNDING * size):
-            break
+            _tie(levels, depth, x)
+            return
+
+    # The ascent has not finished, so its step is taken only if it descends.
     _tie(levels, depth, x)
+    change = lam * (joint_value(w, depth, x) - joint_value(w, depth, b))
+    for i in range(len(b)):
+        change += (q[i] + h[i] * (x[i] - b[i]) / 2) * (x[i] - b[i])
+    for i in range(len(b) if change >= 0.0 else 0):
+        x[i] = b[i]
 
 
 @inner
@@ -231,4 +243,4 @@ def joint_entry(w: Floats, gradient: Floats) -> float:
         if not least:
             break
         conductance = np.minimum(conductance / np.maximum(load / load.max(), 0.5), 1e6 * w)
-    return float(1.001 * least)
+    return float(_MARGIN * least)
