@@ -212,6 +212,17 @@ def test_a_stored_model_of_matched_sets_opens_whole():
     np.testing.assert_allclose(metrics, want["validate"], 1e-7)
 
 
+@pytest.mark.parametrize("name", ["ordinal", "multinomial"])
+def test_a_stored_model_of_classes_opens_whole(name):
+    kept = Path(__file__).parent / "version2"
+    loaded = pf.load(kept / f"{name}.json")
+    want = json.loads((kept / "answers.json").read_text(encoding="utf-8"))[name]
+    housing = pf.datasets.housing()
+    np.testing.assert_allclose(loaded.predict(housing[::18]), want["predict"], 1e-10)
+    np.testing.assert_allclose(loaded.table()["upper"].dropna(), want["upper"], 1e-9)
+    np.testing.assert_allclose(loaded.validate(data=housing)["estimate"], want["validate"], 1e-6)
+
+
 def test_a_level_without_an_estimate(tmp_path):
     data = DATA.assign(ill=DATA.ill * (DATA.f != "p"))
     fit = model("binomial", "a * g + f", data).fit(0)
