@@ -97,12 +97,16 @@ class BaseResults(ABC):
         effects are given with each interacting factor at its reference level, each interacting 0/1
         variable at 0, and any other interacting column at its median.
 
+        An ordinal model's odds ratios are for being in a higher class. A multinomial model has a
+        set of rows for each class, whose odds are against those of a reference class.
+
         Parameters
         ----------
         reference : dict, optional
             Reference levels by factor, such as ``{"race": "white"}``. By default, the reference is
             the level that ``Treatment()`` or ``relevel()`` names in the formula, or else a level
-            such as "no" or False, or else the first level.
+            such as "no" or False, or else the first level. In a multinomial model, the response's
+            name sets the reference class in the same way.
         alpha : float, default 0.05
             The intervals have the confidence level 1 - `alpha`.
         per : {"unit", "sd"}, default "unit"
@@ -112,7 +116,8 @@ class BaseResults(ABC):
         Returns
         -------
         DataFrame
-            A table indexed by `term` and `level`, with these columns:
+            A table indexed by `term` and `level`, after `class` in a multinomial model, with these
+            columns:
 
             - `n` is the number of people. For a 0/1 variable, it counts those with the value 1. A
               level or a 0/1 value that was imputed is not counted.
@@ -156,7 +161,8 @@ class BaseResults(ABC):
         Series
             The `estimate`, which is a difference in a linear model and a ratio otherwise, with
             Wald's 95% interval from `lower` to `upper` and the p-value `p`. The last three are NaN
-            unless the fit comes from `Model.fit_unpenalized`.
+            unless the fit comes from `Model.fit_unpenalized`. A multinomial model gives a
+            DataFrame, with such a row for each class against the reference class.
 
         Examples
         --------
@@ -184,7 +190,8 @@ class BaseResults(ABC):
         DataFrame
             A row for each level, with its count `n`, its `effect` and its `cluster`. Levels with
             exactly the same effect form a cluster of levels, and the clusters are lettered from
-            "A", which has the lowest effect. For the margin of an interaction, see `partition`.
+            "A", which has the lowest effect. For the margin of an interaction, see `partition`. A
+            multinomial model has a column such as ``effect[High]`` for each class.
 
         Examples
         --------
@@ -243,10 +250,10 @@ class BaseResults(ABC):
             of any offset. A row with a missing value in one of those columns gets NaN, unless the
             model has ``missing="impute"``. A missing predictor is then imputed from the row's
             other predictors. The default is the training rows, which a loaded model does not have.
-        which : {"mean", "linear"}, default "mean"
+        which : {"mean", "linear", "class"}, default "mean"
             The scale of the predictions. "mean" is the expected response, such as a probability,
             or for a Cox model the hazard ratio relative to the average training row. "linear" is
-            the linear predictor.
+            the linear predictor. "class" is the likeliest class of an ordinal or multinomial model.
         unknown : {"error", "average"}, default "error"
             How to treat a level that was not in the training data. "error" raises an error.
             "average" gives the level the mean effect of the factor's levels, or in an ordered
@@ -254,8 +261,10 @@ class BaseResults(ABC):
 
         Returns
         -------
-        Series
-            A prediction for each row, with the rows' index.
+        Series or DataFrame
+            A prediction for each row, with the rows' index. The probabilities of an ordinal or
+            multinomial model have a column for each class, as do a multinomial model's linear
+            predictors.
 
         Examples
         --------
@@ -371,7 +380,8 @@ class BaseResults(ABC):
         -------
         DataFrame
             A row for each new row, with the `estimate` and its limits `lower` and `upper`. The
-            limits are NaN if the data do not determine them, as for a level without events.
+            limits are NaN if the data do not determine them, as for a level without events. An
+            ordinal or multinomial model has a row for each new row and `class`.
 
         Examples
         --------
@@ -415,11 +425,13 @@ class BaseResults(ABC):
 
         - Every family has `calibration_slope`, for which 1 is ideal.
         - Every family but Cox has `deviance`.
-        - A model with an intercept has `calibration_intercept`, for which 0 is ideal.
+        - A model with one intercept has `calibration_intercept`, for which 0 is ideal.
         - The gaussian family adds `bias`, `residual_variance` and the mean squared error `mse`.
         - The binomial family adds `observed_expected` (the observed over the mean predicted risk),
           `auc`, `brier`, `sensitivity` and `specificity`. The last two use the cut-off that
           maximizes Youden's index in the training rows.
+        - The ordinal family adds `brier` and `concordance`, and the multinomial family adds `brier`
+          and `accuracy`. Their Brier score is a sum over the classes, from 0 to 2.
         - A conditional logistic model has the `concordance` within matched sets.
         - A Cox model has Harrell's `concordance` and, without `data`, the cross-validated partial
           log-likelihood `cvl`.

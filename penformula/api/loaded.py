@@ -41,7 +41,7 @@ class LoadedResults(BaseResults):
         The name of the family, such as "gaussian", "binomial" or "cox".
     method : str
         The name of the fitting method, such as "lasso".
-    params : Series
+    params : Series or DataFrame
         The coefficients. Factors that were not selected are left out of the file, and so of
         `params`.
     selected : list of str
@@ -71,9 +71,9 @@ class LoadedResults(BaseResults):
     rsquared : float
         Cox and Snell's R squared, on the training rows.
     rsquared_nagelkerke : float
-        Nagelkerke's R squared. Only binomial, Poisson, negative binomial and Cox models have it.
+        Nagelkerke's R squared. Gaussian, gamma and Tweedie models do not have it.
     dispersion : float
-        Pearson's estimate of the dispersion. A Cox model does not have it.
+        Pearson's estimate of the dispersion. Cox, ordinal and multinomial models do not have it.
     theta : float
         The negative binomial's shape parameter. Other families do not have it.
     """

@@ -71,7 +71,10 @@ class Path:
 
     @cached_property
     def params(self) -> pd.DataFrame:
-        """The coefficients, with a row for each `lam` and the columns of `Model.exog`."""
+        """The coefficients, with a row for each `lam` and the columns of `Model.exog`.
+
+        A multinomial model has those columns for each class. An ordinal model adds its thresholds.
+        """
         coefficients = self._path.coefficients
         layout = self._spec.layout
         params = layout.to_params[:, coefficients.rows] @ coefficients.values

@@ -65,11 +65,13 @@ class Results(BaseResults, Generic[ModelType]):
         The model that was fitted.
     method : str
         The name of the fitting method, such as "lasso", "group MCP" or "stepwise".
-    params : Series
+    params : Series or DataFrame
         The coefficients of the columns of `Model.exog`, in the data's units. A block that was not
         selected has coefficients of exactly 0. In an unpenalized fit, an aliased column (a linear
         combination of the others) also has 0, and a coefficient that separation leaves without an
-        estimate is NaN.
+        estimate is NaN. An ordinal model has its thresholds last, and no intercept. A multinomial
+        model has a column for each class, here and in `bse` and `pvalues`, and each row sums to 0.
+        `conf_int` and `cov_params` are then indexed by class and name.
     selected : list of str
         The names of the penalized blocks that are in the model. Terms in ``free()`` are always in
         the model, and are not listed.
@@ -217,10 +219,10 @@ class Results(BaseResults, Generic[ModelType]):
     def rsquared_nagelkerke(self) -> float:
         """Nagelkerke's R squared, which is `rsquared` divided by its largest possible value.
 
-        Only binomial, Poisson, negative binomial and Cox models have this attribute.
+        Gaussian, gamma and Tweedie models do not have this attribute.
         """
         if self._fit.statistics.rsquared_nagelkerke is None:
-            raise UnavailableError("Nagelkerke's R squared is for binomial, count and Cox models.")
+            raise UnavailableError("Nagelkerke's R squared is not for a continuous response.")
         return self._fit.statistics.rsquared_nagelkerke
 
     @property
@@ -228,7 +230,7 @@ class Results(BaseResults, Generic[ModelType]):
         """The estimated dispersion, which is Pearson's chi-squared divided by `df_resid`.
 
         With frequency weights, the divisor counts people and not rows. Every generalized linear
-        model has this attribute, and a Cox model does not.
+        model has this attribute, but Cox, ordinal and multinomial models do not.
         """
         if self._fit.dispersion is None:
             raise UnavailableError(f"A {self._predictor.spec.family.name} model has no dispersion.")
@@ -257,7 +259,8 @@ class Results(BaseResults, Generic[ModelType]):
     def resid(self) -> pd.Series | pd.DataFrame:
         """The residual of each row used, which is the response minus the fitted mean.
 
-        For a Cox model, these are the martingale residuals.
+        For a Cox model, these are the martingale residuals. An ordinal or multinomial model has a
+        column for each class, which holds the class's indicator minus its probability.
         """
         outcome = self._fit.design.outcome
         residuals = outcome.family.residuals(outcome, self._fit.predicted)
@@ -756,7 +759,8 @@ class Results(BaseResults, Generic[ModelType]):
         -------
         DataFrame
             A row for each block. A factor with over two levels has its joint test, followed by a
-            row such as ``rx[Lev]`` for each level against the reference. The columns are:
+            row such as ``rx[Lev]`` for each level against the reference. In a multinomial model,
+            those rows are repeated for each class, as in ``rx[Lev] (High)``. The columns are:
 
             - `estimate`, on the scale of the coefficients, such as a log odds ratio. It is NaN for
               a block of several columns, and under splitting for a block that neither the fit nor a

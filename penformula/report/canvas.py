@@ -42,9 +42,9 @@ def literal(*texts: Any) -> dict[str, Any]:
     return {"parse_math": False, "usetex": False, "family": fonts_for("".join(map(str, texts)))}
 
 
-def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], **place: Any) -> None:
     """Add a legend whose labels are shown as written, even if they hold $ or start with _."""
-    texts = ax.legend(handles, [""] * len(labels), fontsize=8, frameon=False).get_texts()
+    texts = ax.legend(handles, [""] * len(labels), fontsize=8, frameon=False, **place).get_texts()
     for text, label in zip(texts, labels):
         text.set(text=label, **literal(label))
 

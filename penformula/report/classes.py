@@ -66,6 +66,6 @@ def class_notes(fit: Fit) -> list[str]:
         notes.append("A term is selected for all classes together.")
     if rare := [family.classes[k] for k in np.flatnonzero(family.people(outcome) < _FEW_PEOPLE)]:
         notes.append(
-            f"The ratios of {listing(rare, 10)} rest on under {_FEW_PEOPLE} rows in a class."
+            f"Classes with under {_FEW_PEOPLE} rows have unreliable ratios: {listing(rare, 10)}."
         )
     return notes

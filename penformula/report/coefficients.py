@@ -226,17 +226,17 @@ def effect_sections(fit: Fit, terms: list[int]) -> list[Section]:
     references = choose_references(fit.predictor)
     rows = effect_rows(fitted, listed, references)
     name = (spec.family.ratio or "difference").capitalize()
-    how = "as in table(): against the reference level, or per unit"
     if fit.layout.n_equations == 1 or rows.empty:
-        return [(f"{name}s, {how}", _effect_table(fit, rows))]
+        caption = f"{name}s, as in table(): against the reference level, or per unit"
+        return [(caption, _effect_table(fit, rows))]
 
-    against = f"against {plain(reference_class(spec, references))}"
+    against = f"against {plain(reference_class(spec, references))}, as in table()"
     tables = {
         plain(spec.family.classes[k]): _effect_table(fit, own) for k, own in rows.groupby("class")
     }
     if fit.estimate.is_classical:
-        return [(f"{name}s of {label} {against}, {how}", own) for label, own in tables.items()]
+        return [(f"{name}s of {label} {against}", own) for label, own in tables.items()]
     first, *_ = tables.values()
     ratios = {f"OR[{label}]": own[spec.family.ratio].to_numpy() for label, own in tables.items()}
     table = first[["n"]].assign(**ratios, **first.filter(["note"]))
-    return [(f"{name}s of each class {against}, {how}", table)]
+    return [(f"{name}s of each class {against}", table)]

@@ -76,7 +76,8 @@ def _plot_forest(fit: Fit, terms: list[int], title: str, ax: Axes | None) -> Axe
         spec = fit.training.spec
         label += f" against {short(reference_class(spec, choose_references(fit.predictor)))}"
         marks = [ax.scatter([], [], c=f"C{k}", s=24) for k in range(len(classes))]
-        legend(ax, marks, [short(spec.family.classes[k]) for k in classes])
+        labels = [short(spec.family.classes[k]) for k in classes]
+        legend(ax, marks, labels, loc="upper left", bbox_to_anchor=(1, 1))
     if fit.estimate.is_classical:
         ax.hlines(places, values["lower"], values["upper"], colors=colours, linewidth=1.2)
         label += " (95% interval)"

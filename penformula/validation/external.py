@@ -86,7 +86,7 @@ def validate_on(fitted: FitWithoutRows, data: Any, times: Any, seed: int) -> pd.
 
     estimate = pd.Series(metrics(outcome.rows))
     margin = jackknife(lambda rows: np.array([*metrics(rows).values()]), outcome, seed).margins
-    table = pd.DataFrame({"estimate": estimate}).join(interval(estimate, margin, outcome.family))
+    table = pd.DataFrame({"estimate": estimate}).join(interval(estimate, margin, outcome))
     return table.rename_axis(columns=_rows_used(given))
 
 

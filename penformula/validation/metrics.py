@@ -9,7 +9,6 @@ import pandas as pd
 
 from ..arrays import Floats, Indices, Mask
 from ..errors import OptionError, listing
-from ..families import Family
 from ..families.kaplan_meier import StepCurve, uncensored
 from ..families.outcome import Outcome
 from ..families.ranking import auc, ratio
@@ -23,7 +22,7 @@ _SHARES = ("accuracy", "auc", "brier", "concordance", "sensitivity", "specificit
 _SIGNED = ("bias", "calibration", "cvl")
 
 
-def interval(estimate: pd.Series, margin: pd.Series | Floats, family: Family) -> pd.DataFrame:
+def interval(estimate: pd.Series, margin: pd.Series | Floats, outcome: Outcome) -> pd.DataFrame:
     """Return the `lower` and `upper` limits of metrics, within their ranges.
 
     The interval of a ratio of observed to expected risk is symmetric on the log scale.
@@ -31,8 +30,12 @@ def interval(estimate: pd.Series, margin: pd.Series | Floats, family: Family) ->
     names = estimate.index.str
     lower = np.maximum(estimate - margin, np.where(names.startswith(_SIGNED), -np.inf, 0.0))
     highest = np.where(names.startswith(_SHARES), 1.0, np.inf)
-    if family.classes:  # the Brier score is then a sum over the classes
-        highest[estimate.index == "brier"] = 2.0
+    if outcome.family.classes:
+        highest[estimate.index == "brier"] = 2.0  # a sum over the classes
+        # A perfect score has no spread. Its exact lower limit also bounds that of any other score.
+        independent = outcome.n_copies if outcome.clusters is None else outcome.n_independent
+        perfect = 0.025 ** (1 / independent)
+        lower = lower.mask(estimate.index == "accuracy", lower.clip(upper=perfect))
     upper = np.minimum(estimate + margin, highest)
     is_ratio = names.startswith("observed_expected")
     factor = np.exp((margin / estimate).where(is_ratio))

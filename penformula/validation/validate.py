@@ -123,4 +123,4 @@ def validate(fit: Fit, folds: Any, repeats: int | None, seed: int, times: Any) -
     of_shares = (pd.DataFrame(mean_changes, columns=table.index, dtype=float) ** 2).sum()
     table["se"] = np.sqrt(within + of_shares)
     margin = critical_value(0.05, table["folds"].to_numpy() - 1.0) * table["se"]
-    return table.join(interval(table["mean"], margin, design.outcome.family))
+    return table.join(interval(table["mean"], margin, design.outcome))

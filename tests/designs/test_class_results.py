@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
-from scipy.stats import somersd
+from scipy.stats import binomtest, somersd
 from sklearn import metrics
 from statsmodels.tools.numdiff import approx_fprime
 from support import graded, with_holes
@@ -278,3 +278,12 @@ def test_the_plots_draw_the_fit():
     )
     points = fit.plot_effects().collections[-1].get_offsets()
     np.testing.assert_allclose(points[:, 0], fit.table()["estimate"])
+
+
+def test_a_perfect_accuracy_has_the_exact_binomial_limit():
+    data = pd.DataFrame({"y": np.arange(21) % 3})
+    data["x"] = 5 * data["y"] + np.linspace(0, 1, 21)
+    fit = pf.glm("y ~ x", data, family="multinomial").fit(0.01)
+    exact = binomtest(21, 21).proportion_ci()
+    found = fit.validate(data=data).loc["accuracy"]
+    assert found.tolist() == pytest.approx([1, exact.low, exact.high])

@@ -154,7 +154,7 @@ class Sandwich(Frozen):
 
         squares = (scores**2).sum(axis=1)
         total = squares.sum()
-        design_df = share.sum() * (share @ (1 - leverage)) / (share @ share)
+        design_df = share.sum() * (share @ (1 - leverage)) / max(share @ share, 1e-300)
         scores_df = 2 * total**2 / max(len(squares) * squares.var(), 1e-300)
         df = min(design_df, max(scores_df, 1.0))
 
