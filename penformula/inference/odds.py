@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.linalg import helmert
+from scipy.special import betainc, chdtri
 
 from ..arrays import Floats, Indices
 from ..design.design import Design
@@ -81,6 +82,20 @@ def _efficient_score(fit: Fit, groups: Indices, table: Design) -> AddedScores:
     return AddedScores(efficient.sum(axis=1), variance, terms[column[added] - 1])
 
 
+def _for_few_clusters(table: pd.DataFrame, clusters: int) -> pd.DataFrame:
+    """Return the tests with p-values from a beta distribution, as for Hotelling's T squared.
+
+    A statistic whose variance comes from the G clusters' own scores cannot exceed G, so against
+    chi-squared it would hardly ever reject. Divided by G, it is Beta(df / 2, (G - df) / 2).
+    """
+    df = table["df"]
+    statistic = chdtri(df, table["p"])  # this keeps any allowance for imputations
+    remainder = np.maximum(1 - statistic / clusters, 0)
+    table = table.assign(p=betainc((clusters - df) / 2, df / 2, remainder))
+    table.loc[2 * df > clusters, ["chisq", "p"]] = np.nan
+    return table
+
+
 def check_odds(fit: Fit) -> pd.DataFrame:
     """Return the test of proportional odds for each term in the model, and the global test."""
     outcome = fit.design.outcome
@@ -94,8 +109,8 @@ def check_odds(fit: Fit) -> pd.DataFrame:
             "even after joining neighbours."
         )
     table = score_table(fit, partial(_efficient_score, fit, groups), outcome.total)
-    if outcome.robust:  # the statistic cannot exceed the number of clusters
-        table.loc[2 * table["df"] > outcome.n_independent, ["chisq", "p"]] = np.nan
+    if outcome.robust:
+        table = _for_few_clusters(table, outcome.n_independent)
     if groups.max() == family.thresholds:
         return table
     return table.rename_axis(columns=f"{len(groups)} classes joined into {groups.max() + 1}")

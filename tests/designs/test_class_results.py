@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, logit
-from scipy.stats import binomtest, somersd
+from scipy.stats import binomtest, f, somersd
 from sklearn import metrics
 from statsmodels.tools.numdiff import approx_fprime
 from support import graded, with_holes
@@ -231,6 +231,13 @@ def test_the_check_of_proportional_odds_is_raos_test():
     table = fit.check_odds()
     assert table.loc["GLOBAL", "chisq"] == pytest.approx(want, rel=1e-5)
     assert table["df"].tolist() == [2, 2, 4]
+
+
+def test_with_few_clusters_the_check_is_hotellings_test():
+    data = DATA.assign(site=np.arange(300) % 12)
+    chisq, df, p = model("ordinal", "a + b + cluster(site)", data).fit(0).check_odds().iloc[-1]
+    t_squared = 11 * chisq / (12 - chisq)  # with the scores centred, and a divisor of G - 1
+    assert p == pytest.approx(f.sf(t_squared * (12 - df) / (11 * df), df, 12 - df))
 
 
 def test_the_check_finds_the_term_that_changes_the_spread():
