@@ -21,7 +21,8 @@ import penformula as pf
 
 # The arguments are the data's file and the call to time. The predictors are x0, x1 and so on.
 TIMER = """
-suppressMessages({library(survival); library(cmprsk); library(prodlim); library(riskRegression)})
+peers <- c("survival", "cmprsk", "prodlim", "riskRegression", "glmnet")
+for (peer in peers) suppressWarnings(suppressMessages(require(peer, character.only = TRUE)))
 arguments <- commandArgs(TRUE)
 data <- read.csv(arguments[1])
 x <- grep("^x", names(data), value = TRUE)
@@ -89,12 +90,17 @@ JOBS = [
 ]
 
 
-def peer_seconds(data: pd.DataFrame, call: str) -> float:
+def in_r(script: str, data: pd.DataFrame, *arguments: str) -> str:
+    """Return what an R script prints. Its first argument is a file that holds the data."""
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "data.csv"
         data.to_csv(file, index=False)
-        command = [RSCRIPT, "-e", TIMER, file, call]
-        return float(subprocess.check_output(command, text=True, env=os.environ | ONE_THREAD))
+        command = [RSCRIPT, "-e", script, file, *arguments]
+        return subprocess.check_output(command, text=True, env=os.environ | ONE_THREAD)
+
+
+def peer_seconds(data: pd.DataFrame, call: str) -> float:
+    return float(in_r(TIMER, data, call))
 
 
 def tuned(data: pd.DataFrame, model: Any) -> Any:
