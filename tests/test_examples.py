@@ -149,3 +149,11 @@ def test_selection_study(tmp_path):
     (change,), (too_many, right, *_) = rows(printed, "mean")
     assert abs(change) < 0.05
     assert too_many < 0.2 < 0.8 < right
+
+
+@pytest.mark.slow
+def test_classes_study(tmp_path):
+    printed = run("classes_study", "--repeats 3 --jobs 1", tmp_path)
+    ordinal, multinomial = rows(printed, "400 rows")
+    assert min(ordinal[0], multinomial[0]) > 0.6  # the intervals cover
+    assert min(rows(printed, "right")) > [0.6]
