@@ -66,6 +66,7 @@ def class_notes(fit: Fit) -> list[str]:
         notes.append("A term is selected for all classes together.")
     if rare := [family.classes[k] for k in np.flatnonzero(family.people(outcome) < _FEW_PEOPLE)]:
         notes.append(
-            f"Classes with under {_FEW_PEOPLE} rows have unreliable ratios: {listing(rare, 10)}."
+            f"Ratios are unreliable for the classes with under {_FEW_PEOPLE} rows, which are "
+            f"{listing(rare, 10)}."
         )
     return notes

@@ -134,7 +134,7 @@ class Covariance(Frozen):
             length = np.linalg.norm(directions[k])
             spread = sandwich.spread(directions[k, :, None] / length, floor=cautious)
             if cautious or sandwich.clusters < FEW_CLUSTERS or spread.design_df < _FEW_DF:
-                errors.tested[k] = length * np.sqrt(spread.variance)
+                errors.tested[k] = length * np.sqrt(spread.variance or np.nan)
                 errors.df[k] = spread.df
                 errors.corrected[k] = True
         return errors
