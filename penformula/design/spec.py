@@ -81,6 +81,11 @@ class Spec:
         """Return the names of the data columns that these terms are made of."""
         return list(dict.fromkeys(name for v in self.variables_of(terms) for name in columns_of(v)))
 
+    def term_part(self, term: int, products: list[Product], coefficients: Floats) -> Floats:
+        """Return a term's part of the linear predictor, as equations by rows."""
+        slopes = self.layout.slopes(coefficients)[:, self.layout.span(term)]
+        return np.array([term_sum(products, own) for own in slopes])
+
     def products(self, term: int, values: dict[Variable, Numbers | Factor]) -> list[Product]:
         """Return the parts of a term at these values, for `term_columns` or `term_sum`."""
         if term in self.encoder.parts and not self.layout.is_collapsed(term):
@@ -143,9 +148,7 @@ class Spec:
         offset = self.encoder.reader.total(self.offsets, rows, "The offset")
         total = offset + coefficients[layout.intercepts, None]
         for t, products in by_term.items():
-            total += [
-                term_sum(products, own[layout.span(t)]) for own in layout.slopes(coefficients)
-            ]
+            total += self.term_part(t, products, coefficients)
         eta[..., complete] = total if self.family.classes else total[0]
         return eta
 

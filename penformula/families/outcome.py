@@ -38,9 +38,10 @@ class Outcome(Observations):
 
     def derivatives(self, eta: Floats) -> tuple[Floats, Floats]:
         """Return the mean loss's gradient and its Fisher curvature, as equations by rows."""
-        gradient = derivatives_at(self.loss, eta).gradient
-        diagonal = derivatives_at(self.fisher_loss(eta), eta).diagonal
-        return self.family.by_equation(eta, gradient, diagonal)
+        observed = derivatives_at(self.loss, eta)
+        fisher_loss = self.fisher_loss(eta)
+        expected = observed if fisher_loss is self.loss else derivatives_at(fisher_loss, eta)
+        return self.family.by_equation(eta, observed.gradient, expected.diagonal)
 
     @cached_property
     def needs_overdispersion(self) -> bool:

@@ -13,7 +13,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from ...arrays import Indices
-from ...design.coding import term_sum
 from ...design.completion import by_table, with_donors
 from ...design.design import Design
 from ...design.holes import Holes
@@ -81,13 +80,9 @@ class _DrawnModel:
         }
         trial[column.name] = column.donors[options.ravel()]
         values = {v: holes.donated(v, repeated, trial) for v in spec.variables_of(column.terms)}
-        layout = spec.layout
-        part = np.zeros((layout.n_equations, len(repeated)))
+        part = np.zeros((spec.layout.n_equations, len(repeated)))
         for t in column.terms:
-            products = spec.products(t, values)
-            part += [
-                term_sum(products, own[layout.span(t)]) for own in layout.slopes(self._coefficients)
-            ]
+            part += spec.term_part(t, spec.products(t, values), self._coefficients)
         part = (
             part.reshape(-1, *options.shape) if spec.family.classes else part.reshape(options.shape)
         )

@@ -9,7 +9,7 @@ import numpy as np
 from ...arrays import Floats, Mask, all_whole
 from ...data.factors import Factor
 from ...data.table import Table
-from ...errors import DataError, FormulaError
+from ...errors import DataError, FormulaError, PenformulaError
 from ...families import Family
 from ...families.outcome import Outcome
 from ..syntax import Source, Variable, columns_of, split_outside_brackets
@@ -23,6 +23,21 @@ def refuse_rows(faults: Mask, what: str, table: Table) -> None:
     """Raise a DataError that says what is wrong, and names the first rows that `faults` marks."""
     if faults.any():
         raise DataError(f"{what}: see {table.at(faults)}.")
+
+
+def factor_with_holes(variable: Variable, table: Table) -> Factor | None:
+    """Return a response as a factor, with the code -1 in the rows that lack one of its columns.
+
+    None means that it cannot be read. That error is raised later, when the outcome is read.
+    """
+    known = np.flatnonzero(table.complete(columns_of(variable)))
+    try:
+        factor = Reader().factor(variable, table.take(known))
+    except PenformulaError:
+        return None
+    codes = np.full(len(table), -1)
+    codes[known] = factor.codes
+    return replace(factor, codes=codes)
 
 
 def _frequencies(outcome: Outcome) -> Floats | None:

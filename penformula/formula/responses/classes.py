@@ -8,15 +8,23 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Mask, all_whole
-from ...data.factors import Factor, as_factor, as_numbers, check_order, is_binary, recode, respell
+from ...data.factors import (
+    Factor,
+    as_factor,
+    as_numbers,
+    check_order,
+    is_binary,
+    level_counts,
+    recode,
+    respell,
+)
 from ...data.table import Table
-from ...errors import DataError, FormulaError, LimitError, PenformulaError, listing
+from ...errors import DataError, FormulaError, LimitError, listing
 from ...families.many_classes import ManyClasses
 from ...families.outcome import Outcome
 from ...limits import MAX_CLASSES, check_cells
-from ..syntax import columns_of
 from ..variables import Reader
-from .base import LeftSide, refuse_rows
+from .base import LeftSide, factor_with_holes, refuse_rows
 
 _FEWEST_TO_LOSE = 5  # missing values may drop all of a smaller class without an error
 
@@ -47,14 +55,11 @@ class ClassResponse(LeftSide):
 
     def classes(self, table: Table) -> dict[str, Mask]:
         (variable,) = self.variables
-        known = np.flatnonzero(table.complete(columns_of(variable)))
-        try:
-            factor = Reader().factor(variable, table.take(known))
-        except PenformulaError:  # the error is raised later, when the response is read
+        factor = factor_with_holes(variable, table)
+        if factor is None:
             return {}
-        codes = np.full(len(table), -1)
-        codes[known] = factor.codes
-        large = np.flatnonzero(np.bincount(factor.codes) >= _FEWEST_TO_LOSE)[:MAX_CLASSES]
+        codes = factor.codes
+        large = np.flatnonzero(level_counts(factor) >= _FEWEST_TO_LOSE)[:MAX_CLASSES]
         return {f"row in which {variable} is {factor.levels[k]!r}": codes == k for k in large}
 
     def _new_classes(self, factor: Factor, family: ManyClasses) -> Factor:

@@ -11,11 +11,11 @@ from ...arrays import Floats, Mask
 from ...data.factors import Factor, event_meaning, is_binary, level_counts, observed
 from ...data.table import Table
 from ...data.text import is_placeholder
-from ...errors import DataError, PenformulaError, listing
+from ...errors import DataError, listing
 from ...families.outcome import Outcome
 from ..syntax import Variable, as_written, columns_of
 from ..variables import Reader
-from .base import BINARY_TEMPLATE, LeftSide, refuse_rows
+from .base import BINARY_TEMPLATE, LeftSide, factor_with_holes, refuse_rows
 
 _MOST_CHOICES = 6  # an error spells out at most this many candidates for the event
 
@@ -53,13 +53,10 @@ class EventResponse(LeftSide):
         event = self.event(table)
         if event is None:
             return {}
-        known = table.complete(columns_of(event))
-        try:
-            factor = Reader().factor(event, table.select(known))
-        except PenformulaError:  # the error is raised later, when the response is read
+        factor = factor_with_holes(event, table)
+        if factor is None:
             return {}
-        codes = np.full(len(table), -1)
-        codes[known] = factor.codes
+        codes = factor.codes
         commonest = np.argsort(-level_counts(factor), kind="stable")
         real = [k for k in commonest if not is_placeholder(factor.levels[k])]
         if not is_binary([factor.levels[k] for k in real]):
@@ -67,7 +64,7 @@ class EventResponse(LeftSide):
         events = np.isin(codes, [k for k in real if event_meaning(factor.levels[k]) == 1])
         others = np.isin(codes, real) & ~events
         if not others.any():  # the column marks the events, and is blank in the other rows
-            others = ~known
+            others = ~table.complete(columns_of(event))
         return dict(zip(self.class_names, (events, others)))
 
     def _read_events(self, table: Table, reader: Reader) -> tuple[Floats, str]:
