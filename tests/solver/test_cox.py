@@ -17,7 +17,9 @@ def test_three_patients():
     assert fit.params["x"] == pytest.approx(np.log(r))
     assert fit.llf == pytest.approx(np.log(r / (2 * r + 1) / (r + 1)))
     hazard = np.cumsum([1 / (2 * r + 1), 1 / (r + 1)])
-    np.testing.assert_allclose(fit.resid, [1 - r * hazard[0], 1 - hazard[1], -r * hazard[1]])
+    assert list(fit.resid) == pytest.approx(
+        [1 - r * hazard[0], 1 - hazard[1], -r * hazard[1]], 1e-7
+    )
     np.testing.assert_allclose(
         fit.predict_survival_function({"x": [0]}, [0.5, 1, 3, 9])[0],
         np.exp([0, *-hazard, np.nan]),

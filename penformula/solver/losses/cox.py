@@ -138,16 +138,20 @@ def _log_denominators(loss: Loss, sums: Records, cells: Floats) -> float:
     for t in range(len(slots)):
         terms = slots[t].events if loss.efron else min(slots[t].events, 1)
         by_risk_set = by_events = c0 = c1 = c2 = 0.0
+        step = 1.0 / terms if terms > 1 else 1.0
+        share = scale * slots[t].weight * step
         for tie in range(terms):
-            f = tie / terms
-            share = scale * slots[t].weight / terms
+            f = tie * step
             u = cells[2 * t] - f * cells[2 * t + 1]
             total += share * np.log(u)
-            by_risk_set += share / u
-            by_events += f * share / u
-            c0 += share / (u * u)
-            c1 += f * share / (u * u)
-            c2 += f * f * share / (u * u)
+            inverse = 1.0 / u
+            slope = share * inverse
+            bend = slope * inverse
+            by_risk_set += slope
+            by_events += f * slope
+            c0 += bend
+            c1 += f * bend
+            c2 += f * f * bend
         cells[2 * t] = by_risk_set
         cells[2 * t + 1] = by_events
         sums[t].hazard = by_risk_set * loss.total
