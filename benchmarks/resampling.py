@@ -1,6 +1,6 @@
 """Time the methods that resample, on real cohorts, for docs/performance.md.
 
-    python benchmarks/resampling.py [WORD ...]    # only the rows whose names hold one of the words
+python benchmarks/resampling.py [WORD ...]    # only the rows whose names hold one of the words
 """
 
 import sys

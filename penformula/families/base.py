@@ -49,11 +49,12 @@ class Export(NamedTuple):
 class HeldOutLoss(NamedTuple):
     """A recipe for the total loss of held-out rows, at any coefficients.
 
-    The total is the sum over `terms` of sign * loss.total * mean_loss(loss, eta[rows]).
+    The total is that of `loss` at eta[rows], less that of `training` if there is one.
     """
 
-    rows: Any  # the rows that every Loss in `terms` covers, as positions or a slice
-    terms: list[tuple[int, Loss]]  # pairs of a sign, 1 or -1, and a Loss
+    rows: Any  # the rows that both losses cover, as positions or a slice
+    loss: Loss
+    training: Loss | None = None  # the loss of the training rows, if `loss` includes them
 
 
 class Predicted(NamedTuple):
@@ -389,7 +390,7 @@ class Family(ABC):
         loss.
         """
         rows = np.flatnonzero(test)
-        return HeldOutLoss(rows, [(1, self.scoring_loss(data.subset(rows)))])
+        return HeldOutLoss(rows, self.scoring_loss(data.subset(rows)))
 
     def cutoff(self, data: Observations, eta: Floats) -> float:
         """Return the value of eta above which a row is classed as a case, or NaN for no classes.

@@ -201,7 +201,7 @@ class Cox(Conditioned):
         self, data: Observations, test: Mask, whole: Loss, training: Loss
     ) -> HeldOutLoss:
         """Return the recipe for l_training - l_all, after Verweij and van Houwelingen (1993)."""
-        return HeldOutLoss(slice(None), [(1, whole), (-1, training)])
+        return HeldOutLoss(slice(None), whole, training)
 
     def last_slots(self, data: Observations) -> Indices:
         """Return the last slot in which each row can be the event-free one of a ranked pair."""

@@ -13,15 +13,17 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask, read_only, tie_labels
+from ..design.cross_products import CrossProducts
 from ..design.design import Coefficients, Design
 from ..errors import FitError, OptionError
 from ..limits import MAX_ACTIVE
-from ..penalties.coordinates import Coordinates
+from ..penalties.coordinates import Coordinates, to_multipliers
 from ..penalties.free import free_blocks
 from ..penalties.scaling import ALIASED
 from ..solver.blocks.data import FREE, FUSED, HELD, Blocks
 from ..solver.driver import DONE, FULL, SATURATED, SEPARATED, UNCONVERGED
 from ..solver.losses.data import Loss
+from ..solver.matrix import Matrix
 from ..solver.solver import Solutions, Solver
 
 # Tolerances on the optimality conditions, relative to the size of the null model's gradient.
@@ -51,15 +53,17 @@ class Problem:
     """One design's loss and columns in the solver's coordinates. A Problem is never modified.
 
     `free` holds the blocks with no penalty, and `null` is the theta from which fits start: zero,
-    apart from the null model's intercept.
+    apart from the null model's intercept. If `products` of the rows in use are given, a linear
+    model's solvers read those and not the rows.
 
     A *pattern* describes a submodel in the format of `Blocks.leader`. A column that is fixed has
     HELD. Any other column has the offset, within its block, of the first column that it is tied to,
     which may be the column itself.
     """
 
-    def __init__(self, coordinates: Coordinates) -> None:
+    def __init__(self, coordinates: Coordinates, products: CrossProducts | None = None) -> None:
         self.coordinates = coordinates
+        self.products = products if coordinates.design.outcome.family.least_squares else None
         self.design = coordinates.design
         outcome = self.design.outcome
         family = outcome.family
@@ -104,10 +108,21 @@ class Problem:
         design = self.design.adapted(self.design.eta(self.vector(theta)))
         return self if design is self.design else self.under(design)
 
+    def summed(self, products: CrossProducts) -> tuple[Matrix, Loss]:
+        """Return the matrix and the loss with which a solver reads cross products."""
+        origin = products.origin
+        offset = np.zeros(len(origin) + 1)  # the multipliers at theta = 0
+        offset[0] = self.shift + origin[-1]
+        offset[-1] = 1.0
+        loss = products.loss._replace(offset=read_only(offset))
+        return to_multipliers(self.coordinates.matrix, origin), loss
+
     def new_solver(self, loss: Loss | None = None) -> Solver:
         """Return a new solver on this problem's columns, for `loss` or else the problem's loss."""
         outcome = self.design.outcome
         scale = outcome.unit * np.sqrt(outcome.curvature * self.free.depth)
+        if self.products and loss is None:
+            return Solver(*self.summed(self.products), self.free, scale)
         return Solver(self.coordinates.matrix, loss or self.loss, self.free, scale)
 
     def solver_at(self, eta: Floats, loss: Loss) -> Solver:

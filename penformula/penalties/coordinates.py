@@ -17,7 +17,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from ..arrays import Floats, Frozen, Indices, read_only
 from ..design.design import Coefficients, Design
-from ..solver.matrix import NO_NONZEROS, UNMIXED, Matrix
+from ..solver.matrix import NO_NONZEROS, UNMIXED, Matrix, Nonzeros
 from .scaling import Basis, Scaling
 
 UNPENALIZED = -1  # the owner of a solver block that is the intercept or holds free columns
@@ -344,15 +344,44 @@ def plain_matrix(columns: Floats) -> Matrix:
     )
 
 
-def penalized_coordinates(design: Design, standardize: bool, composite: bool) -> Coordinates:
+def to_multipliers(matrix: Matrix, origin: Floats) -> Matrix:
+    """Return the matrix that maps theta to a fit's multipliers, in place of its linear predictor.
+
+    `origin` is that of the `CrossProducts`. The new matrix has a row for each multiplier, and its
+    variables are the unit vectors. Each column gains an entry for its part of the constant.
+    """
+    size = len(origin) + 1
+    entries = np.diff(matrix.pointer)
+    parts = matrix.value * (origin[:-1] - matrix.centre)[matrix.variable]
+    columns = np.arange(len(entries))
+    constant = np.bincount(columns.repeat(entries), parts, len(entries)) + (entries == 0)
+    identity = Nonzeros(
+        start=read_only(np.arange(2 * size + 1, dtype=np.uint64)),
+        place=read_only(np.tile(np.arange(size, dtype=np.uint32), 2)),
+        value=read_only(np.ones(2 * size)),
+    )
+    return Matrix(
+        x=read_only(np.empty((size, 0))),
+        centre=read_only(np.zeros(size)),
+        pointer=read_only(matrix.pointer + np.arange(len(matrix.pointer))),
+        variable=read_only(np.insert(matrix.variable + 1, matrix.pointer[:-1], 0)),
+        value=read_only(np.insert(matrix.value, matrix.pointer[:-1], constant)),
+        codes=read_only(np.empty((size, 0), np.uint32)),
+        coded=0,
+        orthonormal=False,
+        nonzeros=identity,
+        density=1 / size,
+    )
+
+
+def penalized_coordinates(scaling: Scaling, standardize: bool, composite: bool) -> Coordinates:
     """Return the coordinates for a penalized fit, with a column for each collapsed level.
 
     A term in several overlapping groups gets a latent copy of its columns in each group, and its
     coefficient is the sum over the copies (Jacob, Obozinski and Vert 2009). `composite` says
     whether the penalty is the composite MCP, which standardizes a group's terms one by one.
     """
-    layout = design.layout
-    scaling = Scaling(design)
+    layout = scaling.design.layout
     members: list[tuple[int, tuple[int, ...]]] = []  # each member's block and terms
     for b in layout.wide_blocks:
         block = layout.blocks[b]

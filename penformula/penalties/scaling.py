@@ -19,6 +19,7 @@ from scipy import sparse
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from ..arrays import Floats, Indices, dense, read_only
+from ..design.cross_products import CrossProducts
 from ..design.design import Design
 from ..solver.matrix import moments
 from ..solver.sparse import sparse_moments
@@ -29,6 +30,7 @@ _CONSTANT = 1e-14  # a column is constant if its standard deviation is below thi
 # this bound, the matrix has no eigenvalue below 1e-8.
 _WELL_CONDITIONED = 1e4
 _BATCH_CELLS = 100_000  # the most values in a batch of blocks, so that a batch fits the CPU's cache
+_FEWEST_ROWS = 5_000  # the fewest rows in a batch, so that adding up the batches takes little time
 
 
 class Basis(NamedTuple):
@@ -62,22 +64,25 @@ class Scaling:
     The *variables* are the dense columns, followed in a sparse design by the indicators of
     `SparseVariables`. `x` holds the variables as rows, and has no values if the design is sparse.
     `mean` has an element for each variable. `sd` has an element for each dense column, which is
-    exactly 0 for a constant column.
+    exactly 0 for a constant column. Given the `products` of the rows in use, no row is read.
     """
 
-    def __init__(self, design: Design) -> None:
+    def __init__(self, design: Design, products: CrossProducts | None = None) -> None:
         self.design = design
-        share = design.outcome.share
+        self.products = products
         variables = design.sparse_variables
         count = design.layout.n_dense if variables is None else len(variables.origin)
         mean = np.empty(count)
         variance = np.empty(count)
         if variables is None:
             self.x = read_only(np.ascontiguousarray(design.x.T))
-            moments(self.x, share, mean, variance)
+            if products:
+                mean[:], variance[:] = products.moments()
+            else:
+                moments(self.x, design.outcome.share, mean, variance)
         else:
             self.x = read_only(np.empty((count, 0)))
-            sparse_moments(variables.nonzeros, share, mean, variance)
+            sparse_moments(variables.nonzeros, design.outcome.share, mean, variance)
             mean += variables.origin
         self.mean = read_only(mean)
         sd = np.sqrt(variance)
@@ -126,14 +131,21 @@ class Scaling:
         If the design is not sparse, `columns` may have a row for each of several blocks, and the
         result then has a matrix for each block.
         """
+        if self.products:
+            return self.products.covariance(columns)
         if variables := self.design.sparse_variables:
             weighted = sparse.diags_array(self._root_share) @ variables.centred[:, columns]
             mean = self._root_share @ weighted
             return (weighted.T @ weighted).toarray() - np.outer(mean, mean)
-        rows = self.x[columns]
-        rows -= self.mean[columns][..., None]
-        rows *= self._root_share
-        return rows @ rows.swapaxes(-1, -2)
+        total = np.zeros((*columns.shape, columns.shape[-1]))
+        at_once = max(_BATCH_CELLS // columns.size, _FEWEST_ROWS)
+        for start in range(0, self.x.shape[1], at_once):
+            rows = slice(start, start + at_once)
+            part = self.x[columns, rows]
+            part -= self.mean[columns][..., None]
+            part *= self._root_share[rows]
+            total += part @ part.swapaxes(-1, -2)
+        return total
 
     def bases(self, blocks: list[Indices], standardize: bool) -> list[Basis]:
         """Return the `basis` of each block of columns, batching blocks of equal width for speed."""

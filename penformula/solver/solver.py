@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Frozen, Indices, Mask
+from ..arrays import Floats, Frozen, Indices, Mask, read_only
 from ..limits import MAX_ACTIVE
 from . import costs, hessian, working
 from .blocks.data import FREE, FUSED, HELD, LASSO, Blocks, new_scratch
@@ -68,8 +68,8 @@ class Solutions(Frozen):
         out[self.columns] = self.thetas[:, k]
         return out
 
-    def take(self, lams: Mask | list[int] | slice) -> Solutions:
-        """Return the solutions at the lams that a mask, list of indices or slice picks."""
+    def take(self, lams: Mask | Indices | slice) -> Solutions:
+        """Return the solutions at the lams that a mask, indices or a slice picks."""
         return Solutions(self.columns, self.thetas[:, lams], self.losses[lams], self.status)
 
 
@@ -90,6 +90,7 @@ class Solver:
         rows = len(loss.y)
         control = new_record(CONTROL)
         control.scale = scale
+        self.scale = scale
         self._state = State(
             control=control,
             working=working.new_working_set(blocks.width, matrix),
@@ -179,6 +180,12 @@ class Solver:
             and (blocks.kind != FREE).any()
         )
 
+    def tilt(self, slopes: Floats) -> None:
+        """Set the linear term of a loss that is a quadratic form, and start again from theta."""
+        self._loss = self._loss._replace(y=read_only(slopes))
+        self._state.iterate.status.unevaluated = True
+        self._state.history.lams.previous = 0.0  # the earlier solutions are of another loss
+
     def solve(
         self, lams: Floats, tolerances: Floats, floor: float = -np.inf, strict: bool = False
     ) -> Solutions:
@@ -195,7 +202,7 @@ class Solver:
         request = PathRequest(
             progress=progress,
             lams=np.array(lams),
-            tolerances=tolerances * self._state.control.scale,
+            tolerances=tolerances * self.scale,
             thetas=np.zeros((self._blocks.width, len(lams))),
             used=np.zeros(self._blocks.width, bool),
             losses=np.empty(len(lams)),
@@ -225,7 +232,7 @@ class Solver:
         Call this after a solve at lam = INFINITE, which computes the gradient of every column.
         """
         gradient = self._state.iterate.gradient / self._blocks.rms
-        return float(np.abs(gradient).max(initial=0) / self._state.control.scale)
+        return float(np.abs(gradient).max(initial=0) / self.scale)
 
     def highest_entry(self) -> float:
         """Return the smallest lam at which all penalized blocks stay zero or wholly fused.

@@ -6,47 +6,71 @@ computed in *stages* of a few lams each, so that the search can stop early.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Floats, Indices
+from ...design.cross_products import CrossProducts
 from ...design.design import Coefficients, Design
 from ...errors import FitError
 from ...families.base import HeldOutLoss
 from ...penalties.options import PenaltyOptions, Setting
 from ...solver.driver import DONE
 from ...solver.losses.evaluate import mean_losses
+from ..resampling.folds import balanced_folds
 from ..resampling.parallel import resample, run_tasks
+from .lockstep import Lockstep
 from .path import PathSolver, Position
 from .preparation import Preparation
+from .tall import lockstep_pays, products_by_fold
 
 _MOST_CELLS = 2_000_000  # the most elements of linear predictors that are held at once
 _MEMORY = 300e6  # the most bytes, over all folds, for solvers that are kept between stages
 
 
-def _total_losses(design: Design, held_out: HeldOutLoss, coefficients: Coefficients) -> Floats:
-    """Return half the held-out deviance of each coefficient vector, working in batches."""
-    total = np.zeros(coefficients.values.shape[1])
-    at_once = max(_MOST_CELLS // len(held_out.terms[0][1].offset), 1)
-    for start in range(0, len(total), at_once):
-        vectors = slice(start, start + at_once)
-        etas = design.linear(coefficients.take(vectors), held_out.rows)
-        for sign, loss in held_out.terms:
-            total[vectors] += sign * loss.total * mean_losses(loss, etas)
-    return total
+class _Scorer(NamedTuple):
+    """The held-out loss of one fold, with the map from coefficients to what that loss takes."""
 
+    linear: Callable[[Coefficients], Floats]
+    held_out: HeldOutLoss
 
-def _held_out(design: Design, training: Design) -> HeldOutLoss:
-    """Return the loss of the rows that are in use in `design` but not in `training`."""
-    outcome = design.outcome
-    test = outcome.rows & ~training.outcome.rows
-    return outcome.family.held_out_losses(outcome, test, outcome.loss, training.outcome.loss)
+    @classmethod
+    def of_rows(cls, design: Design, training: Design) -> _Scorer:
+        """Return the scorer of the rows that are in use in `design` but not in `training`."""
+        outcome = design.outcome
+        test = outcome.rows & ~training.outcome.rows
+        own = outcome.family.held_out_losses(outcome, test, outcome.loss, training.outcome.loss)
+        return cls(partial(design.linear, rows=own.rows), own)
+
+    @classmethod
+    def of_products(cls, whole: CrossProducts, training: CrossProducts) -> _Scorer:
+        """Return the scorer of the rows that are summed in `whole` but not in `training`."""
+        return cls(whole.multipliers, HeldOutLoss(None, whole.loss, training.loss))
+
+    def totals(self, coefficients: Coefficients, fitted: Floats | None = None) -> Floats:
+        """Return half the held-out deviance of each coefficient vector, working in batches.
+
+        `fitted` holds the vectors' mean losses on the training rows, if those are known.
+        """
+        _, loss, training = self.held_out
+        total = np.zeros(coefficients.values.shape[1])
+        at_once = max(_MOST_CELLS // len(loss.offset), 1)
+        for start in range(0, len(total), at_once):
+            vectors = slice(start, start + at_once)
+            etas = self.linear(coefficients.take(vectors))
+            total[vectors] = loss.total * mean_losses(loss, etas)
+            if training:
+                own = mean_losses(training, etas) if fitted is None else fitted[vectors]
+                total[vectors] -= training.total * own
+        return total
 
 
 def held_out_loss(design: Design, training: Design, coefficients: Coefficients) -> Floats:
     """Return for each coefficient vector half the deviance of the rows that `training` omits."""
-    return _total_losses(design, _held_out(design, training), coefficients)
+    return _Scorer.of_rows(design, training).totals(coefficients)
 
 
 class Folds(NamedTuple):
@@ -55,6 +79,13 @@ class Folds(NamedTuple):
     design: Design
     options: PenaltyOptions
     labels: Indices  # each row's fold
+    products: list[CrossProducts] | None  # from `products_by_fold`
+    random: np.random.Generator  # the source of any later deals
+
+    def dealt_again(self) -> Folds:
+        """Return as many new random folds."""
+        labels = balanced_folds(self.design, self.n_folds, self.random)
+        return self._replace(labels=labels, products=products_by_fold(self.design, labels))
 
     @property
     def n_folds(self) -> int:
@@ -87,7 +118,7 @@ class _Progress(NamedTuple):
     position: Position
     losses: Floats  # half the held-out deviance at each lam so far
     reached: int  # the number of lams that were solved; any later losses repeat the last fit's
-    kept: tuple[PathSolver, HeldOutLoss] | None  # for the next stage, if memory allows
+    kept: tuple[PathSolver, _Scorer] | None  # for the next stage, if memory allows
 
 
 class _Job(NamedTuple):
@@ -101,15 +132,18 @@ class _Job(NamedTuple):
     before: _Progress | None  # None at the first stage
 
 
-def _start_fold(folds: Folds, job: _Job) -> tuple[PathSolver, HeldOutLoss]:
-    """Return a fold's path solver and held-out loss, either as kept or newly built."""
+def _start_fold(folds: Folds, job: _Job) -> tuple[PathSolver, _Scorer]:
+    """Return a fold's path solver and scorer, either as kept or newly built."""
     if job.before and job.before.kept:
         return job.before.kept
     training = folds.design.take(folds.labels != job.fold)
-    path_solver = Preparation(training, folds.options).path_solver(job.setting)
+    products = folds.products[job.fold] if folds.products else None
+    path_solver = Preparation(training, folds.options, products).path_solver(job.setting)
     if job.before:
         path_solver.resume(job.before.position)
-    return path_solver, _held_out(folds.design, training)
+    if folds.products:
+        return path_solver, _Scorer.of_products(folds.products[-1], folds.products[job.fold])
+    return path_solver, _Scorer.of_rows(folds.design, training)
 
 
 def _extend_fold(folds: Folds, job: _Job) -> _Progress:
@@ -117,21 +151,19 @@ def _extend_fold(folds: Folds, job: _Job) -> _Progress:
     before = job.before
     if before and before.reached < len(before.losses):
         return before._replace(losses=np.pad(before.losses, (0, len(job.lams)), mode="edge"))
-    path_solver, held_out = _start_fold(folds, job)
+    path_solver, scorer = _start_fold(folds, job)
     solutions = path_solver.solve(job.lams, job.saturate)
-    losses = _total_losses(folds.design, held_out, path_solver.problem.coefficients(solutions))
+    losses = scorer.totals(path_solver.problem.coefficients(solutions), solutions.losses)
     reached = len(losses)
     if path_solver.status != DONE:
         last = Coefficients.of(path_solver.problem.vector(path_solver.theta))
-        stand_in = _total_losses(folds.design, held_out, last)
+        stand_in = scorer.totals(last)
         losses = np.append(losses, np.repeat(stand_in, len(job.lams) - reached))
     if before:
         losses = np.append(before.losses, losses)
         reached += before.reached
     keep = path_solver.status == DONE and path_solver.solver.memory <= job.memory
-    return _Progress(
-        path_solver.position, losses, reached, (path_solver, held_out) if keep else None
-    )
+    return _Progress(path_solver.position, losses, reached, (path_solver, scorer) if keep else None)
 
 
 class CrossValidation:
@@ -147,12 +179,19 @@ class CrossValidation:
         self._weights = np.bincount(folds.labels[outcome.rows], outcome.weights[outcome.rows])
         self._progress: dict[int, _Progress | None] = dict.fromkeys(range(len(self._weights)))
         self._failures: list[FitError] = []
+        self._n_lams = 0
+        self._lockstep = None
+        if lockstep_pays(folds.design, folds.options, folds.n_folds):
+            self._lockstep = Lockstep(folds.design, folds.labels, folds.options, setting)
 
     @property
     def resumes_at_once(self) -> bool:
         """Return whether every fold whose path can continue has kept its solver."""
-        going = (own for own in self._progress.values() if own and own.reached == len(own.losses))
-        return all(own.kept for own in going)
+        return all(
+            own.kept or fold in (self._lockstep or ())
+            for fold, own in self._progress.items()
+            if own and own.reached == len(own.losses)
+        )
 
     def extend(self, lams: Floats, saturate: bool, staged: bool) -> None:
         """Score every fold at these further lams.
@@ -168,11 +207,20 @@ class CrossValidation:
         self._extend(lams, saturate, memory=0.0, threaded=True)
 
     def _extend(self, lams: Floats, saturate: bool, memory: float, threaded: bool) -> None:
-        """Run a job for each fold, either in threads or on the user's workers with a bar."""
-        jobs = [
-            _Job(fold, self._setting, lams, saturate, memory, before)
-            for fold, before in self._progress.items()
-        ]
+        """Score the folds in lockstep if they can be, and run a job for any lams that are left.
+
+        The jobs run either in threads, or on the user's workers with a bar.
+        """
+        self._n_lams += len(lams)
+        if self._lockstep:
+            for fold, (position, new) in self._lockstep.extend(lams).items():
+                before = self._progress[fold]
+                losses = np.append(before.losses if before else [], new)
+                self._progress[fold] = _Progress(position, losses, len(losses), None)
+        jobs = []
+        for fold, before in self._progress.items():
+            if left := self._n_lams - (len(before.losses) if before else 0):
+                jobs.append(_Job(fold, self._setting, lams[-left:], saturate, memory, before))
         if threaded:
             results = list(run_tasks(_extend_fold, self._folds, jobs, backend="threading"))
         else:
@@ -188,6 +236,7 @@ class CrossValidation:
 
     def finish(self) -> None:
         """Release the solvers that the folds have kept."""
+        self._lockstep = None
         for fold, progress in self._progress.items():
             self._progress[fold] = progress._replace(kept=None) if progress else None
 
@@ -224,7 +273,8 @@ class CrossValidation:
         The difference is paired by fold.
         """
         losses = self._losses()
-        difference = self._curve_of(losses[:, [k]] - losses[:, [best]])
+        with np.errstate(invalid="ignore"):  # a held-out prediction may overflow at both lams
+            difference = self._curve_of(losses[:, [k]] - losses[:, [best]])
         excess = difference.mean[0]
         if not np.isfinite(excess):
             return np.inf

@@ -15,6 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import chdtri
 
 from ...arrays import Floats, Indices, Mask, dense
+from ...design.cross_products import CrossProducts
 from ...design.design import Design
 from ...penalties.scaling import Scaling
 from ..likelihood.sandwich import pooled_variance
@@ -38,13 +39,18 @@ class _Residuals:
     """
 
     def __init__(
-        self, design: Design, gradient: Floats, curvature: Floats, variance: float
+        self,
+        design: Design,
+        products: CrossProducts | None,
+        gradient: Floats,
+        curvature: Floats,
+        variance: float,
     ) -> None:
-        """`variance` is that of a score per unit of information, and the others are by row."""
+        """`variance` is that of a score per unit of information, and the derivatives are by row."""
         curvature = np.maximum(curvature, 0.0)
         self._x = design.x
         self._share = curvature / curvature.sum()
-        self._scaling = Scaling(design.with_outcome(weights=curvature))
+        self._scaling = Scaling(design.with_outcome(weights=curvature), products)
         self._sd = np.where(self._scaling.sd > 0, self._scaling.sd, np.inf)
         score = (gradient - self._share * gradient.sum()) @ design.x
         self.z = score / self._sd / np.sqrt(max(variance * curvature.sum(), 1e-300))
@@ -97,10 +103,13 @@ def _is_significant(design: Design, residuals: _Residuals, in_fit: Mask, level: 
     return bool(residuals.best_partial_statistic(pool) > chdtri(1, level / columns))
 
 
-def could_explain_more(design: Design, coefficients: Floats) -> bool:
+def could_explain_more(
+    design: Design, coefficients: Floats, products: CrossProducts | None
+) -> bool:
     """Return whether the dense columns explain more of a fit's residuals than chance would.
 
-    Each of a multinomial model's equations is tested by itself.
+    Each of a multinomial model's equations is tested by itself. A linear model's `products` spare
+    the work of finding its columns' correlations.
     """
     layout = design.layout
     if layout.n_dense < 2:
@@ -109,7 +118,10 @@ def could_explain_more(design: Design, coefficients: Floats) -> bool:
     variance = pooled_variance(design.outcome, eta, 0)
     in_fit = layout.sizes(coefficients)[: layout.n_dense] > 0
     level = _LEVEL / layout.n_equations
-    each = (_Residuals(design, *own, variance) for own in zip(*design.outcome.derivatives(eta)))
+    each = (
+        _Residuals(design, products, gradient, curvature, variance)
+        for gradient, curvature in zip(*design.outcome.derivatives(eta))
+    )
     try:
         return any(_is_significant(design, residuals, in_fit, level) for residuals in each)
     except np.linalg.LinAlgError:  # the columns are so collinear that nothing can be ruled out

@@ -32,6 +32,7 @@ from ..problem import (
 )
 from ..separation import find_separation
 from .degrees import smoother_trace
+from .tall import is_narrow
 
 GRID = 100  # the number of lams in the default grid, before any extension
 
@@ -67,6 +68,16 @@ class Position(NamedTuple):
     priors: tuple[Prior, ...]
 
 
+class Tolerance(NamedTuple):
+    """The rule for a path's tolerances, which far down the path are proportional to lam."""
+
+    per_lam: float
+
+    def at(self, lams: Floats, most: float = PATH_TOLERANCE) -> Floats:
+        """Return each lam's tolerance, which is no larger than `most`."""
+        return np.minimum(np.maximum(self.per_lam * lams, _LEAST_TOLERANCE), most)
+
+
 class Polished(NamedTuple):
     """A solution from the path, after an attempt to refine it to the final tolerance."""
 
@@ -81,13 +92,16 @@ class PathSolver(Optimizer):
     `theta` is the solution at `lam`, the latest positive lam that was solved. `status` is DONE
     unless the path has ended early. `lam_max` is the grid's first lam: except for ridge, the
     smallest lam at which every penalized block is zero or wholly fused. A problem is `wide` if it
-    has at least as many parameters as rows. `adaptive` says whether `blocks` has adaptive weights.
+    has at least as many parameters as rows. A path `is_narrow` if its penalty is convex and not
+    adaptive, and its table has few columns and many rows. `adaptive` says whether `blocks` has
+    adaptive weights.
     """
 
     def __init__(self, problem: Problem, blocks: Blocks, adaptive: bool = False) -> None:
         super().__init__(problem)
         self.blocks = blocks
         self.wide = problem.is_wide
+        self.is_narrow = blocks.shape == LASSO and not adaptive and is_narrow(problem)
         self.priors: tuple[Prior, ...] = ()
         self.status = DONE
         self.theta: Floats = problem.null
@@ -102,6 +116,7 @@ class PathSolver(Optimizer):
         self._null_gradient = self.solver.largest_gradient()
         self.lam_max, self._ratio = self._grid_range(adaptive)
         self.lam = self.lam_max
+        self.tolerance = Tolerance(_TOLERANCE_PER_LAM * self._null_gradient / self.lam_max)
         widths = np.diff(blocks.start)[blocks.selectable]
         # The df are a count of the free parameters, unless there is a penalized block of several
         # columns, a ridge or a network.
@@ -182,16 +197,14 @@ class PathSolver(Optimizer):
         self.priors = (*others, *new)
         return True
 
-    def _tolerances(self, lams: Floats, most: float) -> Floats:
-        """Return each lam's tolerance, which is proportional to lam but no larger than `most`."""
-        beside_lam = _TOLERANCE_PER_LAM * self._null_gradient * lams / self.lam_max
-        return np.clip(beside_lam, _LEAST_TOLERANCE, most)
-
     def _with_gaps_filled(self, lams: Floats) -> Floats:
         """Return the lams with more inserted wherever consecutive lams are far apart.
 
-        Screening needs short steps, and an MCP or SCAD fit is defined by following the grid.
+        Screening many columns needs short steps, and an MCP or SCAD fit is defined by following the
+        grid.
         """
+        if self.is_narrow:
+            return lams
         if self.blocks.shape == LASSO:
             longest = np.log(_LASSO_STRIDE)
             stride = longest
@@ -217,7 +230,7 @@ class PathSolver(Optimizer):
         if len(positive):
             filled = self._with_gaps_filled(positive)
             floor = SATURATION * self.null_loss if saturate and self.wide else -np.inf
-            found = self._solve(filled, self._tolerances(filled, PATH_TOLERANCE), floor)
+            found = self._solve(filled, self.tolerance.at(filled), floor)
             if len(filled) > len(positive):
                 found = found.take(np.isin(filled[: len(found)], positive))
             self.status = found.status
@@ -277,7 +290,7 @@ class PathSolver(Optimizer):
         rough = Position(lam, Coefficients.of(theta), self.priors)
         self.resume(rough)
         lams = np.array([lam])
-        status = self._solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True).status
+        status = self._solve(lams, self.tolerance.at(lams, FINAL_TOLERANCE), strict=True).status
         if status == SEPARATED:
             raise FitError(f"There is no fit at lam = {lam:.4g}: {ENDINGS[SEPARATED]}.")
         if status != DONE:
@@ -297,7 +310,7 @@ class PathSolver(Optimizer):
         for _ in self.shape_updates():
             if lam > 0:
                 self._load(lam)
-                again = self._solve(lams, self._tolerances(lams, FINAL_TOLERANCE), strict=True)
+                again = self._solve(lams, self.tolerance.at(lams, FINAL_TOLERANCE), strict=True)
             else:
                 again = self.solve(lams)
             if again.status != DONE:

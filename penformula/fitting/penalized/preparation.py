@@ -9,11 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Floats
+from ...design.cross_products import CrossProducts
 from ...design.design import Coefficients, Design
 from ...penalties.coordinates import Coordinates, penalized_coordinates
 from ...penalties.options import PenaltyOptions, Setting
 from ...penalties.penalty import penalized_blocks
 from ...penalties.ridge import in_row_space, pilot_ridge
+from ...penalties.scaling import Scaling
 from ...solver.blocks.data import HELD
 from ...solver.driver import DONE
 from ..criteria import df_limit, gcv
@@ -47,7 +49,7 @@ def _ridge_pilot(problem: Problem) -> Pilot:
     """Return the ridge fit with the best GCV, among those with df <= N / 2."""
     design = problem.design
     rotated = in_row_space(problem.coordinates)
-    smaller = Problem(rotated)
+    smaller = Problem(rotated) if rotated.unrotated else problem
     path_solver = PathSolver(smaller, pilot_ridge(rotated, smaller.free))
     lams = path_solver.grid()[::_PILOT_STRIDE]
     solutions, df = path_solver.solve_with_df(lams, saturate=True, most=df_limit(design))
@@ -61,14 +63,18 @@ def _ridge_pilot(problem: Problem) -> Pilot:
 class Preparation:
     """The Problem and the pilot fit that the paths of all settings on the same rows share.
 
-    `pilot` is None if no adaptive weights are needed.
+    `pilot` is None if no adaptive weights are needed. Any `products` of the rows in use give the
+    scaling, and a linear model's loss too.
     """
 
-    def __init__(self, design: Design, options: PenaltyOptions) -> None:
+    def __init__(
+        self, design: Design, options: PenaltyOptions, products: CrossProducts | None = None
+    ) -> None:
         refuse_error_strata(design, "A penalized path")
         self.options = options
-        coordinates = penalized_coordinates(design, options.standardize, options.is_composite)
-        self.problem = Problem(coordinates)
+        scaling = Scaling(design, products)
+        coordinates = penalized_coordinates(scaling, options.standardize, options.is_composite)
+        self.problem = Problem(coordinates, products)
         self.pilot = None
         if options.adaptive and (design.layout.collapsed or not options.is_ridge):
             self.pilot = _unpenalized_pilot(self.problem) or _ridge_pilot(self.problem)
@@ -84,7 +90,7 @@ class Preparation:
         pilot = self.pilot.theta if self.pilot else None
         if setting.is_ridge and not design.layout.collapsed:  # no weights are left to adapt
             pilot = None
-        if setting.is_ridge and self.options.network is None:
+        if setting.is_ridge and self.options.network is None and self._row_space.unrotated:
             problem = Problem(replace(self._row_space, design=design))
         blocks = penalized_blocks(problem.coordinates, problem.free, self.options, setting, pilot)
         return PathSolver(problem, blocks, adaptive=pilot is not None)

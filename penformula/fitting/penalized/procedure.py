@@ -24,8 +24,9 @@ from ..unpenalized import estimate_of, fit_structure
 from .crossval import CrossValidation, Folds
 from .path import GRID, ending
 from .preparation import Preparation
-from .repeats import RepeatedCrossValidation
+from .repeats import RepeatedCrossValidation, most_repeats
 from .search import Criterion, Search, tie_tolerance
+from .tall import products_by_fold, products_of_all_rows
 
 SelectRule = Literal["cv", "cv1se", "aic", "bic", "ebic", "gcv"]
 
@@ -43,7 +44,8 @@ def fit_path(
     design: Design, options: PenaltyOptions, setting: Setting, lams: Floats | None
 ) -> CoefficientPath:
     """Return the fits at the given lams, or on the default grid if `lams` is None."""
-    path_solver = Preparation(design.adapted_to_null(), options).path_solver(setting)
+    design = design.adapted_to_null()
+    path_solver = Preparation(design, options, products_of_all_rows(design)).path_solver(setting)
     grid = path_solver.grid() if lams is None else lams
     solutions = path_solver.solve_adapting_shape(grid, saturate=lams is None)
     end = ending(path_solver.lam, path_solver.status)
@@ -75,17 +77,20 @@ class Penalized(Frozen):
 
     def __call__(self, design: Design) -> Estimate:
         design = design.adapted_to_null()
-        preparation = Preparation(design, self.options)
+        folds = self._make_folds(design)
+        products = folds.products[-1] if folds and folds.products else products_of_all_rows(design)
+        preparation = Preparation(design, self.options, products)
         if self._was_given_the_grid(preparation):
-            return replace(self, lams=None, may_stop_early=False)._fit(design, preparation)
-        return self._fit(design, preparation)
+            return replace(self, lams=None, may_stop_early=False)._fit(preparation, folds)
+        return self._fit(preparation, folds)
 
-    def _fit(self, design: Design, preparation: Preparation) -> Estimate:
+    def _fit(self, preparation: Preparation, folds: Folds | None) -> Estimate:
         """Tune with the family's shape held fixed, and again if the chosen fit changes the shape.
 
         The shape is the negative binomial's theta.
         """
-        estimate = self._tune(preparation)
+        design = preparation.problem.design
+        estimate = self._tune(preparation, folds)
         if self.select is None or not design.outcome.family.shape_parameters:
             return estimate
         for _ in range(_MOST_RETUNINGS):
@@ -94,7 +99,7 @@ class Penalized(Frozen):
                 break
             design = adapted
             preparation.problem = preparation.problem.under(design)
-            estimate = self._tune(preparation)
+            estimate = self._tune(preparation, self._make_folds(design))
         return estimate
 
     def _was_given_the_grid(self, preparation: Preparation) -> bool:
@@ -107,13 +112,10 @@ class Penalized(Frozen):
         setting = self.options.settings(preparation.problem.design.outcome.curvature)[0]
         return np.allclose(self.lams, preparation.path_solver(setting).grid(), rtol=1e-9, atol=0)
 
-    def _tune(self, preparation: Preparation) -> Estimate:
+    def _tune(self, preparation: Preparation, folds: Folds | None) -> Estimate:
         """Search every setting's path, and return the best fit with its tuning table and notes."""
-        design = preparation.problem.design
-        random = np.random.default_rng(self.seed)
-        folds = self._make_folds(design, random) if self.criterion == "cv" else None
         searches = self._search(preparation, folds)
-        repeats, notes = self._repeat(searches, folds, random)
+        repeats, notes = self._repeat(searches, folds)
         setting, k, estimate = self._choose(searches)
         search = searches[setting]
         rule = self._rule(folds)
@@ -138,36 +140,46 @@ class Penalized(Frozen):
             path=CoefficientPath(search.table["lam"], coefficients),
         )
 
+    def _can_repeat(self, folds: Folds) -> bool:
+        return isinstance(self.folds, int) and not folds.leave_one_out
+
     def _repeat(
-        self, searches: dict[Setting, Search], folds: Folds | None, random: np.random.Generator
+        self, searches: dict[Setting, Search], folds: Folds | None
     ) -> tuple[int | None, list[str]]:
         """Average the searches' scores over further repeats. Return their number, and any notes.
 
         The number is None unless the fit is chosen by cross-validation on random folds.
         """
-        if folds is None or not isinstance(self.folds, int) or folds.leave_one_out:
+        if folds is None or not self._can_repeat(folds):
             return None, []
         if self.repeats == 1:
             return 1, []
-        validation = RepeatedCrossValidation(searches, folds, random, self.select == "cv1se")
+        validation = RepeatedCrossValidation(searches, folds, self.select == "cv1se")
         notes = validation.run(self.repeats)
         return validation.repeats, notes
 
-    def _make_folds(self, design: Design, random: np.random.Generator) -> Folds:
+    def _make_folds(self, design: Design) -> Folds | None:
+        """Return the first folds of the cross-validation, or None under any other criterion."""
+        if self.criterion != "cv":
+            return None
         design = by_person(design)
+        random = np.random.default_rng(self.seed)
         labels = make_folds(design, self.folds, random)
         if labels.max() < 1:
             raise FitError("These rows all have one fold label, so they cannot be tuned by CV.")
-        return Folds(design, self.options, labels)
+        return Folds(design, self.options, labels, products_by_fold(design, labels), random)
 
     def _search(self, preparation: Preparation, folds: Folds | None) -> dict[Setting, Search]:
         """Search each setting's path, and return the searches that found any fit."""
         searches = {}
+        is_repeated = False
+        if folds and self._can_repeat(folds):
+            is_repeated = (self.repeats or most_repeats(folds.design)) > 1
         for setting in self.options.settings(preparation.problem.design.outcome.curvature):
             validation = CrossValidation(folds, setting) if folds else None
             search = Search(preparation.path_solver(setting), self.criterion, validation)
             if self.lams is None:
-                search.search_own_grid(self.may_stop_early)
+                search.search_own_grid(self.may_stop_early, is_repeated)
             else:
                 search.extend(self.lams, own_grid=False)
             if len(search):
@@ -258,7 +270,7 @@ def with_criteria(
     Cross-validation does not need these columns, so the paths are computed again to get them.
     The `chosen` setting supplies the values of any options that the table has no column for.
     """
-    preparation = Preparation(design, options)
+    preparation = Preparation(design, options, products_of_all_rows(design))
     head = [name for name in Setting._fields if name in tuning]
     parts = []
     for values, rows in tuning.groupby(head, sort=False, dropna=False):

@@ -14,7 +14,6 @@ from ...arrays import Floats, Indices, Mask
 from ...design.design import Design
 from ...errors import FitError
 from ...penalties.options import Setting
-from ..resampling.folds import balanced_folds
 from ..resampling.parallel import with_progress
 from .crossval import CrossValidation, Curve, Folds
 from .doubt import Doubt, OtherSeeds, Scores, contenders, luck_of
@@ -71,7 +70,7 @@ class RepeatedCrossValidation:
     """Further repeats of the cross-validation by which some searches were scored.
 
     `run` replaces the scores in the searches' tables by their averages over the repeats. `first`
-    holds the searches' folds, and `random` deals the later folds. `one_error` says that the choice
+    holds the searches' folds. `one_error` says that the choice
     is by the one-standard-error rule.
     """
 
@@ -79,12 +78,10 @@ class RepeatedCrossValidation:
         self,
         searches: dict[Setting, Search],
         first: Folds,
-        random: np.random.Generator,
         one_error: bool,
     ) -> None:
         self._searches = searches
         self._folds = [first]
-        self._random = random
         self._one_error = one_error
         self._other_seeds = OtherSeeds(searches, one_error)
         self._later: list[_Window] = []
@@ -161,8 +158,7 @@ class RepeatedCrossValidation:
 
     def _add_repeat(self, scores: Scores) -> None:
         """Deal new folds and score them, or raise a FitError if too few of them have a fit."""
-        first = self._folds[0]
-        folds = first._replace(labels=balanced_folds(first.design, first.n_folds, self._random))
+        folds = self._folds[0].dealt_again()
         self._later += self._score(self.repeats, folds, scores, np.ones(len(scores.mean), bool))
         self._folds.append(folds)
 

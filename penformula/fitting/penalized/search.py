@@ -19,12 +19,13 @@ from .crossval import CrossValidation, Curve
 from .ebic import ExtendedBic
 from .lookahead import could_explain_more
 from .path import GRID, PathSolver, ending
+from .tall import FEW_COLUMNS
 
 Criterion = Literal["cv", "aic", "bic", "ebic", "gcv"]
 
 # Far past the best lam, fits are slow and poor. Cross-validation therefore computes the path in
 # stages, and after each stage takes a *look* at whether the score has turned clearly worse.
-_FEW_COLUMNS = 50  # with no more columns than this, the whole grid is computed in one stage
+# With no more than FEW_COLUMNS, no fit is slow, and the search always reaches the grid's end.
 _FIRST_STAGE = 12  # the number of lams before the first look
 _LEAST_STAGE = 2  # the fewest lams between looks
 _LONG_STAGE = 12  # the fewest lams between looks if fits are quick, or if the folds must restart
@@ -37,6 +38,10 @@ _TURNS = ((4, 2.0), (8, 1.5), (15, 1.0))
 # lam is among the first _NEAR_NULL, because its fit has hardly left the null model.
 _CAUTIOUS_TURNS = ((5, 3.0), (10, 2.0), (20, 1.0))
 _NEAR_NULL = 5
+# A narrow path has a long flat end. Once no lam there could score best, only a few are scored.
+_FIRST_NARROW_STAGE = 48
+_GAIN_FACTOR = 2.0  # held-out deviance is assumed to fall by at most this times training deviance
+_FLAT_STRIDE = 10  # the steps of the grid between the lams that are scored on the flat end
 _LEAST_RATIO = 1e-10  # the grid is not extended once lam is below this share of the first lam
 
 
@@ -69,6 +74,7 @@ class Search:
         self._parts: list[Solutions] = []
         self._allowed: Mask = np.empty(0, bool)  # whether each fit is within the limit on df
         self._stopped_early = False
+        self._skipped = 0  # the number of the grid's lams that were passed over on the flat end
 
     def __len__(self) -> int:
         return len(self._allowed)
@@ -83,22 +89,31 @@ class Search:
         path_solver = self.path_solver
         if self._folds:  # CV needs no df, which for groups can cost more than the fits
             solutions = path_solver.solve(lams, own_grid)
-            new = {"lam": lams[: len(solutions)]}
-            allowed = np.ones(len(solutions), bool)
+            self._cross_validate(lams[: len(solutions)], solutions, own_grid, staged)
         else:
             most = self._limit + 1 if own_grid and path_solver.wide else np.inf
             solutions, df = path_solver.solve_with_df(lams, own_grid, most)
-            new, allowed = self._criteria(lams[: len(df)], solutions, df)
+            self._add(solutions, *self._criteria(lams[: len(df)], solutions, df))
+        return path_solver.status == DONE and len(solutions) == len(lams)
+
+    def _add(self, solutions: Solutions, columns: dict[str, Floats], allowed: Mask) -> None:
+        """Append some fits, with their `columns` of the table."""
         self._parts.append(solutions)
-        self.ending = ending(path_solver.lam, path_solver.status)
+        self.ending = ending(self.path_solver.lam, self.path_solver.status)
         self._allowed = np.append(self._allowed, allowed)
-        for name, values in new.items():
+        for name, values in columns.items():
             self.table[name] = np.append(self.table.get(name, []), values)
-        if self._folds and len(solutions):
-            self._folds.extend(new["lam"], own_grid, staged)
+
+    def _cross_validate(
+        self, lams: Floats, solutions: Solutions, own_grid: bool, staged: bool
+    ) -> None:
+        """Append the fits of all rows at these lams, and score the lams in the folds."""
+        assert self._folds is not None
+        self._add(solutions, {"lam": lams}, np.ones(len(lams), bool))
+        if len(lams):
+            self._folds.extend(lams, own_grid, staged)
             curve = self._folds.curve()
             self.rescore(curve.mean, curve.error)
-        return path_solver.status == DONE and len(solutions) == len(lams)
 
     def first_curve(self) -> Curve:
         """Return the scores on this search's own folds, before any averaging over repeats."""
@@ -132,13 +147,18 @@ class Search:
             df = np.array([score.df for score in scores])
         return new, df <= self._limit
 
-    def search_own_grid(self, may_stop_early: bool = True) -> None:
-        """Score the default grid, and continue past its end while the criterion may improve."""
+    def search_own_grid(self, may_stop_early: bool, is_repeated: bool) -> None:
+        """Score the default grid, and continue past its end while the criterion may improve.
+
+        `is_repeated` says that later repeats of the cross-validation may move the best lam.
+        """
         path_solver = self.path_solver
         self.on_own_grid = True
-        staged = may_stop_early and path_solver.problem.parameters > _FEW_COLUMNS
+        staged = may_stop_early and path_solver.problem.parameters > FEW_COLUMNS
         if staged and self._folds:
             going = self._search_until_turned(self._folds)
+        elif self._folds and may_stop_early and path_solver.is_narrow and not is_repeated:
+            going = self._search_until_flat()
         else:
             going = self.extend(path_solver.grid(), own_grid=True)
         while going and (self._tied_for_best()[-1] or self._has_more_to_find()):
@@ -155,7 +175,8 @@ class Search:
             return False
         if path_solver.lam < _LEAST_RATIO * path_solver.lam_max:
             return False
-        lams = path_solver.grid(len(self), len(self) + _EXTENSION)
+        start = len(self) + self._skipped
+        lams = path_solver.grid(start, start + _EXTENSION)
         return self.extend(lams, own_grid=True, staged=staged)
 
     def extend_if_best_is_near_the_end(self) -> bool:
@@ -171,9 +192,11 @@ class Search:
 
     def _has_more_to_find(self) -> bool:
         """Return whether an allowed fit further down could explain much more than the latest."""
-        path_solver = self.path_solver
-        latest = path_solver.problem.vector(path_solver.theta)
-        return bool(self._allowed[-1]) and could_explain_more(self._design, latest)
+        problem = self.path_solver.problem
+        latest = problem.vector(self.path_solver.theta)
+        return bool(self._allowed[-1]) and could_explain_more(
+            self._design, latest, problem.products
+        )
 
     def _search_until_turned(self, folds: CrossValidation) -> bool:
         """Cross-validate the grid in stages, and return whether the grid's end was reached.
@@ -195,6 +218,30 @@ class Search:
             if self._stopped_early or not going:
                 break
         return going and not self._stopped_early
+
+    def _search_until_flat(self) -> bool:
+        """Cross-validate the grid, thinly once it is flat, and return whether its end was reached.
+
+        A smaller lam adds to a fit's optimism, so the held-out deviance falls by less than the
+        training deviance. No later lam can be the best once the latest one is further behind than
+        the training deviance has left to fall.
+        """
+        grid = self.path_solver.grid()
+        solutions = self.path_solver.solve(grid, saturate=True)
+        left_to_fall = 2 * (solutions.losses - solutions.losses[-1:])
+        waiting = np.arange(len(solutions))
+        count = _FIRST_NARROW_STAGE
+        while True:
+            stage, waiting = waiting[:count], waiting[count:]
+            self._cross_validate(grid[stage], solutions.take(stage), True, len(waiting) > 0)
+            if not len(waiting):
+                return self.path_solver.status == DONE
+            scores = self.scores()
+            if scores[-1] - scores.min() > _GAIN_FACTOR * left_to_fall[stage[-1]]:
+                thinned = waiting[::-_FLAT_STRIDE][::-1]
+                self._skipped = len(waiting) - len(thinned)
+                waiting = thinned
+            count = _LONG_STAGE
 
     def _turns(self) -> tuple[tuple[int, float], ...]:
         """Return the pairs (lams, errors) that decide whether the score has turned."""

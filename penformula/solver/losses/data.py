@@ -17,7 +17,7 @@ from ..compiling import record_type
 
 # The values of Loss.kernel.
 GAUSSIAN, BINOMIAL, POISSON, GAMMA, NEGBIN, TWEEDIE, COX, CONDITIONAL = range(8)
-MULTINOMIAL, ORDINAL = range(8, 10)
+MULTINOMIAL, ORDINAL, QUADRATIC_FORM = range(8, 11)
 
 # The rows of Loss.cells and Derivatives.risk. Row ENTERS exists only if there are entry times,
 # or rows that linger.
@@ -66,6 +66,7 @@ class Loss(NamedTuple):
     lingering: Floats = read_only(np.empty(0))
     # For matched sets, each row's people in its set. For classes, see classes.py.
     counts: Floats = read_only(np.empty(0))
+    form: Floats = read_only(np.empty((0, 0)))  # the matrix F of quadratic_form.py
 
 
 class Derivatives(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...arrays import Floats
 from ..compiling import inner, kernel
+from ..matrix import copy
 from . import classes, conditional, cox, glm
 from .data import (
     BINOMIAL,
@@ -19,11 +20,13 @@ from .data import (
     NEGBIN,
     ORDINAL,
     POISSON,
+    QUADRATIC_FORM,
     TWEEDIE,
     Derivatives,
     Loss,
     new_derivatives,
 )
+from .quadratic_form import form_product, quadratic_form
 
 
 @inner
@@ -37,6 +40,8 @@ def evaluate(loss: Loss, eta: Floats, derivatives: Derivatives) -> float:
         return classes.multinomial(loss, eta, derivatives)
     if loss.kernel == ORDINAL:
         return classes.ordinal(loss, eta, derivatives)
+    if loss.kernel == QUADRATIC_FORM:
+        return quadratic_form(loss, eta, derivatives.gradient)
     rows = (
         loss.y,
         eta,
@@ -76,6 +81,8 @@ def multiply_by_hessian(loss: Loss, derivatives: Derivatives, vectors: Floats, o
             classes.multinomial_product(derivatives, v, product)
         elif loss.kernel == ORDINAL:
             classes.ordinal_product(derivatives, v, product)
+        elif loss.kernel == QUADRATIC_FORM:
+            form_product(loss, v, product)
         elif loss.diagonal:
             for i in range(len(v)):
                 product[i] = diagonal[i] * v[i]
@@ -84,9 +91,20 @@ def multiply_by_hessian(loss: Loss, derivatives: Derivatives, vectors: Floats, o
 
 
 @kernel
-def _evaluate_each(loss: Loss, etas: Floats, derivatives: Derivatives, out: Floats) -> None:
+def _evaluate_each(
+    loss: Loss, etas: Floats, derivatives: Derivatives, out: Floats, overwrite: bool
+) -> None:
     for k in range(len(etas)):
         out[k] = evaluate(loss, etas[k], derivatives)
+        if overwrite:
+            copy(derivatives.gradient, etas[k])
+
+
+def losses_and_gradients(loss: Loss, etas: Floats) -> tuple[Floats, Floats]:
+    """Return the mean loss at each row of `etas`, and the gradients, which overwrite `etas`."""
+    out = np.empty(len(etas))
+    _evaluate_each(loss, etas, new_derivatives(loss), out, True)
+    return out, etas
 
 
 def mean_losses(loss: Loss, etas: Floats, derivatives: Derivatives | None = None) -> Floats:
@@ -94,7 +112,7 @@ def mean_losses(loss: Loss, etas: Floats, derivatives: Derivatives | None = None
     out = np.empty(len(etas))
     etas = np.require(etas, float, ["C", "W"])  # another layout would make numba compile again
     etas = etas.reshape(len(etas), len(loss.offset))
-    _evaluate_each(loss, etas, derivatives or new_derivatives(loss), out)
+    _evaluate_each(loss, etas, derivatives or new_derivatives(loss), out, False)
     return out
 
 
