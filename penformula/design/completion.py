@@ -28,10 +28,23 @@ def on_rows(design: Design, rows: Indices, outcome: Outcome) -> Design:
     codes = {term: levels[rows] for term, levels in design.codes.items()}
     holes = design.holes.take(rows) if design.holes else None
     if design.sparse_variables is None:
-        return Design(design.layout, np.asfortranarray(design.x[rows]), codes, outcome, None, holes)
+        return Design(design.layout, design.x.T.take(rows, axis=1).T, codes, outcome, None, holes)
     x = sparse.csc_array(design.x[rows])
     held_sparse = SparseVariables.of(design.layout, x, codes)
     return Design(design.layout, x, codes, outcome, held_sparse, holes)
+
+
+def on_rows_in_use(design: Design) -> Design:
+    """Return a copy without the rows of weight 0, for fits that need no further imputation."""
+    outcome = design.outcome
+    rows = np.flatnonzero(outcome.rows)
+    clusters, units = outcome.clusters, outcome.resampling_units
+    own = replace(
+        outcome.subset(rows),
+        clusters=None if clusters is None else clusters[rows],
+        resampling_units=None if units is None else units[rows],
+    )
+    return on_rows(replace(design, holes=None), rows, own)
 
 
 def _recoded(

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Frozen
+from ...design.completion import on_rows_in_use
 from ...design.design import Design
 from ...errors import FitError
 from ...penalties.options import PenaltyOptions, Setting
@@ -34,6 +35,7 @@ SelectRule = Literal["cv", "cv1se", "aic", "bic", "ebic", "gcv"]
 # fit changes the variance by more than the share _RETUNING_CHANGE.
 _MOST_RETUNINGS = 2
 _RETUNING_CHANGE = 0.1
+_MOST_TO_COPY = 2 / 3  # if no larger a share of the rows is in use, the folds get a copy of those
 _ROUGH = (
     "The problem is nearly singular at this lam, so the optimality conditions "
     "hold to 1e-6, and not to the usual 1e-10."
@@ -167,6 +169,9 @@ class Penalized(Frozen):
         labels = make_folds(design, self.folds, random)
         if labels.max() < 1:
             raise FitError("These rows all have one fold label, so they cannot be tuned by CV.")
+        if design.outcome.nobs <= _MOST_TO_COPY * len(labels):
+            labels = labels[design.outcome.rows]
+            design = on_rows_in_use(design)
         return Folds(design, self.options, labels, products_by_fold(design, labels), random)
 
     def _search(self, preparation: Preparation, folds: Folds | None) -> dict[Setting, Search]:
