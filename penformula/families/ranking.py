@@ -7,6 +7,7 @@ a case and partly as a control.
 import numpy as np
 
 from ..arrays import Floats, Indices, Mask
+from ..solver.pairs import weigh_pairs
 
 
 def ratio(part: float, whole: float) -> float:
@@ -42,26 +43,6 @@ def youden_cutoff(eta: Floats, y: Floats, w: Floats) -> float:
     return float(scores[best : best + 2].mean())
 
 
-def _weight_beyond(keys: Indices, ranks: Indices, w: Floats, key: Indices, rank: Indices) -> Floats:
-    """Return, for each query, the total weight of the items with a larger key and a smaller rank.
-
-    `keys`, `ranks` and `w` describe the items, and `key` and `rank` describe the queries. As in a
-    Fenwick tree, the ranks below r split into one run for each set bit of r, so one sort for each
-    bit answers all the queries.
-    """
-    total = np.zeros(len(key))
-    stride = keys.max() + 2
-    for bit in range(int(rank.max(initial=0)).bit_length()):
-        places = (ranks >> bit) * stride + keys
-        order = np.argsort(places)
-        sums = np.append(0, np.cumsum(w[order]))
-        run = ((rank >> bit) - 1) * stride
-        low = np.searchsorted(places[order], run + key, "right")
-        high = np.searchsorted(places[order], run + stride - 1, "right")
-        total += (rank >> bit & 1) * (sums[high] - sums[low])
-    return total
-
-
 def concordance(enters: Indices, leaves: Indices, event: Mask, w: Floats, eta: Floats) -> float:
     """Return Harrell's C, or NaN if no pair of rows is comparable.
 
@@ -70,20 +51,15 @@ def concordance(enters: Indices, leaves: Indices, event: Mask, w: Floats, eta: F
     event has the higher eta, and a tie in eta counts as a half. `enters` and `leaves` are the slots
     of `RiskSets`.
     """
-    ranks = np.unique(eta, return_inverse=True)[1]
-    # Each row is two items: +w at its exit and -w at its entry. Beyond an event's key, the two
-    # cancel unless the row is at risk at the event.
-    keys = np.append(2 * leaves + ~event, 2 * enters + 1)
-    signed = np.append(w, -w)
-
-    def pairs_ranked_below(rank: Indices) -> float:
-        """Return the weight of the pairs whose other row ranks below the event's `rank`."""
-        beyond = _weight_beyond(keys, np.tile(ranks, 2), signed, 2 * leaves[event], rank)
-        return float(w[event] @ beyond)
-
-    comparable = pairs_ranked_below(np.full(event.sum(), len(ranks)))
-    if comparable <= 1e-9 * w.min() ** 2:
-        return np.nan
-    concordant = pairs_ranked_below(ranks[event])
-    concordant_or_tied = pairs_ranked_below(ranks[event] + 1)
-    return (concordant + concordant_or_tied) / 2 / comparable
+    scores, ranks = np.unique(eta, return_inverse=True)
+    # Going back through a slot, its censored rows join those at risk, its events are paired, and
+    # then they join too. The rows that enter in a slot are not at risk there, and go first.
+    steps = np.concatenate([4 * enters + 3, 4 * leaves + 2 * ~event, 4 * leaves[event] + 1])
+    order = np.argsort(-steps)
+    concordant, comparable = weigh_pairs(
+        np.concatenate([ranks, ranks, ranks[event]])[order],
+        np.concatenate([-w, w, w[event]])[order],
+        order >= 2 * len(w),
+        np.zeros(len(scores) + 1),
+    )
+    return concordant / comparable if comparable > 1e-9 * w.min() ** 2 else np.nan
