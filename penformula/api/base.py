@@ -580,6 +580,8 @@ class BaseResults(ABC):
             The axes that hold the plot.
         """
         check_count("groups", groups, 2)
+        if not self._predictor.spec.family.has_follow_up:
+            raise OptionError("plot_risk_groups() is for Cox models; see plot_calibration().")
         with running():
             if data is not None:
                 return plot_risk_groups(self._predictor, data, groups, self._cut_points(groups), ax)

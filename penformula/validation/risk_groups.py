@@ -25,8 +25,6 @@ def plot_risk_groups(
     The groups lie between the `cut_points`. If those are None, there are `groups` of equal size.
     """
     spec = predictor_of(source).spec
-    if not spec.family.has_follow_up:
-        raise OptionError("plot_risk_groups() is for Cox models; see plot_calibration().")
     if spec.status:
         spec.status.require_clear()
     predictions = predict_unseen(source, data, None, at_a_time=False)

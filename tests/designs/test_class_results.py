@@ -96,6 +96,8 @@ def test_what_makes_no_sense_is_refused_by_name(family):
     for name in ("plot_calibration", "plot_decision_curve", "plot_residuals", "to_statsmodels"):
         with pytest.raises(pf.OptionError, match=rf"{name}\(\) does not apply to an? {family}"):
             getattr(fit, name)()
+    with pytest.raises(pf.OptionError, match="is for Cox models"):
+        fit.plot_risk_groups(DATA)
     for name in ("means", "posthoc"):
         with pytest.raises(pf.OptionError, match=rf"{name}\(\).* {family} model"):
             getattr(fit, name)("f")
