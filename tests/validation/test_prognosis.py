@@ -59,6 +59,16 @@ def test_copies_of_a_patient_in_one_cluster_do_not_narrow_an_interval():
     pd.testing.assert_frame_equal(once.predict_interval(FEW, 120), twice.predict_interval(FEW, 120))
 
 
+@pytest.mark.parametrize("clusters", [12, 60, 400])
+def test_a_rows_interval_does_not_depend_on_the_other_new_rows(clusters):
+    data = clinic(1600).assign(id=np.arange(1600) % clusters)
+    data["rare"] = data.id < 2  # its effect rests on two clusters
+    fit = model("binomial", "a + b + rare + cluster(id)", data).fit(0)
+    new = data.head(6)
+    singly = pd.concat([fit.predict_interval(new.iloc[[i]]) for i in range(6)])
+    pd.testing.assert_frame_equal(fit.predict_interval(new), singly)
+
+
 def test_far_from_the_data_a_pooled_interval_is_that_of_the_coefficient():
     fit = model("cox", "a + b", with_holes(DATA, ["a"], 0.5), missing="impute").fit_unpenalized()
     hazards = -np.log1p(-fit.predict_interval({"a": [-20.0], "b": [5.0]}, 8).iloc[0])

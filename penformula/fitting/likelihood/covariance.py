@@ -33,6 +33,8 @@ def critical_value(alpha: Floats | float, df: Floats) -> Floats:
 
 def f_tail(f: Floats | float, numerator: Floats | float, denominator: Floats | float) -> Floats:
     """Return the upper tail of the F distribution, whose `denominator` df may be infinite."""
+    if np.isfinite(denominator).all():
+        return np.asarray(fdtrc(numerator, denominator, f))
     by_chi_squared = chdtrc(numerator, f * numerator)
     return np.where(np.isinf(denominator), by_chi_squared, fdtrc(numerator, denominator, f))
 
@@ -130,10 +132,14 @@ class Covariance(Frozen):
         if sandwich is None:
             return errors
         directions = contrasts[:, sandwich.basis.rows] @ sandwich.basis.values
-        for k in np.flatnonzero(plain > 0):
+        always = cautious or sandwich.clusters < FEW_CLUSTERS
+        candidates = np.flatnonzero(plain > 0)
+        if not always and len(candidates) > 1:
+            candidates = candidates[sandwich.least_design_df(directions[candidates]) < _FEW_DF]
+        for k in candidates:
             length = np.linalg.norm(directions[k])
             spread = sandwich.spread(directions[k, :, None] / length, floor=cautious)
-            if cautious or sandwich.clusters < FEW_CLUSTERS or spread.design_df < _FEW_DF:
+            if always or spread.design_df < _FEW_DF:
                 errors.tested[k] = length * np.sqrt(spread.variance or np.nan)
                 errors.df[k] = spread.df
                 errors.corrected[k] = True

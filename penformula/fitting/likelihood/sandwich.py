@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ from ...solver.losses.evaluate import derivatives_at, hessian_products
 
 _MOST_LEVERAGE = 0.9  # the cap on a cluster's leverage h, in the correction 1 / sqrt(1 - h)
 _FEWEST_DF = 0.5  # with fewer df, one cluster determines the estimate, and no test is possible
+_LIGHT = 0.05  # the largest trace of the information of a cluster that counts as light
+_MOST_STORED = 1e6  # the most elements of the clusters' information matrices that are stored
 
 
 def cluster_sums(outcome: Outcome) -> sparse.csr_array:
@@ -134,6 +137,36 @@ class Sandwich(Frozen):
         inside = (columns * self.curvature) @ self.z
         return np.linalg.qr(inside.T, mode="complete").Q[:, len(inside) :]
 
+    @cached_property
+    def _information(self) -> Floats:
+        """Each cluster's part of the information matrix, as clusters by coordinates twice."""
+        roots = self.z * np.sqrt(self.curvature)[:, None]
+        each = np.split(roots[self.sums.indices], self.sums.indptr[1:-1])
+        return np.array([own.T @ own for own in each])
+
+    def _information_times(self, direction: Floats) -> Floats:
+        """Return each cluster's part of the information matrix, times a direction."""
+        if self.clusters * len(direction) <= min(len(self.z), _MOST_STORED / len(direction)):
+            return self._information @ direction
+        return (self.sums * (self.curvature * (self.z @ direction))) @ self.z
+
+    def least_design_df(self, directions: Floats) -> Floats:
+        """Return a lower bound on the `design_df` of each direction, given as a row.
+
+        A cluster's share of any direction's information, and its leverage, are at most the trace
+        of its information. The bound uses that for the clusters whose trace is small, and assumes
+        that one cluster of leverage 1 has all the information of the others.
+        """
+        traces = self.sums @ (self.curvature * np.einsum("ij,ij->i", self.z, self.z))
+        is_light = (traces <= _LIGHT) @ self.sums > 0
+        lengths = (directions**2).sum(axis=1)
+        shares = []
+        for parts in (is_light, ~is_light):
+            information = (self.z[parts].T * self.curvature[parts]) @ self.z[parts]
+            shares.append((directions @ information * directions).sum(axis=1) / lengths)
+        light, heavy = shares
+        return (light + heavy) * light * (1 - _LIGHT) / (heavy**2 + _LIGHT * light + 1e-300)
+
     def spread(self, directions: Floats, floor: bool = True) -> Spread:
         """Return the corrected variance of the estimates along the orthonormal `directions`.
 
@@ -143,11 +176,12 @@ class Sandwich(Frozen):
         variance is at least `self.least`.
         """
         count = directions.shape[1]
-        along = self.z @ directions
-        share = self.sums @ (self.curvature * (along**2).sum(axis=1))
+        share = np.zeros(self.clusters)
         pull = np.zeros(self.clusters)
-        for column in along.T:
-            pull += (((self.sums * (self.curvature * column)) @ self.z) ** 2).sum(axis=1)
+        for direction in directions.T:
+            informed = self._information_times(direction)
+            share += informed @ direction
+            pull += np.einsum("gj,gj->g", informed, informed)
         leverage = np.minimum(pull / np.maximum(share, 1e-300), 1.0)
         scores = self.scores @ directions
         scores /= np.sqrt(1 - np.minimum(leverage, _MOST_LEVERAGE))[:, None]
