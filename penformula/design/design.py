@@ -152,7 +152,8 @@ class Design(Frozen):
         if self.outcome.family.classes:
             eta = eta.reshape(len(intercepts), layout.n_equations, eta.shape[1])
             return eta + intercepts[:, :, None] + offset
-        eta += intercepts + offset
+        eta += intercepts
+        eta += offset
         return eta
 
     def _of_slopes(self, slopes: Coefficients, rows: Indices | slice) -> Floats:

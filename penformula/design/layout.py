@@ -133,7 +133,13 @@ class Layout(Frozen):
 
     def columns(self, block: int) -> Indices:
         """Return a block's places in the coefficient vector."""
-        return self.places_of(self.blocks[block].terms)
+        if block not in self._known_columns:  # every fold asks again
+            self._known_columns[block] = read_only(self.places_of(self.blocks[block].terms))
+        return self._known_columns[block]
+
+    @cached_property
+    def _known_columns(self) -> dict[int, Indices]:
+        return {}
 
     def places_with_free(self, blocks: Iterable[int]) -> Indices:
         """Return the sorted places of these blocks' coefficients, and of the free terms'."""

@@ -382,18 +382,18 @@ def penalized_coordinates(scaling: Scaling, standardize: bool, composite: bool) 
     whether the penalty is the composite MCP, which standardizes a group's terms one by one.
     """
     layout = scaling.design.layout
-    members: list[tuple[int, tuple[int, ...]]] = []  # each member's block and terms
+    members: list[tuple[int, tuple[int, ...], Indices]] = []  # each one's block, terms and places
     for b in layout.wide_blocks:
         block = layout.blocks[b]
         if composite or block.sparse:  # each term is a member, which may be zero on its own
-            members += [(b, (t,)) for t in block.terms]
+            members += [(b, (t,), layout.places(t)) for t in block.terms]
         else:
-            members.append((b, block.terms))
-    by_level = [scaling.level_basis(terms) if standardize else None for _, terms in members]
-    rest = [layout.places_of(terms) for (_, terms), own in zip(members, by_level) if own is None]
+            members.append((b, block.terms, layout.columns(b)))
+    by_level = [scaling.level_basis(terms) if standardize else None for _, terms, _ in members]
+    rest = [places for (_, _, places), own in zip(members, by_level) if own is None]
     others = iter(scaling.bases(rest, standardize))
     bases = [(UNPENALIZED, scaling.basis(layout.free_columns))]
-    bases += [(b, own or next(others)) for (b, _), own in zip(members, by_level)]
+    bases += [(b, own or next(others)) for (b, _, _), own in zip(members, by_level)]
     partitions: dict[int, Indices] = {}
     for b, t in layout.collapsed.items():
         partitions[b] = np.arange(len(layout.factors[t].levels))

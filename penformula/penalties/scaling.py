@@ -30,6 +30,7 @@ _CONSTANT = 1e-14  # a column is constant if its standard deviation is below thi
 # this bound, the matrix has no eigenvalue below 1e-8.
 _WELL_CONDITIONED = 1e4
 _BATCH_CELLS = 100_000  # the most values in a batch of blocks, so that a batch fits the CPU's cache
+_WIDEST_IN_BATCH = 30  # a wider block is quicker alone, where its factor is known to be triangular
 _FEWEST_ROWS = 5_000  # the fewest rows in a batch, so that adding up the batches takes little time
 
 
@@ -137,15 +138,18 @@ class Scaling:
             weighted = sparse.diags_array(self._root_share) @ variables.centred[:, columns]
             mean = self._root_share @ weighted
             return (weighted.T @ weighted).toarray() - np.outer(mean, mean)
-        total = np.zeros((*columns.shape, columns.shape[-1]))
         at_once = max(_BATCH_CELLS // columns.size, _FEWEST_ROWS)
-        for start in range(0, self.x.shape[1], at_once):
-            rows = slice(start, start + at_once)
-            part = self.x[columns, rows]
-            part -= self.mean[columns][..., None]
-            part *= self._root_share[rows]
-            total += part @ part.swapaxes(-1, -2)
+        total = self._covariance_part(columns, slice(at_once))
+        for start in range(at_once, self.x.shape[1], at_once):
+            total += self._covariance_part(columns, slice(start, start + at_once))
         return total
+
+    def _covariance_part(self, columns: Indices, rows: slice) -> Floats:
+        """Return what these rows add to the `covariance` of a design that is not sparse."""
+        part = self.x[columns, rows]
+        part -= self.mean[columns][..., None]
+        part *= self._root_share[rows]
+        return part @ part.swapaxes(-1, -2)
 
     def bases(self, blocks: list[Indices], standardize: bool) -> list[Basis]:
         """Return the `basis` of each block of columns, batching blocks of equal width for speed."""
@@ -157,9 +161,9 @@ class Scaling:
         return [found.get(k) or self.basis(own, standardize) for k, own in enumerate(blocks)]
 
     def _batches(self, blocks: list[Indices]) -> Iterator[Indices]:
-        """Yield the positions of the blocks of several columns, in batches of one width."""
+        """Yield the positions of the blocks of a few columns, in batches of one width."""
         widths = np.array([len(columns) for columns in blocks], int)
-        for width in np.unique(widths[widths > 1]):
+        for width in np.unique(widths[(widths > 1) & (widths <= _WIDEST_IN_BATCH)]):
             alike = np.flatnonzero(widths == width)
             at_once = max(_BATCH_CELLS // (width * self.x.shape[1]), 1)
             for start in range(0, len(alike), at_once):
@@ -187,7 +191,9 @@ class Scaling:
         if not sd.any():
             return Basis(columns, np.empty((len(columns), 0)))
         inverse_sd = 1 / np.where(sd > 0, sd, np.inf)
-        correlation = self.covariance(columns) * inverse_sd * inverse_sd[:, None]
+        correlation = self.covariance(columns)
+        correlation *= inverse_sd
+        correlation *= inverse_sd[:, None]
         factor, singular = dpotrf(correlation)
         if standardize and not singular:  # the usual case, in a tenth of eigh's time
             root = dtrtri(factor)[0]

@@ -110,8 +110,9 @@ def wald_test(fit: Maximized, columns: Indices) -> Test:
         contrasts = 1.0 * (columns[:, None] == np.arange(fit.design.layout.size))
         f, k, denominator = fit.covariance.joint(contrasts, fit.limit)
         return Test(np.nan, f * k, int(k), k, denominator)
-    root = fit.covariance.root.dense(fit.design.layout.size)[columns]
-    return _wald_test(fit, fit.coefficients[columns], root)
+    root = fit.covariance.root
+    own_root = (columns[:, None] == root.rows) @ root.values
+    return _wald_test(fit, fit.coefficients[columns], own_root)
 
 
 def _relative_increase(fit: PooledFit, contrasts: Floats) -> float:

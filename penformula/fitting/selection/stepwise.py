@@ -117,7 +117,9 @@ class _CurrentModel:
             if self.fit.separation or self.design.outcome.robust:
                 p = nested_test(self._cached_fit(rest), self.fit).pvalue
             else:
-                own = np.setdiff1d(self.layout.columns(block), self.layout.places_with_free(rest))
+                own = self.layout.columns(block)
+                if self.layout.overlaps:
+                    own = np.setdiff1d(own, self.layout.places_with_free(rest))
                 p = wald_test(self.fit, own).pvalue
             moves.append(_Move(p, block))
         return max(moves, default=None)
