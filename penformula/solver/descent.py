@@ -8,7 +8,7 @@ import math
 from ..arrays import Floats, Indices
 from . import costs
 from .blocks.data import NORM, STEP, Penalty, Scratch
-from .blocks.kinds import block_step, is_selectable, is_single, worst_violation
+from .blocks.kinds import block_step, is_selectable, is_single, moves_freely, worst_violation
 from .blocks.norm import convex_bound, norm_step, shrink
 from .cholesky import Routine
 from .compiling import inlined, inner
@@ -76,6 +76,8 @@ def _sweep(
             new[0] = math.copysign(x, z) if x > 0.0 else 0.0
         elif block.kind == NORM:
             norm_step(penalty.shape, penalty.gamma, threshold, b, q, at, stop, bound[at], new)
+        elif moves_freely(block, columns[block.start]):
+            new[0] = b[at] - q[at] / bound[at]
         else:
             block_step(penalty, block, lam, b[at:stop], q[at:stop], bound[at:stop], scratch)
         for i in range(at, stop):

@@ -12,11 +12,12 @@ import numpy as np
 
 from ..arrays import Floats, Indices
 from . import cholesky
-from .blocks.data import HELD, NORM, Penalty
+from .blocks.data import FREE, HELD, NORM, Penalty
 from .blocks.kinds import (
     add_block_derivatives,
     block_leaders,
     is_single,
+    moves_freely,
     stop_at_kinks,
     total_penalty,
 )
@@ -60,7 +61,7 @@ def new_equations(capacity: int) -> Equations:
 @kernel
 def number_unknowns(penalty: Penalty, members: Indices, b: Floats, slot: Indices) -> int:
     """Fill `slot` with each position's unknown at b, or HELD, and return the number of unknowns."""
-    blocks = penalty.blocks
+    blocks, columns = penalty[:2]
     at = count = 0
     for g in members:
         block = blocks[g]
@@ -71,6 +72,8 @@ def number_unknowns(penalty: Penalty, members: Indices, b: Floats, slot: Indices
             moves = norm_between(b, at, stop) > 0.0
             for i in range(at, stop):
                 slot[i] = i - at if moves else HELD
+        elif moves_freely(block, columns[block.start]):
+            slot[at] = 0
         else:
             block_leaders(penalty, block, b[at:stop], slot[at:stop])
         for i in range(at, stop):
@@ -105,13 +108,13 @@ def add_penalty(
     for g in members:
         block = blocks[g]
         stop = at + block.stop - block.start
-        is_zero = block.kind == NORM and slot[at] == HELD
-        if not (is_zero or is_single(block)):
+        adds_nothing = block.kind == FREE or (block.kind == NORM and slot[at] == HELD)
+        if not (adds_nothing or is_single(block)):
             own = b[at:stop]
             add_block_derivatives(
                 penalty, block, lam, concavity, own, slot[at:], system, rhs, reals
             )
-        elif not is_zero:
+        elif not adds_nothing:
             threshold = lam * block.weight
             _, slope, curvature = shape_at(penalty.shape, penalty.gamma, threshold, abs(b[at]))
             rhs[slot[at]] -= math.copysign(slope, b[at])
@@ -252,7 +255,7 @@ def _advance(
         for i in range(at, stop):
             trial[i] = b[i] + t * direction[i]
             outward += b[i] * direction[i]
-        if block.kind != NORM or outward < 0.0:
+        if block.kind != FREE and (block.kind != NORM or outward < 0.0):
             kink = stop_at_kinks(penalty, block, t, b[at:stop], direction[at:], trial[at:])
             first = min(first, kink)
         at = stop

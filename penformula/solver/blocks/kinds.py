@@ -2,7 +2,8 @@
 
 The arguments b (coefficients), q (gradient) and h (curvatures) are the block's own slices, except
 that a function that takes `members` covers all the working blocks. `reals` is `Scratch.reals`.
-Callers take short cuts for NORM blocks, which are most blocks of most models.
+Callers take short cuts for NORM blocks, which are most blocks of most models, and for the single
+FREE columns of a ridge. A call counts a reference to each of its arrays, which outweighs such work.
 """
 
 import math
@@ -41,6 +42,12 @@ def is_single(block: Record) -> bool:
 
 
 @inlined
+def moves_freely(block: Record, first_column: Record) -> bool:
+    """Return whether the block is a FREE block with one column, which is not held."""
+    return block.kind == FREE and block.stop == block.start + 1 and first_column.leader != HELD
+
+
+@inlined
 def is_selectable(block: Record) -> bool:
     """Return whether the penalty can set the whole block to zero.
 
@@ -67,15 +74,13 @@ def _member_width(block: Record, columns: Records, i: int) -> int:
 def block_penalty(
     penalty: Penalty, block: Record, lam: float, b: Floats, reals: Floats
 ) -> tuple[float, float, float]:
-    """Return the block's penalty, and the penalty's two derivatives in the norm of b.
+    """Return a penalized block's penalty, and the penalty's two derivatives in the norm of b.
 
     The derivatives are 0 for the kinds that have no term in that norm. A SPARSE or COMPOSITE block
     also writes its members' derivatives into `reals`, as `tangents` describes.
     """
     if block.kind == NORM:
         return shape_at(penalty.shape, penalty.gamma, lam * block.weight, norm(b))
-    if block.kind == FREE:
-        return 0.0, 0.0, 0.0
     if _is_joint(penalty, block):
         w = penalty.pairs[block.start // penalty.depth :]
         return lam * joint_value(w, penalty.depth, b), 0.0, 0.0
@@ -142,7 +147,7 @@ def worst_violation(
 
     For a NORM block, the violation is the distance from -q to the penalty's subdifferential.
     """
-    blocks = penalty.blocks
+    blocks, columns = penalty[:2]
     worst = 0.0
     at = 0
     for g in members:
@@ -156,6 +161,8 @@ def worst_violation(
             size = norm_between(b, at, stop)
             slope = shape_at(penalty.shape, penalty.gamma, threshold, size)[1]
             gap = subgradient_distance(b, q, at, stop, size, slope)
+        elif moves_freely(block, columns[block.start]):
+            gap = abs(q[at]) / columns[block.start].rms
         else:
             gap = _block_violation(penalty, block, lam, b[at:stop], q[at:stop], scratch)
         worst = max(worst, gap)
@@ -180,7 +187,7 @@ def total_penalty(
         if block.kind == NORM:
             size = abs(b[at]) if is_single(block) else norm_between(b, at, stop)
             total += shape_at(penalty.shape, penalty.gamma, lam * block.weight, size)[0]
-        else:
+        elif block.kind != FREE:
             total += block_penalty(penalty, block, lam, b[at:stop], reals)[0]
         at = stop
     return total
@@ -237,7 +244,7 @@ def add_block_derivatives(
     rhs: Floats,
     reals: Floats,
 ) -> None:
-    """Add the block penalty's Hessian to `system`, and subtract its gradient from `rhs`.
+    """Add a penalized block's Hessian to `system`, and subtract its gradient from `rhs`.
 
     `slot` gives each column's unknown in Newton's equations, and `concavity` (0 or 1) multiplies
     the second derivatives of MCP and SCAD.
@@ -250,7 +257,7 @@ def add_block_derivatives(
         for k in range(len(b)):
             if slot[k] >= 0:
                 rhs[slot[k]] -= lam * fusion_slope(w, b, k)
-    elif block.kind != FREE and norm(b) > 0.0:
+    elif norm(b) > 0.0:
         _, slope, curvature = block_penalty(penalty, block, lam, b, reals)
         add_derivatives(b, slot, slope, concavity * curvature, system, rhs)
         i = 0
@@ -267,9 +274,9 @@ def stop_at_kinks(
 ) -> float:
     """Set to zero each member of `trial` = b + t direction that has passed through zero.
 
-    A member has passed through zero when its projection on its part of b changes sign. FREE and
-    FUSED blocks are left as they are. Returns the step length, at most 1, at which a member first
-    reaches zero or two levels first meet.
+    A member has passed through zero when its projection on its part of b changes sign. The block
+    must not be FREE, and a FUSED block is left as it is. Returns the step length, at most 1, at
+    which a member first reaches zero or two levels first meet.
     """
     if _is_joint(penalty, block):
         w = penalty.pairs[block.start // penalty.depth :]
@@ -278,7 +285,7 @@ def stop_at_kinks(
         return first_meeting(penalty.pairs[block.start :], b, direction)
     first = 1.0
     i = 0
-    while block.kind != FREE and i < len(b):
+    while i < len(b):
         stop = i + _member_width(block, penalty.columns, i)
         square = inward = 0.0
         for j in range(i, stop):
