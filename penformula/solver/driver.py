@@ -28,6 +28,7 @@ from .mixed import extend_mixed_hessian
 from .products import linear_predictor
 from .quadratic import centre_model
 from .screening import scan
+from .sparse_hessian import extend_sparse_hessian
 from .state import Objective, PathRequest, State
 from .step import Plan, accept, take_step
 from .working import admit, prune
@@ -36,11 +37,10 @@ from .working import admit, prune
 # - DONE: every lam is solved.
 # - PAUSED: the budget of work is spent.
 # - FULL: the working set needs a capacity of `working.size.wanted` columns.
-# - SPARSE_ROWS: the Hessian lacks rows that `extend_sparse_hessian` has to compute.
 # - SEPARATED: some coefficients diverge.
 # - SATURATED: the mean loss has fallen below `progress.floor`.
 # - UNCONVERGED: one lam has taken too many steps.
-DONE, PAUSED, FULL, SPARSE_ROWS, SEPARATED, SATURATED, UNCONVERGED = range(7)
+DONE, PAUSED, FULL, SEPARATED, SATURATED, UNCONVERGED = range(6)
 INFINITE = 1e100  # a lam that leaves only the free columns, yet is finite so that 0 * lam is 0
 
 _MOST_STEPS = 1000  # the limit on steps at one lam
@@ -101,8 +101,8 @@ def _is_stale(status: Record, control: Record, violation: float, cost: float) ->
 def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Routine) -> int:
     """Solve at the remaining lams of `request`, and return the reason for stopping.
 
-    The solutions are written into `request`. Calling again resumes the path after PAUSED, after
-    FULL once the state has been enlarged, and after SPARSE_ROWS once the rows have been computed.
+    The solutions are written into `request`. Calling again resumes the path after PAUSED, and
+    after FULL once the state has been enlarged.
     """
     matrix, loss, penalty = objective
     control, working, iterate, derivatives, screening, hessian, model = state[:7]
@@ -209,7 +209,7 @@ def descend(objective: Objective, state: State, request: PathRequest, dpotrf: Ro
             if len(matrix.mixing):
                 spent += extend_mixed_hessian(matrix, loss, penalty, working, hessian)
             elif matrix.density < 1.0 and hessian.status.filled >= coded:
-                return SPARSE_ROWS
+                spent += extend_sparse_hessian(matrix, loss, penalty, working, hessian)
             else:
                 spent += extend_hessian(codes, coded, loss, penalty, working, hessian)
             if spent > progress.budget:

@@ -15,7 +15,7 @@ from .blocks.joint_fusion import joint_entry
 from .cholesky import DPOTRF
 from .compiling import announcing, new_record
 from .divergence import UNCHECKED, new_divergence
-from .driver import DONE, FULL, PAUSED, SPARSE_ROWS, descend
+from .driver import DONE, FULL, PAUSED, descend
 from .history import new_history
 from .iterate import new_iterate
 from .losses.data import Loss, new_derivatives
@@ -218,9 +218,6 @@ class Solver:
             wanted = self._state.working.size.wanted
             if status == FULL and wanted <= MAX_ACTIVE:
                 self._reserve(max(wanted, 2 * len(self._state.model.b)))
-                status = PAUSED
-            elif status == SPARSE_ROWS:
-                self._extend_hessian()
                 status = PAUSED
         columns = np.flatnonzero(request.used)
         solved = progress.solved

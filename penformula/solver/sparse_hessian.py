@@ -1,12 +1,9 @@
-"""The rows of the Hessian for a design with sparse variables.
-
-The driver returns to Python to have these rows computed, so that only users with sparse data have
-to compile this module.
-"""
+"""The rows of the Hessian for a design with sparse variables."""
 
 import numpy as np
 
 from ..arrays import Floats, Indices
+from . import costs
 from .blocks.data import Penalty
 from .compiling import inner, kernel
 from .hessian import Hessian, finish_rows
@@ -71,8 +68,8 @@ def _diagonal_rows(
 @kernel
 def extend_sparse_hessian(
     matrix: Matrix, loss: Loss, penalty: Penalty, working: WorkingSet, hessian: Hessian
-) -> None:
-    """Compute the next rows of the Hessian, once the rows of the coded columns are known.
+) -> float:
+    """Compute the Hessian's next rows after those of the coded columns, and return the work done.
 
     A diagonal loss with no coded columns needs only sparse products. Otherwise each column in turn
     is expanded to full length and passed to `multiply_by_hessian`.
@@ -92,3 +89,4 @@ def extend_sparse_hessian(
             columns = working.column[coded : i + 1]
             sparse_products(matrix, columns, panel[0], working.scratch, out[i, coded:])
     finish_rows(penalty, working, stop, hessian)
+    return (stop - start) * (costs.HESSIAN_ROW * len(loss.y) + costs.SPARSE_CELL * stop)

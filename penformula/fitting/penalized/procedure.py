@@ -187,6 +187,8 @@ class Penalized(Frozen):
                 search.search_own_grid(self.may_stop_early, is_repeated)
             else:
                 search.extend(self.lams, own_grid=False)
+            if validation:
+                validation.finish()
             if len(search):
                 searches[setting] = search
         if not searches:

@@ -154,17 +154,17 @@ class Search:
         """
         path_solver = self.path_solver
         self.on_own_grid = True
-        staged = may_stop_early and path_solver.problem.parameters > FEW_COLUMNS
-        if staged and self._folds:
-            going = self._search_until_turned(self._folds)
-        elif self._folds and may_stop_early and path_solver.is_narrow and not is_repeated:
+        folds = self._folds if may_stop_early else None
+        staged = True
+        if folds and path_solver.problem.parameters > FEW_COLUMNS:
+            going = self._search_until_turned(folds)
+        elif folds and path_solver.is_narrow and not is_repeated:
             going = self._search_until_flat()
         else:
+            staged = False
             going = self.extend(path_solver.grid(), own_grid=True)
         while going and (self._tied_for_best()[-1] or self._has_more_to_find()):
             going = self._extend_past_the_end(staged)
-        if self._folds:
-            self._folds.finish()
 
     def _extend_past_the_end(self, staged: bool = False) -> bool:
         """Score some smaller lams if any are worth trying, and return whether more could follow."""
@@ -229,19 +229,19 @@ class Search:
         grid = self.path_solver.grid()
         solutions = self.path_solver.solve(grid, saturate=True)
         left_to_fall = 2 * (solutions.losses - solutions.losses[-1:])
+        self.ending = ending(self.path_solver.lam, self.path_solver.status)
         waiting = np.arange(len(solutions))
-        count = _FIRST_NARROW_STAGE
-        while True:
-            stage, waiting = waiting[:count], waiting[count:]
-            self._cross_validate(grid[stage], solutions.take(stage), True, len(waiting) > 0)
-            if not len(waiting):
-                return self.path_solver.status == DONE
+        for start in with_progress(range(len(solutions)), len(solutions), "cross-validation"):
+            if start not in waiting[:1]:
+                continue
+            stage, waiting = np.split(waiting, [_LONG_STAGE if start else _FIRST_NARROW_STAGE])
+            self._cross_validate(grid[stage], solutions.take(stage), own_grid=True, staged=True)
             scores = self.scores()
             if scores[-1] - scores.min() > _GAIN_FACTOR * left_to_fall[stage[-1]]:
                 thinned = waiting[::-_FLAT_STRIDE][::-1]
-                self._skipped = len(waiting) - len(thinned)
+                self._skipped += len(waiting) - len(thinned)
                 waiting = thinned
-            count = _LONG_STAGE
+        return self.path_solver.status == DONE
 
     def _turns(self) -> tuple[tuple[int, float], ...]:
         """Return the pairs (lams, errors) that decide whether the score has turned."""
@@ -254,7 +254,9 @@ class Search:
         That is the first point at which the score could have turned, but at least a stage ahead.
         """
         soonest = self.best() + 1 + self._turns()[0][0]
-        cells = self._design.outcome.nobs * np.count_nonzero(self.path_solver.theta)
+        products = self.path_solver.problem.products
+        rows = len(products.sums) if products else self._design.outcome.nobs
+        cells = rows * np.count_nonzero(self.path_solver.theta)
         short = folds.resumes_at_once and cells > _QUICK_CELLS
         return max(soonest, len(self) + (_LEAST_STAGE if short else _LONG_STAGE))
 
