@@ -86,7 +86,7 @@ def test_linear_cv_from_cross_products_equals_scikit_learns_paths():
         (RIGHT, {"penalty": "mcp"}),
         (RIGHT, {"adaptive": True, "l1_ratio": 0.5}),
         (RIGHT, {"l1_ratio": 0.1, "standardize": False}),
-        ("0 + a + b + c + offset(d)", {}),
+        ("0 + f + a + b + offset(d)", {}),
         ("free(a) + b + I(a + b) + f * c", {}),
         ("a + b + c + d", {"groups": {"g": ["a", "b"], "h": ["b", "c"]}}),
     ],
@@ -150,3 +150,10 @@ def test_thinning_the_flat_end_keeps_the_choice(family):
 
 def test_repeated_folds_score_the_whole_grid():
     assert len(pf.glm("y ~ .", columns(p=30)).fit(repeats=2).tuning) >= 100
+
+
+def test_a_thinned_search_still_finds_the_difference_of_two_columns():
+    data = columns(p=30, sd=2)
+    difference = np.random.default_rng(1).normal(size=3000)
+    data = data.assign(x29=data.x28 + 1e-4 * difference, y=data.y + difference)
+    assert pf.glm("y ~ .", data).fit().resid.var() == pytest.approx(4, rel=0.1)

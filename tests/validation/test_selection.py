@@ -110,3 +110,14 @@ def test_stability_selection_refuses_what_it_cannot_bound():
             fit.stability(false=false)
     with pytest.raises(pf.OptionError, match="Ridge"):
         model("gaussian", "a + b + c", clinic(), l1_ratio=0).fit(0.1).stability(false=1)
+
+
+@pytest.mark.parametrize("family", ["binomial", "cox"])
+@pytest.mark.parametrize("right", ["a + b + f", "a + collapse(f) + cluster(id)"])
+def test_a_half_sample_is_tuned_as_if_it_were_all_the_data(family, right):
+    data = clinic(300).assign(id=np.arange(300) // 3)
+    half = (data.id % 2 == 0).to_numpy()
+    fit = model(family, right, data).fit(select="cv", repeats=2)._fit
+    alone = model(family, right, data[half]).fit(select="cv", repeats=2)
+    tuning = fit.procedure(fit.design.take(half)).tuning
+    np.testing.assert_allclose(tuning["cv"], alone.tuning["cv"], rtol=1e-6)

@@ -73,20 +73,19 @@ class _BatchedRows:
         """Make a pass for some folds, which each have a row of `multipliers`."""
         losses = np.zeros((self._n_folds, len(folds)))  # of each fold's rows, at each fit
         gradients = np.zeros((self._n_folds, *multipliers.shape))
-        with np.errstate(over="ignore", invalid="ignore"):
-            for (fold, _, values), loss in zip(self._batches, self._losses):
-                means, residuals = losses_and_gradients(loss, multipliers @ values)
-                losses[fold] += loss.total * means
-                gradients[fold] += loss.total * (residuals @ values.T)
-            return [
-                _Exact(
-                    multipliers=multipliers[fit],
-                    training_gradient=np.delete(gradients[:, fit], fold, axis=0).sum(axis=0),
-                    held_out_loss=losses[fold, fit],
-                    held_out_gradient=gradients[fold, fit],
-                )
-                for fit, fold in enumerate(folds)
-            ]
+        for (fold, _, values), loss in zip(self._batches, self._losses):
+            means, residuals = losses_and_gradients(loss, multipliers @ values)
+            losses[fold] += loss.total * means
+            gradients[fold] += loss.total * (residuals @ values.T)
+        return [
+            _Exact(
+                multipliers=multipliers[fit],
+                training_gradient=np.delete(gradients[:, fit], fold, axis=0).sum(axis=0),
+                held_out_loss=losses[fold, fit],
+                held_out_gradient=gradients[fold, fit],
+            )
+            for fit, fold in enumerate(folds)
+        ]
 
 
 class _FoldModel:
@@ -225,7 +224,9 @@ class Lockstep:
         for lam in lams[lams > 0].tolist():
             if not self._models:
                 break
-            for fold, loss in self._solve(lam).items():
+            with np.errstate(over="ignore", invalid="ignore"):  # a fold that overflows drops out
+                solved = self._solve(lam)
+            for fold, loss in solved.items():
                 losses = reached[fold][1] if fold in reached else []
                 position = Position(lam, Coefficients.of(self._models[fold].theta), ())
                 reached[fold] = (position, [*losses, loss])

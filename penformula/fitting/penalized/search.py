@@ -14,6 +14,7 @@ from ...solver.blocks.data import LASSO
 from ...solver.driver import DONE, SEPARATED
 from ...solver.solver import Solutions
 from ..criteria import df_limit, gcv, information_criteria
+from ..likelihood.sandwich import pooled_variance
 from ..resampling.parallel import with_progress
 from .crossval import CrossValidation, Curve
 from .ebic import ExtendedBic
@@ -39,7 +40,7 @@ _TURNS = ((4, 2.0), (8, 1.5), (15, 1.0))
 _CAUTIOUS_TURNS = ((5, 3.0), (10, 2.0), (20, 1.0))
 _NEAR_NULL = 5
 # A narrow path has a long flat end. Once no lam there could score best, only a few are scored.
-_FIRST_NARROW_STAGE = 48
+_NEARLY_FLAT = 0.5  # the first look is where the deviance has this chi-squared left to fall
 _GAIN_FACTOR = 2.0  # held-out deviance is assumed to fall by at most this times training deviance
 _FLAT_STRIDE = 10  # the steps of the grid between the lams that are scored on the flat end
 _LEAST_RATIO = 1e-10  # the grid is not extended once lam is below this share of the first lam
@@ -159,7 +160,7 @@ class Search:
         if folds and path_solver.problem.parameters > FEW_COLUMNS:
             going = self._search_until_turned(folds)
         elif folds and path_solver.is_narrow and not is_repeated:
-            going = self._search_until_flat()
+            going = self._search_until_flat(folds)
         else:
             staged = False
             going = self.extend(path_solver.grid(), own_grid=True)
@@ -219,29 +220,34 @@ class Search:
                 break
         return going and not self._stopped_early
 
-    def _search_until_flat(self) -> bool:
+    def _search_until_flat(self, folds: CrossValidation) -> bool:
         """Cross-validate the grid, thinly once it is flat, and return whether its end was reached.
 
         A smaller lam adds to a fit's optimism, so the held-out deviance falls by less than the
         training deviance. No later lam can be the best once the latest one is further behind than
         the training deviance has left to fall.
         """
-        grid = self.path_solver.grid()
-        solutions = self.path_solver.solve(grid, saturate=True)
+        path_solver = self.path_solver
+        grid = path_solver.grid()
+        solutions = path_solver.solve(grid, saturate=True)
+        self.ending = ending(path_solver.lam, path_solver.status)
         left_to_fall = 2 * (solutions.losses - solutions.losses[-1:])
-        self.ending = ending(self.path_solver.lam, self.path_solver.status)
+        eta = self._design.eta(path_solver.problem.vector(path_solver.theta))
+        chi_squared = left_to_fall / max(pooled_variance(self._design.outcome, eta, 0), 1e-300)
+        count = 1 + int((chi_squared > _NEARLY_FLAT).sum())
         waiting = np.arange(len(solutions))
         for start in with_progress(range(len(solutions)), len(solutions), "cross-validation"):
             if start not in waiting[:1]:
                 continue
-            stage, waiting = np.split(waiting, [_LONG_STAGE if start else _FIRST_NARROW_STAGE])
+            stage, waiting = np.split(waiting, [count])
             self._cross_validate(grid[stage], solutions.take(stage), own_grid=True, staged=True)
             scores = self.scores()
             if scores[-1] - scores.min() > _GAIN_FACTOR * left_to_fall[stage[-1]]:
                 thinned = waiting[::-_FLAT_STRIDE][::-1]
-                self._skipped += len(waiting) - len(thinned)
+                self._skipped = len(waiting) - len(thinned)
                 waiting = thinned
-        return self.path_solver.status == DONE
+            count = _LONG_STAGE if folds.resumes_at_once else GRID
+        return path_solver.status == DONE
 
     def _turns(self) -> tuple[tuple[int, float], ...]:
         """Return the pairs (lams, errors) that decide whether the score has turned."""
@@ -275,7 +281,7 @@ class Search:
         path_solver = self.path_solver
         pattern = path_solver.problem.pattern(path_solver.blocks, path_solver.theta)
         everything_in = (pattern == path_solver.problem.free.leader).all()
-        before, last = self._parts[-1].losses[-2:]
+        before, last = self.solutions().losses[-2:]
         return bool(everything_in and before - last <= 1e-8 * abs(last))
 
     def scores(self) -> Floats:

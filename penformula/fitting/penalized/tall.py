@@ -33,6 +33,8 @@ def _can_be_summed(design: Design, n_folds: int) -> bool:
     """Return whether cross products would pay for the paths of all rows and of so many folds."""
     if sparse.issparse(design.x) or design.layout.collapsed or n_folds > _MOST_FOLDS:
         return False
+    if not design.has_constant:  # no intercept absorbs the means, which then cost digits
+        return False
     rows = design.outcome.nobs
     columns = design.layout.n_dense
     paths = n_folds + 1
