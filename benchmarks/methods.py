@@ -25,20 +25,21 @@ import penformula as pf
 
 # The rows and the numeric columns, and then the same at ten times the size.
 TABLES = {
-    "small": [(180, 6), (1_800, 6)],
-    "wide": [(120, 600), (120, 6_000)],
-    "tall": [(6_000, 12), (60_000, 12)],
+    "small": [(150, 6), (1_500, 6)],
+    "wide": [(90, 300), (90, 3_000)],
+    "tall": [(2_400, 12), (24_000, 12)],
 }
 # About how many tuned fits a method makes with the arguments below. Any other makes at most one.
 FITS = {
     "validate": 5,
-    "compare": 15,
+    "compare": 18,
     "stability": 4,
     "infer": 10,
     "misgrouping": 6,
     "plot_calibration": 5,
     "plot_decision_curve": 5,
     "plot_risk_groups": 5,
+    "fit": 20,
 }
 
 

@@ -157,3 +157,8 @@ def test_a_thinned_search_still_finds_the_difference_of_two_columns():
     difference = np.random.default_rng(1).normal(size=3000)
     data = data.assign(x29=data.x28 + 1e-4 * difference, y=data.y + difference)
     assert pf.glm("y ~ .", data).fit().resid.var() == pytest.approx(4, rel=0.1)
+
+
+def test_workers_get_the_same_result_from_cross_products():
+    built = pf.glm("y ~ .", columns(), penalty="mcp")
+    pd.testing.assert_frame_equal(built.fit(n_jobs=2).tuning, built.fit().tuning, check_exact=True)

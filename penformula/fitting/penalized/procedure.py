@@ -13,6 +13,7 @@ import pandas as pd
 
 from ...arrays import Floats, Frozen
 from ...design.completion import on_rows_in_use
+from ...design.cross_products import CrossProducts
 from ...design.design import Design
 from ...errors import FitError
 from ...penalties.options import PenaltyOptions, Setting
@@ -47,7 +48,8 @@ def fit_path(
 ) -> CoefficientPath:
     """Return the fits at the given lams, or on the default grid if `lams` is None."""
     design = design.adapted_to_null()
-    path_solver = Preparation(design, options, products_of_all_rows(design)).path_solver(setting)
+    products = products_of_all_rows(design, lams)
+    path_solver = Preparation(design, options, products).path_solver(setting)
     grid = path_solver.grid() if lams is None else lams
     solutions = path_solver.solve_adapting_shape(grid, saturate=lams is None)
     end = ending(path_solver.lam, path_solver.status)
@@ -80,7 +82,10 @@ class Penalized(Frozen):
     def __call__(self, design: Design) -> Estimate:
         design = design.adapted_to_null()
         folds = self._make_folds(design)
-        products = folds.products[-1] if folds and folds.products else products_of_all_rows(design)
+        if folds and folds.products:
+            products: CrossProducts | None = folds.products[-1]
+        else:
+            products = products_of_all_rows(design, self.lams)
         preparation = Preparation(design, self.options, products)
         if self._was_given_the_grid(preparation):
             return replace(self, lams=None, may_stop_early=False)._fit(preparation, folds)
@@ -143,6 +148,7 @@ class Penalized(Frozen):
         )
 
     def _can_repeat(self, folds: Folds) -> bool:
+        """Return whether the folds are random, so that another deal would differ."""
         return isinstance(self.folds, int) and not folds.leave_one_out
 
     def _repeat(

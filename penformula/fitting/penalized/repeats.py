@@ -160,7 +160,7 @@ class RepeatedCrossValidation:
         """Deal new folds and score them, or raise a FitError if too few of them have a fit."""
         folds = self._folds[0].dealt_again()
         self._later += self._score(self.repeats, folds, scores, np.ones(len(scores.mean), bool))
-        self._folds.append(folds)
+        self._folds.append(folds._replace(products=None))  # they are large, and seldom read again
 
     def _doubt(self, scores: Scores) -> Doubt:
         return self._other_seeds.doubt(scores, self._contenders(scores, _IN_DOUBT))

@@ -26,7 +26,6 @@ Criterion = Literal["cv", "aic", "bic", "ebic", "gcv"]
 
 # Far past the best lam, fits are slow and poor. Cross-validation therefore computes the path in
 # stages, and after each stage takes a *look* at whether the score has turned clearly worse.
-# With no more than FEW_COLUMNS, no fit is slow, and the search always reaches the grid's end.
 _FIRST_STAGE = 12  # the number of lams before the first look
 _LEAST_STAGE = 2  # the fewest lams between looks
 _LONG_STAGE = 12  # the fewest lams between looks if fits are quick, or if the folds must restart

@@ -3,19 +3,23 @@
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Indices
+from ...arrays import Floats, Indices
 from ...design.cross_products import CrossProducts, cross_products
 from ...design.design import Design
 from ...penalties.options import PenaltyOptions
 from ..problem import Problem
 
-FEW_COLUMNS = 50
+FEW_COLUMNS = 50  # with no more columns than this, no fit on a path is slow
 _MANY_ROWS = 1_000
+
+# Cross products replace the rows only within these limits.
 _FEWEST_CELLS = 30_000  # in a smaller design, a pass over the rows takes almost no time
 _ROWS_PER_COLUMN = 2
 _COLUMNS_PER_PATH = 250  # the cross products of this many columns cost about as much as one path
+_FEWEST_LAMS = 10  # on a shorter path, the few passes over the rows cost less
 _MOST_FOLDS = 100
 _MOST_SUMS = 50_000_000  # the most cross products over all folds, which take 400 MB
+
 # Folds share their passes only if the passes cost more than the Python that joins them, and if the
 # folds' fits are so alike that one Hessian suits them all.
 _FEWEST_CELLS_IN_LOCKSTEP = 1_000_000
@@ -58,8 +62,13 @@ def products_by_fold(design: Design, labels: Indices) -> list[CrossProducts] | N
     return None
 
 
-def products_of_all_rows(design: Design) -> CrossProducts | None:
-    """Return a linear model's cross products, or None if a single path is to read the rows."""
+def products_of_all_rows(design: Design, lams: Floats | None = None) -> CrossProducts | None:
+    """Return a linear model's cross products, or None if a single path is to read the rows.
+
+    The path is at `lams`, or else on the default grid.
+    """
+    if lams is not None and len(lams) < _FEWEST_LAMS:
+        return None
     if not (design.outcome.family.least_squares and _can_be_summed(design, 0)):
         return None
     products = _accurate_products(design, np.where(design.outcome.rows, 0, -1))
