@@ -1,7 +1,8 @@
 """Does ending cross-validation once it has turned change the lam that is chosen?
 
 One problem in four is a real table, spectra among them. The others are simulated, in all sizes,
-families and penalties. In a third of those, a contrast of highly correlated columns matters.
+families and penalties. In a third of those, a contrast of highly correlated columns matters. With
+--narrow, the tables have few columns and many rows, and the search thins the grid's flat end.
 """
 
 import argparse
@@ -40,6 +41,19 @@ REAL = [
     lambda: ("medv ~ .**2", _table("MASS", "Boston"), "gaussian"),
     lambda: ("type ~ .**3", _table("MASS", "Pima.te"), "binomial"),
 ]
+NARROW = [
+    lambda: (
+        "Surv(dtime, death) ~ . - pid - rtime - recur",
+        _table("survival", "rotterdam"),
+        "cox",
+    ),
+    lambda: ("Surv(edrel, rel) ~ . - seqno", _table("survival", "nwtco"), "cox"),
+    lambda: ("default ~ .", _table("ISLR", "Default"), "binomial"),
+    lambda: ("Direction ~ . - Today", _table("ISLR", "Weekly"), "binomial"),
+    lambda: ("visits ~ .", _table("AER", "NMES1988"), "poisson"),
+    lambda: ("visits ~ .", _table("AER", "DoctorVisits"), "poisson"),
+    lambda: ("logwage ~ . - wage - region", _table("ISLR", "Wage"), "gaussian"),
+]
 
 
 def hide_contrast(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -50,16 +64,16 @@ def hide_contrast(x: np.ndarray, random: np.random.Generator) -> np.ndarray:
     return difference
 
 
-def simulated(random: np.random.Generator, penalty: str, hidden: bool) -> pf.Model:
-    n = int(random.choice([80, 150, 300, 800]))
-    p = int(random.choice([60, 100, 200, 400]))
+def simulated(random: np.random.Generator, penalty: str, hidden: bool, narrow: bool) -> pf.Model:
+    n = int(random.choice([1000, 3000, 30_000] if narrow else [80, 150, 300, 800]))
+    p = int(random.choice([5, 10, 20, 45] if narrow else [60, 100, 200, 400]))
     size = int(random.choice([1, 1, 5]))
     family = str(random.choice(["gaussian", "binomial", "poisson", "cox"]))
     shared = random.choice([0, 0.3, 0.7])
     x = random.normal(size=(n, p))
     for j in range(1, p):
         x[:, j] = shared * x[:, j - 1] + np.sqrt(1 - shared**2) * x[:, j]
-    active = int(random.choice([0, 5, 20, 50]))
+    active = min(int(random.choice([0, 5, 20, 50])), p)
     eta = x[:, :active] @ random.laplace(size=active)
     eta *= random.choice([0.5, 1, 2]) / max(eta.std(), 1e-9)
     if hidden:
@@ -78,20 +92,23 @@ def simulated(random: np.random.Generator, penalty: str, hidden: bool) -> pf.Mod
     return pf.glm("y ~ .", data.assign(y=y[family]), family=family, **options)
 
 
-def problem(seed: int) -> pf.Model:
+def problem(seed: int, narrow: bool) -> pf.Model:
     random = np.random.default_rng(seed)
     penalty = str(random.choice(["lasso", "lasso", "mcp", "scad"]))
+    if narrow:
+        penalty = "lasso"
     if seed % 4:
-        return simulated(random, penalty, hidden=seed % 4 == 3)
-    formula, data, family = REAL[seed // 4 % len(REAL)]()
+        return simulated(random, penalty, hidden=seed % 4 == 3, narrow=narrow)
+    real = NARROW if narrow else REAL
+    formula, data, family = real[seed // 4 % len(real)]()
     if family == "cox":
         return pf.cox(formula, data, penalty=penalty)
     return pf.glm(formula, data, family=family, penalty=penalty)
 
 
-def compare(seed: int) -> dict[str, float]:
+def compare(seed: int, narrow: bool) -> dict[str, float]:
     """The loss is in standard errors of the whole grid's best score."""
-    model = problem(seed)
+    model = problem(seed, narrow)
     early = model.fit(repeats=1, seed=seed)
     whole = model.fit(model.fit_path().lam, repeats=1, seed=seed)
     if np.isclose(early.lam, whole.lam, rtol=1e-9):
@@ -102,6 +119,8 @@ def compare(seed: int) -> dict[str, float]:
         at_early = table["cv"].iloc[np.argmin(np.abs(table.index - early.lam))]
         loss = (at_early - table["cv"][best]) / table["cv_se"][best]
     stopped = any("search stopped" in note for note in early.summary().notes)
+    if narrow:
+        stopped = len(early.tuning) < len(whole.tuning)
     return {"seed": seed, "stopped": stopped, "loss": loss}
 
 
@@ -109,9 +128,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--problems", type=int, default=200)
     parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--narrow", action="store_true")
     arguments = parser.parse_args()
-    calls = (delayed(compare)(seed) for seed in range(arguments.problems))
+    calls = (delayed(compare)(seed, arguments.narrow) for seed in range(arguments.problems))
     table = pd.DataFrame(Parallel(arguments.jobs)(calls))
     missed = table[table["loss"] > 1e-6]
-    print(f"{table['stopped'].sum()} of {len(table)} searches stopped early.")
+    print(f"{table['stopped'].sum()} of {len(table)} searches left out some lams.")
     print(f"{len(table) - len(missed)} chose the whole grid's lam. The others:\n{missed}")

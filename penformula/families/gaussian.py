@@ -47,7 +47,8 @@ class Gaussian(Glm):
         return ~np.isfinite(data.y), "The response {} is not finite"
 
     def varies(self, data: Observations) -> bool:
-        return bool(np.ptp((data.y - data.offset)[data.rows]) > 0)
+        y = data.y - data.offset
+        return bool(((y != y[data.rows.argmax()]) & data.rows).any())
 
     def unit(self, data: Observations) -> float:
         """Return the weighted standard deviation of y - offset, with divisor W."""
