@@ -49,7 +49,7 @@ NARROW = [
     ),
     lambda: ("Surv(edrel, rel) ~ . - seqno", _table("survival", "nwtco"), "cox"),
     lambda: ("default ~ .", _table("ISLR", "Default"), "binomial"),
-    lambda: ("Direction ~ . - Today", _table("ISLR", "Weekly"), "binomial"),
+    lambda: ("I(Direction == 'Up') ~ . - Today - Direction", _table("ISLR", "Weekly"), "binomial"),
     lambda: ("visits ~ .", _table("AER", "NMES1988"), "poisson"),
     lambda: ("visits ~ .", _table("AER", "DoctorVisits"), "poisson"),
     lambda: ("logwage ~ . - wage - region", _table("ISLR", "Wage"), "gaussian"),

@@ -22,7 +22,7 @@ _MOST_SUMS = 50_000_000  # the most cross products over all folds, which take 40
 
 # Folds share their passes only if the passes cost more than the Python that joins them, and if the
 # folds' fits are so alike that one Hessian suits them all.
-_FEWEST_CELLS_IN_LOCKSTEP = 1_000_000
+_FEWEST_CELLS_IN_LOCKSTEP = 1_500_000
 _LOSS_IN_COLUMNS = 6  # a row's loss takes as long as so many of its columns
 _MOST_COLUMNS_IN_LOCKSTEP = 300
 _ROWS_PER_COLUMN_IN_LOCKSTEP = 50
