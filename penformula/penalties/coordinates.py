@@ -133,7 +133,7 @@ class Coordinates(Frozen):
         own = thetas.dense(self.width)
         head = self.width - self.rotation.shape[1] * self.depth
         rotated = self.rotation @ own[head:].reshape(self.rotation.shape[1], -1)
-        whole = np.vstack([own[:head], rotated.reshape(-1, own.shape[1])])
+        whole = np.vstack([own[:head], rotated.reshape(len(rotated) * self.depth, own.shape[1])])
         return Coefficients(np.arange(len(whole)), whole)
 
     def coefficients(self, thetas: Coefficients, shift: float = 0.0) -> Coefficients:

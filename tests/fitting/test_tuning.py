@@ -8,6 +8,8 @@ from support import FAMILIES, clinic, model, noise, partial_loglike, wide
 
 import penformula as pf
 from penformula.fitting.penalized import crossval
+from penformula.fitting.penalized.preparation import Preparation
+from penformula.penalties.options import PenaltyOptions, Setting
 from penformula.solver.driver import UNCONVERGED
 from penformula.solver.solver import Solver
 
@@ -305,3 +307,11 @@ def test_auto_follows_the_sparsity_of_the_truth(real, allowed, tmp_path):
 def test_auto_leaves_out_ridge_where_the_penalty_has_none():
     fit = model("gaussian", "a + b + c", clinic(), penalty="mcp", l1_ratio="auto").fit(select="bic")
     assert fit.tuning.l1_ratio.unique().tolist() == [1, 0.5, 0.1]
+
+
+def test_a_wide_ridge_path_may_end_before_the_first_lam_of_a_stage():
+    design = wide("binomial")._training.design
+    setting = Setting(l1_ratio=0.0)
+    path_solver = Preparation(design, PenaltyOptions()).path_solver(setting)
+    no_fits = path_solver.solve(np.zeros(1))
+    assert path_solver.problem.coefficients(no_fits).values.shape[1] == 0
