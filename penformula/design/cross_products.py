@@ -28,7 +28,7 @@ _FEWEST_BATCH_ROWS = 1_000  # a matrix product needs about this many rows to rea
 _SAMPLED = 31  # the origin is the median of this many rows
 _MIXED_AT_ONCE = 10_000  # the elements of each fold's sums that are added up at a time
 _ROUNDING = 1e-12  # a variance below this share of the mean square is rounding error
-_JITTER = 1e-12  # added to a unit diagonal, in case columns are aliased
+_JITTER = 1e-12  # the relative increase of the diagonal, in case columns are aliased
 # The residual sum of squares must exceed this share of the sum of the squares of its terms. It then
 # keeps about nine of its sixteen digits.
 _LEAST_RESIDUAL = 1e-7

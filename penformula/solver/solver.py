@@ -90,7 +90,6 @@ class Solver:
         rows = len(loss.y)
         control = new_record(CONTROL)
         control.scale = scale
-        self.scale = scale
         self._state = State(
             control=control,
             working=working.new_working_set(blocks.width, matrix),
@@ -119,6 +118,11 @@ class Solver:
             model=new_quadratic(capacity),
             equations=new_equations(capacity),
         )
+
+    @property
+    def scale(self) -> float:
+        """Return the size of the null model's gradient, to which tolerances are relative."""
+        return float(self._state.control.scale)
 
     @property
     def theta(self) -> Floats:

@@ -70,8 +70,7 @@ class RepeatedCrossValidation:
     """Further repeats of the cross-validation by which some searches were scored.
 
     `run` replaces the scores in the searches' tables by their averages over the repeats. `first`
-    holds the searches' folds. `one_error` says that the choice
-    is by the one-standard-error rule.
+    holds the searches' folds. `one_error` says that the choice is by the one-standard-error rule.
     """
 
     def __init__(
